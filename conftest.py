@@ -2,6 +2,7 @@
 
 import os
 from contextlib import ExitStack
+from functools import partial
 
 import hypothesis
 import pytest
@@ -48,6 +49,12 @@ def connect(root, environ):
             return stack.enter_context(session)
 
         yield start
+
+
+@pytest.fixture
+def launch(connect):
+    """Like `connect`, but the server is a process that the real launcher starts."""
+    return partial(connect, over="launcher")
 
 
 @pytest.fixture

@@ -1,12 +1,16 @@
 """Real MCP clients of real servers, callable from plain synchronous tests."""
 
+import atexit
+import functools
 import itertools
 import os
 import random
+import shlex
 import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
@@ -197,15 +201,35 @@ async def _in_memory(arguments, environ, mode):
         await gate.close()
 
 
+@functools.cache
+def launcher():
+    """The command of the real start_mcp.sh, in a checkout whose install is this Python."""
+    if os.name != "posix":
+        return SERVER
+    folder = Path(tempfile.mkdtemp(prefix="launcher-")).resolve()
+    atexit.register(shutil.rmtree, folder)
+    shutil.copy(PROJECT / "start_mcp.sh", folder)
+    for name in ("scripts", "pyproject.toml", "mcp_coding_agent.py"):
+        (folder / name).symlink_to(PROJECT / name)
+    installed = {
+        ".venv/bin/python": f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n',
+        ".venv/installed-server": f"{folder}\n{(PROJECT / 'pyproject.toml').read_text()}",
+    }
+    write_tree(folder, installed)
+    (folder / ".venv/bin/python").chmod(0o755)
+    return [str(folder / "start_mcp.sh")]
+
+
 @contextmanager
 def session(over, arguments, environ, mode="legacy"):
-    """A new server and its client, over `memory` (no start-up cost), `stdio` or `http`."""
+    """A new server and its client: `memory` (no start-up cost), `stdio`, `launcher` or `http`."""
     with ExitStack() as stack:
         if over == "memory":
             agent = _agent(_in_memory(arguments, environ, mode))
-        elif over == "stdio":
+        elif over in ("stdio", "launcher"):
+            program, *leading = launcher() if over == "launcher" else SERVER
             command = StdioServerParameters(
-                command=SERVER[0], args=[*SERVER[1:], *arguments], env=environ
+                command=program, args=[*leading, *arguments], env=environ
             )
             agent = client_of(command, mode)
         else:
