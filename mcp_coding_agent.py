@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from coding_kit import VERSION
-from coding_kit.base import limits, tables
+from coding_kit.base import limits, masking, tables
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.replies import Progress, WithImage, printable
 from coding_kit.base.settings import (
@@ -61,14 +61,57 @@ def _words(text: str) -> set[str]:
 # ── The path guard ──────────────────────────────────────────────────────────────────────────────
 # A pattern matches at any depth, in any letter case, and covers all that lies below a match.
 
-# Not read, searched, written or moved. A listing shows the name.
-HIDDEN = _words("""
-    .env .env.* .npmrc .netrc _netrc .pypirc .git-credentials .ssh
-    id_rsa id_dsa id_ecdsa id_ecdsa_sk id_ed25519 id_ed25519_sk
-    *.pem *.key *.p8 *.p12 *.pfx *.ppk *.jks *.keystore
+# Dotenv files are hidden too, but commands get their plain settings, and a model can add to them.
+DOTENV = _words(".env .env.* .env-* .env_* *.env .dev.vars .dev.vars.* .secret.local .envs")
+
+# Not read, searched, written or moved. A listing shows the name. A pattern that starts with `*`
+# hides only files.
+HIDDEN = DOTENV | _words("""
+    .npmrc .netrc _netrc .pypirc .git-credentials .pgpass .my.cnf .htpasswd .s3cfg .vault-token
+    .ssh .gnupg .aws/credentials .kube/config .docker/config.json .secrets .secrets.* .sentryclirc
+    id_rsa id_dsa id_ecdsa id_ecdsa_sk id_ed25519 id_ed25519_sk .keystore
+    *.pem *.key *.p8 *.p12 *.pfx *.ppk *.jks *.keystore *.kdbx *.pubxml.user *.publishsettings
+    *.tfstate *.tfstate.backup terraform.tfvars *.auto.tfvars .terraformrc
+    credentials.json client_secret_*.json service-account.json service_account.json token.pickle
+    serviceAccountKey.json *-firebase-adminsdk-*.json application_default_credentials.json
+    .streamlit/secrets.toml .cargo/credentials .cargo/credentials.toml .gem/credentials /auth.json
+    .kamal/secrets .kamal/secrets.* pypoetry/auth.toml key.properties keystore.properties
     .git/config .git/**/config.worktree .git/modules/**/config
 """)
-NOT_HIDDEN = _words(".env*.example .env*.sample .env*.template")
+# Templates and source code, whatever else their names say.
+NOT_HIDDEN = _words("""
+    *.example *.sample *.template *.dist .env.example.* example.env sample.env template.env
+    *.example.env *.sample.env
+    *.py *.pyi *.js *.mjs *.cjs *.jsx *.ts *.mts *.cts *.tsx *.vue *.svelte *.go *.rs *.java *.kt
+    *.kts *.cs *.rb *.php *.swift *.dart *.ex *.exs *.c *.h *.cpp
+""")
+
+SECRETS = tables.SecretTables(
+    hidden=HIDDEN,
+    shown=NOT_HIDDEN,
+    dotenv=DOTENV,
+    # Settings and source that builds need and models edit, and that often hold a login. They are
+    # not hidden, but a value in them that is named like a secret is masked in every reply.
+    mixed=_words("""
+        .env.* .envrc .flaskenv mise.local.toml .mise.local.toml .mcp.json mcp.json secrets.*
+        *.secret.exs *.secrets.* auth.json token.json local_settings.py pip.conf pip.ini uv.toml
+        .yarnrc .yarnrc.yml bunfig.toml gradle.properties local.properties settings.xml
+        sentry.properties application-*.properties application-*.yml application-*.yaml
+        nuget.config appsettings*.json local.settings.json .bundle/config database.yml
+        wp-config.php parameters.yml *.xcconfig *.tfvars
+    """),
+    # Likewise. With no sandbox a command can read them.
+    logins_in_home="""
+        .npmrc .yarnrc.yml .netrc _netrc .pypirc .git-credentials .aws/credentials
+        .config/gh/hosts.yml .docker/config.json .cargo/credentials.toml .gem/credentials
+        .gradle/gradle.properties .m2/settings.xml .config/pip/pip.conf .composer/auth.json
+    """.split(),
+    # A framework builds a variable with such a prefix into the page or the app.
+    public_prefixes=_words("""
+        VITE_ NEXT_PUBLIC_ REACT_APP_ PUBLIC_ NUXT_PUBLIC_ EXPO_PUBLIC_ GATSBY_ VUE_APP_ NG_APP_
+        STORYBOOK_ BUN_PUBLIC_ MIX_PUSHER_
+    """),
+)
 
 # Git's own files, and settings that other programs run without asking.
 NEVER_WRITTEN = _words("""
@@ -99,11 +142,7 @@ IGNORED = tables.IgnoreTables(
 
 def open_workspace(settings: Settings) -> Workspace:
     return Workspace(
-        settings,
-        hidden=HIDDEN,
-        shown=NOT_HIDDEN,
-        protected=NEVER_WRITTEN,
-        withholding_list=WITHHOLDING_LIST,
+        settings, secrets=SECRETS, protected=NEVER_WRITTEN, withholding_list=WITHHOLDING_LIST
     )
 
 
@@ -140,15 +179,20 @@ def _guarded(
     follow_link: bool = True,
     withheld: Exclusions | None = None,
     to_run_in: bool = False,
+    or_dotenv: bool = False,
 ) -> Path:
-    """Without `withheld`, for a path that a command is given."""
+    """Without `withheld`, for a path that a command is given.
+
+    With `or_dotenv`, for the editor to write, which changes no value in a dotenv file.
+    """
     try:
         asked, target = locating.locate(os.fspath(path), ws, follow_link=follow_link)
     except locating.Outside as refusal:
         raise path_refusals.outside(ws, refusal, write=write or to_run_in) from None
     # Both names count: a link called .env is hidden, and so is a link to .env.
+    or_dotenv = or_dotenv and ws.rules.is_dotenv(ws.relative(target))
     for name in dict.fromkeys((asked, ws.relative(target))):
-        _check_name(ws, name, write=write)
+        _check_name(ws, name, write=write, may_be_hidden=or_dotenv and ws.rules.is_dotenv(name))
         if withheld:
             withheld.refuse(name)
     locating.refuse_special_file(ws, target, link_allowed=not follow_link)
@@ -159,10 +203,10 @@ def _guarded(
     return target
 
 
-def _check_name(ws: Workspace, name: str, *, write: bool) -> None:
+def _check_name(ws: Workspace, name: str, *, write: bool, may_be_hidden: bool = False) -> None:
     if write and not ws.rules.tools_may_write(name):
         raise path_refusals.never_written(ws, name)
-    if ws.rules.is_hidden(name):
+    if ws.rules.is_hidden(name) and not may_be_hidden:
         raise path_refusals.hidden(ws, name)
 
 
@@ -753,6 +797,8 @@ def _check_path_argument(
 def _approve(parts: Parts, typed: plan.Typed, *, only_looks: bool = False) -> plan.Command:
     """All that is checked before a command runs."""
     ws, confined = parts.workspace, parts.sandbox.level != "none"
+    if mask := masking.MASK.search(" ".join([typed.command, *typed.variables.values()])):
+        raise Refusal(f"{mask[0]} is a reply's mask for a secret, which no command is given.")
     folder = _guarded(typed.directory, ws, to_run_in=not only_looks)
     if not typed.ahead:
         parts.finder.require(folder, "folder")
@@ -944,8 +990,9 @@ MACOS = tables.MacTables(
     """.split(),
     # Docker's, where it serves on loopback.
     closed_ports=[2375, 2376],
-    # Secrets that also seem not to exist. Yarn 1 stops at one that it finds and cannot read.
-    unseen_files=[".npmrc"],
+    # A dotenv file's plain settings arrive as variables, but for these. Next.js ignores a NODE_ENV
+    # in such a file, and its build fails on one that is set to development.
+    reserved_variables={*VARIABLES.refused, "NODE_ENV"},
 )
 
 GIT = tables.GitTables(
@@ -1037,6 +1084,8 @@ SANDBOX = tables.SandboxTables(
     folder_markers=IGNORED.folder_markers,
     # Public certificates that tools carry with them, and cannot reach the network without.
     public_files=_words("cacert.pem roots.pem"),
+    # Builds copy hidden files into these, and must be able to clear them again.
+    output_folders=_words(".next .nuxt .output .svelte-kit .wrangler build dist out target bin"),
     linux=LINUX,
     macos=MACOS,
     git=GIT,
@@ -1159,6 +1208,13 @@ Job = Annotated[str, "A job id such as j1"]
 
 def _existing(parts: Parts, path: str | Path, kind: PathKind | None = None) -> Path:
     return parts.finder.require(resolve_safe_path(path, parts.workspace), kind)
+
+
+def _to_write(parts: Parts, path: str, *, follow_link: bool = True) -> Path:
+    ws = parts.workspace
+    return _guarded(
+        path, ws, write=True, follow_link=follow_link, withheld=ws.withheld(), or_dotenv=True
+    )
 
 
 @TOOLS.add("read")
@@ -1311,7 +1367,7 @@ def write_file(
     checked = []
     for each in files:
         locating.refuse_folder_spelling(each.path)
-        file = resolve_safe_path(each.path, parts.workspace, write=True)
+        file = _to_write(parts, each.path)
         checked.append(NewFile(file, each.content, executable or each.executable))
     return parts.editor.write_files(checked, mode, encoding=encoding)
 
@@ -1427,7 +1483,9 @@ def copy_file(parts: Parts, source: str, destination: Annotated[str, "The full n
     """Copy a file or a folder. It never overwrites."""
     ws = parts.workspace
     old = _existing(parts, source)
-    new = resolve_safe_path(destination, ws, write=True, follow_link=False)
+    new = _to_write(parts, destination, follow_link=False)
+    if ws.rules.is_dotenv(ws.relative(new)) and not locating.is_folder(ws, old):
+        return parts.editor.copy_to_dotenv(old, new)
     if old == ws.root:
         raise Refusal("The workspace cannot be copied into itself; a file or folder inside it can.")
     if not locating.is_folder(ws, old):

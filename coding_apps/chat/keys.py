@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from coding_apps import secrets
 from coding_apps.chat.options import KEY_VARIABLES, Options, Profile
+from coding_kit.base import secrets
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import valid_unicode
 from coding_kit.base.settings import PROGRAM

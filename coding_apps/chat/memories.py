@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from coding_apps import secrets
 from coding_apps.chat.database import Database
 from coding_apps.chat.keys import Keys
+from coding_kit.base import secrets
 from coding_kit.base.errors import Refusal
 
 MEMORIES = 100

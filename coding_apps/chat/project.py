@@ -96,7 +96,7 @@ def first_lines(parts: Parts, name: str, budget: int) -> FirstLines:
     content = _decoded(data, is_cut=len(data) < length)
     if content is None:
         raise Refusal(f"{ws.name(path)}: binary, {count(length, 'byte')}")
-    lines = text.split_lines(content)
+    lines = text.split_lines(parts.secrets.masked(content))
     shown = take_within(lines, budget)
     is_whole_file = len(shown) == len(lines) and len(data) == length
     if lines and not shown:

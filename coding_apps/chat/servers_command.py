@@ -8,10 +8,9 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from coding_apps import secrets
 from coding_apps.chat.display import plain, shown_url
 from coding_apps.chat.options import chat_tables, checked_server, server_tables
-from coding_kit.base import config_editing, text
+from coding_kit.base import config_editing, secrets, text
 from coding_kit.base.config_file import with_tilde
 from coding_kit.base.errors import Refusal
 from coding_kit.base.file_locks import sole_writer

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from coding_apps import secrets
 from coding_apps.chat.keys import Keys
+from coding_kit.base import secrets
 from coding_kit.base.replies import clip, count
 
 _STRING_CHARS = 300

@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from coding_apps import secrets
 from coding_apps.delegate.worktree import Worktree
-from coding_kit.base import limits, text
+from coding_kit.base import limits, secrets, text
 from coding_kit.base.replies import printable, size
 
 SCAN_BYTES = 50 * limits.MB

@@ -4,14 +4,13 @@ import re
 import time
 from pathlib import Path
 
-from coding_apps import secrets
 from coding_apps.delegate.agents import Outcome, Request, is_conversation_id
 from coding_apps.delegate.execution import Execution
 from coding_apps.delegate.options import Options
 from coding_apps.delegate.sessions import Session, Sessions
 from coding_apps.delegate.workspace_state import WorkspaceState, differences, read_state
 from coding_apps.delegate.worktree import remove
-from coding_kit.base import limits
+from coding_kit.base import limits, secrets
 from coding_kit.base.errors import Refusal, cause
 from coding_kit.base.replies import clip, head_and_tail, join_limited, printable, valid_unicode
 from coding_kit.base.stores import private_folder, write_private

@@ -8,8 +8,8 @@ from typing import Any
 
 from coding_apps.installation import install_line
 from coding_apps.remote.tunnel import Connect, Tunnel
-from coding_apps.secrets import without
 from coding_kit.base.errors import Refusal
+from coding_kit.base.secrets import without
 
 CONNECT_SECONDS = 30.0
 # Heartbeats come every 10 s. After this long without one, the SDK's own reconnecting has failed.

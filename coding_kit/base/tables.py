@@ -5,6 +5,16 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, kw_only=True)
+class SecretTables:
+    hidden: Collection[str]
+    shown: Collection[str]
+    dotenv: Collection[str]
+    mixed: Collection[str]
+    logins_in_home: Collection[str]
+    public_prefixes: Collection[str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class IgnoreTables:
     folders: Collection[str]
     files: Collection[str]
@@ -94,7 +104,8 @@ class MacTables:
     temp_folders: Sequence[str]
     closed_services: Sequence[str]
     closed_ports: Sequence[int]
-    unseen_files: Sequence[str]
+    # What a dotenv file may not set as a variable.
+    reserved_variables: Collection[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +122,7 @@ class SandboxTables:
     unguarded_if_marked: Collection[str]
     folder_markers: Collection[str]
     public_files: Collection[str]
+    output_folders: Collection[str]
     linux: LinuxTables
     macos: MacTables
     git: GitTables

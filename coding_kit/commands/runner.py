@@ -31,6 +31,8 @@ _ENDS_IN_VERDICT = re.compile(
     r"check|package|ci)$",
     re.IGNORECASE,
 )
+# Likewise: it may clear a build's output, or copy files into it.
+_BUILDS = re.compile(f"{_ENDS_IN_VERDICT.pattern}|clean|^(dev|generate|export)", re.IGNORECASE)
 _ASKS_FOR_OUTPUT = {"--help", "-h", "help", "--collect-only", "--co", "--list", "-list", "-s"}
 
 
@@ -41,6 +43,8 @@ class Commands:
         self._ws, self._programs, self._sandbox = ws, programs, sandbox
         self._jobs = Jobs(ws.state_dir)
         self._git, self._recorder = git, recorder
+        # Of the running jobs that have not been called outdated yet.
+        self._launches: dict[str, Launch] = {}
         self._told_at_risk: dict[str, str] = {}
 
     @property
@@ -115,6 +119,15 @@ class Commands:
         """End every command, and record what each changed."""
         await self._jobs.close()
 
+    def restart_notes(self) -> list[str]:
+        """Once for each job that runs without something which a new command would get."""
+        notes = []
+        for id, launch in self._launches.copy().items():
+            if cause := launch.why_outdated():
+                self._launches.pop(id, None)
+                notes.append(f"Job {id} started before {cause}, and needs a restart to get it")
+        return notes
+
     def describe_sandbox(self) -> str:
         """Its level, and what no undo would bring back at that level."""
         described = self._sandbox.describe()
@@ -174,6 +187,7 @@ class Commands:
                 keep_files,
                 network=network,
                 installs=command.installs,
+                builds=any(_BUILDS.search(Path(name).name) for name in command.task),
             )
             # Only now: the sandbox opens the folders that variables such as JAVA_HOME name.
             launch.env.update(command.variables)
@@ -194,11 +208,12 @@ class Commands:
         """Gives the never-written paths that changed meanwhile."""
         try:
             job.notes += launch.notes
-            job.while_running = launch.open_ports
+            job.while_running, self._launches[job.id] = launch.open_ports, launch
             if job.in_background:
                 launch.open_ports()
             job.run(launch.argv, cwd, launch.env, seconds, pass_fds=launch.pass_fds)
         finally:
+            self._launches.pop(job.id, None)
             outcome = launch.finish(None if job.stop_reason else job.exit_code, _tail(job))
             job.closing_notes += outcome.notes
         return outcome.protected_changes

@@ -4,14 +4,14 @@ import os
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from coding_kit.base import limits, text
+from coding_kit.base import limits, masking, text
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.replies import count, size
 from coding_kit.base.text import BOM
-from coding_kit.editing import endings, placeholder_checks, tree_steps
+from coding_kit.editing import dotenv_writing, endings, placeholder_checks, tree_steps
 from coding_kit.editing.drafts import Draft, patch_reply, warnings_about, write_reply
 from coding_kit.editing.notebook_patching import patch_notebook
 from coding_kit.editing.patching import Patched, patch_text
@@ -85,8 +85,16 @@ class Editor:
                 'mode="replace" all of it.'
             )
         draft = self._open(path, encodings, as_text=mode == "append")
+        is_dotenv = self._ws.rules.is_dotenv(self._ws.relative(path))
+        content = (
+            dotenv_writing.new_text(self._ws, draft, content, mode)
+            if is_dotenv
+            else _unmasked(draft, content)
+        )
         _check_new_text(draft, content)
-        if draft.entry is None:
+        if is_dotenv:
+            draft.new = content
+        elif draft.entry is None:
             self._seen.forget(path)
             draft.new = content
         elif mode == "append":
@@ -231,12 +239,14 @@ class Editor:
 
     # ── Shared by all ──
 
-    def _open(self, path: Path, encodings: Encodings, *, as_text: bool) -> Draft:
+    def _open(
+        self, path: Path, encodings: Encodings, *, as_text: bool, to_change: bool = True
+    ) -> Draft:
         ws, name = self._ws, self._ws.name(path)
         entry = entries.read(ws.disk, path, limits.EDIT_FILE_BYTES if as_text else None)
         if entry and entry.state.kind != "file":
             raise Refusal(f"{name} is a {entry.state.kind}, not a file. Nothing was changed.")
-        if entry:
+        if entry and to_change:
             self._refuse_read_only(path, entry)
         encoding = encodings.of(ws.relative(path), entry.data) if entry else None
         if entry is None or (encoding is None and not as_text):
@@ -366,6 +376,14 @@ class Editor:
             change = self._journal.apply(NewChange(f"copy {names}", steps), {})
         return f"Copied {names}: {kept.extent} (change {change.id})."
 
+    def copy_to_dotenv(self, source: Path, destination: Path) -> str:
+        """As `.env.example` is copied. The model can read it, so this is as if it wrote it."""
+        ws = self._ws
+        with refusing(f"read {ws.name(source)}"):
+            tree_steps.check_destination(ws, source, destination, "copy")
+            draft = self._open(source, Encodings(ws), as_text=True, to_change=False)
+        return self.write(destination, draft.new, "create")
+
     def delete_directory(self, path: Path) -> str:
         ws, name = self._ws, self._ws.name(path)
         with self._journal.changing(), refusing(f"delete {name}"):
@@ -392,7 +410,13 @@ def _summary(verb: str, drafts: Sequence[Draft]) -> str:
     return f"{verb} {listed([draft.name for draft in drafts], 3)}"
 
 
+def _unmasked(draft: Draft, given: str) -> str:
+    """A mask that a read of this file showed stands for what the file holds there."""
+    return masking.unmasked(given, lambda secret: secret in (draft.old or ""))
+
+
 def _check_new_text(draft: Draft, new: str, search: str = "") -> None:
+    placeholder_checks.refuse_mask(draft.name, draft.new, new)
     placeholder_checks.refuse_nul(draft.name, search or draft.new, new)
     placeholder_checks.refuse_cut_text(draft.name, search or draft.new, new)
     if "\\n" not in search and (warning := placeholder_checks.escapes_warning(draft.name, new)):
@@ -400,6 +424,11 @@ def _check_new_text(draft: Draft, new: str, search: str = "") -> None:
 
 
 def _apply(draft: Draft, edit: Edit, number: int) -> None:
+    edit = replace(
+        edit, search=_unmasked(draft, edit.search), replace=_unmasked(draft, edit.replace)
+    )
+    placeholder_checks.refuse_mask(draft.name, draft.new, edit.search)
+
     def patch(old: str) -> Patched:
         return patch_text(draft.name, old, draft.file, edit.search, edit.replace, edit.replace_all)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
+from coding_kit.base.masking import MASK
 from coding_kit.base.replies import clip, count
 from coding_kit.base.text import split_lines
 from coding_kit.editing.spacing import STRING
@@ -112,6 +113,15 @@ def refuse_cut_text(name: str, old: str, new: str) -> None:
                 f"A line for {name} ends where a reply cut it, so its rest would be lost. "
                 "start_column reads on, and patch_file changes a part of a line."
             )
+
+
+def refuse_mask(name: str, old: str, new: str) -> None:
+    if mask := next((each for each in MASK.findall(new) if each not in old), None):
+        raise Refusal(
+            f"`{mask}` is a reply's mask for a secret, and a read of {name} does not show that "
+            "one now. Nothing was changed. A mask is never written; code can read the secret from "
+            "a variable, and write_file can move it to a .env file."
+        )
 
 
 def refuse_nul(name: str, old: str, new: str) -> None:

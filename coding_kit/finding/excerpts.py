@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 
-from coding_kit.base import limits, text
+from coding_kit.base import limits, secrets, text
 from coding_kit.base.replies import clip, printable
 from coding_kit.finding.file_text import Chunk, FileTexts
 from coding_kit.finding.matching import Matcher
@@ -19,7 +19,7 @@ def window(line: str, column: int = 0, lead: int = 0, *, goes_on: bool = False) 
     if len(line) <= limits.HIT_LINE_CHARS and not lead:
         return line
     start = max(0, min(column - _BEFORE_MATCH_CHARS, len(line) - limits.HIT_LINE_CHARS))
-    end = start + limits.HIT_LINE_CHARS
+    start, end = secrets.widened(line, start, start + limits.HIT_LINE_CHARS)
     before = "…" if start or lead else ""
     after = "…" if end < len(line) or goes_on else ""
     return f"{before}{line[start:end]}{after} [start_column={lead + start + 1}]"

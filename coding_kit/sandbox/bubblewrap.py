@@ -98,7 +98,7 @@ class Bubblewrap:
             if os.path.isdir(path):
                 steps.append((path, ["--tmpfs", path]))
                 sealed += ["--remount-ro", path]
-            elif os.path.exists(path):
+            elif os.path.exists(path) and path not in policy.replaced:
                 steps.append((path, ["--ro-bind", policy.blank, path]))
         steps += [
             (link, ["--symlink", target, link])

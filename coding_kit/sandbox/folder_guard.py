@@ -1,14 +1,15 @@
 """Lock and mask what is guarded in one of the project's folders."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from coding_kit.base.tables import SandboxTables
 from coding_kit.finding.finder import Finder
 from coding_kit.programs.git import Git, GitUse
-from coding_kit.sandbox import protected_changes
+from coding_kit.sandbox import copied_secrets, protected_changes
+from coding_kit.sandbox.dotenv_views import DotenvViews
 from coding_kit.sandbox.git_setup import GitSetup
 from coding_kit.sandbox.guarded_files import GuardedFiles, GuardedFileScan
 from coding_kit.sandbox.masks import Masks
@@ -20,17 +21,27 @@ from coding_kit.workspace.workspace import Workspace
 class FolderGuard:
     """What is remembered between commands. It holds for one folder under one policy."""
 
-    def __init__(self, ws: Workspace, git: Git, finder: Finder, tables: SandboxTables) -> None:
-        self.ws, self.settings, self.git, self._tables = ws, ws.settings, git, tables
-        self.scan, self._masks = GuardedFileScan(ws, tables), Masks(ws, git, finder)
+    def __init__(
+        self, scan: GuardedFileScan, git: Git, finder: Finder, tables: SandboxTables
+    ) -> None:
+        self.ws, self.scan, self.git, self._tables = scan.ws, scan, git, tables
+        self._finder, self._masks = finder, Masks(scan.ws, git, finder)
         self.mirrored: Mirrored = {}
 
-    def look(self, cwd: Path, git: GitUse, *, locks_files: bool) -> "Guarded":
+    def look(self, cwd: Path, git: GitUse, *, locks_files: bool, builds: bool) -> "Guarded":
         """`git` counts only in the folder that holds `cwd`."""
         is_here = cwd.is_relative_to(self.ws.root)
         files, setup = self._look(cwd, git) if is_here else self._look(self.ws.root, None)
         masked = self._masks.among(files, for_git=bool(git) and is_here) if locks_files else []
-        return Guarded(self, files, setup, masked)
+        if git:
+            return Guarded(self, files, setup, masked)
+        copies = copied_secrets.find(
+            self.ws, self._finder, files.hidden, masked, self._tables.output_folders
+        )
+        emptied = copies.secret if builds else {}
+        masked = [name for name in masked if name not in (*copies.harmless, *emptied)]
+        dotenvs = DotenvViews(self.ws, files.hidden, masked) if locks_files else None
+        return Guarded(self, files, setup, masked, dotenvs=dotenvs, emptied=emptied)
 
     def _look(self, cwd: Path, git: GitUse) -> tuple[GuardedFiles, GitSetup]:
         def git_setup(files: GuardedFiles) -> GitSetup:
@@ -54,6 +65,9 @@ class Guarded:
     git_setup: GitSetup
     masked: Sequence[str]
     too_big: Sequence[str] = ()
+    dotenvs: DotenvViews | None = None
+    # The copies of hidden files that hold no secret while it runs, each with what it then holds.
+    emptied: Mapping[str, bytes] = field(default_factory=dict)
 
     @property
     def ws(self) -> Workspace:

@@ -13,17 +13,27 @@ from pathlib import Path
 
 from coding_kit.base import limits, own_ports
 from coding_kit.base.errors import Refusal, cause, refusing
+from coding_kit.base.replies import printable
+from coding_kit.base.settings import Settings
 from coding_kit.base.stores import private_folder
 from coding_kit.base.tables import SandboxTables
 from coding_kit.finding.finder import Finder
 from coding_kit.programs.git import Git, GitUse
 from coding_kit.programs.toolchains import Programs
-from coding_kit.sandbox import denial_notes, outside_access, protected_changes, seatbelt
+from coding_kit.sandbox import (
+    copied_secrets,
+    denial_notes,
+    git_leaks,
+    outside_access,
+    protected_changes,
+    seatbelt,
+)
 from coding_kit.sandbox.backend_choice import Choice, choose
 from coding_kit.sandbox.failures import Failure
 from coding_kit.sandbox.folder_guard import FolderGuard, Guarded
 from coding_kit.sandbox.git_run import GitRun
 from coding_kit.sandbox.git_setup import GitSetup
+from coding_kit.sandbox.known_secrets import KnownSecrets
 from coding_kit.sandbox.policy import Level, Policy, Prefix, closing, within
 from coding_kit.sandbox.ports import Ports
 from coding_kit.sandbox.private_home import PrivateHome
@@ -62,6 +72,8 @@ class Launch:
     finish: Callable[[int | None, str], Outcome]
     # For when a reply goes out while it runs: opens its ports, and gives the notes on them.
     open_ports: Callable[[], list[str]] = list
+    # What has happened since it started that only a new start would bring it, if anything.
+    why_outdated: Callable[[], str] = str
 
 
 @dataclass
@@ -88,10 +100,16 @@ class _Command:
 
 class Sandbox:
     def __init__(
-        self, ws: Workspace, programs: Programs, git: Git, finder: Finder, tables: SandboxTables
+        self,
+        ws: Workspace,
+        programs: Programs,
+        git: Git,
+        finder: Finder,
+        secrets: KnownSecrets,
+        tables: SandboxTables,
     ) -> None:
         self._ws, self._programs, self._git, self._tables = ws, programs, git, tables
-        self._finder, self._settings = finder, ws.settings
+        self._finder, self._secrets, self._settings = finder, secrets, ws.settings
         # By lead.
         self._guards: dict[str, FolderGuard] = {}
         self._ports = Ports(ws)
@@ -161,11 +179,13 @@ class Sandbox:
         *,
         network: bool = False,
         installs: bool = False,
+        builds: bool = False,
         only_reads: bool = False,
     ) -> Launch:
         """`argv[0]` is absolute, and `env` holds only what a command may see.
 
         With `network`, the command gets it even if the settings give it to no other.
+        With `builds`, it may have to clear a build's output.
         With `only_reads` it is offline, and writes nothing of the owner's, whatever was granted.
         """
         if refusal := self.refusal():
@@ -174,7 +194,7 @@ class Sandbox:
         program, *arguments = argv
         notes = [] if backend else ["unconfined"]
         with ExitStack() as stack, refusing("set up the sandbox"):
-            here, *others = self._look(cwd, git)
+            here, *others = self._look(cwd, git, builds)
             self._keep([here, *others], keep_files)
             # Git works in one folder.
             others = [] if git else others
@@ -191,7 +211,9 @@ class Sandbox:
                     policy.read += [path for path in policy.write if path in granted]
                     policy.write = [path for path in policy.write if path not in granted]
                 self._guard_inside(command)
+                notes += self._show_plain_settings(command)
             if git:
+                git_leaks.refuse_secrets(here.ws, here.guard.git, git, self._secrets.masker)
                 command.git_run = GitRun(here.ws, here.guard.git, here.git_setup, git, self.level)
                 arguments = command.git_run.prepare(
                     arguments, policy, command.env, here.files.hidden, here.too_big, scratch, stack
@@ -208,7 +230,10 @@ class Sandbox:
         confined = [*command.prefix.argv, program, *arguments]
         finish = partial(self._finish, command)
         prefix = command.prefix
-        return Launch(confined, command.env, prefix.pass_fds, notes, finish, prefix.open_ports)
+        outdated = partial(self._why_outdated, command, settings)
+        return Launch(
+            confined, command.env, prefix.pass_fds, notes, finish, prefix.open_ports, outdated
+        )
 
     def _finish(self, command: _Command, exit_code: int | None, output: str) -> Outcome:
         outcome = Outcome()
@@ -244,18 +269,20 @@ class Sandbox:
             notes.append(f"The sandbox could not check what the command did: {cause(error)}.")
         return outcome
 
-    def _look(self, cwd: Path, git: GitUse) -> list[Guarded]:
+    def _look(self, cwd: Path, git: GitUse, builds: bool) -> list[Guarded]:
         """The folder that holds `cwd` comes first."""
         folders = sorted(self._ws.folders, key=lambda folder: not cwd.is_relative_to(folder.root))
         if not cwd.is_relative_to(folders[0].root):
             raise Refusal(f"{self._ws.name(cwd)} is in a folder that is no longer allowed.")
         guards = map(self._guard_of, folders[:1] if git and not git.writes else folders)
-        return [guard.look(cwd, git, locks_files=self.locks_files) for guard in guards]
+        return [
+            guard.look(cwd, git, locks_files=self.locks_files, builds=builds) for guard in guards
+        ]
 
     def _guard_of(self, folder: Workspace) -> FolderGuard:
-        guard = self._guards.get(folder.lead)
-        if guard is None or guard.ws is not folder or guard.settings is not folder.settings:
-            guard = FolderGuard(folder, self._git.of(folder), self._finder.of(folder), self._tables)
+        guard, scan = self._guards.get(folder.lead), self._secrets.scan_of(folder)
+        if guard is None or guard.scan is not scan:
+            guard = FolderGuard(scan, self._git.of(folder), self._finder.of(folder), self._tables)
             self._guards[folder.lead] = guard
         return guard
 
@@ -311,6 +338,35 @@ class Sandbox:
                 policy.blank = str(command.scratch / "blank")
                 Path(policy.blank).touch()
 
+    def _show_plain_settings(self, command: _Command) -> list[str]:
+        """Gives notes on what it goes without."""
+        policy, notes = command.policy, []
+        for folder in command.folders:
+            for name, shown in folder.emptied.items():
+                try:
+                    command.cleanup.enter_context(
+                        copied_secrets.holding_only(folder.ws, name, shown)
+                    )
+                except OSError:
+                    policy.masked.append(str(folder.ws.root / name))
+            if folder.dotenvs and self.level == "full":
+                folder.dotenvs.as_copies(policy, command.scratch)
+            elif folder.dotenvs:
+                reserved = self._tables.macos.reserved_variables
+                notes += folder.dotenvs.as_variables(policy, command.env, reserved)
+            if folder.dotenvs and not policy.installs:
+                notes += folder.dotenvs.notes(policy.cwd)
+        return notes
+
+    def _why_outdated(self, command: _Command, began_with: Settings) -> str:
+        now = self._ws.settings
+        if now is not began_with and _given(now) - _given(began_with):
+            return "the owner's latest grant"
+        for folder in command.folders:
+            if folder.dotenvs and (name := folder.dotenvs.changed()):
+                return f"a change to {printable(folder.ws.lead + name)}"
+        return ""
+
     def _protected_stamps(self, command: _Command, *, anew: bool) -> protected_changes.Stamps:
         """What is mounted read-only needs no watching: only the owner's editor can change it."""
         policy, stamps = command.policy, protected_changes.Stamps()
@@ -333,6 +389,19 @@ class Sandbox:
                         shutil.rmtree(os.readlink(folder / name / "temp"))
                     shutil.rmtree(folder / name)
         return _temporary(stack, folder)
+
+
+def _given(settings: Settings) -> set[tuple[str, object]]:
+    """The grants that a command gets only as it starts."""
+    grants = settings.grants
+    lists: dict[str, Sequence[object]] = {
+        "network": [True] if settings.network else [],
+        "env": grants.env,
+        "show": (*grants.show, *settings.show),
+        "read": (*grants.read, *grants.read_only_folders),
+        "write": (*grants.write, *grants.folders),
+    }
+    return {(kind, value) for kind, values in lists.items() for value in values}
 
 
 def _temporary(stack: ExitStack, parent: Path | None) -> Path:

@@ -20,6 +20,7 @@ _OWN_TERMINALS = f'(require-all {_TERMINALS} (extension "com.apple.sandbox.pty")
 _RESOLVER = "/private/var/run/mDNSResponder"
 # A hard link or a clone would give a file's content another name.
 _READS = "file-read-data file-link file-clone"
+_AS_IF_ABSENT = f"{_READS} file-read-metadata file-test-existence (with errno ENOENT)"
 # sandbox-exec rejects a rule of over 65,535 bytes, and a path has at most 1,024.
 _FILTERS_PER_RULE = 30
 
@@ -96,10 +97,11 @@ def _files(policy: Policy, tables: MacTables) -> list[str]:
     lines += _rule(
         "deny file-write*", _filters("subpath", (p for p in locked if within(p, *reopened)))
     )
-    lines += _rule(f"deny {_READS} file-write*", _filters("subpath", policy.masked))
-    secrets = (*policy.denied, *policy.masked)
-    unseen = [path for path in secrets if os.path.basename(path) in tables.unseen_files]
-    lines += _rule("deny file-read-metadata file-test-existence", _filters("literal", unseen))
+    lines += _rule("deny file-write*", _filters("subpath", policy.masked))
+    # Most programs do without a file that is missing, and stop at one that is forbidden.
+    opened = (*policy.read, *writable)
+    unseen = [path for path in policy.denied if not any(within(p, path) for p in opened)]
+    lines += _rule(f"deny {_AS_IF_ABSENT}", _filters("subpath", (*unseen, *policy.masked)))
     # A link in the place of a writable folder would carry the next command's grant elsewhere.
     pinned = [*policy.pinned(), *filter(os.path.exists, writable)]
     # So would moving the folder around a denied path, such as a config file in a temp folder.

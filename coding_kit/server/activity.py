@@ -5,11 +5,12 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.lists import items_in
 from coding_kit.base.replies import clip, join_limited, printable
@@ -28,7 +29,7 @@ _MIGRATIONS = [
     ["ALTER TABLE calls ADD COLUMN reason TEXT NOT NULL DEFAULT ''"],
 ]
 # Never the arguments that can hold a file's text.
-_TARGET_ARGUMENTS = ("path", "source", "destination", "command", "job", "change")
+_TARGET_ARGUMENTS = ("path", "source", "destination", "command", "job", "change", "only")
 
 _log = logging.getLogger(__name__)
 
@@ -75,8 +76,10 @@ class Activity:
         started: float,
         transport: str,
         reason: str = "",
+        mask: Callable[[str], str] = str,
     ) -> None:
-        row = (started, time.time() - started, printable(clip(tool, 60)), _target(arguments))
+        target = printable(mask(_target(arguments)))
+        row = (started, time.time() - started, printable(clip(tool, 60)), target)
         with self._pending_lock:
             self._pending.append((*row, outcome, transport, _first_line(reason)))
             if len(self._pending) == 1:
@@ -128,11 +131,13 @@ class Activity:
 
 
 def _target(arguments: Mapping[str, Any]) -> str:
+    """Every path and command of a call, up to the most that one may have."""
     names = [arguments.get(key) for key in _TARGET_ARGUMENTS]
-    edits = items_in(arguments.get("edits"))
-    names += [edit.get("path") for edit in edits if isinstance(edit, dict)]
+    names += items_in(arguments.get("then"))
+    items = [*items_in(arguments.get("edits")), *items_in(arguments.get("files"))]
+    names += [each.get("path") for each in items if isinstance(each, dict)]
     texts = dict.fromkeys(clip(name, 200) for name in names if name and isinstance(name, str))
-    return printable(join_limited(list(texts), 5))
+    return join_limited(list(texts), limits.EDITS)
 
 
 def _first_line(reason: str) -> str:

@@ -58,7 +58,7 @@ def find_tool(tools: Mapping[str, Tool], name: str) -> Tool:
     return tools[name]
 
 
-async def answer(work: Awaitable[str | WithImage]) -> Reply:
+async def answer(work: Awaitable[str | WithImage], mask: Callable[[str], str] = str) -> Reply:
     """Turn a tool's outcome into a reply: valid Unicode, within budget, never a traceback."""
     try:
         text, is_error = await work, False
@@ -73,7 +73,7 @@ async def answer(work: Awaitable[str | WithImage]) -> Reply:
         )
         is_error = True
     words, image = (text.text, text.image) if isinstance(text, WithImage) else (text, None)
-    return Reply(valid_unicode(head_and_tail(words, limits.REPLY_CHARS)), is_error, image)
+    return Reply(valid_unicode(head_and_tail(mask(words), limits.REPLY_CHARS)), is_error, image)
 
 
 class Gate:
@@ -156,9 +156,12 @@ class Gate:
         await self._follow_folder()
         parts, started, outcome, reason = self.parts, time.time(), "cancelled", ""
         try:
-            reply = await answer(_noting_wanted(parts, self._run(parts, name, arguments, progress)))
+            work = _noting_wanted(parts, self._run(parts, name, arguments, progress))
+            reply = await answer(work, parts.secrets.masked)
             outcome, reason = ("refused", reply.text) if reply.is_error else ("ok", "")
-            notes = [f"[{valid_unicode(note)}]" for note in parts.take_notes()]
+            notes = [
+                f"[{valid_unicode(parts.secrets.masked(note))}]" for note in parts.take_notes()
+            ]
             return dataclasses.replace(reply, text="\n".join([reply.text, *notes]))
         finally:
             _record(parts, name, arguments, outcome, started, reason)
@@ -228,6 +231,11 @@ class Gate:
         self, parts: Parts, name: str, arguments: Mapping[str, Any], progress: Progress
     ) -> str | WithImage:
         tool = await self._permitted_tool(parts, name)
+        if tool.read_only:
+            # It needs no id, but an old one shows that the call is meant for another folder.
+            arguments = dict(arguments)
+            if (given := arguments.pop("workspace_id", None)) and name != "workspace_info":
+                self._check_workspace_id(given)
         values, note = tool.bind(arguments)
         if not tool.read_only:
             self._check_workspace_id(values.pop("workspace_id", None))
@@ -244,6 +252,8 @@ class Gate:
             if parts is not self.parts:
                 raise Refusal("The folder or its permission changed during the call. Nothing ran.")
             text = await tool.function(parts, **values)
+            # A command may have written a secret, and printed it.
+            await asyncio.to_thread(parts.secrets.learn)
         notes = (note, self._agent_notes.about(parts.workspace, name, values))
         ending = "".join(f"\n[{each}]" for each in notes if each)
         if isinstance(text, WithImage):
@@ -291,6 +301,7 @@ def _prepare(parts: Parts) -> None:
             raise Refusal("The folder was replaced during the call. Nothing was changed.")
     parts.claim_state()
     parts.recover()
+    parts.secrets.learn()
 
 
 def _record(
@@ -302,4 +313,5 @@ def _record(
     reason: str = "",
 ) -> None:
     transport = "http" if parts.workspace.settings.http else "stdio"
-    parts.activity.record(name, arguments, outcome, started, transport, reason)
+    mask = parts.secrets.masked
+    parts.activity.record(name, arguments, outcome, started, transport, reason, mask)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from coding_kit.journal.journal import Journal
     from coding_kit.journal.review import Review
     from coding_kit.language_servers.questions import Questions
+    from coding_kit.sandbox.known_secrets import KnownSecrets
     from coding_kit.sandbox.sandbox import Sandbox
     from coding_kit.server.activity import Activity
 
@@ -85,7 +86,14 @@ class Parts:
     def sandbox(self) -> Sandbox:
         from coding_kit.sandbox.sandbox import Sandbox
 
-        return Sandbox(self.workspace, self.programs, self.git, self.finder, self._tables.sandbox)
+        secrets, tables = self.secrets, self._tables.sandbox
+        return Sandbox(self.workspace, self.programs, self.git, self.finder, secrets, tables)
+
+    @_on_first_use
+    def secrets(self) -> KnownSecrets:
+        from coding_kit.sandbox.known_secrets import KnownSecrets
+
+        return KnownSecrets(self.workspace, self._tables.sandbox)
 
     @_on_first_use
     def review(self) -> Review:
@@ -132,6 +140,8 @@ class Parts:
 
     def take_notes(self) -> list[str]:
         notes, self._notes = self._notes, []
+        if "commands" in vars(self):
+            notes += self.commands.restart_notes()
         return notes + self.journal.take_warnings()
 
     async def close(self) -> None:

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from coding_kit.base.allow_lines import READ_ONLY, TO_TOOLS, Grant
 from coding_kit.base.errors import Refusal
-from coding_kit.base.replies import clip, printable
+from coding_kit.base.replies import clip, join_limited, printable
 from coding_kit.workspace import grant_checks, other_folders
+from coding_kit.workspace.dotenv_files import DotenvFile
 from coding_kit.workspace.locating import Outside
 from coding_kit.workspace.rules import GIT_FOLDER, Patterns
 from coding_kit.workspace.workspace import Workspace
@@ -64,7 +65,24 @@ def hidden(ws: Workspace, name: str) -> Refusal:
     else:
         reason = "it may hold secrets"
     message = f"{printable(name)} is hidden because {reason}."
+    # The keys of a withheld file are withheld too.
+    if ws.rules.is_dotenv(name) and not ws.withheld().covers(name):
+        message += _about_dotenv(folder, inner)
     return Refusal(message, wanted=grant_checks.for_name(ws, "show", name, TO_TOOLS))
+
+
+def _about_dotenv(folder: Workspace, name: str) -> str:
+    if not os.path.lexists(folder.path(name)):
+        return " It does not exist; write_file can create it."
+    file = DotenvFile(folder, name)
+    groups = {
+        "Plain keys": [key for key in file.names if key not in file.secret_names],
+        "Secret keys": file.secret_names,
+    }
+    rows = [f" {label}: {join_limited(keys, 60)}." for label, keys in groups.items() if keys]
+    if rows and file.is_own:
+        rows.append(" write_file wrote all of it, and can replace it.")
+    return "".join(rows) + ' write_file with mode="append" adds a key.' if rows else ""
 
 
 def for_command(ws: Workspace, path: Path, refusal: Refusal) -> Refusal | None:

@@ -1,13 +1,17 @@
 """Which paths are hidden, and which are never written."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
+from coding_kit.base.tables import SecretTables
 from coding_kit.workspace.other_folders import split
 
 # HFS+ ignores these when it compares names, so `.g\u200cit` opens `.git` there.
 _IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
+_TEMPLATE = re.compile(r"\b(example|sample|template|dist)\b[^/]*$")
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
@@ -49,9 +53,9 @@ class PathRules:
 
     def __init__(
         self,
+        root: Path,
+        tables: SecretTables,
         *,
-        hidden: Iterable[str],
-        shown: Iterable[str],
         protected: Iterable[str],
         owner_hidden: Iterable[str] = (),
         owner_shown: Iterable[str] = (),
@@ -60,16 +64,18 @@ class PathRules:
         others: Mapping[str, "PathRules"] | None = None,
     ) -> None:
         """`others` has, by lead, the rules that judge the names in each other folder."""
-        self._others = others
+        self._root, self.tables, self._others = root, tables, others
         self.own = Patterns((), own_paths)
         self.protected = Patterns(protected, self.own.literal_paths)
-        self.hidden = Patterns(hidden)
-        self.shown = Patterns(shown)
+        self._hidden = Patterns(each for each in tables.hidden if each[0] != "*")
+        self._hidden_files = Patterns(each for each in tables.hidden if each[0] == "*")
+        self._shown, self._dotenv = Patterns(tables.shown), Patterns(tables.dotenv)
+        self._mixed = Patterns(tables.mixed)
         self.owner_hidden = Patterns(owner_hidden)
         self.owner_shown = Patterns(owner_shown)
         self._owner_editable = Patterns(owner_editable)
         self._maybe_hidden = Patterns(
-            self.hidden.patterns + self.owner_hidden.patterns, self.own.literal_paths
+            (*tables.hidden, *self.owner_hidden.patterns), self.own.literal_paths
         )
 
     def is_hidden(self, path: str) -> bool:
@@ -81,7 +87,30 @@ class PathRules:
             return True
         if self.owner_shown.match(path):
             return False
-        return self.owner_hidden.match(path) or not self.shown.match(path.rpartition("/")[2])
+        if self.owner_hidden.match(path):
+            return True
+        folder, _, base = path.rpartition("/")
+        # A folder called `.env` may be a virtualenv or hold source; one called `.ssh` does not.
+        if self._shown.match(base) and (self._dotenv.match(folder) or not self.is_hidden(folder)):
+            return False
+        return self._hidden.match(path) or (
+            self._hidden_files.match(base) and not os.path.isdir(self._root / path)
+        )
+
+    def is_dotenv(self, path: str) -> bool:
+        """Whether it is hidden as a dotenv file, and for no other reason."""
+        if self._others and (found := split(path, self._others)):
+            return found[0].is_dotenv(found[1])
+        folder, _, base = path.rpartition("/")
+        if self.own.match(path) or self.owner_hidden.match(path) or not self.is_hidden(path):
+            return False
+        return self._dotenv.match(folder if self.is_hidden(folder) else base)
+
+    def is_mixed(self, path: str) -> bool:
+        """Of a file that is not hidden: whether secrets usually stand among its settings."""
+        if not self._mixed.match(path) or self._mixed.match(path.rpartition("/")[0]):
+            return False
+        return not self.owner_shown.match(path) and not _TEMPLATE.search(path)
 
     def is_protected(self, path: str) -> bool:
         if self._others and (found := split(path, self._others)):

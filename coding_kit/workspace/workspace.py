@@ -13,6 +13,7 @@ from pathlib import Path
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.replies import printable
 from coding_kit.base.settings import Settings, for_other_folder
+from coding_kit.base.tables import SecretTables
 from coding_kit.workspace import identity, other_folders
 from coding_kit.workspace.disk import Disk
 from coding_kit.workspace.exclusions import Exclusions
@@ -26,8 +27,7 @@ class Workspace:
         self,
         settings: Settings,
         *,
-        hidden: Iterable[str],
-        shown: Iterable[str],
+        secrets: SecretTables,
         protected: Iterable[str],
         withholding_list: str = "",
     ) -> None:
@@ -38,7 +38,7 @@ class Workspace:
         # Of such a folder: its lead, whether it may be changed, and whose it is.
         self.lead, self.is_writable = "", True
         self._project: Workspace | None = None
-        self._lists = tuple(hidden), tuple(shown), tuple(protected)
+        self._lists = secrets, tuple(protected)
         self.root = _checked_root(settings)
         with refusing(f"open the workspace {settings.workspace}"):
             self.disk = Disk(self.root, exists=os.path.isdir(self.root))
@@ -57,7 +57,7 @@ class Workspace:
 
     def apply(self, settings: Settings) -> None:
         """Go by these settings from now on. They name the same folder."""
-        hidden, shown, protected = self._lists
+        secrets, protected = self._lists
         self.granted, others = other_folders.granted(settings, self.root), {}
         for root, is_writable in self.granted.usable.items():
             with suppress(OSError):
@@ -65,8 +65,8 @@ class Workspace:
                 others[other.lead] = other
         own = (settings.state_dir, settings.config_path, settings.home)
         self.rules: PathRules = PathRules(
-            hidden=hidden,
-            shown=shown,
+            self.root,
+            secrets,
             protected=(*protected, *settings.protect),
             owner_hidden=settings.hide,
             owner_shown=settings.show,

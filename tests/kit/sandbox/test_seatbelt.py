@@ -88,14 +88,16 @@ def test_secrets_state_and_hidden_files_are_unreadable(prepared, root, home, env
         assert allows(profile, "file-read-data", path), path
 
 
-def test_a_closed_npmrc_seems_not_to_exist_until_it_is_granted(prepared, root, home, environ):
+def test_a_hidden_file_seems_not_to_exist_until_it_is_granted(prepared, root, home, environ):
     write_tree(home, {".npmrc": ""})
     write_tree(root, {"web/.npmrc": "", ".env": ""})
     closed = prepared()
     harness.write_config(environ, "[grants]\nread = ['~/.npmrc']\nshow = ['.npmrc']")
     granted = prepared()
+    (last,) = [line for line in closed.split("\n") if f'"{root}/.env"' in line and "-read" in line]
+    assert "file-read-data" in last and "(with errno ENOENT)" in last
     for operation in ("file-test-existence", "file-read-metadata"):
-        assert allows(closed, operation, root / ".env")
+        assert not allows(closed, operation, root / ".env")
         for path in (home / ".npmrc", root / "web/.npmrc"):
             assert not allows(closed, operation, path)
             assert allows(granted, operation, path)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coding_apps.secrets import Finding, find, is_secret_file, redact, without
+from coding_kit.base.secrets import Finding, find, redact, without
 
 BODY = "a1B2c3D4e5" * 10
 SURE = [
@@ -88,9 +88,3 @@ def test_a_megabyte_of_near_misses_is_scanned(piece):
 
 def test_known_values_are_replaced_unless_too_short_to_be_keys():
     assert without("a none b long-enough", ["none", "", "long-enough"]) == "a none b [redacted]"
-
-
-def test_file_names():
-    secret = [".env", "a/.env.local", "prod.env", "A/.ENV", "id_ed25519", "a/cert.p12"]
-    plain = [".env.example", "sample.env", "id_rsa.pub", "env.py", ".env/lib/a.py", ".envrc"]
-    assert [name for name in secret + plain if is_secret_file(name)] == secret

@@ -1,0 +1,65 @@
+"""What a model may write into a dotenv file, whose values it does not see."""
+
+from coding_kit.base import dotenv, masking, secret_settings, text
+from coding_kit.base.errors import Refusal
+from coding_kit.base.replies import join_limited
+from coding_kit.editing import endings
+from coding_kit.editing.drafts import Draft
+from coding_kit.workspace import path_refusals
+from coding_kit.workspace.dotenv_files import DotenvFile
+from coding_kit.workspace.own_settings import OwnSettings
+from coding_kit.workspace.workspace import Workspace
+
+
+def new_text(ws: Workspace, draft: Draft, content: str, mode: str) -> str:
+    """It creates the file, adds keys to it, or replaces one that the model alone has written."""
+    folder = ws.holding(draft.path) or ws
+    name = folder.relative(draft.path)
+    file, filled = DotenvFile(folder, name), _with_secrets(ws, content)
+    try:
+        new = _appended(draft, file, filled) if mode == "append" else _replaced(draft, file, filled)
+    except Refusal as refusal:
+        wanted = path_refusals.hidden(ws, ws.relative(draft.path)).wanted
+        raise Refusal(f"{refusal} Nothing was changed.", wanted=wanted) from None
+    whole = [text.with_lf(new)] if file.is_own and filled == content else []
+    OwnSettings(folder, name).add([*whole, *(each.spelling for each in dotenv.parse(content))])
+    return new
+
+
+def _replaced(draft: Draft, file: DotenvFile, content: str) -> str:
+    if not file.is_own:
+        raise Refusal(
+            f"{draft.name} is hidden, and replacing it would lose its values. "
+            f'mode="append" adds a key. It has {join_limited(file.names, 40) or "none"}.'
+        )
+    return content
+
+
+def _appended(draft: Draft, file: DotenvFile, content: str) -> str:
+    old, added = draft.old or "", dotenv.parse(content)
+    if taken := [each.name for each in added if each.name in file.names]:
+        way = "NAME=value before a command sets one for that run"
+        raise Refusal(
+            f"{draft.name} has {join_limited(taken)} already, and appending changes no value. "
+            f"{'Replacing the whole file does' if file.is_own else way}."
+        )
+    ending = endings.ending_near(old, len(old)) or "\n"
+    lead = ending if text.lacks_final_ending(old) else ""
+    new = old + lead + text.with_lf(content).replace("\n", ending)
+    # The new text could close a quote that the owner left open.
+    if dotenv.parse(new) != dotenv.parse(old) + added:
+        raise Refusal(f"The new text would become part of a value in {draft.name}.")
+    return new
+
+
+def _with_secrets(ws: Workspace, content: str) -> str:
+    """A key that was masked in the source can move here, under a name that keeps it secret."""
+    filled, given = masking.unmasked(content, lambda _: True), dotenv.parse(content)
+    prefixes = ws.rules.tables.public_prefixes
+    for each in dotenv.parse(filled):
+        if each not in given and secret_settings.is_plain(each.name, each.value, prefixes):
+            raise Refusal(
+                f"As {each.name}, a hidden value would count as a plain setting. A name that ends "
+                "in _KEY or _SECRET, with no public prefix, keeps it secret."
+            )
+    return filled

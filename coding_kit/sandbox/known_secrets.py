@@ -1,0 +1,127 @@
+"""The secret values of a project's hidden files and of the owner's logins, as replies mask them."""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from coding_kit.base import secret_settings
+from coding_kit.base.masking import Masker
+from coding_kit.base.tables import SandboxTables
+from coding_kit.sandbox.guarded_files import GuardedFiles, GuardedFileScan
+from coding_kit.workspace.dotenv_files import DotenvFile, read_text
+from coding_kit.workspace.stamps import Stamp, settled_stamp, stamp
+from coding_kit.workspace.workspace import Workspace
+
+# In a larger tree, a new file is looked for this often, and by every command.
+_SMALL_TREE_FOLDERS, _LOOK_SECONDS = 20, 2.0
+# Past these they are fixtures or data. Dotenv files, and those nearest to the top, come first.
+_MOST_FILES, _MOST_VALUES_IN_FILE = 100, 300
+_CERTIFICATE = re.compile(r"-----BEGIN (CERTIFICATE|PUBLIC KEY)-----[^-]*")
+
+# Values, each with its name.
+Found = Iterator[tuple[str, str]]
+
+
+class KnownSecrets:
+    """A value stays masked after its file has changed, since a log may still hold it."""
+
+    def __init__(self, ws: Workspace, tables: SandboxTables) -> None:
+        self._ws, self._tables = ws, tables
+        self._scans: dict[str, GuardedFileScan] = {}
+        self._lock = threading.Lock()
+        self.masker = Masker({})
+        self._forget()
+
+    def _forget(self) -> None:
+        self._settings, self._looked = self._ws.settings, -_LOOK_SECONDS
+        self._values: dict[str, str] = {}
+        self._stamps: dict[str, Stamp | None] = {}
+        self._files: dict[str, tuple[GuardedFiles, list[str]]] = {}
+
+    def scan_of(self, folder: Workspace) -> GuardedFileScan:
+        """The sandbox uses the same one, for as long as the owner's policy stays."""
+        scan = self._scans.get(folder.lead)
+        if scan is None or scan.ws is not folder or scan.settings is not folder.settings:
+            scan = self._scans[folder.lead] = GuardedFileScan(folder, self._tables)
+        return scan
+
+    def masked(self, reply: str) -> str:
+        return self.masker.masked(reply)
+
+    def learn(self) -> None:
+        """Look at the files. Never fails."""
+        with self._lock:
+            # The owner may have shown a file.
+            if is_new_policy := self._settings is not self._ws.settings:
+                self._forget()
+            is_due = time.monotonic() > self._looked + _LOOK_SECONDS
+            found = [each for folder in self._ws.folders for each in self._in(folder, is_due)]
+            if is_due:
+                found += self._of_owner()
+                self._looked = time.monotonic()
+            values = {
+                value: name
+                for value, name in reversed(found)
+                if value not in self._values and not secret_settings.is_everyday(value)
+            }
+            if values or is_new_policy:
+                self._values = self._values | values
+                self.masker = Masker(self._values)
+
+    def _in(self, folder: Workspace, is_due: bool) -> Found:
+        scan = self.scan_of(folder)
+        with suppress(OSError):
+            if is_due or scan.folder_count <= _SMALL_TREE_FOLDERS:
+                scan.look()
+        files = scan.last or GuardedFiles()
+        known, names = self._files.get(folder.lead, (None, []))
+        if files != known:
+            names = _most_likely(folder, files)
+            self._files[folder.lead] = files, names
+        for name in names:
+            if self._has_changed(os.path.join(folder.root, name)):
+                yield from secrets_of(folder, name)
+
+    def _of_owner(self) -> Found:
+        settings = self._ws.settings
+        if settings.access_key:
+            yield settings.access_key, "access key"
+        for name in settings.environ.keys() & settings.grants.env:
+            if not secret_settings.is_plain(name, value := settings.environ[name]):
+                yield from ((part, name) for part in secret_settings.secret_parts(name, value))
+        paths = [settings.home / name for name in self._ws.rules.tables.logins_in_home]
+        for path in (*paths, *(folder.root / ".git/config" for folder in self._ws.folders)):
+            if self._has_changed(str(path)):
+                yield from secret_settings.named_secrets(read_text(path))
+
+    def _has_changed(self, path: str) -> bool:
+        began = time.time_ns()
+        try:
+            status = os.stat(path)
+        except OSError:
+            return False
+        if self._stamps.get(path) == stamp(status):
+            return False
+        self._stamps[path] = settled_stamp(status, began)
+        return True
+
+
+def _most_likely(folder: Workspace, files: GuardedFiles) -> list[str]:
+    names = [name for name in (*files.hidden, *files.mixed) if not name.endswith("/")]
+    names.sort(key=lambda name: (not folder.rules.is_dotenv(name), name.count("/")))
+    return names[:_MOST_FILES]
+
+
+def secrets_of(folder: Workspace, name: str) -> list[tuple[str, str]]:
+    if folder.rules.is_dotenv(name):
+        return list(DotenvFile(folder, name, to_mask=True).secrets())[:_MOST_VALUES_IN_FILE]
+    content = _CERTIFICATE.sub("", read_text(folder.path(name)))
+    found = list(secret_settings.named_secrets(content))
+    if folder.rules.is_hidden(name):
+        # A key file may hold nothing but the key.
+        alone = re.findall(r"\A\s*([^\s=]{8,200}=*)\s*\Z", content)
+        found += [(part, "secret") for part in (*alone, *secret_settings.random_parts(content))]
+    return found[:_MOST_VALUES_IN_FILE]

@@ -1,0 +1,210 @@
+import json
+
+import pytest
+
+from coding_kit.sandbox import seatbelt
+from coding_kit.sandbox.backend_choice import Choice
+from mcp_coding_agent import MACOS
+from tests.command_support import job_in, output_of, script
+from tests.harness import linux_only, need, open_parts, posix_only, write_config, write_tree
+from tests.kit.sandbox.test_seatbelt import allows
+
+KEY = "q7Zr2Lm9Xw4Tb8Kd3Vn6Hs1Jc5Gf0Yp8"
+DOTENV = f"""\
+# Ask Sam for {KEY}
+VITE_API_URL=/api
+export PORT=4000 # not {KEY}
+API_KEY={KEY}
+DATABASE_URL=postgres://app:app@localhost/app
+SIGNED="${{API_KEY}}/a"
+"""
+PLAIN = "VITE_API_URL=/api\nexport PORT=4000\n"
+# Backwards, so that no mask could hide a leak from the test.
+SHOW = "print(open({!r}).read()[::-1].strip())"
+
+
+@pytest.fixture
+def confined(launch):
+    need("bwrap")
+    return launch("--sandbox", "bubblewrap")
+
+
+def seen(agent, root, name):
+    reply = agent.ok("run_command", command=script(root, SHOW.format(str(name))))
+    return output_of(reply)[::-1].strip() + "\n"
+
+
+@linux_only
+def test_a_build_gets_the_plain_settings_and_the_reply_names_the_rest(confined, root):
+    need("npm")
+    build = "console.log(JSON.stringify(require('util').parseEnv(fs.readFileSync('.env', 'utf8'))))"
+    package = {"scripts": {"build": "node build.js"}}
+    files = {"build.js": f"const fs = require('fs'); {build}", "package.json": json.dumps(package)}
+    write_tree(root, {".env": DOTENV, **files})
+    reply = confined.ok("run_command", command="npm run -s build")
+    assert json.loads(output_of(reply)) == {"VITE_API_URL": "/api", "PORT": "4000"}
+    assert "[Commands run without the secrets of .env: API_KEY, DATABASE_URL, SIGNED. " in reply
+    assert "allow show ./.env`]" in reply
+    assert seen(confined, root, ".env") == PLAIN
+    assert (root / ".env").read_text() == DOTENV
+
+
+@linux_only
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_that_windows_saved_gives_the_same(connect, root, encoding):
+    need("bwrap")
+    write_tree(root, {"api/prod.env": DOTENV.replace("\n", "\r\n").encode(encoding)})
+    assert seen(connect("--sandbox", "bubblewrap"), root, "api/prod.env") == PLAIN
+
+
+@linux_only
+def test_a_link_gets_the_plain_settings_of_a_dotenv_file_alone(connect, root):
+    need("bwrap")
+    write_tree(root, {"config/dev": DOTENV, ".npmrc": "PORT=canary\n"})
+    (root / ".env").symlink_to("config/dev")
+    (root / "a.env").symlink_to(".npmrc")
+    agent = connect("--sandbox", "bubblewrap")
+    assert [seen(agent, root, name) for name in (".env", "a.env")] == [PLAIN, "\n"]
+    assert "PORT" not in agent.refused("read_file", path="a.env")
+    assert "hidden" in agent.refused("write_file", path="a.env", content="A=1", mode="append")
+
+
+def test_the_refusal_to_read_one_lists_its_keys(launch, root):
+    write_tree(root, {".env": DOTENV})
+    assert launch().refused("read_file", path=".env") == (
+        ".env is hidden because it may hold secrets. Plain keys: VITE_API_URL, PORT. Secret keys: "
+        'API_KEY, DATABASE_URL, SIGNED. write_file with mode="append" adds a key. '
+        "The owner can allow it: `mcp-coding-agent allow show ./.env --to-tools`"
+    )
+
+
+@pytest.mark.parametrize("closed_by", ["hide", ".aiexclude"])
+def test_one_that_the_owner_closes_gives_no_key_and_takes_none(connect, root, closed_by):
+    write_tree(root, {".env": DOTENV, closed_by: ".env"})
+    agent = connect(config="hide = ['.env']" * (closed_by == "hide"))
+    assert "PORT" not in agent.refused("read_file", path=".env")
+    assert "PORT" not in agent.refused("write_file", path=".env", content="A=1")
+    agent.refused("write_file", path=".env", content="A=1", mode="append")
+    assert (root / ".env").read_text() == DOTENV
+
+
+def test_a_model_creates_one_with_its_batch_and_can_correct_it(launch, root):
+    agent = launch()
+    files = [{"path": "app.py", "content": "a = 1\n"}, {"path": ".env", "content": "PORT=1\n"}]
+    agent.ok("write_file", files=files)
+    agent.ok("write_file", path=".env", content="DEBUG=1\n", mode="append")
+    assert (root / ".env").read_text() == "PORT=1\nDEBUG=1\n"
+    agent.ok("write_file", path=".env", content="PORT=2\n")
+    write_tree(root, {".env": f"PORT=2\nAPI_KEY={KEY}\n"})
+    assert "would lose its values" in agent.refused("write_file", path=".env", content="PORT=3\n")
+
+
+def test_a_model_adds_a_key_and_changes_no_value(launch, root):
+    old = DOTENV.replace("\n", "\r\n").strip().encode()
+    write_tree(root, {".env": old, "open.env": 'A="tulip\n'})
+    agent = launch()
+    replies = [
+        agent.refused("write_file", path=".env", content="A=1\n"),
+        agent.refused("write_file", path=".env", content="A=1\n", mode="create"),
+        agent.refused("write_file", path=".env", content="A=1\nexport PORT = 1\n", mode="append"),
+        agent.refused("write_file", path="open.env", content='B=1"\n', mode="append"),
+        agent.refused("patch_file", path=".env", search="4000", replace="1"),
+        agent.refused("delete_file", path=".env"),
+        agent.ok("write_file", path=".env", content="A=1\nB=2\n", mode="append"),
+    ]
+    assert [reply for reply in replies if "4000" in reply or "/api" in reply] == []
+    assert (root / ".env").read_bytes() == old + b"\r\nA=1\r\nB=2\r\n"
+
+
+@linux_only
+def test_what_the_model_wrote_reaches_commands_until_the_owner_changes_it(connect, root):
+    need("bwrap")
+    own = "SECRET_KEY=dev-4711\nDATABASE_URL=postgres://app:app@localhost/app\n"
+    write_tree(root, {".env.example": own})
+    connect().ok("copy_file", source=".env.example", destination=".env")
+    agent = connect("--sandbox", "bubblewrap")
+    assert seen(agent, root, ".env") == own
+    write_tree(root, {".env": own.replace("dev-4711", KEY)})
+    agent.ok("write_file", path=".env", content="VITE_A=${SECRET_KEY}\n", mode="append")
+    assert seen(agent, root, ".env") == own.split("\n")[1] + "\n"
+    assert "already exists" in agent.refused("copy_file", source=".env.example", destination=".env")
+
+
+@linux_only
+def test_a_job_that_began_before_a_grant_or_a_new_key_is_said_to_need_a_restart(
+    confined, root, environ
+):
+    write_tree(root, {".env": DOTENV})
+    command = script(root, "import time; print('up'); time.sleep(600)", "dev.py")
+    first = job_in(confined.ok("run_command", command=command, until="up"))
+    assert "restart" not in confined.ok("list_files")
+    reply = confined.ok("write_file", path=".env", content="A=1\n", mode="append")
+    assert f"[Job {first} started before a change to .env, and needs a restart" in reply
+    second = job_in(confined.ok("run_command", command=command, until="up"))
+    write_config(environ, "[grants]\nshow = ['./.env']")
+    note = f"[Job {second} started before the owner's latest grant, and needs a restart to get it]"
+    assert confined.ok("list_files").endswith(note)
+    assert "restart" not in confined.ok("list_files")
+    assert KEY in seen(confined, root, ".env")
+
+
+BUILD = """
+    import os, shutil
+    copy = ".next/standalone/.env"
+    print("old:", os.path.exists(copy) and open(copy).read()[::-1])
+    shutil.rmtree(".next") if os.path.exists(".next") else None
+    os.makedirs(".next/standalone")
+    shutil.copy(".env", copy)
+"""
+
+
+@linux_only
+def test_a_build_clears_the_dotenv_file_that_an_earlier_one_copied(confined, root):
+    files = {".env": DOTENV, ".gitignore": ".next\n", "package.json": "{}", "test.py": "pass"}
+    write_tree(root, files | {".next/standalone/.env": DOTENV})
+    copy = root / ".next/standalone/.env"
+    assert seen(confined, root, copy.relative_to(root)) == PLAIN
+    assert confined.ok("run_command", command="python3 test.py").startswith("exit code 0")
+    assert copy.read_text() == DOTENV
+    for _ in range(2):
+        reply = confined.ok("run_command", command=script(root, BUILD, "build.py"))
+        assert reply.startswith("exit code 0") and KEY[::-1] not in reply
+        assert copy.read_text() == PLAIN
+
+
+@pytest.fixture
+def on_a_mac(root, environ, monkeypatch):
+    monkeypatch.setattr(
+        "coding_kit.sandbox.sandbox.choose", lambda *_: Choice(seatbelt.Seatbelt(MACOS))
+    )
+
+    def prepare(cwd=root):
+        launch = open_parts(root, environ).sandbox.prepare(["/usr/bin/true"], cwd, {"PATH": ""})
+        launch.finish(0, "")
+        return launch
+
+    return prepare
+
+
+@posix_only
+def test_on_macos_the_plain_settings_are_variables(on_a_mac, root):
+    more = "NODE_ENV=development\nDYLD_X=1\nPATH=/a\nHOST=a\nURL=http://${HOST}/b\n"
+    write_tree(root, {".env": DOTENV + more, ".env.local": "PORT=4001\n", "api/.env": "A=1\n"})
+    launch = on_a_mac()
+    given = {name: launch.env.get(name) for name in "VITE_API_URL PORT URL PATH".split()}
+    assert given == {"VITE_API_URL": "/api", "PORT": "4001", "URL": "http://a/b", "PATH": ""}
+    assert not {"API_KEY", "DATABASE_URL", "SIGNED", "NODE_ENV", "DYLD_X"} & launch.env.keys()
+    profile = launch.argv[2]
+    assert not allows(profile, "file-read-metadata", root / ".env")
+    assert allows(profile, "file-read-data", root / "api/.env")
+    assert not allows(profile, "file-write-data", root / "api/.env")
+
+
+@posix_only
+def test_on_macos_no_variable_outranks_the_file_of_another_mode_or_folder(on_a_mac, root):
+    write_tree(root, {".env": DOTENV, ".env.production": "VITE_API_URL=/v2\n"})
+    write_tree(root, {"api/.env": f"PORT=5000\nA_KEY={KEY}\n"})
+    launch = on_a_mac()
+    assert not {"VITE_API_URL", "PORT"} & launch.env.keys()
+    assert "VITE_API_URL (/api in .env, /v2 in .env.production), PORT (4000 in" in launch.notes[0]
+    assert on_a_mac(root / "api").env["PORT"] == "5000"
