@@ -983,13 +983,16 @@ MACOS = tables.MacTables(
         .pub-cache/bin
     """.split(),
     temp_folders="/private/tmp /private/var/tmp /private/var/folders".split(),
-    # How the names begin of services that attach disks, run containers or download, unconfined.
+    # How the names begin of services that attach disks, run containers or download, unconfined;
+    # and of the clipboard's.
     closed_services="""
         com.apple.diskimages com.apple.system.hdiejectd com.docker. dev.kdrag0n.
-        com.apple.nsurlsessiond
+        com.apple.nsurlsessiond com.apple.pasteboard
     """.split(),
     # Docker's, where it serves on loopback.
     closed_ports=[2375, 2376],
+    # Other projects' dotenv files seem absent too.
+    dotenv_paths=r"/\.(env|dev\.vars)\.?(local|dev|development|prod|production|staging)?(\.local)?$",
     # A dotenv file's plain settings arrive as variables, but for these. Next.js ignores a NODE_ENV
     # in such a file, and its build fails on one that is set to development.
     reserved_variables={*VARIABLES.refused, "NODE_ENV"},

@@ -73,7 +73,7 @@ def next_project(root: Path) -> None:
     files = {
         "next.config.js": "export default { output: 'standalone' }\n",
         "app/layout.js": "export default ({ children }) => <html><body>{children}</body></html>\n",
-        "app/page.js": "export default () => <p>{`Shop at ${process.env.NEXT_PUBLIC_API_URL}`}</p>\n",
+        "app/page.js": "export default () => `Shop at ${process.env.NEXT_PUBLIC_API_URL}`\n",
     }
     node_project(root, "next build", "next react react-dom", files)
 

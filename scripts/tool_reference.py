@@ -28,7 +28,7 @@ that was cut gives the arguments that fetch the rest.
 Numbers and booleans may arrive as text, and `null` means the default. A tool that changes
 something refuses an argument that it does not know; a reading tool answers and says what it
 ignored. Under the [control panel](panel.md), changing tools also need the `workspace_id` that
-`workspace_info` gives.
+`workspace_info` gives, and any tool refuses an old one.
 
 `--tools core` offers only the eight marked *core*.
 """

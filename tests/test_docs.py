@@ -26,8 +26,8 @@ def test_the_settings_page_names_every_flag_and_its_example_loads(root, environ)
     assert settings_for([str(root)], environ).commands["just"] == {"test"}
 
 
-def test_the_security_page_names_every_guarded_pattern():
-    page = read(PROJECT / "docs" / "security.md")
+def test_the_docs_name_every_guarded_pattern():
+    page = read(PROJECT / "docs" / "security.md") + read(PROJECT / "docs" / "secrets.md")
     patterns = mcp_coding_agent.HIDDEN | mcp_coding_agent.NEVER_WRITTEN
     assert {pattern for pattern in patterns if f"`{pattern}`" not in page} == set()
 

@@ -104,6 +104,7 @@ class MacTables:
     temp_folders: Sequence[str]
     closed_services: Sequence[str]
     closed_ports: Sequence[int]
+    dotenv_paths: str
     # What a dotenv file may not set as a variable.
     reserved_variables: Collection[str]
 

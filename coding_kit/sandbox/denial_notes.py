@@ -85,9 +85,12 @@ def _mask_causes(failure: Failure, misses_variable: bool) -> Iterator[Cause]:
         name = re.escape(os.path.basename(path))
         return bool(re.search(rf"(?<!\w){name}(?!\.?\w)", failure.output))
 
+    def is_dotenv(path: str) -> bool:
+        return failure.ws.rules.is_dotenv(failure.ws.relative(Path(path)))
+
     masks = [path for path in policy.masked if is_named(path)]
     if not masks and misses_variable:
-        masks = [path for path in policy.masked if os.path.basename(path).startswith(".env")]
+        masks = list(filter(is_dotenv, policy.masked))
     if not masks:
         return
     # The one nearest to where the command ran.
@@ -96,7 +99,10 @@ def _mask_causes(failure: Failure, misses_variable: bool) -> Iterator[Cause]:
     wanted = grant_checks.for_name(failure.ws, "show", failure.ws.relative(Path(masks[0])))
     # No grant for commands shows a secret to git.
     is_git = os.path.basename(failure.program) == "git"
-    yield Cause(f"the sandbox hides {names} from commands", None if is_git else wanted)
+    reason = f"the sandbox hides {names} from commands"
+    if is_dotenv(masks[0]) and not is_git:
+        reason += ", but for plain settings. NAME=value before a command sets a stand-in"
+    yield Cause(reason, None if is_git else wanted)
 
 
 def _path_cause(failure: Failure, path: str, denied: bool) -> Cause | None:

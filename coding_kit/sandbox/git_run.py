@@ -64,6 +64,8 @@ class GitRun:
                 env["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
             if command.name not in _HISTORY_ONLY:
                 self._guard_files(repository, policy, env, too_big, scratch, stack)
+            if command.name == "add" and hidden:
+                arguments = [*arguments, *self._passing_over(repository, policy, scratch)]
             if command.writes and (command.unlisted or command.name not in _LOSING_NOTHING):
                 self._tips = git_kept.tips(self._git, repository)
         elif nested := self._setup.nested_names():
@@ -86,6 +88,20 @@ class GitRun:
         if self._tips and (kept := git_kept.keep_lost(self._git, repository, self._tips)):
             notes.append(f"What no branch or stash holds any more is kept as {short_list(kept)}")
         return notes
+
+    def _passing_over(self, repository: Repository, policy: Policy, scratch: Path) -> list[str]:
+        """A `!` line in a .gitignore outranks our excludes, but not these pathspecs."""
+        command, ws, cwd = self._command, self._ws, Path(policy.cwd)
+        forecast = Forecast(self._git, repository, cwd, self._setup.config, scratch / "excludes")
+        names = [
+            each.name
+            for each in forecast.untracked(command.plain)
+            if ws.rules.is_hidden(git_secrets.workspace_name(ws, repository, each.name))
+        ]
+        if not names or not (command.plain or command.has("-A", "--all")):
+            return []
+        self._note_left_out(repository, "the new file", names)
+        return [*([] if command.plain else [":/"]), *(f":(top,literal,exclude){n}" for n in names)]
 
     def _check_init(self, cwd: Path) -> None:
         folder = Path(os.path.realpath(cwd.joinpath(*self._command.plain[:1])))

@@ -79,11 +79,12 @@ class GuardedFileScan:
                 found.shown += folder.shown
                 found.mixed += folder.mixed
         self._folders, self.last = visited, found
+        self.ws.rules.follow_links(found.protected)
         return found
 
     def _list(self, cursor: Cursor, prefix: str, began: int) -> _Folder:
         rules, (entries, status) = self.ws.rules, cursor.entries(prefix)
-        if not os.access(self.ws.root / prefix, os.X_OK):
+        if not os.access(f"{self.ws.root}/{prefix}", os.X_OK):
             raise PermissionError
         trusted = None if is_coarse(status) else settled_stamp(status, began)
         folder = _Folder(trusted, [], [], [], [], [])

@@ -20,7 +20,8 @@ _OWN_TERMINALS = f'(require-all {_TERMINALS} (extension "com.apple.sandbox.pty")
 _RESOLVER = "/private/var/run/mDNSResponder"
 # A hard link or a clone would give a file's content another name.
 _READS = "file-read-data file-link file-clone"
-_AS_IF_ABSENT = f"{_READS} file-read-metadata file-test-existence (with errno ENOENT)"
+_SEES = f"{_READS} file-read-metadata file-test-existence"
+_AS_IF_ABSENT = f"{_SEES} (with errno ENOENT)"
 # sandbox-exec rejects a rule of over 65,535 bytes, and a path has at most 1,024.
 _FILTERS_PER_RULE = 30
 
@@ -73,6 +74,7 @@ def _processes(tables: MacTables) -> list[str]:
 
 def _files(policy: Policy, tables: MacTables) -> list[str]:
     writable = [*policy.folders, *policy.write]
+    opened = [*policy.read, *writable]
     lines = [
         # Rules go by path, and a mount changes what a path leads to. Disk Arbitration, which
         # mounts for hdiutil and diskutil, asks its caller's sandbox too.
@@ -84,6 +86,8 @@ def _files(policy: Policy, tables: MacTables) -> list[str]:
         f"(deny file-read-data {_TERMINALS})",
         f"(allow file-read-data file-write* {_OWN_TERMINALS})",
         *_rule("allow file-write*", _filters("subpath", (*tables.temp_folders, *writable))),
+        f'(deny {_AS_IF_ABSENT} (regex #"{tables.dotenv_paths}"))',
+        *_rule(f"allow {_SEES}", _filters("subpath", (*tables.temp_folders, *opened))),
         *_rule(f"deny {_READS} file-write*", _filters("subpath", policy.denied)),
     ]
     for operation, paths in ((_READS, policy.read + writable), ("file-write*", writable)):
@@ -99,7 +103,6 @@ def _files(policy: Policy, tables: MacTables) -> list[str]:
     )
     lines += _rule("deny file-write*", _filters("subpath", policy.masked))
     # Most programs do without a file that is missing, and stop at one that is forbidden.
-    opened = (*policy.read, *writable)
     unseen = [path for path in policy.denied if not any(within(p, path) for p in opened)]
     lines += _rule(f"deny {_AS_IF_ABSENT}", _filters("subpath", (*unseen, *policy.masked)))
     # A link in the place of a writable folder would carry the next command's grant elsewhere.

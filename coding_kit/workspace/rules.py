@@ -73,6 +73,7 @@ class PathRules:
         self._mixed = Patterns(tables.mixed)
         self.owner_hidden = Patterns(owner_hidden)
         self.owner_shown = Patterns(owner_shown)
+        self._linked = Patterns(())
         self._owner_editable = Patterns(owner_editable)
         self._maybe_hidden = Patterns(
             (*tables.hidden, *self.owner_hidden.patterns), self.own.literal_paths
@@ -121,10 +122,18 @@ class PathRules:
         """`allow edit` opens a never-written path to the tools. To commands it stays locked."""
         if self._others and (found := split(path, self._others)):
             return found[0].tools_may_write(found[1])
-        if not self.is_protected(path):
+        if not self.is_protected(path) and not self._linked.match(path):
             return True
         is_beyond_grants = self.own.match(path) or GIT_FOLDER.match(path)
         return self._owner_editable.match(path) and not is_beyond_grants
+
+    def follow_links(self, protected: Iterable[str]) -> None:
+        """Where one of these never-written paths is a link, its target is never written either."""
+        links = filter(os.path.islink, (self._root / name for name in protected))
+        targets = (Path(os.path.realpath(link)) for link in links)
+        inside = [p.relative_to(self._root).as_posix() for p in targets if self._root in p.parents]
+        if tuple(inside) != self._linked.literal_paths:
+            self._linked = Patterns((), inside)
 
     def leads_to_protected(self, path: str) -> bool:
         """Whether a link at `path` would give a never-written path a second, writable name."""

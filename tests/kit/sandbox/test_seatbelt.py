@@ -20,6 +20,7 @@ from tests.harness import posix_only, write_tree
 pytestmark = posix_only
 
 STRING = r'"((?:\\.|[^"\\])*)"'
+MATCHES = {"subpath": within, "literal": str.__eq__, "regex": lambda path, of: re.search(of, path)}
 
 
 def allows(profile, operation, path):
@@ -29,11 +30,7 @@ def allows(profile, operation, path):
         action, *operations = re.match(r"\(([\w*\- ]+)", line)[1].split()
         filters = re.findall(rf"\((subpath|literal|regex) #?{STRING}", line)
         if any(operation.startswith(name.rstrip("*")) for name in operations) and (
-            not filters
-            or any(
-                within(str(path), named) if kind == "subpath" else str(path) == named
-                for kind, named in filters
-            )
+            not filters or any(MATCHES[kind](str(path), named) for kind, named in filters)
         ):
             verdict = action == "allow"
     return verdict
@@ -101,6 +98,15 @@ def test_a_hidden_file_seems_not_to_exist_until_it_is_granted(prepared, root, ho
         for path in (home / ".npmrc", root / "web/.npmrc"):
             assert not allows(closed, operation, path)
             assert allows(granted, operation, path)
+
+
+def test_another_projects_dotenv_file_is_unreadable(prepared, root, home):
+    profile = prepared()
+    for name in (".env", ".env.production.local", ".dev.vars"):
+        assert not allows(profile, "file-read-data", home / "code/other" / name)
+        assert allows(profile, "file-read-data", f"/private/elsewhere/{name}")
+        assert allows(profile, "file-read-data", root / "made-by-a-test" / name)
+    assert allows(profile, "file-read-data", home / "code/other/.env.example")
 
 
 @pytest.mark.parametrize("flags", [[], ["--network"]])

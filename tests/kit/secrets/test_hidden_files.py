@@ -1,6 +1,7 @@
 import pytest
 
-from tests.harness import open_workspace, write_tree
+from tests.harness import git, open_workspace, posix_only, write_tree
+from tests.kit.sandbox.probes import every_level
 
 HOMES = """
     prod.env .dev.vars .dev.vars.staging api/.env-local .envs/.local/.django .aws/credentials
@@ -45,3 +46,23 @@ def test_a_folder_is_not_hidden_for_ending_like_a_key(agent, root):
 )
 def test_which_hidden_files_are_dotenv_files(root, environ, name, expected):
     assert open_workspace(root, environ).rules.is_dotenv(name) == expected
+
+
+@posix_only
+def test_the_target_of_a_never_written_link_is_never_written(agent, root):
+    write_tree(root, {"scripts/env": "a\n", "scripts/other": "a\n"})
+    (root / ".envrc").symlink_to("scripts/env")
+    assert "never written" in agent.refused("write_file", path="scripts/env", content="b\n")
+    agent.ok("write_file", path="scripts/other", content="b\n")
+
+
+@every_level
+@pytest.mark.parametrize("command", ["git add -A", "git add .."])
+def test_git_adds_no_hidden_file_that_a_gitignore_includes_again(
+    connect, root, environ, backend, command
+):
+    write_tree(root, {".gitignore": "!.env\n", ".env": "A=1\n", "a": "", "src/b": ""})
+    git(root, environ, "init", "-q")
+    reply = connect("--sandbox", backend).ok("run_command", command=command, directory="src")
+    assert reply.startswith("exit code 0") and "Left out, as hidden: the new file .env" in reply
+    assert git(root, environ, "ls-files").split() == [".gitignore", "a", "src/b"]
