@@ -1,11 +1,9 @@
-"""What the first release stored opens whole, and its changes can still be undone."""
+"""What the first release stored opens whole, and its changes can still be undone.
 
-import hashlib
+Each later release's folder runs these tests too, on its own archive.
+"""
+
 import json
-import os
-import sqlite3
-import sys
-import tarfile
 import time
 from contextlib import closing
 from pathlib import Path
@@ -20,6 +18,7 @@ from coding_apps.remote.token_store import TokenStore
 from coding_kit.server.access_key import AccessKey
 from coding_kit.server.activity import Activity
 from tests import harness
+from tests.format_support import share, unpack
 from tests.harness import posix_only
 from tests.kit.journal.support import run, tree
 
@@ -28,26 +27,13 @@ pytestmark = posix_only
 
 
 @pytest.fixture
-def top(tmp_path):
-    """The state folder of `environ`, and the projects beside it."""
-    with tarfile.open(Path(__file__).with_name("stores.tar.gz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path.resolve()
-
-
-def share(top, name):
-    """Gives the project's share the name that the release would look for."""
-    key = str(top / name) if sys.platform == "linux" else str(top / name).casefold()
-    shares = top / "state/workspaces"
-    return (shares / name).rename(shares / hashlib.sha256(os.fsencode(key)).hexdigest()[:16])
+def top(tmp_path, environ, request):
+    return unpack(request.path.parent, tmp_path)
 
 
 @pytest.fixture
 def shop(top):
-    with closing(sqlite3.connect(share(top, "shop") / "journal.db")) as database, database:
-        assert database.execute("PRAGMA user_version").fetchone() == (1,)
-        # Or they would be past the limit of age.
-        database.execute("UPDATE changes SET time = ?", (time.time(),))
+    share(top, "shop")
     return top / "shop"
 
 
