@@ -1,11 +1,11 @@
 """Kill a server at random moments of batches, commands and undos, and check what the next finds.
 
-    python scripts/stress_kills.py [--kills 10000] [--seed 1] [--sandbox off] [--workers 1]
+    python scripts/stress_kills.py [--kills 10000] [--seed 1] [--sandbox auto] [--workers 1]
 
 For Linux, with `make`. Each server is forked from a process that has imported everything, and is
 called below the transport. Every other kill waits for the call's first write to the project. One
-time in five, the server that recovers is killed too. Everything happens in a temp folder. The exit
-code is 1 if anything was torn or lost.
+time in five, the server that recovers is killed too. Commands run in the best sandbox at hand.
+Everything happens in a temp folder. The exit code is 1 if anything was torn or lost.
 """
 
 import argparse
@@ -29,9 +29,10 @@ from typing import Any, NamedTuple
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import mcp_coding_agent
+from coding_kit.base.config_file import SANDBOX_CHOICES
 from coding_kit.base.settings import load_settings
 from coding_kit.processes.supervisor import adopt_orphans
-from scripts.stress_edits import Fault, call, require, scratch, start
+from scripts.stress_edits import Fault, call, require, scratch
 
 Tree = dict[str, tuple[int, bytes]]
 
@@ -79,6 +80,8 @@ async def serve(flags: argparse.Namespace, environ: dict[str, str], calls: Conne
     async def no_progress(seconds: float, message: str) -> None:
         pass
 
+    # What a killed server leaves in the temp folder goes with the project.
+    tempfile.tempdir = os.path.dirname(flags.workspace)
     gate = mcp_coding_agent.open_gate(load_settings(flags, environ))
     while True:
         reply = await gate.call(*calls.recv(), no_progress)
@@ -240,28 +243,30 @@ def run_trial(sandbox: str, seed: int, kills: int) -> Counter[str]:
     return trial.counts
 
 
-async def warm_up(folder: Path) -> None:
-    """A first call imports and builds much that each forked server then finds ready."""
+async def warm_up(folder: Path, sandbox: str) -> str:
+    """Gives the sandbox's level. First calls build much that each forked server finds ready."""
     root, environ = scratch(folder)
     (root / "Makefile").write_bytes(b"build:\n\ttouch old\n")
-    gate = start(root, environ)
+    flags = argparse.Namespace(workspace=str(root), sandbox=sandbox)
+    gate = mcp_coding_agent.open_gate(load_settings(flags, environ))
     await call(gate, "run_command", command="make build")
     await call(gate, "read_file", path="Makefile")
     await call(gate, "patch_file", path="Makefile", search="old", replace="new")
     await call(gate, "move_or_rename_file", source="old", destination="new")
     await call(gate, "undo_patch")
     await gate.close()
+    return gate.parts.sandbox.level
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=(__doc__ or "").partition("\n")[0])
     parser.add_argument("--kills", type=int, default=10_000)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--sandbox", default="off", help="each new server first tests any other")
+    parser.add_argument("--sandbox", default="auto", choices=SANDBOX_CHOICES)
     parser.add_argument("--workers", type=int, default=1)
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        asyncio.run(warm_up(Path(folder)))
+        level = asyncio.run(warm_up(Path(folder), flags.sandbox))
     gc.freeze()
     starts = range(0, flags.kills, KILLS_A_PROJECT)
     sizes = [min(KILLS_A_PROJECT, flags.kills - first) for first in starts]
@@ -279,7 +284,8 @@ def main() -> int:
             return 1
     kinds = ", ".join(f"{counts[kind]} in {kind}" for kind in KINDS)
     print(
-        f"{flags.kills} kills ({kinds}; {counts['after the answer']} just after the answer): "
+        f"{flags.kills} kills at sandbox level {level} "
+        f"({kinds}; {counts['after the answer']} just after the answer): "
         f"0 torn, 0 lost. The next call repaired {counts['repaired']} half-written changes, and "
         f"{counts['commands undone']} killed commands had changed files and were undone."
     )

@@ -194,7 +194,9 @@ def test_the_stress_script_passes_in_short_form(environ):
 @linux_only
 def test_the_script_that_kills_servers_passes_in_short_form(environ):
     need("make")
+    need("bwrap")
     command = [sys.executable, PROJECT / "scripts/stress_kills.py", "--kills=30"]
     done = subprocess.run(command, env=environ, capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0 and done.stdout.startswith("30 kills"), done.stderr
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.startswith("30 kills at sandbox level full")
     assert " 0 killed commands" not in done.stdout
