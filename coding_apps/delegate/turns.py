@@ -15,6 +15,7 @@ from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, cause
 from coding_kit.base.replies import clip, head_and_tail, join_limited, printable, valid_unicode
 from coding_kit.base.stores import private_folder, write_private
+from coding_kit.processes.bounds import Bounds
 from coding_kit.processes.jobs import Job
 from coding_kit.processes.terminal_output import Cleaner
 from coding_kit.server.parts import Parts
@@ -167,6 +168,7 @@ class Turn:
                 cwd,
                 options.env,
                 options.seconds + min(self._agent.grace_seconds, options.seconds),
+                Bounds.of(self._ws.settings),
                 stdin=stdin.fileno(),
                 stdout=stdout.fileno(),
                 stderr=stderr.fileno(),
@@ -242,6 +244,8 @@ class Turn:
             return
         if job.timed_out_after is not None:
             problem = f"timed out after {job.timed_out_after:g} s\n{problem}"
+        elif job.excess:
+            problem = f"ended: {job.excess.cause}\n{problem}"
         parts = [self._without_secrets(problem, always=False)]
         parts += [f"[{note}]" for note in notes + job.notes]
         if answer:

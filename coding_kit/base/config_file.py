@@ -19,6 +19,7 @@ _PROJECT_KEYS: dict[str, type] = {
     "tools": list,
     "sandbox": str,
     "network": bool,
+    "command_memory_mb": int,
     "encoding": str,
     "hide": list,
     "show": list,
@@ -42,6 +43,7 @@ _GRANT_KEYS: dict[str, type] = {
     "installs": bool,
     "ports": NUMBERS,
 }
+_LEAST_MEMORY_MB = 50
 # A project's value of these takes the place of the general one. Its other lists are added.
 _REPLACED = ("tools", "args")
 
@@ -105,6 +107,11 @@ class ConfigFile:
         if table.get("sandbox") and table["sandbox"] not in SANDBOX_CHOICES:
             raise Refusal(
                 f"{prefix}sandbox in {self.path} must be one of {', '.join(SANDBOX_CHOICES)}."
+            )
+        if table.get("command_memory_mb", _LEAST_MEMORY_MB) < _LEAST_MEMORY_MB:
+            raise Refusal(
+                f"{prefix}command_memory_mb in {self.path} is in megabytes, and must be "
+                f"{_LEAST_MEMORY_MB} or more. Without it, the limit follows the machine's memory."
             )
         if not all(0 < port < 65536 for port in grants.get("ports", ())):
             raise Refusal(f"{prefix}grants.ports in {self.path} takes numbers from 1 to 65535.")

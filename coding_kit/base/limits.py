@@ -38,6 +38,10 @@ FOREGROUND_SECONDS = 50
 WAIT_SECONDS = 45
 COMMANDS_AT_ONCE = 8
 COMMANDS_IN_CALL = 20
+COMMAND_MEMORY_SHARE = 0.75
+COMMAND_PROCESSES = 2_000
+# What a command must leave of a disk; or a quarter of what was free at its start, if that is less.
+DISK_FLOOR_BYTES = 500 * MB
 JOB_SECONDS = 30 * 60
 JOB_OUTPUT_BYTES = 50 * MB
 PATH_DEPTH = 100

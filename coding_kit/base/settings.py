@@ -78,6 +78,8 @@ class Settings:
     # Empty when the owner did not choose; see `sandbox_mode`.
     sandbox: str = ""
     network: bool = False
+    # 0 when the owner did not choose.
+    command_memory_mb: int = 0
     hide: tuple[str, ...] = ()
     show: tuple[str, ...] = ()
     protect: tuple[str, ...] = ()
@@ -270,6 +272,7 @@ def _policy(config: ConfigFile, workspace: Path) -> dict[str, Any]:
         "tools": _tool_names(table.get("tools")),
         "sandbox": table.get("sandbox", ""),
         "network": table.get("network", False),
+        "command_memory_mb": table.get("command_memory_mb", 0),
         "encoding": table.get("encoding", ""),
         **{key: tuple(table.get(key, ())) for key in ("hide", "show", "protect")},
         "commands": {

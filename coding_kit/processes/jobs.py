@@ -14,6 +14,7 @@ from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.replies import Progress, clip, head_and_tail, join_limited, printable
 from coding_kit.processes import paging
+from coding_kit.processes.bounds import Bounds, Excess, Watch
 from coding_kit.processes.job_registry import RegistryEntry
 from coding_kit.processes.log import Log
 from coding_kit.processes.sections import Section, View
@@ -24,6 +25,8 @@ FINISHED_JOBS = 100
 FINISHED_LOG_BYTES = 4 * limits.JOB_OUTPUT_BYTES
 _POLL_SECONDS = 0.25
 _LOOK_SECONDS = 0.1
+# After a measurement that took long, the next waits ten times as long, but no more than this.
+_MOST_PAUSE_SECONDS = 1.0
 # Only a process that escaped the tree can hold the pipe open this long.
 _DRAIN_SECONDS = 5.0
 _NOTES_CHARS = 5_000
@@ -43,6 +46,8 @@ class Job:
         self.log = Log(folder)
         self.exit_code: int | None = None
         self.timed_out_after: float | None = None
+        # What it took too much of, if it was ended for that.
+        self.excess: Excess | None = None
         # Shown in every reply; and in a reply that reaches the end of a finished job's output.
         self.notes: list[str] = []
         self.closing_notes: list[str] = []
@@ -89,6 +94,7 @@ class Job:
         cwd: Path,
         env: Mapping[str, str],
         seconds: float,
+        bounds: Bounds,
         *,
         stdin: int | None = None,
         stdout: int | None = None,
@@ -102,6 +108,7 @@ class Job:
         if self.stop_reason:
             self.exit_code = _SIGNAL_BASE + signal.SIGTERM
             return self.exit_code
+        watch = Watch(bounds)
         reader, writer = os.pipe()
         pump = threading.Thread(target=self._pump, args=(reader,), daemon=True)
         pump.start()
@@ -124,7 +131,7 @@ class Job:
             if self.stop_reason:
                 tree.end()
             self._begin()
-            code = self._watch(tree, seconds)
+            code = self._wait_for(tree, seconds, watch)
         finally:
             tree.end()
             with self._lock:
@@ -218,6 +225,9 @@ class Job:
     def _status(self) -> str:
         if self.refused_command:
             return self.refused_command
+        if self.excess:
+            several = len(self._sections) > 1
+            return f"{f'`{self._sections[-1].title}` was ' * several}ended: {self.excess.cause}"
         if self.timed_out_after is not None:
             return f"timed out after {self.timed_out_after:g} s"
         reason = self.stop_reason or _signal_name(self.exit_code or 0)
@@ -245,8 +255,12 @@ class Job:
                 self.log.write(data)
         self.log.write(b"", final=True)
 
-    def _watch(self, tree: ProcessTree, seconds: float) -> int:
+    def _wait_for(self, tree: ProcessTree, seconds: float, watch: Watch) -> int:
         deadline, posting = time.monotonic() + seconds, None
+        if (code := tree.wait(_LOOK_SECONDS)) is not None:
+            return code
+        # In a thread of its own, so that no reply waits for a measurement.
+        threading.Thread(target=self._keep_in_bounds, args=(tree, watch), daemon=True).start()
         try:
             while (code := tree.wait(_POLL_SECONDS)) is None:
                 # A command that ends at once never touches the state folder.
@@ -260,6 +274,23 @@ class Job:
         finally:
             if posting:
                 posting.remove()
+
+    def _keep_in_bounds(self, tree: ProcessTree, watch: Watch) -> None:
+        meter = tree.meter()
+        while self._tree is tree:
+            began = time.thread_time()
+            excess = watch.look(meter)
+            with self._lock:
+                if excess and self._tree is tree:
+                    if self.stop_reason:
+                        # It has been asked to end, and is still over.
+                        tree.kill()
+                    else:
+                        self.excess, self.stop_reason = excess, "ended"
+                        self.closing_notes.append(excess.way_out)
+                        tree.end()
+            pause = min(10 * (time.thread_time() - began), _MOST_PAUSE_SECONDS)
+            time.sleep(_LOOK_SECONDS if excess else max(_LOOK_SECONDS, pause))
 
 
 class Jobs:

@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from coding_kit.processes import supervisor
+from coding_kit.processes.bounds import Meter
 
 assert sys.platform != "win32"
 
@@ -131,6 +132,19 @@ class ProcessTree:
             if self._holds_supervisor:
                 self._reusable = False
                 self._supervisor.channel.shutdown(socket.SHUT_WR)
+
+    def kill(self) -> None:
+        """End its process group, and so a whole sandbox, with no time to clean up."""
+        with self._lock, suppress(OSError):
+            if self._holds_supervisor:
+                os.killpg(self._pid, signal.SIGKILL)
+
+    def meter(self) -> Meter:
+        if sys.platform == "linux":
+            from coding_kit.processes.meter_linux import Meter
+        else:
+            from coding_kit.processes.meter_macos import Meter
+        return Meter(self._supervisor.process.pid)
 
     def wait(self, seconds: float) -> int | None:
         """The exit code, negated for a signal, once no process of the tree is left."""

@@ -22,13 +22,14 @@ assert sys.platform != "win32"
 # It gets two answers: the pid or a negated errno, then the exit code, negated for a signal.
 NUMBER = struct.Struct("q")
 MOST_DESCRIPTORS = 250
+# Where orphans are not adopted, this variable holds the supervisor's pid, a dash and a random word.
+MARK = "MCP_COMMAND_TREE"
 
 # Time for git to remove its lock file, or a formatter to finish a write.
 _GRACE_SECONDS = 1.0
 # A process in uninterruptible sleep, or one that became another user's, cannot be ended.
 _GIVE_UP_SECONDS = 5.0
 _PR_SET_CHILD_SUBREAPER = 36
-_MARK = b"MCP_COMMAND_TREE"
 
 
 def receive(channel: socket.socket, size: int) -> bytes:
@@ -131,7 +132,7 @@ class Supervisor:
     ) -> None:
         import fcntl
 
-        self._code, self._mark = None, os.urandom(8).hex().encode()
+        self._code, self._mark = None, f"{os.getpid()}-{os.urandom(8).hex()}".encode()
         # Above every target number, so that no dup2 overwrites the source of a later one.
         floor, sources = max(*numbers, *descriptors) + 1, []
         try:
@@ -142,7 +143,7 @@ class Supervisor:
             self._root = os.posix_spawn(
                 argv[0],
                 argv,
-                env if self._adopts else {**env, _MARK: self._mark},
+                env if self._adopts else {**env, MARK.encode(): self._mark},
                 file_actions=[
                     (os.POSIX_SPAWN_DUP2, source, number)
                     for source, number in zip(sources, numbers, strict=True)

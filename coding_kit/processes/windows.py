@@ -9,6 +9,7 @@ from ctypes import wintypes
 from pathlib import Path
 
 from coding_kit.processes.batch_files import refuse_shell_characters
+from coding_kit.processes.bounds import Meter
 
 assert sys.platform == "win32"
 
@@ -109,6 +110,19 @@ class ProcessTree:
                 _kernel.TerminateJobObject(self._job, _ENDED)
                 _kernel.CloseHandle(self._job)
                 self._job = None
+
+    kill = end
+
+    def meter(self) -> Meter:
+        from coding_kit.processes.meter_windows import Meter
+
+        return Meter(self._query)
+
+    def _query(self, kind: int, into: ctypes.Structure) -> None:
+        with self._lock:
+            if self._job is not None:
+                size = ctypes.sizeof(into)
+                _kernel.QueryInformationJobObject(self._job, kind, ctypes.byref(into), size, None)
 
     def wait(self, seconds: float) -> int | None:
         """The exit code, once the first process has ended; the rest are ended with it."""
