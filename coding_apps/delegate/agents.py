@@ -35,8 +35,10 @@ class Request:
     prompt: str
     cwd: Path
     conversation: str
-    # The user's own folder, if the conversation was last held there and `cwd` is a worktree.
-    moved_from: Path | None
+    # The user's own folder, of which `cwd` is a worktree or a copy.
+    origin: Path
+    # Whether the conversation comes from the agent's own CLI, and has had no turn here.
+    adopted: bool
     seconds: int
     # For files that the agent is to read. It is removed after the turn.
     scratch: Path
@@ -59,7 +61,7 @@ class Agent(Protocol):
     title: str
     # How long after the time limit it may take to stop by itself.
     grace_seconds: int
-    # Whether a conversation gets a new id when it moves to a worktree.
+    # Whether a conversation gets a new id when it moves out of the user's own folder.
     copies_to_move: bool
     login: str
 
@@ -154,14 +156,15 @@ class Gemini:
         # The user's MCP servers, ours among them, work on the original folder whatever the cwd.
         # An empty list would allow them all.
         arguments += ["--allowed-mcp-server-names", "none-in-a-delegated-turn"]
+        # A worktree or a copy is never among the folders that the user has trusted.
+        arguments.append("--skip-trust")
         if request.mode == "ask":
             write_private(policy := request.scratch / "ask.toml", _STAY_IN_PLAN_MODE.encode())
             arguments += ["--approval-mode", "plan", "--admin-policy", str(policy)]
         else:
-            # A new worktree is never among the folders that the user has trusted.
-            arguments += ["--approval-mode", "yolo", "--skip-trust"]
-        if request.moved_from:
-            arguments += ["--session-file", str(self._record(request, request.moved_from))]
+            arguments += ["--approval-mode", "yolo"]
+        if request.conversation and (record := self._record_in_origin(request)):
+            arguments += ["--session-file", str(record)]
         elif request.conversation:
             arguments += ["--resume", request.conversation]
         if "@" in request.prompt:
@@ -184,17 +187,19 @@ class Gemini:
         answer = passages[-1].strip() or "".join(passages[-2:]).strip()
         return Outcome(answer, conversation, error)
 
-    def _record(self, request: Request, folder: Path) -> Path:
+    def _record_in_origin(self, request: Request) -> Path | None:
         """Gemini CLI resumes only in the folder of origin; elsewhere it imports the record."""
         names = ("GEMINI_CLI_HOME", "USERPROFILE", "HOME")
         home = Path(next(filter(None, map(request.env.get, names)), Path.home()))
         wanted = request.conversation
         for project in home.glob(".gemini/tmp/*/.project_root"):
-            if Path(os.fsdecode(project.read_bytes()).strip()) == folder:
+            if Path(os.fsdecode(project.read_bytes()).strip()) == request.origin:
                 for path in project.parent.glob(f"chats/session-*-{wanted[:8]}.json*"):
                     with path.open("rb") as file:
                         if f'"{wanted}"'.encode() in file.read(1_000):
                             return path
+        if not request.adopted:
+            return None
         raise Refusal(
             f"gemini has no conversation {wanted} in this workspace. "
             "`gemini --list-sessions`, run there, shows those it has."

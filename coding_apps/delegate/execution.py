@@ -66,9 +66,9 @@ class Execution:
         left = changes.names or changes.nested or ignored
         self.untouched = session.tip == session.base and not left
         if ignored:
-            self.notes.append(f"Left out, as git ignores them: {_listed(ignored)}")
+            self.notes.append(f"Left out, as git ignores them: {listed(ignored)}")
         if changes.nested:
-            self.notes.append(f"Left out, as repositories of their own: {_listed(changes.nested)}")
+            self.notes.append(f"Left out, as repositories of their own: {listed(changes.nested)}")
         if session.tip != session.base and not self.blocked:
             self._summarise()
 
@@ -112,7 +112,7 @@ class Execution:
         if missing := repository.uncommitted(session.workspace):
             self.notes.append(
                 f"The worktree starts at {base[:8]} and lacks the uncommitted work in "
-                + _listed(missing)
+                + listed(missing)
             )
 
     def _resume(self) -> None:
@@ -182,9 +182,9 @@ class Execution:
         self.notes.append(f"The branch changes {count(len(rows), 'file')}: {join_limited(files)}")
         names = [name for _, _, name in rows]
         if outside := [name for name in names if not Path(name).is_relative_to(self._prefix)]:
-            self.notes.append(f"Outside the workspace: {_listed(outside)}")
+            self.notes.append(f"Outside the workspace: {listed(outside)}")
         if unasked := [name for name in names if self._ws.rules.is_protected(name)]:
-            self.notes.append(f"Protected, or run by other programs unasked: {_listed(unasked)}")
+            self.notes.append(f"Protected, or run by other programs unasked: {listed(unasked)}")
         quoted = subprocess.list2cmdline if os.name == "nt" else shlex.join
         git = "git" if self._ws.root.is_relative_to(top) else quoted(["git", "-C", str(top)])
         self.notes.append(
@@ -194,5 +194,5 @@ class Execution:
         )
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     return join_limited([printable(name) for name in names])

@@ -17,6 +17,7 @@ from coding_apps.delegate.worktree import remove
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import Progress, count, join_limited, printable, size, take_within
+from coding_kit.base.settings import refreshed
 from coding_kit.processes.jobs import Job, Jobs
 from coding_kit.server.gate import Reply, answer, find_tool
 from coding_kit.server.parts import Parts
@@ -70,6 +71,11 @@ class Delegate:
         word = "prompt" if mode == "ask" else "plan"
         if not prompt.strip() or "\0" in prompt or len(prompt.encode()) > PROMPT_BYTES:
             raise Refusal(f"{word} must be text of up to {size(PROMPT_BYTES)}, not empty, no NUL.")
+        # The owner may have hidden more since the start.
+        if (settings := refreshed(self.ws.settings)) is not self.ws.settings:
+            self.ws.apply(settings)
+        if mode == "execute":
+            require_execute(settings)
 
         def work(job: Job) -> None:
             program = find_agent(self.ws.settings, self.parts.programs, self.options.agent)
@@ -160,7 +166,7 @@ Folder = Annotated[str, "A folder inside the server's workspace; by default all 
 JobId = Annotated[str, "A job id such as j1"]
 
 
-# Not marked read-only: plan mode is the agent's own promise, which nothing here enforces.
+# Not marked read-only: the agent is not confined, and could reach out of its copy.
 @TOOLS.add("run", open_world=True)
 async def agy_ask(
     delegate: Delegate,
@@ -170,8 +176,8 @@ async def agy_ask(
     conversation_id: ConversationId = "",
     workspace: Folder = "",
 ) -> str:
-    """Ask a second agent for an opinion, in its plan mode. The reply says if files changed all the
-    same."""
+    """Ask a second agent for an opinion, in its plan mode. It gets a copy of the files as they are
+    now, without hidden and ignored ones."""
     return await delegate.converse("ask", prompt, session_id, conversation_id, workspace, progress)
 
 
@@ -186,7 +192,6 @@ async def agy_execute(
 ) -> str:
     """Have a second agent carry out a plan, unconfined, in a git worktree of the latest commit. Its
     work is scanned for secrets and committed to a branch of its own."""
-    require_execute(delegate.ws.settings)
     return await delegate.converse(
         "execute", plan, session_id, conversation_id, workspace, progress
     )

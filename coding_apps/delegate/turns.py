@@ -7,6 +7,7 @@ from pathlib import Path
 from coding_apps import secrets
 from coding_apps.delegate.agents import Outcome, Request, is_conversation_id
 from coding_apps.delegate.execution import Execution
+from coding_apps.delegate.folder_copy import FolderCopy
 from coding_apps.delegate.options import Options
 from coding_apps.delegate.sessions import Session, Sessions
 from coding_apps.delegate.workspace_state import WorkspaceState, differences, read_state
@@ -24,8 +25,7 @@ from coding_kit.server.parts import Parts
 _DYING_SECONDS = 2.0
 _ERROR_CHARS = 1_500
 
-# Coming first, these also keep a prompt from being read as an option or a slash command.
-_ASK = "Answer the request below in your reply. Change no files.\n\n"
+# Coming first, a preface also keeps a prompt from being read as an option or a slash command.
 _EXECUTE = (
     "Carry out the plan below in {cwd}, which is a git worktree: a copy of {origin}. Change "
     "nothing in that original, even where the plan names a path in it. Leave your changes "
@@ -50,6 +50,7 @@ class Turn:
         self._sessions, self._session, self._job = sessions, session, job
         self._folder = sessions.folder(session) / "turn"
         self._execution: Execution | None = None
+        self._copy: FolderCopy | None = None
         self._notes: list[str] = []
         self._is_first = session.status == "new"
 
@@ -67,6 +68,8 @@ class Turn:
         try:
             outcome, problem = self._ask_agent(program, prompt)
             status = self._status(problem)
+            if self._copy:
+                self._notes += self._copy.notes()
             if unsaved := self._commit_work(prompt, status):
                 status, problem = "failed", f"{problem} {unsaved}".strip()
             elif self._execution and self._execution.blocked:
@@ -142,16 +145,23 @@ class Turn:
 
     def _run(self, program: Path, prompt: str) -> int:
         session, options = self._session, self._options
-        cwd, preface = session.workspace, _ASK
+        env = dict(options.env)
         if self._execution:
             cwd = self._execution.cwd
             preface = _EXECUTE.format(cwd=cwd, origin=session.workspace)
+        else:
+            # Its path is the same in each turn, as a conversation belongs to one folder.
+            self._copy = FolderCopy(self._parts, session.workspace, self._folder / "copy")
+            cwd, preface = self._copy.path, self._copy.preface
+            # The home folder, and so the copy, may lie in a repository.
+            env["GIT_CEILING_DIRECTORIES"] = str(cwd.parent)
         request = Request(
             mode=session.mode,
             prompt=valid_unicode(preface) + prompt,
             cwd=cwd,
             conversation=session.conversation,
-            moved_from=session.workspace if session.adopted and self._execution else None,
+            origin=session.workspace,
+            adopted=session.adopted,
             seconds=options.seconds,
             scratch=private_folder(self._folder / "given"),
             env=options.env,
@@ -166,7 +176,7 @@ class Turn:
             return self._job.run(
                 [str(program), *arguments],
                 cwd,
-                options.env,
+                env,
                 options.seconds + min(self._agent.grace_seconds, options.seconds),
                 Bounds.of(self._ws.settings),
                 stdin=stdin.fileno(),
@@ -186,10 +196,9 @@ class Turn:
         if not is_conversation_id(found):
             return
         asked = session.conversation
-        copied = session.adopted and session.mode == "execute" and self._agent.copies_to_move
         if not self._sessions.link(session, found):
             self._notes.append(f"{name} answered in another session's conversation")
-        elif asked and asked.lower() != found.lower() and not copied:
+        elif asked and asked.lower() != found.lower() and not self._agent.copies_to_move:
             self._notes.append(f"{name} did not resume conversation {asked}, and began a new one")
 
     def _status(self, problem: str) -> str:
@@ -235,6 +244,8 @@ class Turn:
 
     def _reply(self, answer: str, problem: str, *, blocked: bool) -> None:
         job = self._job
+        if self._copy:
+            answer = self._copy.with_original_paths(answer)
         answer = self._without_secrets(answer, always=blocked)
         notes = (self._execution.notes if self._execution else []) + self._notes
         notes = [self._without_secrets(note, always=False) for note in notes]

@@ -20,9 +20,10 @@ def test_ask_answers_in_plan_mode_and_a_second_turn_remembers(delegate, agy, roo
     assert first == f"exit code 0\nheard one\n[session_id: {session}]"
     assert agy.last_call["flags"]["mode"] == ["plan"]
     assert "dangerously-skip-permissions" not in agy.last_call["flags"]
-    assert agy.last_call["cwd"] == str(root)
+    copy = agy.last_call["cwd"]
     second = delegate.ok("agy_ask", prompt="two", session_id=session)
     assert second == f"exit code 0\nheard one | two\n[session_id: {session}]"
+    assert agy.last_call["cwd"] == copy != str(root)
 
 
 def test_the_six_tools_require_only_their_first_argument(delegate):
@@ -40,9 +41,10 @@ def test_the_six_tools_require_only_their_first_argument(delegate):
     assert "probably session_id" in delegate.refused("agy_ask", prompt="a", sessionId="b")
 
 
-def test_ask_reports_what_changed_all_the_same(delegate, project):
+def test_ask_reports_what_an_agent_changed_outside_its_copy(delegate, project):
     project.commit({".gitignore": "*.log\n.env\n", ".env": "A=1\n"})
     code = (
+        f"os.chdir({str(project.root)!r}); "
         "write('app.py', 'x = 2\\n'); write('b.py'); os.remove('web/page.txt'); write('.env'); "
         "write('run.log'); git('add', 'b.py'); git('switch', '-c', 'side')"
     )
@@ -84,8 +86,8 @@ def test_the_workspace_argument_must_lie_inside(delegate, agy, project, tmp_path
         assert "outside" in delegate.refused("agy_ask", prompt="a", workspace=outside)
     assert "not a folder" in delegate.refused("agy_ask", prompt="a", workspace="app.py")
     session = session_of(delegate.ok("agy_ask", prompt="a", workspace="web"))
-    delegate.ok("agy_ask", prompt="b", session_id=session)
-    assert agy.last_call["cwd"] == str(project.root / "web")
+    listing = "RUN: result['response'] = str(os.listdir())"
+    assert "['page.txt']" in delegate.ok("agy_ask", prompt=listing, session_id=session)
     moved = delegate.refused("agy_ask", prompt="c", session_id=session, workspace=".")
     assert "works in web" in moved
 
@@ -96,7 +98,7 @@ def test_the_agent_gets_only_five_variables_and_those_listed(serve, agy, environ
     serve(config='[delegate]\nenv = ["MY_PROXY", "UNSET"]').ok("agy_ask", prompt="a")
     # The stand-in's own shell, and macOS, add these.
     added = {"PWD", "OLDPWD", "SHLVL", "_", "__CF_USER_TEXT_ENCODING", "MCP_COMMAND_TREE"}
-    passed = agy.last_call["env"].keys() - added
+    passed = agy.last_call["env"].keys() - added - {"GIT_CEILING_DIRECTORIES"}
     assert passed == {"PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "MY_PROXY"}
 
 

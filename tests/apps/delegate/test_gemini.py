@@ -1,9 +1,12 @@
 """The real Gemini CLI as the second agent, under a scripted model."""
 
 import json
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
+from coding_apps.delegate.sessions import Sessions
 from tests import harness
 from tests.apps.delegate.support import AWS_KEY, session_of
 from tests.scripted_gemini import Call, ScriptedGemini, offline, stdio_server
@@ -88,6 +91,36 @@ def test_gemini_carries_its_own_conversation_into_a_worktree_and_a_secret_is_blo
 
 
 @offline
+@pytest.mark.parametrize("adopted", [True, False], ids=["its own", "of an earlier release"])
+def test_gemini_is_asked_in_a_copy_about_a_conversation_from_the_folder(
+    project, environ, through, adopted
+):
+    with ScriptedGemini(environ) as gemini:
+        gemini.play("Earlier words.")
+        run = gemini.run("-o", "json", "-p", "Hello.", cwd=project.root)
+        sessions = Sessions(Path(environ["MCP_STATE_DIR"]), project.root)
+        session = sessions.start(
+            "gemini", "ask", project.root, json.loads(run.stdout)["session_id"]
+        )
+        sessions.save(replace(session, adopted=adopted, status="new" if adopted else "idle"))
+        ran = project.root / "ran"
+        hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {ran}"}]}]}
+        files = {"app.py": "x = 2\n", ".gemini/settings.json": json.dumps({"hooks": hooks})}
+        harness.write_tree(project.root, files)
+
+        delegate = through(gemini, "GEMINI_CLI_TRUST_WORKSPACE")
+        original = Call("read_file", file_path=str(project.root / "app.py"))
+        gemini.play(Call("read_file", file_path="app.py"), original, "Two.")
+        reply = delegate.ok("agy_ask", prompt="And x?", session_id=session.id)
+        assert reply == f"exit code 0\nTwo.\n[session_id: {session.id}]"
+        assert "x = 2" in gemini.results[0].text and gemini.results[1].is_error
+        gemini.play("Yes.")
+        delegate.ok("agy_ask", prompt="Sure?", session_id=session.id)
+        assert "Earlier words." in said(gemini) and "Two." in said(gemini)
+        assert not ran.exists()
+
+
+@offline
 def test_a_stopped_first_turn_of_gemini_can_be_continued(project, environ, through):
     with ScriptedGemini(environ) as gemini:
         delegate = through(gemini)
@@ -106,8 +139,6 @@ def test_geminis_failures_are_clear(project, environ, through):
     with ScriptedGemini(environ) as gemini:
         logged_out = through(gemini, "GEMINI_API_KEY").refused("agy_ask", prompt="a")
         assert logged_out.startswith("gemini is not logged in.")
-        untrusted = through(gemini, "GEMINI_CLI_TRUST_WORKSPACE").refused("agy_ask", prompt="a")
-        assert "not running in a trusted directory" in untrusted
         delegate = through(gemini)
         unknown = delegate.refused("agy_execute", plan="a", conversation_id="no-such-id")
         assert unknown.startswith("gemini has no conversation no-such-id")
