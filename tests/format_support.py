@@ -17,7 +17,9 @@ def unpack(release, folder):
     """Gives the folder, which then holds the state and config of `environ`, and the projects."""
     top = folder.resolve()
     with tarfile.open(release / "stores.tar.gz") as archive:
-        archive.extractall(top, filter="data")
+        # Debian 12's Python has no filters.
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall(top)
     for record in (top / "config.toml", *top.glob("state/workspaces/*/*.json")):
         record.write_text(record.read_text().replace("/TOP", str(top)))
     age = int(time.time() - json.loads((top / "tokens.json").read_text())["time"])
