@@ -129,6 +129,7 @@ class Watch:
                 return Excess(
                     f"it was filling the disk of {printable(str(disk.folder))}, "
                     f"which had {size(disk.free)} left",
-                    "What it wrote still takes that room, unless it was in its own temp folder",
+                    "What it wrote outside its temp folder still takes that room. "
+                    "Only the owner can delete a file that is too big for undo",
                 )
         return None
