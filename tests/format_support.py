@@ -12,6 +12,13 @@ from contextlib import closing
 
 from coding_kit.workspace.platform_identity import folder_identity
 
+# Or changes would be past the limit of age, and unpacked files newer than the killed command.
+_MADE_RECENT = {
+    "changes": "time = time + ?",
+    "snapshot_info": "time = time + ?",
+    "commands": "record = json_set(record, '$.started', json_extract(record, '$.started') + ?)",
+}
+
 
 def unpack(release, folder):
     """Gives the folder, which then holds the state and config of `environ`, and the projects."""
@@ -22,12 +29,15 @@ def unpack(release, folder):
         archive.extractall(top)
     for record in (top / "config.toml", *top.glob("state/workspaces/*/*.json")):
         record.write_text(record.read_text().replace("/TOP", str(top)))
+    for path in (top / "state").rglob("*"):
+        os.utime(path)
     age = int(time.time() - json.loads((top / "tokens.json").read_text())["time"])
     for path in (*top.glob("state/*/*/journal.db"), *top.glob("state/*/*/chat.sqlite")):
         with closing(sqlite3.connect(path)) as database, database:
             assert release.name == f"format_{database.execute('PRAGMA user_version').fetchone()[0]}"
-            # Or they would be past the limit of age.
-            database.execute("UPDATE changes SET time = time + ?", (age,))
+            for (table,) in database.execute("SELECT name FROM sqlite_master").fetchall():
+                if table in _MADE_RECENT:
+                    database.execute(f"UPDATE {table} SET {_MADE_RECENT[table]}", (age,))
     return top
 
 
