@@ -14,6 +14,7 @@ from coding_kit.commands.plan import Command, Step
 from coding_kit.commands.recorder import Recorder
 from coding_kit.commands.recording import Recording
 from coding_kit.journal.notices import Notice
+from coding_kit.processes.bounds import Bounds
 from coding_kit.processes.jobs import Job, Jobs
 from coding_kit.programs.git import Git
 from coding_kit.programs.toolchains import Program, Programs
@@ -211,7 +212,8 @@ class Commands:
             job.while_running, self._launches[job.id] = launch.open_ports, launch
             if job.in_background:
                 launch.open_ports()
-            job.run(launch.argv, cwd, launch.env, seconds, pass_fds=launch.pass_fds)
+            bounds = Bounds.of(self._ws.settings)
+            job.run(launch.argv, cwd, launch.env, seconds, bounds, pass_fds=launch.pass_fds)
         finally:
             self._launches.pop(job.id, None)
             outcome = launch.finish(None if job.stop_reason else job.exit_code, _tail(job))

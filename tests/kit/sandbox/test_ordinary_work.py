@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -127,10 +128,8 @@ def wheels(tmp_path):
 @confined
 def test_pip_installs_into_the_projects_virtualenv_under_network(project, backend, root, wheels):
     packages = make_virtualenv(root / ".venv")
-    # The interpreter's own copy of pip, which saves installing one.
-    bundled = pytest.importorskip("ensurepip").__path__[0] + "/_bundled"
-    pip = next(name for name in os.listdir(bundled) if name.startswith("pip"))
-    write_tree(packages, {"pip.pth": f"{bundled}/{pip}"})
+    # A copy of the tests' own pip, which saves installing one. Debian's Python bundles none.
+    shutil.copytree(pytest.importorskip("pip").__path__[0], packages / "pip")
     write_tree(root, {"requirements.txt": f"--no-index\n--find-links {wheels}\nsample"})
     project.serve(backend, "--network").passes("python3 -m pip install -r requirements.txt")
     assert (packages / "sample.py").exists()
