@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from coding_apps.delegate.worktree import Worktree
 from coding_kit.base import limits, secrets, text
 from coding_kit.base.replies import printable, size
+from coding_kit.workspace.rules import PathRules
 
 SCAN_BYTES = 50 * limits.MB
 
@@ -27,7 +28,9 @@ class Hit:
         return f"{self.place} ({self.kind})"
 
 
-def scan(worktree: Worktree, commit: str, names: list[str], known: Sequence[str]) -> list[Hit]:
+def scan(
+    worktree: Worktree, commit: str, names: list[str], known: Sequence[str], rules: PathRules
+) -> list[Hit]:
     """Hits in the named files, but for lines that `commit` has already."""
     # Committed unfiltered, a git-crypt file would be in plain text, and an LFS file no pointer.
     hits = [
@@ -36,7 +39,7 @@ def scan(worktree: Worktree, commit: str, names: list[str], known: Sequence[str]
     ]
     for name in names:
         path = worktree.path / name
-        if secrets.is_secret_file(name):
+        if rules.is_hidden(name):
             hits.append(Hit(printable(name), "a name under which credentials are kept"))
         if any(finding.sure for finding in secrets.find(name)):
             hits.append(Hit(printable(secrets.redact(name)), "a secret in its name"))

@@ -47,12 +47,14 @@ class Delegate:
 
     async def call(self, name: str, arguments: Mapping[str, Any], progress: Progress) -> Reply:
         started, outcome = time.time(), "cancelled"
+        mask = self.parts.secrets.masked
         try:
-            reply = await answer(self._call(name, arguments, progress))
+            await asyncio.to_thread(self.parts.secrets.learn)
+            reply = await answer(self._call(name, arguments, progress), mask)
             outcome = "refused" if reply.is_error else "ok"
             return reply
         finally:
-            self.parts.activity.record(name, arguments, outcome, started, "stdio")
+            self.parts.activity.record(name, arguments, outcome, started, "stdio", mask=mask)
 
     async def close(self) -> None:
         """End every agent, and commit its work so far."""

@@ -203,17 +203,3 @@ def without(text: str, known: Iterable[str], mark: str = REDACTED) -> str:
         if len(secret) >= 8:
             text = text.replace(secret, mark)
     return text
-
-
-_SECRET_FILE = re.compile(
-    r"\.env(?:\..*)?|.+\.env|\.netrc|_netrc|\.pypirc|\.git-credentials"
-    r"|id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?|.+\.(?:p12|pfx|ppk)",
-    re.IGNORECASE | re.DOTALL,
-)
-
-
-def is_secret_file(name: str) -> bool:
-    """Whether a POSIX path's last part is a name under which credentials are usually kept."""
-    base = name.rpartition("/")[2]
-    is_model = re.search(r"(?:^|\.)(?:example|sample|template|dist)(?:\.|$)", base, re.IGNORECASE)
-    return bool(_SECRET_FILE.fullmatch(base)) and not is_model

@@ -132,3 +132,9 @@ def test_closing_a_cut_off_session_takes_unscanned_commits_off_the_branch(delega
         database.execute("UPDATE sessions SET status = 'running'")
     assert "uncommitted work in key." in delegate.ok("agy_close_session", session_id=session)
     assert project.changed_on(session) == ["a.py"]
+
+
+def test_an_answer_shows_no_value_of_the_projects_hidden_files(delegate, project):
+    project.commit({".env": "API_KEY=tulip-4711-anchor\n"})
+    reply = delegate.ok("agy_execute", plan="Say tulip-4711-anchor")
+    assert "heard Say [hidden API_KEY #" in reply and "tulip" not in reply
