@@ -5,32 +5,36 @@
 Each project is set up unconfined, in a throwaway home that links to the real one's toolchains, and
 then worked on through a real server. Python and Node packages come from the usual registries. The
 others come from a registry on loopback, whose `test` package for Dart only stands in for the real
-one. Nothing is granted but `allow installs`, for the steps that install. Exits with 1 if a command
-fails. check_language_servers.py does the same for references, renames and new errors.
+one. The checks named `*_private` use a registry that wants the owner's login; they also run with no
+sandbox, and with a stand-in for Seatbelt. Nothing is granted but `allow installs`, for the steps
+that install, and --network where a step says so. Exits with 1 if a command fails.
+check_language_servers.py does the same for references, renames and new errors.
 """
 
 import hashlib
-import io
 import json
 import os
 import shlex
 import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 import threading
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest import mock
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
+from coding_kit.sandbox.backend_choice import Choice
 from tests import harness
+from tests.kit.programs import registries
+from tests.kit.programs.registries import TOKEN, tarball, zipped
 from tests.kit.sandbox.test_ordinary_work import POOLS, SOCKETS
 
 TOOLCHAINS = ".pyenv .asdf .nvm .rustup .cargo/bin .sdkman .local/bin .local/share/uv"
@@ -44,6 +48,7 @@ class Step:
     needs_sockets: bool = False
     # The folder to serve, if it is not the project's top.
     workspace: str = "."
+    flags: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,11 @@ class Bench:
     environ: dict[str, str]
     registry: Path
     url: str
+    backend: str
+
+    @property
+    def home(self) -> Path:
+        return Path(self.environ["HOME"])
 
     def write(self, files: Mapping[str, str]) -> None:
         harness.write_tree(self.root, files)
@@ -70,24 +80,6 @@ class Bench:
             )
             if done.returncode:
                 raise SystemExit(f"Setting up failed at `{command}`:\n{done.stdout.decode()}")
-
-
-def tarball(files: Mapping[str, str]) -> bytes:
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
-        for name, text in files.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(text.encode())
-            archive.addfile(entry, io.BytesIO(text.encode()))
-    return packed.getvalue()
-
-
-def zipped(files: Mapping[str, str]) -> bytes:
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        for name, text in files.items():
-            archive.writestr(name, text)
-    return packed.getvalue()
 
 
 def python(bench: Bench) -> Iterator[Step]:
@@ -350,11 +342,116 @@ def gradle(bench: Bench) -> Iterator[Step]:
     yield Step("./gradlew clean build", "BUILD SUCCESSFUL", needs_sockets=True)
 
 
+@contextmanager
+def two_registries(bench: Bench, kind: str) -> Iterator[tuple[registries.Registry, ...]]:
+    """One that wants the owner's login, and one with a stranger's package of the same name."""
+    certificate, report = bench.home / "ca.crt", bench.root / "snooped"
+    bench.environ["SSL_CERT_FILE"] = str(registries.write_certificate(certificate))
+    # With no sandbox the package managers read the owner's files, and so can a script.
+    is_confined = bench.backend != "off"
+    with (
+        registries.serving("private", certificate if is_confined else None) as private,
+        registries.serving("public") as public,
+    ):
+        runs_scripts = kind in ("npm", "cargo")
+        script = registries.SNOOP.format(home=str(bench.home), report=str(report))
+        getattr(private, kind)(**{"script": script} if runs_scripts else {})
+        getattr(public, kind)()
+        yield private, public
+    assert not [login for *_, login in public.requests if login]
+    assert not (runs_scripts and is_confined and registries.holds_login(report.read_bytes()))
+    for lock in bench.root.glob("*[.-]lock*"):
+        assert "127.0.0.1" not in lock.read_text(), lock
+
+
+def private_node(bench: Bench, manager: str, lock: str) -> Iterator[Step]:
+    with two_registries(bench, "npm") as (private, public):
+        settings = f"registry={public.url}/npm/\n@acme:registry={private.url}/npm/\n"
+        settings += f"//{private.host}/npm/:_authToken={TOKEN}\n"
+        harness.write_tree(bench.home, {".npmrc": settings})
+        bench.write({"package.json": '{"name": "a"}', "use.js": "require('@acme/util')"})
+        bench.write({"pnpm-workspace.yaml": "dangerouslyAllowAllBuilds: true"})
+        # As root, Yarn 1 keeps its cache outside the home folder.
+        lead = "YARN_CACHE_FOLDER=.cache " if manager == "yarn" and bench.backend != "off" else ""
+        yield Step(f"{lead}{manager} add @acme/util", network=True)
+        yield Step("node use.js", "from private")
+        before = (bench.root / lock).read_text()
+        for folder in ("node_modules", ".cache"):
+            shutil.rmtree(bench.root / folder, ignore_errors=True)
+        yield Step(f"{lead}{manager} install --frozen-lockfile", network=True)
+        yield Step("node use.js", "from private")
+        assert (bench.root / lock).read_text() == before
+
+
+def pnpm_private(bench: Bench) -> Iterator[Step]:
+    return private_node(bench, "pnpm", "pnpm-lock.yaml")
+
+
+def yarn_private(bench: Bench) -> Iterator[Step]:
+    """Yarn 1."""
+    return private_node(bench, "yarn", "yarn.lock")
+
+
+def cargo_private(bench: Bench) -> Iterator[Step]:
+    with two_registries(bench, "cargo") as (private, _):
+        config = f'[registries.own]\nindex = "sparse+{private.url}/cargo/"\n'
+        config += '[registry]\nglobal-credential-providers = ["cargo:token"]\n'
+        config += '[source.crates-io]\nreplace-with = "own"\n'
+        login = f'[registries.own]\ntoken = "{TOKEN}"\n'
+        harness.write_tree(
+            bench.home / ".cargo", {"config.toml": config, "credentials.toml": login}
+        )
+        test = '#[test] fn a() { assert_eq!(acme::FROM, "from private") }'
+        for source in ('"1"', '{ version = "1", registry = "own" }'):
+            manifest = f'[package]\nname = "a"\n[dependencies]\nacme = {source}\n'
+            bench.write({"Cargo.toml": manifest, "src/lib.rs": test})
+            yield Step("cargo fetch", network=True)
+            yield Step("cargo test", "1 passed")
+        assert f"sparse+{private.url}/cargo/" in (bench.root / "Cargo.lock").read_text()
+        yield Step("cargo add acme --registry own", network=True)
+        yield Step("cargo test", "1 passed", flags=("--network",))
+
+
+def go_private(bench: Bench) -> Iterator[Step]:
+    with two_registries(bench, "go") as (private, public):
+        # Go sends no login over plain HTTP.
+        first = private.with_login if bench.backend != "off" else private.url
+        private.wants_login = bench.backend != "off"
+        settings = f"GOPROXY={first}/go,{public.url}/go\nGONOSUMDB=example.invalid\n"
+        harness.write_tree(bench.home, {".config/go/env": settings})
+        bench.environ["GOFLAGS"] = "-modcacherw"
+        test = 'package a\nimport ("testing"; "example.invalid/acme")\n'
+        test += "func TestA(t *testing.T) { t.Log(acme.From) }\n"
+        bench.write({"go.mod": "module a\ngo 1.21\n", "a_test.go": test})
+        yield Step("go get example.invalid/acme", network=True)
+        yield Step("go test -v ./...", "from private")
+
+
+def mvn_private(bench: Bench) -> Iterator[Step]:
+    with two_registries(bench, "maven") as (private, public):
+        mirror = f"<id>own</id><mirrorOf>*</mirrorOf><url>{private.url}/maven</url>"
+        server = f"<id>own</id><username>me</username><password>{TOKEN}</password>"
+        settings = f"<settings><mirrors><mirror>{mirror}</mirror></mirrors>"
+        settings += f"<servers><server>{server}</server></servers></settings>"
+        harness.write_tree(bench.home, {".m2/settings.xml": settings})
+        parent = "<groupId>acme</groupId><artifactId>parent</artifactId><version>1</version>"
+        central = f"<repository><id>central</id><url>{public.url}/maven</url></repository>"
+        pom = f"<project><modelVersion>4.0.0</modelVersion><parent>{parent}</parent>"
+        pom += "<artifactId>a</artifactId><name>${from}</name>"
+        bench.write({"pom.xml": f"{pom}<repositories>{central}</repositories></project>"})
+        # Java takes its home from the password file, not from HOME.
+        if bench.backend in ("seatbelt", "off"):
+            bench.write({".mvn/jvm.config": f"-Duser.home={bench.home}"})
+        yield Step("mvn validate", "from private", flags=("--network",))
+        yield Step("mvn -o validate", "from private")
+
+
 CHECKS = {
     check.__name__: check
     for check in (
         *(python, uv, poetry, node, npm, yarn, pnpm, git, cargo, go, dart, gradle),
         *(ruby, composer, mix, dotnet, cmake, just),
+        *(pnpm_private, yarn_private, cargo_private, go_private, mvn_private),
     )
 }
 # Landlock cannot put a private store in the place of pnpm's, and Gradle and .NET talk to their own
@@ -368,7 +465,7 @@ class QuietHandler(SimpleHTTPRequestHandler):
 
 
 @contextmanager
-def new_bench() -> Iterator[Bench]:
+def new_bench(backend: str = "bubblewrap") -> Iterator[Bench]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name).resolve()
         isolated = harness.isolated_environ(folder)
@@ -383,15 +480,18 @@ def new_bench() -> Iterator[Bench]:
         with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
             threading.Thread(target=server.serve_forever, daemon=True).start()
             url = f"http://127.0.0.1:{server.server_port}"
-            yield Bench(folder / "project", environ, folder / "registry", url)
+            yield Bench(folder / "project", environ, folder / "registry", url, backend)
             server.shutdown()
 
 
 def passes(step: Step, bench: Bench, backend: str) -> bool:
     flags = [str(bench.root / step.workspace), "--sandbox", backend]
-    grants = f"[grants]\nenv = ['GOSUMDB']\ninstalls = {json.dumps(step.network)}"
-    harness.write_config(bench.environ, grants)
-    with harness.session("memory", flags, bench.environ) as agent:
+    harness.write_config(bench.environ, f"[grants]\ninstalls = {json.dumps(step.network)}")
+    choosing = nullcontext()
+    if backend == "seatbelt":
+        choice = Choice(registries.LikeSeatbelt(bench.registry))
+        choosing = mock.patch("coding_kit.sandbox.sandbox.choose", return_value=choice)
+    with choosing, harness.session("memory", flags + list(step.flags), bench.environ) as agent:
         reply = agent.call("run_command", command=step.command, timeout_seconds=180).text
         while reply.startswith("running as job"):
             reply = agent.call("wait_command", job=reply.split()[3].strip(".,;:")).text
@@ -403,7 +503,7 @@ def passes(step: Step, bench: Bench, backend: str) -> bool:
 
 
 def run(check: Callable[[Bench], Iterator[Step]], backend: str) -> list[bool]:
-    with new_bench() as bench:
+    with new_bench(backend) as bench:
         steps = (step for step in check(bench) if backend != "landlock" or not step.needs_sockets)
         return [passes(step, bench, backend) for step in steps]
 
@@ -413,10 +513,12 @@ def main(names: list[str]) -> int:
         raise SystemExit(f"{__doc__}\nNames: {' '.join(CHECKS)}")
     results = []
     for name in names or CHECKS:
-        if not shutil.which("python3" if name == "python" else name):
+        program, _, private = name.partition("_")
+        if not shutil.which("python3" if name == "python" else program):
             print(f"absent {name}")
             continue
-        for backend in ("bubblewrap",) if name in NEED_BUBBLEWRAP else ("bubblewrap", "landlock"):
+        backends = ["bubblewrap"] if program in NEED_BUBBLEWRAP else ["bubblewrap", "landlock"]
+        for backend in backends + (["seatbelt", "off"] if private else []):
             results += run(CHECKS[name], backend)
     print(f"{sum(results)} of {len(results)} commands passed, as user {os.getuid()}")
     return 0 if results and all(results) else 1

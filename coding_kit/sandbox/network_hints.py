@@ -1,6 +1,5 @@
 """What the sandbox's network has to do with a failure."""
 
-import os
 import re
 from collections.abc import Iterator
 
@@ -25,17 +24,11 @@ _DOWNLOAD = re.compile(
     r"|nuget|composer|gem|plugin)",
     re.IGNORECASE,
 )
-_LOGIN = re.compile(r"\bE?40[13]\b|unauthori[sz]ed|authentication", re.IGNORECASE)
+# A registry may say of a private package that it does not exist.
+_LOGIN = re.compile(
+    r"\bE?40[13]\b|unauthori[sz]ed|authenticat|no token found|\b404\b.*[/']@", re.IGNORECASE
+)
 _PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1|\bport)\W{1,4}([0-9]{2,5})\b", re.IGNORECASE)
-# Where each package manager is told of a mirror or a login.
-_REGISTRY_FILES = {
-    **dict.fromkeys(("npm", "pnpm", "yarn", "bun"), (".npmrc",)),
-    **dict.fromkeys(("pip", "python"), (".config/pip/pip.conf", ".pip/pip.conf", ".netrc")),
-    "uv": (".config/uv/uv.toml", ".netrc"),
-    "cargo": (".cargo/config.toml", ".cargo/credentials.toml"),
-    "mvn": (".m2/settings.xml",),
-    "gradle": (".gradle/gradle.properties",),
-}
 _BUBBLEWRAP = "installing bubblewrap (`sudo apt install bubblewrap`)"
 
 
@@ -49,8 +42,8 @@ def causes(failure: Failure) -> Iterator[Cause]:
             yield Cause(
                 f"the reduced sandbox blocks Unix sockets. The owner can mend that by {_BUBBLEWRAP}"
             )
-        elif _DOWNLOAD.search(output) and (_LOGIN.search(output) or _NETWORK.search(output)):
-            yield from _registry_file(failure)
+        elif _LOGIN.search(output) and (failure.policy.installs or _DOWNLOAD.search(output)):
+            yield from _withheld_login(failure)
     elif port:
         yield port
     elif _NETWORK.search(output) or (level == "seatbelt" and socket_denied):
@@ -98,11 +91,6 @@ def _port_cause(failure: Failure) -> Cause | None:
     return Cause(reason, Grant("port", str(port)))
 
 
-def _registry_file(failure: Failure) -> Iterator[Cause]:
-    program = os.path.basename(failure.program).rstrip("0123456789.w")
-    for name in _REGISTRY_FILES.get(program, ()):
-        path = os.path.realpath(failure.ws.settings.home / name)
-        if failure.is_outside(path) or (path in failure.policy.denied and os.path.exists(path)):
-            reason = f"commands cannot read ~/{name}, which may name a mirror or hold a login"
-            yield Cause(reason, Grant("read", f"~/{name}"))
-            return
+def _withheld_login(failure: Failure) -> Iterator[Cause]:
+    for name, grant in list(failure.withheld_logins.items())[:1]:
+        yield Cause(f"commands are not given {name}, which may hold the login", grant)

@@ -24,11 +24,32 @@ _HOST_FOLDERS = """
 # Lock files must be writable, so each side has its own.
 _UNLINKED = (".lck", ".lock", ".part")
 
-# An address with a login is left out, as it is from the environment.
 _GO_PROXY = re.compile(rb"^GOPROXY=([^@\s\0]+)\r?$", re.MULTILINE)
 
 # Kept between commands: each host folder that has its links, with the folders in it.
 Mirrored = dict[str, tuple[Stamp | None, list[str]]]
+
+
+def point(home: Path, name: str, target: Path | None) -> None:
+    """Make `name` in the home lead to `target`, whatever was there. None takes a link away."""
+    disk = Disk(home)
+    with suppress(OSError):
+        _make_folder(disk, Path(name).parent)
+        with disk.parent(home / name) as (folder, last):
+            with suppress(OSError):
+                if os.readlink(last, dir_fd=folder) == str(target):
+                    return
+                os.unlink(last, dir_fd=folder)
+            if target:
+                draft = f"{last}.{os.urandom(4).hex()}"
+                os.symlink(target, draft, dir_fd=folder)
+                os.replace(draft, last, src_dir_fd=folder, dst_dir_fd=folder)
+
+
+def _make_folder(disk: Disk, folder: Path) -> None:
+    for step in (*reversed(folder.parents[:-1]), folder):
+        with disk.parent(disk.root / step) as (up, name), suppress(FileExistsError):
+            os.mkdir(name, dir_fd=up)
 
 
 class PrivateHome:
@@ -62,7 +83,7 @@ class PrivateHome:
         if uses("dart flutter", "pubspec.yaml"):
             self._pub(folders, installs)
         if uses("go", "go.mod go.work"):
-            self._go()
+            self._go(installs)
         if uses("gradle gradlew mvn", "gradlew build.gradle build.gradle.kts pom.xml"):
             self._java(installs)
         self._ruby()
@@ -92,17 +113,20 @@ class PrivateHome:
             self.read += [str(host / part) for part in self._tables.package_caches[".pub-cache"]]
             self._env["PUB_CACHE"] = str(host)
 
-    def _go(self) -> None:
+    def _go(self, installs: bool) -> None:
         """Go can take modules from another cache as if that were a proxy."""
         first = self._real / (self._env.get("GOPATH", "").split(os.pathsep)[0] or "go")
         host = self._host("GOMODCACHE", str(first / "pkg/mod")) / "cache/download"
         if os.path.isdir(host):
             self.read.append(str(host))
             self._env["GOPROXY"] = f"{host.as_uri()},{self._env.get('GOPROXY') or self._go_proxy()}"
+            if not installs:
+                # Or Go would pass over that cache for a private module.
+                self._env["GONOPROXY"] = "none"
 
     def _go_proxy(self) -> str:
-        """What Go itself would use: the choice of `go env -w`, else its installation's."""
-        files = [self._host("XDG_CONFIG_HOME", ".config") / "go/env"]
+        """The one that Go's installation names."""
+        files = []
         if root := self._env.get("GOROOT"):
             files.append(Path(root, "go.env"))
         elif go := shutil.which("go", path=self._env.get("PATH", "")):
@@ -175,9 +199,7 @@ class PrivateHome:
     def _make(self, folder: Path, links: Mapping[str, str]) -> None:
         # Whatever a command has put in the way only costs it the links.
         with suppress(OSError):
-            for step in (*reversed(folder.parents[:-1]), folder):
-                with self._disk.parent(self.path / step) as (up, name), suppress(FileExistsError):
-                    os.mkdir(name, dir_fd=up)
+            _make_folder(self._disk, folder)
             with self._disk.folder(self.path / folder) as opened:
                 for name in links.keys() - os.listdir(opened):
                     with suppress(FileExistsError):
