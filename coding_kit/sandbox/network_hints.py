@@ -26,7 +26,8 @@ _DOWNLOAD = re.compile(
 )
 # A registry may say of a private package that it does not exist.
 _LOGIN = re.compile(
-    r"\bE?40[13]\b|unauthori[sz]ed|authenticat|no token found|\b404\b.*[/']@", re.IGNORECASE
+    r"\bE?40[13]\b|unauthori[sz]ed|authenticat|no token found|\b404\b(?!.*/relay-).*/@",
+    re.IGNORECASE,
 )
 _PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1|\bport)\W{1,4}([0-9]{2,5})\b", re.IGNORECASE)
 _BUBBLEWRAP = "installing bubblewrap (`sudo apt install bubblewrap`)"

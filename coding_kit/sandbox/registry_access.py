@@ -103,7 +103,8 @@ class RegistryAccess:
             )
 
         def is_writable(path: Path) -> bool:
-            is_inside = any(map(path.is_relative_to, tops))
+            # A file that is replaced slips from under the mask of a running command.
+            is_inside = any(map(path.is_relative_to, tops)) and path not in request.masked
             return is_inside and self._ws.rules.tools_may_write(self._ws.relative(path))
 
         stack.callback(restore)
@@ -173,7 +174,8 @@ class RegistryAccess:
         if text := carried.home.get(maven.SETTINGS):
             # Maven splits the variable at spaces, which the state folder's path has on a Mac.
             _write(copy := Path(env["TMPDIR"], "maven-settings.xml"), text)
-            # The second is for `mvnw`.
+            carried.arguments = ["--settings", str(copy)]
+            # For a script that starts it: `mvn` reads the first from 3.9, and `mvnw` the second.
             for name in ("MAVEN_ARGS", "MAVEN_CONFIG"):
                 env[name] = f"--settings {copy} {env.get(name, '')}".strip()
         if text := carried.home.get(cargo.CONFIG):

@@ -18,6 +18,7 @@ from coding_kit.base.replies import printable
 from coding_kit.base.tables import Registry
 from coding_kit.programs.registries import logins
 from coding_kit.programs.registries.routes import Route
+from coding_kit.programs.toolchains import PYTHONS
 from coding_kit.workspace import grant_checks
 from coding_kit.workspace.disk import read_small
 from coding_kit.workspace.workspace import Workspace
@@ -65,6 +66,8 @@ class Carried:
     files: dict[str, tuple[str, str]] = field(default_factory=dict)
     # The texts of files for a private home folder.
     home: dict[str, str] = field(default_factory=dict)
+    # For Maven alone, to go before its own.
+    arguments: list[str] = field(default_factory=list)
     # Certificates, and registries that are folders.
     read: list[str] = field(default_factory=list)
     # Files with logins, which commands do without even where they read their neighbours.
@@ -73,11 +76,19 @@ class Carried:
     in_the_way: list[str] = field(default_factory=list)
     obstacles: list[Obstacle] = field(default_factory=list)
     # What may hold a login that the program was not given, in case a registry asks for one.
-    withheld_logins: dict[str, Grant] = field(default_factory=dict)
+    withheld: dict[str, Grant] = field(default_factory=dict)
     secrets: set[str] = field(default_factory=set, repr=False)
     routes: list[Route] = field(default_factory=list)
     # What went wrong with the relay's registries while the command ran, by host.
     failures: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def withheld_logins(self) -> Mapping[str, Grant]:
+        """None would help where the relay's was turned down."""
+        return {} if self.failures else self.withheld
+
+    def arguments_for(self, program: str) -> list[str]:
+        return self.arguments if os.path.basename(program) == "mvn" else []
 
     @property
     def notes(self) -> list[str]:
@@ -113,7 +124,6 @@ class Carrier:
         self.carried = Carried()
         # Variables named like a login, which some file names.
         self._filled_in: list[Source] = []
-        self._withheld: list[Source] = []
         grants = ws.settings.grants
         self._writable = [Path(os.path.realpath(path)) for path in grants.write]
         self._readable = [Path(os.path.realpath(path)) for path in grants.read] + self._writable
@@ -269,17 +279,9 @@ class Carrier:
                 self.carried.denied.append(str(source.path))
 
     def withhold(self, row: Registry, sources: Iterable[Source]) -> None:
-        if self.request.program in row.programs:
-            self._withheld += sources
-
-    def finish(self) -> None:
-        """Notes the logins that neither the command nor the relay has."""
-        headers = (value for route in self.carried.routes for value in route.headers.values())
-        sent = " ".join(map(logins.in_the_clear, headers))
-        for source in self._withheld:
-            values = [*logins.values_in(source.text)] if source.path else [source.text]
-            if source.grant and not (values and all(value in sent for value in values)):
-                self.carried.withheld_logins[source.name] = source.grant
+        # A Python script may start pip.
+        if ("pip" if self.request.program in PYTHONS else self.request.program) in row.programs:
+            self.carried.withheld |= {each.name: each.grant for each in sources if each.grant}
 
     def refuse(self, row: Registry, source: Source, what: str) -> None:
         """`what` says what the source does, as in "names a registry"."""
@@ -300,7 +302,7 @@ def netrc_logins(sources: Iterable[Source]) -> Iterator[tuple[str, dict[str, str
     """Each host's headers, from the files that commands lack."""
     for source in sources:
         if source.is_closed and source.is_owners:
-            text = re.sub(r"(?m)^\s*#.*", "", source.text)
+            text = re.sub(r"(?m)^[ \t]*#.*", "", source.text)
             for entry in re.split(r"(?<!\S)(?:machine|default)(?!\S)", text)[1:]:
                 host, *words = [w.strip('"') for w in re.findall(r'"[^"]*"|\S+', entry)] or [""]
                 fields = dict(zip(words[::2], words[1::2], strict=False))

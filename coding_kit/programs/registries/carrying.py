@@ -33,7 +33,6 @@ def carry(ws: Workspace, table: Mapping[str, Registry], request: Request, reach:
         for each in files if request.has_private_home else ():
             if each.in_home and not each.is_closed:
                 carrier.carried.home[each.in_home] = each.text
-    carrier.finish()
     return carrier
 
 

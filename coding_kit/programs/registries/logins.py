@@ -3,7 +3,6 @@
 import base64
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from urllib.parse import unquote
 
 _WORDS = r"pass(?:word|wd|phrase)|token|secret|(?:api|private)_?key|auth(?:_key|ident|(?!or))"
@@ -40,7 +39,7 @@ def values_in(text: str) -> Iterator[str]:
 
 
 def may_be_in(text: str) -> bool:
-    settings = re.sub(r"(?m)^\s*[#;].*|(?i:always-?auth)", "", text)
+    settings = re.sub(r"(?m)^[ \t]*[#;].*|(?i:always-?auth)", "", text)
     return bool(_DOUBTFUL.search(settings)) or any(values_in(text))
 
 
@@ -56,10 +55,3 @@ def taken_from(address: str) -> tuple[str, dict[str, str]]:
 def basic(user: str, password: str) -> dict[str, str]:
     pair = f"{user}:{password}".encode(errors="surrogateescape")
     return {"authorization": "Basic " + base64.b64encode(pair).decode()}
-
-
-def in_the_clear(header: str) -> str:
-    with suppress(ValueError):
-        pair = base64.b64decode(header.removeprefix("Basic "), validate=True).decode()
-        return f"{header} {pair}"
-    return header

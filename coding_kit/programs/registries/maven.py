@@ -63,9 +63,16 @@ def _carry(carrier: Carrier, row: Registry, source: Source, settings: Element) -
         direct.text = "|".join(filter(None, (direct.text, "127.0.0.1")))
     if not source.is_closed:
         _pass_plain_variables(carrier, row, source)
-    if carrier.request.has_private_home or (is_changed and carrier.request.confined):
+    is_moved = is_changed and carrier.request.confined and not _names_other_settings(carrier)
+    if carrier.request.has_private_home or is_moved:
         carrier.carried.home[SETTINGS] = tostring(settings, encoding="unicode")
-        carrier.deny([source])
+    carrier.deny([source] if is_changed else [])
+
+
+def _names_other_settings(carrier: Carrier) -> bool:
+    stored = (word for each in carrier.near([".mvn/maven.config"]) for word in each.text.split())
+    words = (*carrier.request.arguments, *stored)
+    return any(re.match(r"--settings|-s($|\W)", word) for word in words)
 
 
 def _pass_plain_variables(carrier: Carrier, row: Registry, source: Source) -> None:

@@ -20,6 +20,7 @@ _LOGIN = re.compile(r"(?:(//.*):)?(_authtoken|_auth|_password|username|keyfile|k
 _PROXIES = ("https-proxy", "proxy")
 # These read no file that a variable names.
 _ONLY_VARIABLES = ("bun", "deno")
+_MANIFESTS = ("package.json", "deno.json", "deno.jsonc")
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,13 @@ def _outrank(
         env |= dict.fromkeys((_PREFIX + key, f"p{_PREFIX}{key}"), address)
     if key == "registry" and (not source.path or carrier.request.program in _ONLY_VARIABLES):
         env["NPM_CONFIG_REGISTRY"] = address
-    elif key != "registry" and source.path and source.is_closed:
-        others = replace(row, programs=_ONLY_VARIABLES, downloads_as_it_builds=True)
-        carrier.refuse(others, source, f"names the registry of {key.partition(':')[0]}")
+    elif key != "registry" and source.path and source.is_closed and carrier.request.online:
+        # With no node_modules, they install what a script imports.
+        scope, folders = key.partition(":")[0], carrier.folders
+        is_used = any(f"{scope}/" in each.text for each in carrier.near(_MANIFESTS))
+        is_missing = is_used and not any(os.path.isdir(up / "node_modules") for up in folders)
+        others = replace(row, programs=_ONLY_VARIABLES, downloads_as_it_builds=is_missing)
+        carrier.refuse(others, source, f"names the registry of {scope}")
 
 
 def _files(carrier: Carrier, row: Registry) -> tuple[list[Source], list[Source]]:
@@ -95,8 +100,8 @@ def _settings(carrier: Carrier, source: Source) -> Iterator[_Setting]:
             key = re.sub("(?!^)_", "-", key).lower()
         yield _Setting(key, source.text, source, source if source.is_closed else None)
         return
-    for key, value in re.findall(r"(?m)^[ \t]*([^#;=\s][^=\n]*?)[ \t]*=[ \t]*(.*)", source.text):
-        key, _ = carrier.expand(source, key.strip("\"'"), _VARIABLE)
+    for key, value in re.findall(r"(?m)^[ \t]*([^#;=\s][^=\n]*)=(.*)", source.text):
+        key, _ = carrier.expand(source, key.strip("\"' \t"), _VARIABLE)
         value, closed = carrier.expand(source, _unquoted(value.strip()), _VARIABLE)
         yield _Setting(key, value, source, source if source.is_closed else next(iter(closed), None))
 

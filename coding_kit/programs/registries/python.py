@@ -239,7 +239,7 @@ def _project_indexes(carrier: Carrier, row: Registry) -> Iterator[tuple[str, str
     paths = [path for folder in inside for name in row.manifests for path in folder.glob(name)]
     for path in dict.fromkeys([*paths, *carrier.named_paths()]):
         text = read_small(path).decode(errors="replace")
-        found = _INDEX_OPTION.findall(re.sub(r"(?m)^\s*#.*", "", text))
+        found = _INDEX_OPTION.findall(re.sub(r"(?m)^[ \t]*#.*", "", text))
         for name, address in [*found, *_in_manifest(path, text)]:
             yield name, address, is_among(path.name, row.locks)
 

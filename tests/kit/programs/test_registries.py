@@ -141,6 +141,16 @@ def test_a_login_goes_to_no_host_that_the_model_chose(serve, root, home, environ
     assert public.requests and not [login for *_, login in public.requests if login]
 
 
+def test_a_login_that_the_relay_cannot_add_is_named(serve, root, environ, private, public, home):
+    need("npm")
+    environ["NPM_TOKEN"] = TOKEN
+    write_tree(home, {".npmrc": "cafile=~/ca.crt"})
+    write_tree(root, {**PACKAGE, ".npmrc": npmrc(private, "${NPM_TOKEN}")})
+    reply = serve("landlock").ok("run_command", command="npm install @acme/util")
+    assert "allow env NPM_TOKEN" in reply and not (root / "node_modules/@acme").exists()
+    assert not [login for *_, login in private.requests if TOKEN in login]
+
+
 def test_a_granted_npmrc_is_npms_own_to_read(serve, root, home, private, public):
     need("npm")
     write_tree(home, {".npmrc": npmrc(private)})

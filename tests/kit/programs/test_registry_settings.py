@@ -32,6 +32,7 @@ MIRROR = f"<mirrors><mirror><id>own</id><mirrorOf>*</mirrorOf><url>{OWN}/m</url>
 REPOSITORY = f"<repositories><repository><id>own</id><url>{OWN}</url></repository></repositories>"
 YARN = f"npmRegistryServer: {OWN}\nnpmAuthToken: {TOKEN}\n"
 NUGET = f'<packageSources><add key="own" value="{OWN}" /></packageSources>'
+PDM = f"[repository.p]\npassword='{TOKEN}'\n[pypi]\nurl='{OWN}'"
 CARGO = f'[registries.my-own]\nindex = "sparse+{OWN}/i/"\n'
 
 
@@ -97,12 +98,7 @@ def given_to(root, home, environ):
         ("gradle", {"~/.gradle/init.d/a.gradle": f"repositories {{ maven {{ url '{OWN}' }} }}"}),
         ("bundle", {"~/.bundle/config": f'BUNDLE_MIRROR__ALL: "{OWN}"'}),
         ("dotnet", {"~/.nuget/NuGet/NuGet.Config": f"{NUGET}<apikeys>{TOKEN}</apikeys>"}),
-        (
-            "pdm",
-            {
-                "~/.config/pdm/config.toml": f"[repository.p]\npassword='{TOKEN}'\n[pypi]\nurl='{OWN}'"
-            },
-        ),
+        ("pdm", {"~/.config/pdm/config.toml": PDM}),
         ("dart", {"$PUB_HOSTED_URL": OWN}),
     ],
 )
@@ -244,6 +240,15 @@ def test_a_redirect_to_another_host_carries_no_login(relayed):
         private.files["/npm/a.tgz"] = ("redirect", f"{store.url}/a.tgz")
         answer = httpx.get(f"{address}/npm/a.tgz", follow_redirects=True, trust_env=False)
     assert answer.text == "stored" and store.requests == [("GET", "/a.tgz", "")]
+
+
+def test_the_relay_goes_through_the_owners_proxy_and_the_command_does_not(given_to):
+    with registries.serving("private") as proxy:
+        proxy.files["http://own.test/a"] = ("text/plain", "fetched")
+        owned = {"$GOPROXY": WITH_LOGIN.replace("https", "http"), "$HTTP_PROXY": proxy.url}
+        with given_to("go", owned) as (env, _):
+            assert env["NO_PROXY"] == "127.0.0.1"
+            assert httpx.get(env["GOPROXY"] + "/a", trust_env=False).text == "fetched"
 
 
 def test_the_relay_checks_the_registrys_certificate(given_to, tmp_path):
