@@ -859,7 +859,7 @@ PROGRAMS = tables.ProgramTables(
         PYENV_ROOT PYENV_VERSION CONDA_PREFIX ASDF_DIR ASDF_DATA_DIR MISE_DATA_DIR
         NVM_DIR VOLTA_HOME PNPM_HOME COREPACK_HOME PLAYWRIGHT_BROWSERS_PATH
         CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN RUSTFLAGS
-        GOROOT GOPATH GOMODCACHE GOFLAGS GOTOOLCHAIN GOPRIVATE GOSUMDB GONOSUMDB CGO_ENABLED
+        GOROOT GOPATH GOMODCACHE GOFLAGS GOTOOLCHAIN CGO_ENABLED
         JAVA_HOME GRADLE_USER_HOME MAVEN_HOME ANDROID_HOME ANDROID_SDK_ROOT FLUTTER_ROOT PUB_CACHE
         DOTNET_ROOT NUGET_PACKAGES RBENV_ROOT RBENV_VERSION GEM_HOME GEM_PATH
         GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL GIT_CONFIG_GLOBAL
@@ -867,13 +867,8 @@ PROGRAMS = tables.ProgramTables(
         APPDATA LOCALAPPDATA PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86) PROGRAMW6432
         NUMBER_OF_PROCESSORS PROCESSOR_ARCHITECTURE INCLUDE LIB LIBPATH
     """),
-    # Where packages come from. Passed with the network, unless the address holds a password.
-    network_variables=_words("""
-        HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy PIP_INDEX_URL
-        PIP_EXTRA_INDEX_URL NPM_CONFIG_REGISTRY npm_config_registry COREPACK_NPM_REGISTRY GOPROXY
-        UV_DEFAULT_INDEX UV_INDEX_URL YARN_NPM_REGISTRY_SERVER HEX_MIRROR
-        PUB_HOSTED_URL FLUTTER_STORAGE_BASE_URL
-    """),
+    # Passed with the network, unless the address holds a password.
+    network_variables=_words("HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy"),
     # Never passed, even if the owner grants them.
     key_variables=_words("MCP_ACCESS_KEY NGROK_AUTHTOKEN *API_KEY* *APIKEY*"),
     # For a launcher, and for a command that the sandbox keeps offline: use what is installed, and
@@ -998,6 +993,220 @@ MACOS = tables.MacTables(
     reserved_variables={*VARIABLES.refused, "NODE_ENV"},
 )
 
+# Where packages come from. Commands get these settings without logins. For the first six, a relay
+# in the server adds the login; with any other, an install that needs one is refused.
+_CONFIG = "${XDG_CONFIG_HOME:.config}"
+_NETRC = ["${NETRC:.netrc}", "_netrc"]
+_PYTHON_MANIFESTS = _words("pyproject.toml uv.toml requirements*.txt requirements*.in")
+
+
+def _in_app_folders(name: str) -> list[str]:
+    """A file where Linux, macOS and Windows keep a program's settings."""
+    return [f"{_CONFIG}/{name}", f"{_APP_DATA}/{name}", f"${{APPDATA}}/{name}"]
+
+
+REGISTRIES = {
+    "npm": tables.Registry(
+        programs=_words("npm pnpm yarn bun deno"),
+        files="""
+            ${NPM_CONFIG_PREFIX}/etc/npmrc ${NPM_CONFIG_GLOBALCONFIG}
+            ${NPM_CONFIG_USERCONFIG:.npmrc}
+        """.split(),
+        near=[".npmrc"],
+        variables=_words("""
+            NPM_CONFIG_REGISTRY NPM_CONFIG_@* NPM_CONFIG_//* NPM_CONFIG__* NPM_CONFIG_CAFILE
+            NPM_CONFIG_STRICT_SSL NPM_CONFIG_*PROXY NPM_CONFIG_IGNORE_SCRIPTS
+        """),
+        keys=_words("""
+            ca cafile strict-ssl noproxy replace-registry-host *lockfile* package-lock
+            ignore-scripts before min*-release-age* allow-* audit* fund save-* *peer* engine-strict
+            install-* fetch-* *hoist* node-linker *workspace* resolution-mode
+        """),
+        locks=_words("""
+            package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml bun.lock deno.lock
+            node_modules/.package-lock.json node_modules/.modules.yaml node_modules/.pnpm/lock.yaml
+            node_modules/.yarn-integrity
+        """),
+    ),
+    "pip": tables.Registry(
+        programs=["pip", "pip3"],
+        files=[
+            *"/etc/xdg/pip/pip.conf /etc/pip.conf ${PROGRAMDATA}/pip/pip.ini".split(),
+            f"/{_APP_DATA}/pip/pip.conf",
+            *".pip/pip.conf pip/pip.ini ${APPDATA}/pip/pip.ini".split(),
+            *_in_app_folders("pip/pip.conf"),
+            "${PIP_CONFIG_FILE}",
+        ],
+        login_files=_NETRC,
+        variables=_words("""
+            PIP_*INDEX* PIP_FIND_LINKS PIP_TRUSTED_HOST PIP_PROXY PIP_*CERT PIP_KEYRING_PROVIDER
+            PIP_*_BINARY PIP_REQUIRE_HASHES
+        """),
+        keys=_words("""
+            *index* find-links trusted-host cert *-binary require-hashes uploaded-prior-to timeout
+            retries
+        """),
+        manifests=_PYTHON_MANIFESTS - {"pyproject.toml", "uv.toml"},
+        locks=_words("requirements*.txt"),
+    ),
+    "uv": tables.Registry(
+        programs=["uv"],
+        files=[
+            *"/etc/uv/uv.toml /etc/xdg/uv/uv.toml ${PROGRAMDATA}/uv/uv.toml".split(),
+            *(f"{_CONFIG}/uv/uv.toml", "${APPDATA}/uv/uv.toml", "${UV_CONFIG_FILE}"),
+        ],
+        near=["pyproject.toml", "uv.toml"],
+        login_files=[*_NETRC, "${XDG_DATA_HOME:.local/share}/uv/credentials/credentials.toml"],
+        variables=_words("""
+            UV_*INDEX* UV_FIND_LINKS UV_INSECURE_HOST UV_NATIVE_TLS UV_SYSTEM_CERTS UV_EXCLUDE_NEWER
+        """),
+        keys=_words("""
+            index *-index *index-url index-strategy find-links *insecure-host native-tls
+            system-certs exclude-newer* no-build* *-binary
+        """),
+        manifests=_PYTHON_MANIFESTS,
+        locks=_PYTHON_MANIFESTS | _words("uv.lock pylock*.toml"),
+    ),
+    "Cargo": tables.Registry(
+        programs=["cargo"],
+        files=["${CARGO_HOME:.cargo}/config.toml", "${CARGO_HOME:.cargo}/config"],
+        near=[".cargo/config.toml", ".cargo/config"],
+        login_files=["${CARGO_HOME:.cargo}/credentials.toml", "${CARGO_HOME:.cargo}/credentials"],
+        variables=_words("""
+            CARGO_REGISTRIES_*_INDEX CARGO_REGISTRIES_*_TOKEN CARGO_REGISTRIES_*_PROTOCOL
+            CARGO_REGISTRY_DEFAULT CARGO_NET_GIT_FETCH_WITH_CLI
+        """),
+        keys=_words("""
+            source.* registries.*.index registries.*.protocol registry.default http.* net.retry
+            net.git-fetch-with-cli
+        """),
+        downloads_as_it_builds=True,
+    ),
+    "Maven": tables.Registry(
+        programs=["mvn"],
+        files=[".m2/settings.xml"],
+        login_files=[".m2/settings-security.xml"],
+        keys=_words("mirrors profiles activeProfiles pluginGroups proxies"),
+        manifests=["pom.xml"],
+        downloads_as_it_builds=True,
+    ),
+    "Go": tables.Registry(
+        programs=["go"],
+        files=[*_in_app_folders("go/env"), "${GOENV}"],
+        login_files=_NETRC,
+        variables=_words("GOPROXY GOPRIVATE GONOPROXY GOSUMDB GONOSUMDB GOINSECURE GOVCS"),
+        keys=_words("GOPROXY GOPRIVATE GONOPROXY GOSUMDB GONOSUMDB GOINSECURE GOVCS"),
+    ),
+    "Corepack": tables.Registry(programs=["pnpm", "yarn"], variables=["COREPACK_NPM_*"]),
+    "pnpm": tables.Registry(
+        programs=["pnpm"],
+        files=[
+            f"{folder}/{name}"
+            for folder in (f"{_CONFIG}/pnpm", "Library/Preferences/pnpm")
+            for name in ("rc", "config.yaml", "auth.ini")
+        ],
+        variables=["PNPM_CONFIG_*REGISTRY"],
+        naming="registr(y|ies) *[=:]",
+        # From version 12, no variable outranks a scope in this file.
+        locks=[".npmrc"],
+    ),
+    "Yarn": tables.Registry(
+        programs=["yarn"],
+        files=[".yarnrc", ".yarnrc.yml"],
+        near=[".yarnrc", ".yarnrc.yml"],
+        variables=_words("YARN_REGISTRY YARN_NPM_REGISTRY_SERVER YARN_NPM_AUTH_*"),
+        naming=r"""registry"? +["h]|npmRegistryServer""",
+    ),
+    "Bun": tables.Registry(
+        programs=["bun"],
+        files=[".bunfig.toml", f"{_CONFIG}/.bunfig.toml"],
+        near=["bunfig.toml"],
+        variables=_words("BUN_CONFIG_REGISTRY BUN_CONFIG_TOKEN"),
+    ),
+    "Deno": tables.Registry(programs=["deno"], variables=_words("JSR_URL DENO_AUTH_TOKENS")),
+    # Here a project names its sources itself.
+    "Poetry": tables.Registry(
+        programs=["poetry"],
+        login_files=[*_NETRC, *_in_app_folders("pypoetry/auth.toml")],
+        variables=_words("POETRY_HTTP_BASIC_* POETRY_PYPI_MIRROR_URL"),
+        manifests=["pyproject.toml"],
+    ),
+    "PDM": tables.Registry(
+        programs=["pdm"],
+        files=[*_in_app_folders("pdm/config.toml"), "${LOCALAPPDATA}/pdm/pdm/config.toml"],
+        near=["pdm.toml"],
+        login_files=_NETRC,
+        variables=["PDM_PYPI_*"],
+        publishing=r"(?m)^\[repository\..*\n(?:(?!\[).*\n?)*",
+        manifests=["pyproject.toml"],
+    ),
+    "Pipenv": tables.Registry(
+        programs=["pipenv"],
+        login_files=_NETRC,
+        variables=["PIPENV_PYPI_MIRROR"],
+        manifests=_words("Pipfile Pipfile.lock"),
+    ),
+    "pixi": tables.Registry(
+        programs=["pixi"],
+        files=[*_in_app_folders("pixi/config.toml"), "${PIXI_HOME:.pixi}/config.toml"],
+        login_files=[".rattler/credentials.json"],
+    ),
+    "Gradle": tables.Registry(
+        programs=_words("gradle ./gradlew"),
+        files=[
+            f"${{GRADLE_USER_HOME:.gradle}}/{name}"
+            for name in ("init.gradle", "init.gradle.kts", "init.d/*")
+        ],
+        login_files=["${GRADLE_USER_HOME:.gradle}/gradle.properties"],
+        naming="repositories",
+        downloads_as_it_builds=True,
+    ),
+    "sbt": tables.Registry(
+        programs=["sbt"], files=[".sbt/repositories"], downloads_as_it_builds=True
+    ),
+    "NuGet": tables.Registry(
+        programs=["dotnet"],
+        files=[".nuget/NuGet/NuGet.Config", ".nuget/NuGet/config/*.[Cc]onfig"],
+        near=["nuget.config", "NuGet.config", "NuGet.Config"],
+        naming="<add |<clear",
+        publishing=r"(?is)<apikeys>.*?</apikeys>",
+        downloads_as_it_builds=True,
+    ),
+    "Bundler": tables.Registry(
+        programs=["bundle"],
+        files=["${BUNDLE_USER_CONFIG:.bundle/config}"],
+        near=[".bundle/config"],
+        variables=["BUNDLE_MIRROR__*"],
+        naming="BUNDLE_MIRROR__",
+    ),
+    "Composer": tables.Registry(
+        programs=["composer"],
+        files=["${COMPOSER_HOME:.composer}/config.json", f"{_CONFIG}/composer/config.json"],
+        login_files=["${COMPOSER_HOME:.composer}/auth.json", f"{_CONFIG}/composer/auth.json"],
+        variables=["COMPOSER_AUTH"],
+        naming='"repositories"',
+    ),
+    "Hex": tables.Registry(
+        programs=["mix"],
+        files=["${HEX_HOME:.hex}/hex.config"],
+        variables=_words("HEX_MIRROR HEX_MIRROR_URL"),
+        naming="mirror_url",
+        publishing=r"(?m)^\{'?\$?(api_key|write_key|read_key|encrypted_key|oauth_token)[^.]*\.$",
+    ),
+    "pub": tables.Registry(
+        programs=_words("dart flutter"),
+        login_files=_in_app_folders("dart/pub-tokens.json"),
+        variables=_words("PUB_HOSTED_URL FLUTTER_STORAGE_BASE_URL"),
+        downloads_as_it_builds=True,
+    ),
+    "SwiftPM": tables.Registry(
+        programs=["swift"],
+        files=[".swiftpm/configuration/mirrors.json", ".swiftpm/configuration/registries.json"],
+        login_files=_NETRC,
+        downloads_as_it_builds=True,
+    ),
+}
+
 GIT = tables.GitTables(
     # In a git folder, what decides which programs git runs. Read-only even to `git commit`.
     control_files="config config.worktree commondir hooks info/attributes".split(),
@@ -1092,6 +1301,8 @@ SANDBOX = tables.SandboxTables(
     linux=LINUX,
     macos=MACOS,
     git=GIT,
+    registries=REGISTRIES,
+    installs=INSTALL_COMMANDS,
 )
 
 # A language server starts on first use, confined like a command, but read-only and offline.

@@ -29,16 +29,12 @@ class Masker:
     """Knows the well-known shapes of keys, and these values, each with its name."""
 
     def __init__(self, values: Mapping[str, str]) -> None:
-        self._values = values
+        self.values = values
         self._pieces: dict[str, tuple[str, int]] = {}
         for value in filter(secrets.looks_random, values):
             if len(self._pieces) < _INDEXED_CHARS:
                 for at in range(len(value) - _PIECE_CHARS + 1):
                     self._pieces.setdefault(value[at : at + _PIECE_CHARS], (value, at))
-
-    @property
-    def knows_values(self) -> bool:
-        return bool(self._values)
 
     def masked(self, text: str) -> str:
         pieces, position = [], 0
@@ -63,7 +59,7 @@ class Masker:
         return joined
 
     def _whole_values(self, text: str) -> Iterator[Span]:
-        for value, name in self._values.items():
+        for value, name in self.values.items():
             if value in text:
                 for found in re.finditer(_pattern(value, name), text):
                     yield *found.span(1), name
@@ -79,7 +75,7 @@ class Masker:
                 start = here - _shared(value[:at][::-1], text[max(0, here - at) : here][::-1])
                 end = here + _shared(value[at:], text[here : here + len(value)])
                 if end - start >= _PART_CHARS and secrets.looks_random(text[start:end]):
-                    yield start, end, self._values[value]
+                    yield start, end, self.values[value]
 
 
 def unmasked(text: str, may_stand: Callable[[str], bool]) -> str:

@@ -118,6 +118,29 @@ class GitTables:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Registry:
+    """Where one package manager learns of the owner's registries."""
+
+    programs: Collection[str]
+    # From the home folder, the weakest first. `${NAME:usual}` is a place that a variable moves.
+    files: Sequence[str] = ()
+    # Looked for in the command's folder, and in each above it.
+    near: Sequence[str] = ()
+    # These hold logins, and name no registry.
+    login_files: Sequence[str] = ()
+    variables: Collection[str] = ()
+    # Where the files are parsed: the settings that commands get.
+    keys: Collection[str] = ()
+    # Where they are not: regexes for what names a registry, and for what only publishing needs.
+    naming: str = "://"
+    publishing: str = ""
+    # A project's files that may name a registry, and those that lead to the relay in an install.
+    manifests: Collection[str] = ()
+    locks: Collection[str] = ()
+    downloads_as_it_builds: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class SandboxTables:
     unguarded_folders: Collection[str]
     unguarded_if_marked: Collection[str]
@@ -127,6 +150,8 @@ class SandboxTables:
     linux: LinuxTables
     macos: MacTables
     git: GitTables
+    registries: Mapping[str, Registry]
+    installs: Mapping[str, set[str]]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -189,6 +189,7 @@ class Commands:
                 network=network,
                 installs=command.installs,
                 builds=any(_BUILDS.search(Path(name).name) for name in command.task),
+                task=command.task[0],
             )
             # Only now: the sandbox opens the folders that variables such as JAVA_HOME name.
             launch.env.update(command.variables)

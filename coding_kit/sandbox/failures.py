@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,6 +35,8 @@ class Failure:
     level: Level
     # Where logins are known to lie in the home folder.
     secrets: Sequence[str]
+    # Where the owner has a login for this package manager that it was not given.
+    withheld_logins: Mapping[str, Grant] = field(default_factory=dict)
 
     def is_outside(self, path: str) -> bool:
         return self.level != "seatbelt" and os.path.exists(path) and not self.policy.can_read(path)

@@ -17,7 +17,7 @@ _FILE = re.compile(r"^diff --git .*\n(?:(?!diff |\+\+\+ ).*\n)*\+\+\+ (.*?)\t?\n
 
 def refuse_secrets(ws: Workspace, git: Git, command: GitCommand, masker: Masker) -> None:
     """The model cannot see such a value, so it cannot know that it is about to commit one."""
-    if command.name != "commit" or not masker.knows_values:
+    if command.name != "commit" or not masker.values:
         return
     takes_files = command.has("-a", "--all") or command.plain
     diffs = [git.output("diff", "--cached", *_DIFF), takes_files and git.output("diff", *_DIFF)]

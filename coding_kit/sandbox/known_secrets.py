@@ -4,7 +4,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from coding_kit.base import secret_settings
@@ -31,7 +31,7 @@ class KnownSecrets:
     def __init__(self, ws: Workspace, tables: SandboxTables) -> None:
         self._ws, self._tables = ws, tables
         self._scans: dict[str, GuardedFileScan] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self.masker = Masker({})
         self._forget()
 
@@ -55,21 +55,24 @@ class KnownSecrets:
         """Look at the files. Never fails."""
         with self._lock:
             # The owner may have shown a file.
-            if is_new_policy := self._settings is not self._ws.settings:
+            if self._settings is not self._ws.settings:
                 self._forget()
             is_due = time.monotonic() > self._looked + _LOOK_SECONDS
             found = [each for folder in self._ws.folders for each in self._in(folder, is_due)]
             if is_due:
                 found += self._of_owner()
                 self._looked = time.monotonic()
-            values = {
-                value: name
-                for value, name in reversed(found)
-                if value not in self._values and not secret_settings.is_everyday(value)
-            }
-            if values or is_new_policy:
-                self._values = self._values | values
-                self.masker = Masker(self._values)
+            self.add(found)
+
+    def add(self, found: Iterable[tuple[str, str]]) -> None:
+        with self._lock:
+            values = dict(self._values)
+            for value, name in found:
+                if value not in values and not secret_settings.is_everyday(value):
+                    values[value] = name
+            self._values = values
+            if values != self.masker.values:
+                self.masker = Masker(values)
 
     def _in(self, folder: Workspace, is_due: bool) -> Found:
         scan = self.scan_of(folder)

@@ -19,6 +19,7 @@ from coding_kit.base.stores import private_folder
 from coding_kit.base.tables import SandboxTables
 from coding_kit.finding.finder import Finder
 from coding_kit.programs.git import Git, GitUse
+from coding_kit.programs.registries.carrier import Carried, Request
 from coding_kit.programs.toolchains import Programs
 from coding_kit.sandbox import (
     copied_secrets,
@@ -37,6 +38,7 @@ from coding_kit.sandbox.known_secrets import KnownSecrets
 from coding_kit.sandbox.policy import Level, Policy, Prefix, closing, within
 from coding_kit.sandbox.ports import Ports
 from coding_kit.sandbox.private_home import PrivateHome
+from coding_kit.sandbox.registry_access import RegistryAccess
 from coding_kit.workspace.workspace import Workspace
 
 _PROMISES = {
@@ -90,6 +92,7 @@ class _Command:
     cleanup: ExitStack
     prefix: Prefix = field(default_factory=Prefix)
     git_run: GitRun | None = None
+    registries: Carried = field(default_factory=Carried)
     # None if the command cannot change a never-written path.
     stamps_before: protected_changes.Stamps | None = None
 
@@ -113,6 +116,7 @@ class Sandbox:
         # By lead.
         self._guards: dict[str, FolderGuard] = {}
         self._ports = Ports(ws)
+        self._registries = RegistryAccess(ws, tables)
         self._choice: Choice | None = None
         self._choosing = threading.Lock()
 
@@ -181,12 +185,14 @@ class Sandbox:
         installs: bool = False,
         builds: bool = False,
         only_reads: bool = False,
+        task: str = "",
     ) -> Launch:
         """`argv[0]` is absolute, and `env` holds only what a command may see.
 
         With `network`, the command gets it even if the settings give it to no other.
         With `builds`, it may have to clear a build's output.
         With `only_reads` it is offline, and writes nothing of the owner's, whatever was granted.
+        `task` is the program or module that does the work.
         """
         if refusal := self.refusal():
             raise Refusal(refusal)
@@ -203,6 +209,9 @@ class Sandbox:
             policy.others = {str(o.ws.root): o.ws.is_writable and not only_reads for o in others}
             scratch = self._scratch(stack)
             command = _Command(program, dict(env), git, policy, [here, *others], scratch, stack)
+            if not git:
+                command.registries = self._carry_registries(command, task, arguments)
+                self._secrets.add((login, "login") for login in command.registries.secrets)
             if backend:
                 policy.read_only |= bool(git and not git.writes) or not here.ws.is_writable
                 self._grant_outside(command)
@@ -212,6 +221,11 @@ class Sandbox:
                     policy.write = [path for path in policy.write if path not in granted]
                 self._guard_inside(command)
                 notes += self._show_plain_settings(command)
+            if not git:
+                self._registries.provide(
+                    command.registries, policy, command.env, scratch, self.level
+                )
+                arguments[:0] = command.registries.arguments_for(program)
             if git:
                 git_leaks.refuse_secrets(here.ws, here.guard.git, git, self._secrets.masker)
                 command.git_run = GitRun(here.ws, here.guard.git, here.git_setup, git, self.level)
@@ -241,6 +255,7 @@ class Sandbox:
         try:
             with command.cleanup:
                 started = command.prefix.started()
+            notes += command.registries.notes
             if command.stamps_before is not None:
                 after = self._protected_stamps(command, anew=True)
                 outcome.protected_changes = protected_changes.between(
@@ -259,6 +274,7 @@ class Sandbox:
                     command.policy,
                     self.level,
                     secrets,
+                    command.registries.withheld_logins,
                 )
                 notes += denial_notes.notes(failure, self._programs.is_key)
                 if exit_code == 1 and not started:
@@ -293,6 +309,20 @@ class Sandbox:
         for each in folders:
             inside = (path for path in too_big if path.is_relative_to(each.ws.root))
             each.too_big = [*map(each.ws.relative, inside)]
+
+    def _carry_registries(self, command: _Command, task: str, arguments: list[str]) -> Carried:
+        request = Request(
+            cwd=Path(command.policy.cwd),
+            program=task,
+            arguments=arguments,
+            variables=dict(command.env),
+            online=command.policy.network,
+            installs=command.policy.installs,
+            confined=self.level != "none",
+            has_private_home=self.level in ("full", "reduced"),
+            masked=[each.ws.root / name for each in command.folders for name in each.masked],
+        )
+        return self._registries.carry(request, command.env, command.cleanup)
 
     def _grant_outside(self, command: _Command) -> None:
         """Temp folder, toolchains, caches and ports."""

@@ -34,9 +34,3 @@ def carry(ws: Workspace, table: Mapping[str, Registry], request: Request, reach:
             if each.in_home and not each.is_closed:
                 carrier.carried.home[each.in_home] = each.text
     return carrier
-
-
-def login_values(ws: Workspace, table: Mapping[str, Registry]) -> set[str]:
-    """Every password and token in the owner's registry settings, as stored and as sent."""
-    request = Request(cwd=ws.root)
-    return carry(ws, table, request, lambda route, _: route.address).carried.secrets

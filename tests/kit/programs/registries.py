@@ -19,7 +19,6 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from coding_kit.sandbox.policy import Prefix
-from mcp_coding_agent import MACOS
 from tests.harness import need
 
 TOKEN = "canary-7f3a9c51e2"
@@ -207,18 +206,16 @@ def write_certificate(path):
 
 
 class LikeSeatbelt:
-    """Stands in for macOS: the real home, in which the files that the policy closes cannot open."""
+    """Stands in for macOS: the real home, in which the files that the policy closes are empty."""
 
     name = level = "seatbelt"
 
     def __init__(self, folder):
-        self._closed, self._empty = folder / "closed", folder / "empty"
+        self._empty = folder / "empty"
         self._empty.touch()
-        self._closed.touch(0)
 
     def prefix(self, policy, keep):
         argv = [need("bwrap"), *"--unshare-user --cap-drop ALL --dev-bind / /".split()]
         for path in filter(os.path.isfile, (*policy.denied, *policy.masked)):
-            shown = self._empty if os.path.basename(path) in MACOS.unseen_files else self._closed
-            argv += ["--ro-bind", str(shown), path]
+            argv += ["--ro-bind", str(self._empty), path]
         return Prefix([*argv, *([] if policy.network else ["--unshare-net"]), "--"])

@@ -14,7 +14,8 @@ from coding_kit.base import own_ports
 from coding_kit.base.allow_lines import Grant
 from coding_kit.base.errors import Refusal
 from coding_kit.programs.registries import routes
-from coding_kit.programs.registries.carrying import login_values
+from coding_kit.programs.registries.carrier import Request
+from coding_kit.programs.registries.carrying import carry
 from mcp_coding_agent import REGISTRIES
 from tests import harness
 from tests.harness import linux_only, need, write_tree
@@ -34,6 +35,11 @@ YARN = f"npmRegistryServer: {OWN}\nnpmAuthToken: {TOKEN}\n"
 NUGET = f'<packageSources><add key="own" value="{OWN}" /></packageSources>'
 PDM = f"[repository.p]\npassword='{TOKEN}'\n[pypi]\nurl='{OWN}'"
 CARGO = f'[registries.my-own]\nindex = "sparse+{OWN}/i/"\n'
+
+
+def logins_found(root, environ):
+    ws = harness.open_workspace(root, environ)
+    return carry(ws, REGISTRIES, Request(cwd=root), lambda route, _: route.address).carried.secrets
 
 
 @pytest.fixture
@@ -127,7 +133,7 @@ def test_a_login_stays_with_the_relay(given_to, root, environ, task, owned):
         assert "/https/own.test" in text and not holds_login(text.encode())
     with given_to("node", owned, network=False) as (_, text):
         assert OWN in text and "relay-" not in text and not holds_login(text.encode())
-    assert {TOKEN, PAIR} & login_values(harness.open_workspace(root, environ), REGISTRIES)
+    assert {TOKEN, PAIR} & logins_found(root, environ)
 
 
 @pytest.mark.parametrize(
@@ -297,4 +303,4 @@ def test_no_settings_file_breaks_the_reading_of_them(root, home, environ, text):
     names = ".npmrc .pip/pip.conf .config/uv/uv.toml .cargo/config.toml .m2/settings.xml .netrc"
     write_tree(home, dict.fromkeys([*names.split(), ".config/go/env"], text))
     environ["PIP_INDEX_URL"] = WITH_LOGIN
-    assert TOKEN in login_values(harness.open_workspace(root, environ), REGISTRIES)
+    assert TOKEN in logins_found(root, environ)

@@ -16,8 +16,6 @@ INSTALLED = {"sdk/go.env": "# A comment\nGOPROXY=https://usual.test,direct\nGOSU
     [
         ({}, {}, "direct"),
         (INSTALLED, {}, "https://usual.test,direct"),
-        (INSTALLED | {".config/go/env": "GOPROXY=https://own.test"}, {}, "https://own.test"),
-        ({".config/go/env": "GOPROXY=https://me:secret@own.test\n"}, {}, "direct"),
         (INSTALLED, {"GOPROXY": "off"}, "off"),
     ],
 )
