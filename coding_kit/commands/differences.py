@@ -4,8 +4,16 @@ import os
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
-from coding_kit.commands.inventory import CACHE, REBUILDABLE, Inventory
-from coding_kit.commands.snapshot_contents import MASKED, NO_ROOM, SPECIAL, TOO_BIG, Unkept
+from coding_kit.commands.inventory import CACHE, CROWDED_OUTPUT, REBUILDABLE, UNREADABLE, Inventory
+from coding_kit.commands.snapshot_contents import (
+    LARGE_OUTPUT,
+    MADE,
+    MASKED,
+    NO_ROOM,
+    SPECIAL,
+    TOO_BIG,
+    Unkept,
+)
 from coding_kit.journal import databases
 from coding_kit.journal.changes import State, Step, differ, folders_above, unkept_digest
 from coding_kit.journal.notices import Notice
@@ -15,6 +23,8 @@ from coding_kit.journal.notices import Notice
 class Differences:
     steps: list[Step] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
+    # The names among the steps that a build wrote over.
+    rebuilt: list[str] = field(default_factory=list)
 
 
 def is_in_any(name: str, tops: Container[str]) -> bool:
@@ -33,8 +43,13 @@ def compare(
         is_gone = name not in inventory.names and not is_in_any(name, inventory.unwatched)
         if is_gone and reason == REBUILDABLE:
             found.notices.append(Notice("rebuildable", [name + "/"]))
+        elif is_gone and reason == CROWDED_OUTPUT:
+            found.notices.append(Notice("output_lost", [name + "/"]))
         elif is_gone and reason != CACHE:
             found.notices.append(Notice("lost", [name + "/"], reason))
+    for name, reason in inventory.unwatched.items():
+        if reason == UNREADABLE and name in before and name not in was_unwatched:
+            found.notices.append(Notice("unseen", [name + "/"]))
     for name, after in changed.items():
         old = before.get(name)
         # What was not watched may have been there all along, so undo must not remove it.
@@ -42,7 +57,9 @@ def compare(
             continue
         if isinstance(old, Unkept):
             is_same = name in statuses and old.digest == unkept_digest(statuses[name])
-            if not is_same and old.reason not in (MASKED, SPECIAL):
+            if not is_same and old.reason == LARGE_OUTPUT:
+                found.notices.append(Notice("output_lost", [name]))
+            elif not is_same and old.reason not in (MASKED, SPECIAL, MADE):
                 found.notices.append(Notice("lost", [name], old.reason))
         elif not isinstance(after, Unkept):
             found.steps.append(Step(name, old, after))

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -10,11 +10,15 @@ from fnmatch import fnmatchcase
 from coding_kit.base import limits
 from coding_kit.base.tables import RebuildableTables
 from coding_kit.finding.file_tree import Listing, is_real_folder
+from coding_kit.journal.changes import folders_above
 from coding_kit.workspace.cursor import Cursor
 from coding_kit.workspace.workspace import Workspace
 
 # Why nothing is known of a file, or of what a folder holds.
 REBUILDABLE, CACHE, TOO_MANY, UNREADABLE = "rebuildable", "cache", "too many files", "unreadable"
+CROWDED_OUTPUT = "in build output that is too big"
+# Not a reason: such a folder is looked into, since people put files of their own there.
+_OUTPUT = "output"
 _RECOUNT_SECONDS = 120
 _VIRTUALENV = ("pyvenv.cfg",)
 
@@ -26,13 +30,20 @@ class Inventory:
     ignored: set[str] = field(default_factory=set)
     # The topmost names that are not looked into, each with the reason.
     unwatched: dict[str, str] = field(default_factory=dict)
+    # The folders of build output, and those of them that are too big to be looked into in full.
+    outputs: set[str] = field(default_factory=set)
+    large_outputs: set[str] = field(default_factory=set)
 
 
 class InventoryTaker:
     def __init__(
-        self, ws: Workspace, tables: RebuildableTables, holds_kept_files: Callable[[str], bool]
+        self, ws: Workspace, tables: RebuildableTables, kept_files: Callable[[str], Iterable[str]]
     ) -> None:
-        self._ws, self._tables, self._holds_kept_files = ws, tables, holds_kept_files
+        """`kept_files` gives the names below a folder whose content the snapshot holds."""
+        self._ws, self._tables, self._kept_files = ws, tables, kept_files
+        self._output_room = 0
+        # The time of each one's own last change, when it was found too big.
+        self._large_outputs: dict[str, int] = {}
         # With when each was counted. Counting again for every command would take seconds.
         self._crowded: dict[str, float] = {}
 
@@ -44,6 +55,7 @@ class InventoryTaker:
     def take(self, cursor: Cursor, listing: Listing) -> Inventory:
         if self.wants_recount:
             self._crowded = {}
+        self._output_room = limits.OUTPUT_FILES
         found = Inventory(
             {*listing.files, *listing.others, *(n[:-1] for n in listing.folders if n)}
         )
@@ -53,7 +65,10 @@ class InventoryTaker:
         for spelled in listing.ignored:
             name = spelled.removesuffix("/")
             is_ignored = spelled not in listing.ignored_by_name
-            if reason := self._why_unwatched(spelled, siblings, is_ignored=is_ignored):
+            reason = self._why_unwatched(spelled, siblings, is_ignored=is_ignored)
+            if reason == _OUTPUT:
+                below[name] = self._walk_output(cursor, name, found, siblings)
+            elif reason:
                 found.unwatched[name] = reason
             elif not self._is_never_kept(name):
                 below[name] = self._walk(cursor, spelled, found, siblings, is_ignored=is_ignored)
@@ -71,22 +86,85 @@ class InventoryTaker:
         """`top` and all below it, or more than the limit of names if there are too many."""
         names, pending = [top.removesuffix("/")], [top] if top.endswith("/") else []
         while pending and len(names) <= limits.SNAPSHOT_FILES and names[0] not in self._crowded:
-            prefix = pending.pop()
-            try:
-                entries = cursor.entries(prefix)[0]
-            except OSError:
-                found.unwatched[prefix[:-1]] = UNREADABLE
-                continue
-            siblings.remember(prefix, entries)
-            for entry in entries:
-                name = prefix + entry.name
-                spelled = name + "/" if is_real_folder(entry) else name
-                if reason := self._why_unwatched(spelled, siblings, is_ignored=is_ignored):
-                    found.unwatched[name] = reason
-                elif not self._is_never_kept(name):
-                    names.append(name)
-                    if spelled != name and name.count("/") <= limits.PATH_DEPTH:
-                        pending.append(spelled)
+            listed = self._list(cursor, pending.pop(), found, siblings, is_ignored=is_ignored)
+            for spelled, is_output in listed:
+                name = spelled.removesuffix("/")
+                if is_output:
+                    names += self._walk_output(cursor, name, found, siblings)
+                    continue
+                names.append(name)
+                if spelled != name and name.count("/") <= limits.PATH_DEPTH:
+                    pending.append(spelled)
+        return names
+
+    def _list(
+        self,
+        cursor: Cursor,
+        prefix: str,
+        found: Inventory,
+        siblings: "_Siblings",
+        *,
+        is_ignored: bool = True,
+    ) -> Iterator[tuple[str, bool]]:
+        """What is to be watched in one folder, each with whether it is a folder of build output."""
+        try:
+            entries = cursor.entries(prefix)[0]
+        except OSError:
+            found.unwatched[prefix[:-1]] = UNREADABLE
+            return
+        siblings.remember(prefix, entries)
+        for entry in entries:
+            name = prefix + entry.name
+            spelled = name + "/" if is_real_folder(entry) else name
+            reason = self._why_unwatched(spelled, siblings, is_ignored=is_ignored)
+            if reason and reason != _OUTPUT:
+                found.unwatched[name] = reason
+            elif not self._is_never_kept(name):
+                yield spelled, bool(reason)
+
+    def _walk_output(
+        self, cursor: Cursor, top: str, found: Inventory, siblings: "_Siblings"
+    ) -> list[str]:
+        """All of it if it is small. Otherwise the files at its top, and those already kept."""
+        found.outputs.add(top)
+        # Its maker says that it is a cache, as Cargo does of `target`.
+        is_marked = siblings.has_any(top + "/", self._tables.markers)
+        names = None if is_marked else self._all_if_few(cursor, top, found, siblings)
+        if names is None:
+            if not is_marked:
+                found.large_outputs.add(top)
+            at_top = [spelled for spelled, _ in self._list(cursor, top + "/", found, siblings)]
+            folders = [spelled[:-1] for spelled in at_top if spelled.endswith("/")]
+            found.unwatched |= dict.fromkeys(folders, REBUILDABLE if is_marked else CROWDED_OUTPUT)
+            files = [name for name in at_top if not name.endswith("/")]
+            if len(files) > limits.OUTPUT_FOLDER_FILES:
+                files, found.unwatched[top] = [], CROWDED_OUTPUT
+            kept = {*self._kept_files(top)}
+            kept |= {up for name in kept for up in folders_above(name) if len(up) > len(top)}
+            names = [top, *kept.union(files)]
+        self._output_room -= len(names)
+        return names
+
+    def _all_if_few(
+        self, cursor: Cursor, top: str, found: Inventory, siblings: "_Siblings"
+    ) -> list[str] | None:
+        try:
+            changed_at = cursor.lstat(top).st_mtime_ns
+        except OSError:
+            changed_at = 0
+        if self._large_outputs.get(top) == changed_at:
+            return None
+        most = min(limits.OUTPUT_FOLDER_FILES, self._output_room)
+        names, pending, inner = [top], [top + "/"], Inventory()
+        while pending:
+            for spelled, _ in self._list(cursor, pending.pop(), inner, siblings):
+                names.append(spelled.removesuffix("/"))
+                if spelled.endswith("/") and spelled.count("/") <= limits.PATH_DEPTH:
+                    pending.append(spelled)
+            if len(names) + len(inner.unwatched) > most:
+                self._large_outputs[top] = changed_at
+                return None
+        found.unwatched |= inner.unwatched
         return names
 
     def _why_unwatched(self, spelled: str, siblings: "_Siblings", *, is_ignored: bool) -> str:
@@ -103,7 +181,7 @@ class InventoryTaker:
         if base in tables.caches and (is_ignored or siblings.has_any(beside, tables.caches[base])):
             reason = CACHE
         elif is_ignored and siblings.has_any(beside, tables.build_output.get(base, ())):
-            reason = REBUILDABLE
+            return _OUTPUT
         elif not base.startswith(".") and siblings.has_any(spelled, _VIRTUALENV):
             # After `python -m venv shop`, some write their code in `shop`. None do in `.venv`.
             own = {*tables.virtualenv_parts, *tables.system_files}
@@ -113,7 +191,7 @@ class InventoryTaker:
         elif siblings.has_any(spelled, tables.markers):
             reason = CACHE if base in tables.caches else REBUILDABLE
         # A command can write a marker or an ignore rule, which must not give up what was kept.
-        return "" if reason and self._holds_kept_files(name) else reason
+        return "" if reason and any(self._kept_files(name)) else reason
 
     def _add_what_fits(
         self, found: Inventory, below: dict[str, list[str]], leads: Collection[str]

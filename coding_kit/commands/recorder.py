@@ -8,13 +8,15 @@ snapshot and the running commands are in the journal, so any server can finish a
 import logging
 import os
 import threading
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from coding_kit.base.errors import Refusal, cause, refusing
 from coding_kit.base.tables import RebuildableTables
 from coding_kit.commands import running
-from coding_kit.commands.differences import Differences, safe_to_undo
+from coding_kit.commands.differences import Differences, is_in_any, safe_to_undo
 from coding_kit.commands.recording import Recording, reply_notes
 from coding_kit.commands.snapshot import Snapshot
 from coding_kit.finding.finder import Finder
@@ -22,6 +24,7 @@ from coding_kit.journal.changes import Change, in_workable_order
 from coding_kit.journal.journal import Journal
 from coding_kit.journal.notices import Notice, grouped
 from coding_kit.journal.store import NewChange, WasDamaged, reading_records
+from coding_kit.sandbox.protected_changes import put_to_owner
 from coding_kit.workspace.workspace import Workspace
 
 # The time that a command may take to start, and to be ended, beyond its own limit.
@@ -40,6 +43,7 @@ class Recorder:
         self._lock = threading.Lock()
         self._snapshot = Snapshot(ws, journal, finder, tables)
         self._marks: dict[str, running.RunningMark] = {}
+        self._told_large: set[str] = set()
 
     def begin(self, recording: Recording) -> dict[str, str]:
         """Keep all that can be kept, and name the rest with why. Refuses if nothing can be."""
@@ -55,7 +59,9 @@ class Recorder:
             try:
                 self._finish_abandoned()
                 with self._shared_state() as (commands, mark):
-                    self._settle(commands, mark, _likeliest(commands), recording)
+                    owner = _likeliest(commands)
+                    self._settle(commands, mark, owner, recording, is_job=not owner or owner.is_job)
+                    recording.growing, recording.started = self._snapshot.growing, time.time()
                     for other in commands:
                         other.notices.append(Notice("alongside", [recording.job]))
                         recording.notices.append(Notice("alongside", [other.job]))
@@ -67,16 +73,28 @@ class Recorder:
             return self._snapshot.not_kept
 
     def end(
-        self, recording: Recording, notices: Sequence[Notice], *, only_by_name: bool, stopped: bool
+        self,
+        recording: Recording,
+        notices: Sequence[Notice],
+        *,
+        only_by_name: bool,
+        stopped: bool,
+        sealed: Collection[str] = (),
+        in_doubt: Collection[str] = (),
     ) -> list[str]:
-        """Record the command's change, and give the notes for its reply. Never fails."""
+        """Record the command's change, and give the notes for its reply. Never fails.
+
+        What has changed at or below the names `sealed` is the owner's work, and `in_doubt` may be.
+        """
+        record = partial(self._end, recording, notices, only_by_name, stopped, sealed, in_doubt)
         with self._lock:
             try:
                 try:
-                    return reply_notes(self._end(recording, notices, only_by_name, stopped))
+                    changes = record()
                 except (Refusal, OSError):
                     running.give_up_space(self._ws.state_dir)
-                    return reply_notes(self._end(recording, notices, only_by_name, stopped))
+                    changes = record()
+                return reply_notes(changes) + self._large_output_note()
             except (Refusal, OSError) as error:
                 reason = cause(error) if isinstance(error, OSError) else str(error).split(". ")[0]
                 problem = f"What it changed is not recorded yet; each call tries again. {reason}"
@@ -105,6 +123,11 @@ class Recorder:
         with self._lock:
             return self._snapshot.estimate_too_big()
 
+    def _large_output_note(self) -> list[str]:
+        news = self._snapshot.large_outputs - self._told_large
+        self._told_large |= news
+        return [Notice("large_output", [name + "/" for name in news]).text] if news else []
+
     @contextmanager
     def _shared_state(self) -> Iterator[tuple[list[Recording], int]]:
         """The running commands, oldest first, and the last change that the snapshot followed."""
@@ -127,7 +150,13 @@ class Recorder:
                 self._save([], [])
 
     def _end(
-        self, recording: Recording, notices: Sequence[Notice], only_by_name: bool, stopped: bool
+        self,
+        recording: Recording,
+        notices: Sequence[Notice],
+        only_by_name: bool,
+        stopped: bool,
+        sealed: Collection[str],
+        in_doubt: Collection[str],
     ) -> list[Change]:
         with self._shared_state() as (commands, mark):
             stored = next((each for each in commands if each.key == recording.key), None)
@@ -136,11 +165,14 @@ class Recorder:
                 return [
                     self._journal.record(NewChange(recording.summary, [], True, notices=[lost]))
                 ]
+            others = [each for each in commands if each is not stored]
             # A server that is stopped has mostly been idle, unlike what runs beside it.
-            is_likeliest = not stored.background or not stopped
-            foreground = [each for each in commands if not each.background]
-            owner = stored if is_likeliest and (stored in foreground or not foreground) else None
-            self._settle(commands, mark, owner or _likeliest(commands), recording)
+            owner = (_likeliest(others) if only_by_name and stopped else None) or stored
+            is_job = only_by_name if owner is stored else owner.is_job
+            self._settle(commands, mark, owner, stored, is_job=is_job)
+            for name in [name for name in stored.steps if is_in_any(name, sealed)]:
+                del stored.steps[name]
+            stored.apart += in_doubt
             stored.notices += notices
             stored.background = only_by_name
             commands.remove(stored)
@@ -156,12 +188,13 @@ class Recorder:
             with self._shared_state() as (commands, mark):
                 dead = [each for each in commands if each.key in dead_keys]
                 owner = _likeliest(commands) or dead[-1]
-                self._settle(commands, mark, owner, owner)
+                self._settle(commands, mark, owner, owner, is_job=owner in dead or owner.is_job)
                 for recording in dead:
                     self._leave_out_later_saves(recording)
                     recording.background = True
                     if any(recording.steps.values()):
                         recording.notices.append(Notice("interrupted"))
+                    self._ask_about_never_written(recording)
                 return self._save([each for each in commands if each not in dead], dead)
 
     def _leave_out_later_saves(self, recording: Recording) -> None:
@@ -173,12 +206,23 @@ class Recorder:
                     if os.lstat(self._ws.root / name).st_ctime > ended:
                         steps.pop()
 
+    def _ask_about_never_written(self, recording: Recording) -> None:
+        """The server that watched them has died, and the owner may have been at work since."""
+        may_write = self._ws.rules.tools_may_write
+        if names := [
+            name for name, steps in recording.steps.items() if steps and not may_write(name)
+        ]:
+            recording.notices.append(notice := Notice("left_in_place", names))
+            put_to_owner(self._ws, names, notice)
+
     def _settle(
         self,
         commands: Sequence[Recording],
         mark: int,
         owner: Recording | None,
         current: Recording,
+        *,
+        is_job: bool,
     ) -> None:
         """Bring the snapshot up to date for `current`. What no tool did is put down to `owner`."""
         everyone = [*commands, current]
@@ -194,10 +238,19 @@ class Recorder:
         everywhere = {name for each in everyone for name in each.masked}
         for each in everyone:
             everywhere -= {name for name in everywhere - {*each.masked} if each.reaches(name)}
-        found = self._snapshot.refresh(everywhere)
+        # A job's own end is the last chance to keep what it wrote.
+        is_beginning = current not in commands
+        found = self._snapshot.refresh(
+            everywhere,
+            author="job" if is_job else "command",
+            job_goes_on=is_beginning and is_job,
+            growing=current.growing if len(commands) > 1 else (),
+        )
         newest = self._journal.mark()
         for step in found.steps:
-            owner.add(step, newest)
+            if writers := [each for each in (owner, *commands) if step.name not in each.growing]:
+                writers[0].add(step, newest)
+        owner.apart += found.rebuilt
         owner.notices = grouped([*owner.notices, *found.notices])
 
     def _other_folders(self, commands: Sequence[Recording]) -> list[Workspace]:
@@ -228,6 +281,10 @@ class Recorder:
         *earlier, last = recording.changes()
         for steps in earlier:
             yield NewChange(recording.summary, in_workable_order(steps), recording.background)
+        apart = set() if recording.background else {*recording.apart}
+        if steps := [step for step in last if step.name in apart]:
+            yield NewChange(recording.summary, in_workable_order(steps), True)
+            last = [step for step in last if step.name not in apart]
         found = safe_to_undo(Differences(last, recording.notices), self._snapshot.states)
         notices = [
             each for each in grouped(found.notices) if found.steps or each.kind != "alongside"
@@ -240,4 +297,4 @@ class Recorder:
 
 def _likeliest(commands: Sequence[Recording]) -> Recording | None:
     """Who changed a file, as far as can be told: the newest command that someone waits for."""
-    return max(reversed(commands), key=lambda each: not each.background, default=None)
+    return max(reversed(commands), key=lambda each: not each.is_job, default=None)

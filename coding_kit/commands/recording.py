@@ -6,6 +6,7 @@ import time
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 
+from coding_kit.base import limits
 from coding_kit.journal.changes import Change, State, Step, differ, digests_of, step_from
 from coding_kit.journal.notices import Notice, short_list
 from coding_kit.workspace.other_folders import is_outside
@@ -27,6 +28,17 @@ class Recording:
     notices: list[Notice] = field(default_factory=list)
     # The leads of the other folders that it can write. It keeps them if their grants are withdrawn.
     others: Sequence[str] = ()
+    # The files that something else was still writing as it began. Their changes are not its own.
+    growing: Sequence[str] = ()
+    # The names whose steps make a change of their own, which is undone only by its id: what may be
+    # the owner's, and output that was built over, since the next build is not recorded.
+    apart: list[str] = field(default_factory=list)
+
+    @property
+    def is_job(self) -> bool:
+        """While it runs: whether it was started as a job, or has outlasted its call by now."""
+        is_late = time.time() - self.started > limits.FOREGROUND_SECONDS
+        return self.background or self.seconds > limits.MAX_TIMEOUT_SECONDS or is_late
 
     def reaches(self, name: str) -> bool:
         return not is_outside(name) or name.startswith(tuple(self.others))
@@ -64,8 +76,8 @@ class Recording:
 def reply_notes(changes: Sequence[Change]) -> list[str]:
     with_steps = [change for change in changes if change.steps]
     notes = [f"change {change.id}: {_effects(change.steps)}" for change in with_steps]
-    if with_steps and with_steps[0].only_by_name:
-        notes.append("A job's change is undone only by its id")
+    if by_name := [change.id for change in with_steps if change.only_by_name]:
+        notes.append(f"Undone only by its id: {', '.join(by_name)}")
     # Git has said what it did.
     return notes + [
         each.text for change in changes for each in change.notices if each.kind != "git"

@@ -5,11 +5,13 @@ import math
 import os
 import stat
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from coding_kit.base import limits
 from coding_kit.base.tables import RebuildableTables
+from coding_kit.commands.build_output import Author, BuildOutput
 from coding_kit.commands.differences import Differences, compare, is_in_any
 from coding_kit.commands.inventory import (
     CACHE,
@@ -20,29 +22,46 @@ from coding_kit.commands.inventory import (
     InventoryTaker,
 )
 from coding_kit.commands.snapshot_contents import (
+    GROWING,
+    LARGE_OUTPUT,
+    MADE,
     MASKED,
     SPECIAL,
     ContentKeeper,
     Unkept,
     over_budget,
+    unkept,
 )
 from coding_kit.finding.changed_files import changed
 from coding_kit.finding.finder import Finder
 from coding_kit.journal.changes import State, Step, differ, is_under, is_unkept, renamed
 from coding_kit.journal.journal import Journal
+from coding_kit.journal.notices import Notice
 from coding_kit.workspace import stamps
 from coding_kit.workspace.cursor import Cursor, open_cursor
+from coding_kit.workspace.opening import Opened, lacking
 from coding_kit.workspace.other_folders import is_outside
 from coding_kit.workspace.stamps import Stamp, is_coarse, settled_stamp, stamp
 from coding_kit.workspace.workspace import Workspace
 
 # Copying this much takes about as long as waiting for a tick of the clock.
 _WORTH_WAITING_BYTES = 50 * limits.MB
+# While a job runs, a large file that was written this lately is taken to be unfinished.
+_PAUSE_NS = 3_000_000_000
+# In place of a reason, in the stored entry of a name that `BuildOutput` calls cleared.
+_CLEARED = "cleared"
+_WRITABLE = (MASKED, SPECIAL, MADE, LARGE_OUTPUT)
 
 
 def _is_large_and_fresh(status: os.stat_result, began: int) -> bool:
     is_large = _WORTH_WAITING_BYTES < status.st_size <= limits.SNAPSHOT_FILE_BYTES
     return is_large and settled_stamp(status, began) is None
+
+
+def _is_growing(first: os.stat_result, second: os.stat_result, now: int, pause: int) -> bool:
+    """Whether a large file changed between two looks, or within the last `pause`."""
+    is_written = stamp(first) != stamp(second) or abs(now - second.st_mtime_ns) < pause
+    return is_written and _WORTH_WAITING_BYTES < second.st_size <= limits.SNAPSHOT_FILE_BYTES
 
 
 class Snapshot:
@@ -52,13 +71,17 @@ class Snapshot:
         self, ws: Workspace, journal: Journal, finder: Finder, tables: RebuildableTables
     ) -> None:
         self._ws, self._journal, self._finder = ws, journal, finder
-        self._taker = InventoryTaker(ws, tables, self._holds_kept_files)
+        self._taker = InventoryTaker(ws, tables, self._kept_files)
         self.states: dict[str, State] = {}
         # For the entries that need no new look while their stamp stays the same.
         self._stamps: dict[str, Stamp] = {}
         self._sizes: dict[str, int] = {}
         self._unkept: dict[str, str] = {}
         self._unwatched: dict[str, str] = {}
+        self._cleared: set[str] = set()
+        # As of the last look: the files that were left for a later one, and those it could not see.
+        self.growing: list[str] = []
+        self._unseen: set[str] = set()
         self._unsaved: set[str] = set()
         self._version: str | None = None
         self._inventory = Inventory()
@@ -73,8 +96,13 @@ class Snapshot:
     @property
     def not_kept(self) -> dict[str, str]:
         """The files and folders that a command must not write, each with the reason."""
-        files = {name: why for name, why in self._unkept.items() if why not in (MASKED, SPECIAL)}
+        files = {name: why for name, why in self._unkept.items() if why not in _WRITABLE}
+        files |= dict.fromkeys(self.growing, GROWING)
         return files | {name: why for name, why in self._unwatched.items() if why == TOO_MANY}
+
+    @property
+    def large_outputs(self) -> set[str]:
+        return self._inventory.large_outputs
 
     def estimate_too_big(self) -> dict[str, str]:
         """The same without a snapshot, and without reading any file."""
@@ -82,6 +110,8 @@ class Snapshot:
         with open_cursor(self._ws.disk) as cursor:
             inventory, statuses = self._taker.take(cursor, self._finder.survey(others)), {}
             for name in inventory.names:
+                if inventory.outputs and is_in_any(name, inventory.outputs):
+                    continue
                 with suppress(OSError):
                     statuses[name] = cursor.lstat(name)
         crowded = {name: why for name, why in inventory.unwatched.items() if why == TOO_MANY}
@@ -95,13 +125,17 @@ class Snapshot:
         info = store.info()
         if info.version != self._version:
             self.states, self._stamps, self._sizes, self._unkept = {}, {}, {}, {}
+            self._cleared = set()
             held = self._journal.held_digests()
             for name, entry in store.entries():
                 kind, digest, mode, owner, reason, size, known = json.loads(entry)
-                if reason:
-                    self._set(name, Unkept(kind, digest, mode, reason=reason), 0, None)
+                known = known and tuple(known)
+                if reason == _CLEARED:
+                    self._cleared.add(name)
+                elif reason:
+                    self._set(name, Unkept(kind, digest, mode, reason=reason), 0, known)
                 elif not digest or digest in held:
-                    self._set(name, State(kind, digest, mode, owner), size, known and tuple(known))
+                    self._set(name, State(kind, digest, mode, owner), size, known)
             self._unwatched, self._signs = json.loads(info.unwatched), {".": None}
             self._unsaved, self._tops = set(), None
         # Until `save` has succeeded, this copy is ahead of the journal's.
@@ -111,6 +145,8 @@ class Snapshot:
     def save(self) -> str:
         """In the caller's transaction. Once that is committed, `saved` takes the result."""
         rows: dict[str, tuple[str, str] | None] = dict.fromkeys(self._unsaved)
+        for name in self._unsaved & self._cleared:
+            rows[name] = "", json.dumps(("file", "", None, (), _CLEARED, 0, None))
         for name in self._unsaved.intersection(self.states):
             state, reason = self.states[name], self._unkept.get(name, "")
             details = (reason, self._sizes.get(name, 0), self._stamps.get(name))
@@ -126,12 +162,11 @@ class Snapshot:
         self._forget(name)
         self.states[name] = state
         if isinstance(state, Unkept):
-            # With no stamp it is judged anew each time, since the budget and the masks change.
             self._unkept[name] = state.reason
-            return
-        if state.digest:
+        elif state.digest:
             self._sizes[name] = size
-        if known:
+        # With no stamp it is judged anew each time, since the budget and the masks change.
+        if known and self._unkept.get(name, MADE) == MADE:
             self._stamps[name] = known
 
     def _forget(self, name: str) -> None:
@@ -139,8 +174,9 @@ class Snapshot:
             known.pop(name, None)
         self._unsaved.add(name)
 
-    def _holds_kept_files(self, folder: str) -> bool:
-        return folder in self.states and any(is_under(name, folder) for name in self._sizes)
+    def _kept_files(self, folder: str) -> Iterator[str]:
+        lead = folder + "/"
+        return (n for n in (self._sizes if folder in self.states else ()) if n.startswith(lead))
 
     # ── Looking at the disk ──
 
@@ -163,39 +199,97 @@ class Snapshot:
             del self._unwatched[name]
 
     def _is_unwatched(self, name: str) -> bool:
-        return is_in_any(name, self._unwatched) or self._is_in_no_folder(name)
+        # A kept file stays kept when the build output around it grows too big.
+        is_left_out = name not in self.states and is_in_any(name, self._unwatched)
+        return is_left_out or self._is_in_no_folder(name)
 
-    def refresh(self, masked: Collection[str]) -> Differences:
-        """One `lstat` a name. The tree is listed again only if those show that names may differ."""
+    def refresh(
+        self,
+        masked: Collection[str],
+        *,
+        author: Author = "owner",
+        job_goes_on: bool = False,
+        growing: Collection[str] = (),
+    ) -> Differences:
+        """One `lstat` a name. The tree is listed again only if those show that names may differ.
+
+        The files in `growing`, and others that are still being written, are left for a later look.
+        """
         disk = self._ws.disk.joined({other.lead: other.disk for other in self._others})
-        with open_cursor(disk) as cursor:
-            stale, gone = self._look(cursor, began := time.time_ns())
+        outputs, unseen = self._inventory.outputs, self._unseen
+        with open_cursor(disk) as cursor, Opened() as opened:
+            stale, gone = self._look_inside(cursor, opened, began := time.time_ns())
+            first = stale
             # A file that has just been written gets no stamp, and would be copied again next time.
             if any(_is_large_and_fresh(status, began) for status in stale.values()):
                 time.sleep(stamps.FINE_TICK_NS / 1e9)
                 self._signs = {".": None}
-                stale, gone = self._look(cursor, began := time.time_ns())
+                stale, gone = self._look_inside(cursor, opened, began := time.time_ns())
+            output = BuildOutput(
+                outputs | self._inventory.outputs, self.states, self._cleared, author
+            )
+            left_out = output.left_out(stale, self._sizes, self._unwatched)
+            wanted = {name: status for name, status in stale.items() if name not in left_out}
             used = sum(self._sizes.values()) - sum(self._sizes.get(n, 0) for n in (*stale, *gone))
             keeper = ContentKeeper(self._ws, self._journal, cursor, self._inventory, began)
-            fresh = keeper.keep(stale, used, lambda name: is_in_any(name, masked))
+            pause = _PAUSE_NS if job_goes_on else 0
+            self.growing = [
+                name
+                for name, status in wanted.items()
+                if name in growing or _is_growing(first.get(name, status), status, began, pause)
+                if not (output.top_of(name) or keeper.is_of_database(name, status))
+            ]
+            for name in self.growing:
+                del wanted[name]
+            fresh = keeper.keep(wanted, used, lambda name: is_in_any(name, masked))
+        stale |= wanted
+        for name, state in fresh.items():
+            if isinstance(state, Unkept) and state.reason not in _WRITABLE and output.top_of(name):
+                fresh[name] = replace(state, reason=LARGE_OUTPUT)
+        fresh |= left_out
+        for path, mode in opened.modes.items():
+            if state := fresh.get(disk.name_of(path)):
+                fresh[disk.name_of(path)] = replace(state, mode=mode)
         now: dict[str, State | None] = {**fresh, **dict.fromkeys(gone)}
         found = compare(self.states, self._unwatched, now, stale, self._inventory)
         # Like the workspace itself, they are no part of a change.
         found.steps = [step for step in found.steps if step.name not in (self._tops or ())]
-        for name, state in fresh.items():
+        output.sort_out(found, now)
+        now |= {name: unkept(stale[name], MADE) for name in found.rebuilt}
+        if lost_from_sight := self._unseen.intersection(self.states) - unseen:
+            found.notices.append(Notice("unseen", sorted(lost_from_sight)))
+        self._take_in(now, stale, began)
+        return found
+
+    def _take_in(
+        self, now: Mapping[str, State | None], statuses: Mapping[str, os.stat_result], began: int
+    ) -> None:
+        for name, state in now.items():
             if state is None:
-                gone.add(name)
+                self._forget(name)
                 continue
-            trusted = state.kind != "folder" or not is_coarse(stale[name])
-            known = settled_stamp(stale[name], began) if trusted else None
-            self._set(name, state, stale[name].st_size, known)
-        for name in gone | (self.states.keys() - self._inventory.names):
+            trusted = state.kind != "folder" or not is_coarse(statuses[name])
+            known = settled_stamp(statuses[name], began) if trusted else None
+            self._set(name, state, statuses[name].st_size, known)
+        for name in self.states.keys() - self._inventory.names:
             self._forget(name)
         self._unwatched = dict(self._inventory.unwatched)
-        return found
+
+    def _look_inside(
+        self, cursor: Cursor, opened: Opened, began: int
+    ) -> tuple[dict[str, os.stat_result], set[str]]:
+        """`_look`, with all opened that has been closed to its own owner."""
+        while True:
+            stale, gone = self._look(cursor, began)
+            closed = [name for name, status in stale.items() if lacking(status)]
+            closed += [name for name, why in self._inventory.unwatched.items() if why == UNREADABLE]
+            if not [name for name in closed if opened.open(cursor.disk, cursor.disk.path_of(name))]:
+                return stale, gone
+            self._signs = {".": None}
 
     def _look(self, cursor: Cursor, began: int) -> tuple[dict[str, os.stat_result], set[str]]:
         """The status of each name whose stamp has changed, and the names that have gone."""
+        self._unseen = set()
         stale, gone = self._check(cursor, self._names)
         if gone or self._taker.wants_recount or self._inventory_is_stale(cursor, stale):
             checked = self._inventory.names
@@ -220,7 +314,7 @@ class Snapshot:
             except (FileNotFoundError, NotADirectoryError):
                 gone.add(name)
             except OSError:
-                continue
+                self._unseen.add(name)
         return stale, gone
 
     def _inventory_is_stale(self, cursor: Cursor, stale: Mapping[str, os.stat_result]) -> bool:
@@ -270,6 +364,8 @@ class Snapshot:
             self._set(step.name, step.after, 0, None)
         else:
             self._forget(step.name)
+            if is_in_any(step.name, self._inventory.outputs):
+                self._cleared.add(step.name)
         if is_unkept(known) or not differ(known, step.before):
             return None
         return Step(step.name, known, step.before)

@@ -21,6 +21,9 @@ from coding_kit.workspace.workspace import Workspace
 TOO_BIG, MASKED, SPECIAL = "too big to keep", "hidden", "not a file"
 NO_ROOM = "too big for the room left on the state folder's disk"
 UNSTEADY = "written to all the while it was copied"
+GROWING = "still being written"
+# In a folder of build output. Commands may write these all the same.
+MADE, LARGE_OUTPUT = "made by a command", "large build output"
 
 # Above this size a file is cloned or copied, and not read into the database.
 _SMALL_BYTES = 128 * 1024
@@ -81,12 +84,12 @@ class ContentKeeper:
             if stat.S_ISDIR(status.st_mode):
                 states[name] = _state(status)
             elif not stat.S_ISREG(status.st_mode) and not stat.S_ISLNK(status.st_mode):
-                states[name] = _unkept(status, SPECIAL)
+                states[name] = unkept(status, SPECIAL)
             elif is_masked(name):
                 # No command can write it, so no copy of a secret need be made.
-                states[name] = _unkept(status, MASKED)
+                states[name] = unkept(status, MASKED)
             elif name in too_big:
-                states[name] = _unkept(status, too_big[name])
+                states[name] = unkept(status, too_big[name])
             else:
                 wanted[name] = status
         for main in self._databases_among(wanted):
@@ -97,13 +100,12 @@ class ContentKeeper:
         return states | self._keep_files(wanted)
 
     def _databases_among(self, statuses: Mapping[str, os.stat_result]) -> set[str]:
-        return {
-            databases.main_file(name)
-            for name, status in statuses.items()
-            if databases.main_file(name) != name or self._is_database(name, status)
-        }
+        found = (name for name, status in statuses.items() if self.is_of_database(name, status))
+        return {*map(databases.main_file, found)}
 
-    def _is_database(self, name: str, status: os.stat_result) -> bool:
+    def is_of_database(self, name: str, status: os.stat_result) -> bool:
+        if databases.main_file(name) != name:
+            return True
         if not status.st_size or status.st_size % databases.SMALLEST_PAGE_BYTES:
             return False
         with suppress(OSError), self._disk.open(self._ws.path(name)) as file:
@@ -137,7 +139,7 @@ class ContentKeeper:
             states = self._keep_files(stale)
             if data_stamps(look()) == data_stamps(found):
                 return states
-        return {name: _unkept(status, UNSTEADY) for name, status in stale.items()}
+        return {name: unkept(status, UNSTEADY) for name, status in stale.items()}
 
     def _keep_files(self, statuses: Mapping[str, os.stat_result]) -> dict[str, State | None]:
         states: dict[str, State | None] = {}
@@ -156,7 +158,7 @@ class ContentKeeper:
                     continue
                 except OSError as error:
                     reason = NO_ROOM if error.errno == errno.ENOSPC else UNREADABLE
-                    states[name] = _unkept(status, reason)
+                    states[name] = unkept(status, reason)
                     continue
                 small.append(name)
                 yield data
@@ -173,7 +175,7 @@ class ContentKeeper:
             return os.fsencode(os.readlink(link, dir_fd=folder))
 
 
-def _unkept(status: os.stat_result, reason: str) -> Unkept:
+def unkept(status: os.stat_result, reason: str) -> Unkept:
     return Unkept("file", unkept_digest(status), stat.S_IMODE(status.st_mode), reason=reason)
 
 

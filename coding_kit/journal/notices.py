@@ -11,6 +11,11 @@ NoticeKind = Literal[
     "only_copy",
     "too_big",
     "rebuildable",
+    "large_output",
+    "output_lost",
+    "unseen",
+    "taken_back",
+    "left_in_place",
     "protected",
     "alongside",
     "interrupted",
@@ -27,6 +32,14 @@ _WORDING: dict[NoticeKind, str] = {
     "too_big": "Created {names}, too big to keep, so undo leaves it",
     "rebuildable": "Removed or moved {names}, which is not kept because an install or a build "
     "makes it",
+    "large_output": "Undo has no copy of the subfolders of {names}, which is too big and counts as "
+    "build output",
+    "output_lost": "Removed or replaced {names}, which was too big to keep and counts as build "
+    "output",
+    "unseen": "Cannot read {names} any more, so a change there is not recorded",
+    "taken_back": "Taken back and set aside, as never written: {names}",
+    "left_in_place": "Warning: never-written paths that changed while this ran may be the owner's, "
+    "so they stay, and other programs may run what they hold unasked: {names}",
     "protected": "Warning: never-written paths changed while this ran, and git or other programs "
     "may run what they hold unasked: {names}",
     "alongside": "A change by {names} during the run cannot be told apart from these",
