@@ -1,39 +1,354 @@
-"""Notice that a never-written path, or one of git's hooks or config files, has changed."""
+"""Take back what a command did to never-written paths, and put it to the owner."""
 
+import io
 import os
+import re
 import stat
-from collections.abc import Iterable
+import threading
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from weakref import WeakSet
 
+from coding_kit.base import limits
+from coding_kit.base.allow_lines import Grant
+from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import clip, printable
-from coding_kit.workspace.stamps import stamp
+from coding_kit.base.tables import SandboxTables
+from coding_kit.finding.finder import Finder
+from coding_kit.journal.changes import folders_above
+from coding_kit.journal.notices import Notice, NoticeKind, short_list
+from coding_kit.programs.git import Git, GitUse
+from coding_kit.sandbox import inert_git_config
+from coding_kit.sandbox.folder_guard import Guarded
+from coding_kit.sandbox.policy import Policy
+from coding_kit.sandbox.protected_paths import ProtectedPaths, Standing, with_contents
+from coding_kit.workspace import grant_checks, set_aside, waiting
+from coding_kit.workspace.rules import GIT_FOLDER, Patterns
+from coding_kit.workspace.set_aside import Entry, Version
+from coding_kit.workspace.workspace import Workspace
 
-Stamps = dict[str, object]
+# One command must not push all else off the waiting list.
+_MOST_REQUESTS = 3
 
 
-def stamps_of(paths: Iterable[str], trees: Iterable[str]) -> Stamps:
-    """Of each of `paths` itself, and of each of `trees` with all that is in it."""
-    paths, state = list(paths), Stamps()
-    for tree in trees:
-        paths.append(tree)
-        if os.path.isdir(tree) and not os.path.islink(tree):
-            paths += [os.path.join(up, name) for up, _, files in os.walk(tree) for name in files]
-    for path in paths:
-        with suppress(OSError):
-            status = os.lstat(path)
-            state[path] = "folder" if stat.S_ISDIR(status.st_mode) else stamp(status)
-    return state
+@dataclass
+class Verdict:
+    # For the reply and the owner's review; and for the reply alone.
+    notices: list[Notice] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # The names that the command could not write, and those that the owner may have changed.
+    sealed: Collection[str] = ()
+    in_doubt: Collection[str] = ()
 
 
-def between(before: Stamps, after: Stamps, root: Path) -> list[str]:
-    changed = {path for path in before.keys() | after.keys() if before.get(path) != after.get(path)}
-    # A new or deleted folder stands for all that is in it.
-    paths = sorted(path for path in changed if os.path.dirname(path) not in changed)
+class Watcher:
+    """One for each server."""
 
-    def spelled(path: str) -> str:
-        how = "created" if path not in before else "changed" if path in after else "deleted"
-        name = os.path.relpath(path, root) if Path(path).drive == root.drive else path
-        return f"{clip(printable(name.replace(os.sep, '/')), 120)} ({how})"
+    def __init__(self, ws: Workspace, git: Git, finder: Finder, tables: SandboxTables) -> None:
+        self.ws, self.git, self.finder, self.tables = ws, git, finder, tables
+        self.lock = threading.Lock()
+        self.watches: WeakSet[Watch] = WeakSet()
+        self._known: Mapping[str, Standing] = {}
 
-    return [spelled(path) for path in paths]
+    def begin(
+        self, folders: Sequence[Guarded], policy: Policy, git: GitUse, *, locks_files: bool
+    ) -> "Watch":
+        names = self.tables.git.control_files
+        paths = ProtectedPaths(self.ws, folders, policy, names, locks_files=locks_files)
+        with self.lock:
+            self._known = with_contents(self.ws, paths.look(anew=False), self._known)
+            self.watches.add(watch := Watch(self, paths, git, dict(self._known)))
+        return watch
+
+
+class Watch:
+    """One command's."""
+
+    def __init__(
+        self, watcher: Watcher, paths: ProtectedPaths, git: GitUse, before: dict[str, Standing]
+    ) -> None:
+        self._watcher, self._ws, self._paths = watcher, watcher.ws, paths
+        self._git_use, self._before = git, before
+        self._after: dict[str, Standing] = {}
+
+    def end(self, *, is_job: bool, commits: Collection[str] = ()) -> Verdict:
+        """`commits` are those at which the branches stood as the command began. Never fails."""
+        ws = self._ws
+        sealed = (ws.relative(Path(path)) for path in self._paths.sealed)
+        verdict = Verdict(sealed={name for name in sealed if ws.rules.is_protected(name)})
+        with self._watcher.lock:
+            self._watcher.watches.discard(self)
+            try:
+                self._after = self._paths.look(anew=True)
+                stirred = [
+                    name
+                    for name in sorted(self._before.keys() | self._after.keys())
+                    if _sign(self._before.get(name)) != _sign(self._after.get(name))
+                ]
+                if stirred:
+                    self._judge(stirred, verdict, is_job, commits)
+                if stirred and not is_job:
+                    self._tell_the_others(stirred)
+            except (Refusal, OSError) as error:
+                problem = f"Warning: the never-written paths could not be checked. {error}"
+                verdict.notices.append(Notice("warning", (), problem))
+        return verdict
+
+    def _judge(
+        self, stirred: list[str], verdict: Verdict, is_job: bool, commits: Collection[str]
+    ) -> None:
+        changed = [
+            name
+            for name in stirred
+            if not self._is_harmless(name)
+            if not self._is_gits_work(name, commits)
+        ]
+        in_doubt = changed if is_job else [*filter(self._may_be_the_owners, changed)]
+        own = sorted({*changed} - {*in_doubt})
+        # The owner has allowed such a subcommand, whose very work this may be.
+        is_granted = bool(self._git_use and self._git_use.unlisted)
+        entries, stuck = ([], own) if is_granted else self._take_back(own)
+        if entries:
+            verdict.notices.append(notice := self._notice("taken_back", [e.name for e in entries]))
+            if grant := next((each.grant for each in entries if each.grant), None):
+                waiting.add(self._ws, grant, notice.text)
+                verdict.notes.append(f"{grant.offer}. That puts it back, with no new run")
+        if stuck:
+            verdict.notices.append(self._notice("protected", stuck))
+        if in_doubt:
+            verdict.notices.append(notice := self._notice("left_in_place", in_doubt))
+            verdict.in_doubt = in_doubt
+            put_to_owner(self._ws, in_doubt, notice)
+
+    def _tell_the_others(self, names: Collection[str]) -> None:
+        """What one command has answered for is no news to those that run beside it."""
+        if self._watcher.watches:
+            now = self._paths.look(anew=True)
+            now = with_contents(self._ws, {name: now[name] for name in names if name in now}, {})
+            for other in self._watcher.watches:
+                other._before = {n: was for n, was in other._before.items() if n not in names} | now
+
+    def _notice(self, kind: NoticeKind, names: Collection[str]) -> Notice:
+        def spelled(name: str) -> str:
+            was, stays = name in self._before, name in self._after
+            how = "changed" if was and stays else "created" if stays else "deleted"
+            return f"{clip(printable(name), 120)} ({how})"
+
+        return Notice(kind, [*map(spelled, _topmost(names))])
+
+    # ── What may stay ──
+
+    def _is_harmless(self, name: str) -> bool:
+        ws, before, after = self._ws, self._before.get(name), self._after.get(name)
+        if ws.rules.is_protected(name) and ws.rules.tools_may_write(name):
+            return True
+        if self._is_in_a_package(name):
+            return True
+        if not after:
+            return self._went_with_its_folder(name)
+        if not before and after.stamp in self._moved_stamps:
+            return True
+        if not after.stamp:
+            # A new repository is judged by its hooks and settings.
+            return not before and GIT_FOLDER.match(name) and ".git" in name.split("/")
+        try:
+            now = set_aside.version_at(ws, name)
+            if (name, now) in self._allowed or (before and before.version == now):
+                return True
+            return self._is_git_config(name) and self._has_only_inert_news(name)
+        except OSError:
+            return False
+
+    def _went_with_its_folder(self, name: str) -> bool:
+        """As when a project that was scaffolded is removed again."""
+        folder = name.rpartition("/")[0]
+        rules = self._ws.rules
+        while folder and (rules.is_protected(folder) or rules.leads_to_protected(folder)):
+            folder = folder.rpartition("/")[0]
+        is_inside = self._ws.holding(self._ws.path(name)) and rules.is_protected(name)
+        if is_inside and not os.path.lexists(self._ws.path(folder)):
+            return True
+        # A repository's objects were not kept, so its hooks and settings alone would be no use.
+        above = (up for up in folders_above(name) if up.rpartition("/")[2] == ".git")
+        return any(not os.path.lexists(self._ws.path(up)) for up in above)
+
+    @cached_property
+    def _moved_stamps(self) -> set[object]:
+        """A file keeps its whole stamp only if it was a folder above it that was renamed."""
+        gone = (was for name, was in self._before.items() if name not in self._after)
+        return {was.stamp for was in gone if was.stamp}
+
+    @cached_property
+    def _allowed(self) -> set[tuple[str, Version]]:
+        return {(each.name, each.after) for each in set_aside.stored(self._ws) if each.is_back}
+
+    @cached_property
+    def _in_package(self) -> re.Pattern[str]:
+        ignored = self._watcher.finder.survey(self._ws.others.values()).ignored
+        tops = [
+            re.escape(top)
+            for top in ignored
+            if top.endswith("/") and top.split("/")[-2] in self._watcher.tables.package_folders
+        ]
+        return re.compile(f"(?:{'|'.join(tops) or '(?!)'})[^./][^/]*/")
+
+    def _is_in_a_package(self, name: str) -> bool:
+        """Such as `vendor/acme/.envrc`. Nobody opens that folder as a project."""
+        return bool(self._in_package.match(name))
+
+    def _is_git_config(self, name: str) -> bool:
+        after = self._after.get(name)
+        is_file = after and after.stamp and stat.S_ISREG(after.mode) and after.stamp[0] < limits.MB
+        return bool(is_file) and name.endswith("/config") and ".git" in name.split("/")
+
+    def _has_only_inert_news(self, name: str) -> bool:
+        before, now = self._before.get(name), self._content_now(name)
+        if not before:
+            return inert_git_config.of_new_repository(now) == now
+        old = before.content and inert_git_config.without_branches(before.content)
+        return old == inert_git_config.without_branches(now)
+
+    def _content_now(self, name: str) -> bytes:
+        with set_aside.content_at(self._ws, name)[1] as content:
+            return content.read()
+
+    def _is_gits_work(self, name: str, commits: Collection[str]) -> bool:
+        use, path = self._git_use, self._ws.path(name)
+        if GIT_FOLDER.match(name):
+            return bool(use and use.name == "init")
+        if use and (use.subcommand == "stash" or name not in self._after):
+            return True
+        folder = next(up for up in path.parents if os.path.isdir(up))
+        inner = path.relative_to(folder).as_posix()
+
+        def git(*words: str) -> bytes | None:
+            return self._watcher.git.output("-C", str(folder), *words)
+
+        if use:
+            return bool(git("ls-files", "--", f":(literal){inner}"))
+        # A script's checkout, or the owner's. It may also have made a commit for the purpose.
+        if not commits:
+            return False
+        listed = (git("ls-tree", "HEAD", "--", inner) or b"").split()
+        if not (after := self._after.get(name)):
+            is_same = not listed and bool(git("log", "-1", *commits, "--", f":(literal){inner}"))
+        elif not listed or not _has_mode(after, int(listed[0], 8)):
+            is_same = False
+        elif stat.S_ISLNK(after.mode):
+            is_same = git("cat-file", "blob", listed[2].decode()) == self._content_now(name)
+        else:
+            is_same = not after.stamp or git("hash-object", "--", inner) == listed[2] + b"\n"
+        return is_same and git("rev-list", "-1", "HEAD", "--not", *commits, "--") == b""
+
+    def _may_be_the_owners(self, name: str) -> bool:
+        # The owner's grants are written there.
+        is_config = self._ws.rules.own.match(name) and name in self._before
+        return is_config or any(patterns.match(name) for patterns in self._written_by_others)
+
+    @cached_property
+    def _written_by_others(self) -> list[Patterns]:
+        touched = {*self._before, *self._after}
+        table = [
+            (Patterns([key]), by) for key, by in self._watcher.tables.written_by_others.items()
+        ]
+        return [
+            patterns
+            for patterns, program in table
+            if any(map(patterns.match, touched)) and (not program or _owner_runs(program))
+        ]
+
+    # ── Taking back ──
+
+    def _take_back(self, names: Sequence[str]) -> tuple[list[Entry], list[str]]:
+        """What was set aside, and the names that stay as the command left them."""
+        ws, wanted, entries, stuck = self._ws, dict[str, Standing | None](), [], []
+        for name in names:
+            try:
+                before = wanted[name] = self._earlier(name)
+                version = before.version if before else Version()
+                if version is None:
+                    raise OSError
+                entries.append(Entry(name, version, set_aside.keep_copy(ws, name)))
+            except (OSError, Refusal):
+                stuck.append(name)
+        # A folder stays with whatever stays in it.
+        going = {each.name for each in entries}
+        holders = {up for name in self._after.keys() - going for up in folders_above(name)}
+        entries = [each for each in entries if each.name not in holders or each.before.mode]
+        if not entries:
+            return [], stuck
+        offered = [each.name for each in entries if not ws.rules.own.match(each.name)]
+        grant = _grant_for(ws, _topmost(offered))
+        entries = [e if ws.rules.own.match(e.name) else replace(e, grant=grant) for e in entries]
+        set_aside.add(ws, entries, [request.grant for request in waiting.stored(ws)])
+        failed = set()
+        for entry in reversed(entries):
+            try:
+                if stat.S_IFMT(entry.before.mode) != stat.S_IFMT(entry.after.mode):
+                    set_aside.remove(ws, entry.name)
+            except OSError:
+                failed.add(entry.name)
+        for entry in entries:
+            try:
+                if (before := wanted[entry.name]) and entry.name not in failed:
+                    set_aside.write(ws, entry.name, before.mode, io.BytesIO(before.content or b""))
+            except OSError:
+                failed.add(entry.name)
+        return [each for each in entries if each.name not in failed], [*stuck, *failed]
+
+    def _earlier(self, name: str) -> Standing | None:
+        if name not in self._before and self._is_git_config(name):
+            plain = inert_git_config.of_new_repository(self._content_now(name))
+            return Standing(self._after[name].mode, None, plain)
+        before = self._before.get(name)
+        if before and not before.stamp and name.rpartition("/")[2] == ".git":
+            # An empty folder would only hide that the repository has gone.
+            return replace(before, content=None)
+        return before
+
+
+def put_to_owner(ws: Workspace, names: Collection[str], notice: Notice) -> None:
+    """For what stays although nobody has allowed it. Git's own files have no grant."""
+    grants = filter(None, (grant_checks.for_name(ws, "edit", name) for name in _topmost(names)))
+    for grant in list(grants)[:_MOST_REQUESTS]:
+        waiting.add(ws, grant, notice.text)
+
+
+def _grant_for(ws: Workspace, names: Sequence[str]) -> Grant | None:
+    """One yes for all that a command did."""
+    is_one_path = len(names) == 1 and ws.rules.is_protected(names[0])
+    if is_one_path and (grant := grant_checks.for_name(ws, "edit", names[0])):
+        return grant
+    # Its value is only a label, which every shell must take as text.
+    return Grant("restore", re.sub(r"[^\w./, +-]", "_", short_list(names))) if names else None
+
+
+def _topmost(names: Collection[str]) -> list[str]:
+    """A new or deleted folder stands for all that is in it."""
+    every = {*names}
+    return sorted(name for name in every if name.rpartition("/")[0] not in every)
+
+
+def _has_mode(standing: Standing, mode: int) -> bool:
+    """As far as git records it. Windows has no bit for running a file."""
+    runs = stat.S_IXUSR if stat.S_ISREG(mode) and os.name != "nt" else 0
+    return stat.S_IFMT(standing.mode) == stat.S_IFMT(mode) and standing.mode & runs == mode & runs
+
+
+def _sign(standing: Standing | None) -> object:
+    return standing and (standing.mode, standing.stamp)
+
+
+def _owner_runs(program: str) -> bool:
+    """Whether a process of that name runs, and is none of this server's commands."""
+    import psutil
+
+    for process in psutil.process_iter(["name"]):
+        with suppress(psutil.Error, OSError):
+            is_named = (process.info["name"] or "").lower().startswith(program)
+            if is_named and all(parent.pid != os.getpid() for parent in process.parents()):
+                return True
+    return False

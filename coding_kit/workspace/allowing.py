@@ -1,17 +1,19 @@
 """List, give and withdraw grants. Only the owner's own programs call this, never a tool."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from coding_kit import PROGRAM
 from coding_kit.base import config_editing
 from coding_kit.base.allow_lines import READ_ONLY, TO_TOOLS, Grant
 from coding_kit.base.config import read_config
 from coding_kit.base.config_file import ConfigFile, Entry, with_tilde
 from coding_kit.base.errors import Refusal
 from coding_kit.base.file_locks import sole_writer
-from coding_kit.workspace import grant_checks
+from coding_kit.workspace import grant_checks, set_aside
 from coding_kit.workspace import waiting as waiting_store
+from coding_kit.workspace.rules import GIT_FOLDER, Patterns
 from coding_kit.workspace.waiting import Request
 from coding_kit.workspace.workspace import Workspace
 
@@ -41,7 +43,10 @@ _MEANINGS = {
     ("write", ""): "Commands can change or delete {}. Undo may not bring it back.",
     ("show", ""): "Commands can read {}, and print it.",
     ("show", TO_TOOLS): "Tools and commands can read and change {}, so the model sees it.",
-    ("edit", ""): "Tools can write {}, which other programs may run unasked.",
+    ("edit", ""): "Tools can write {}, which other programs may run unasked. What a command "
+    "wrote there stays, or is put back.",
+    ("restore", ""): "What a command did to {} is put back, this once. Other programs may run it "
+    "unasked.",
     (
         "folder",
         "",
@@ -88,6 +93,8 @@ def dismiss(ws: Workspace, wanted: Grant) -> bool:
 def grant(ws: Workspace, wanted: Grant, *, everywhere: bool = False) -> bool:
     """Gives False if it was allowed already. A relative path starts at the workspace."""
     new, settings = grant_checks.checked(ws, wanted), ws.settings
+    if new.kind == "restore":
+        return _restore(ws, new, everywhere=everywhere)
     with sole_writer(settings.config_path):
         config = _read(ws)
         given = [had for had in _granted(ws, config) if had.everywhere or not everywhere]
@@ -107,7 +114,30 @@ def grant(ws: Workspace, wanted: Grant, *, everywhere: bool = False) -> bool:
                 settings.config_path, settings.home, add=[entry], remove=replaced
             )
     waiting_store.remove(ws, new)
+    if new.kind == "edit":
+        covered = Patterns([new.value])
+        # The same files as the grant opens to the tools.
+        _put_back(ws, lambda each: covered.match(each.name) and not GIT_FOLDER.match(each.name))
     return is_new
+
+
+def _restore(ws: Workspace, wanted: Grant, *, everywhere: bool) -> bool:
+    """This one is not stored: it acts once."""
+    if everywhere:
+        raise Refusal("`allow restore` is for one project, so it does not take --everywhere.")
+    entries = [each for each in set_aside.stored(ws) if each.grant == wanted]
+    if not entries:
+        raise Refusal(f"`{wanted}` is not waiting. `{PROGRAM} allow` lists what is.")
+    waiting_store.remove(ws, wanted)
+    _put_back(ws, lambda each: each.grant == wanted)
+    return not all(each.is_back for each in entries)
+
+
+def _put_back(ws: Workspace, is_allowed: Callable[[set_aside.Entry], bool]) -> None:
+    try:
+        set_aside.put_back(ws, is_allowed)
+    except Refusal as refusal:
+        raise Refusal(f"Allowed, but {refusal}") from None
 
 
 def withdraw(ws: Workspace, unwanted: Grant, *, everywhere: bool = False) -> None:

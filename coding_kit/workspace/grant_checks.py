@@ -27,6 +27,7 @@ KINDS = {
     "show": ".env.test",
     "edit": ".pre-commit-config.yaml",
     "folder": "../api",
+    "restore": ".husky, .git/config",
 }
 PATH_KINDS = ("read", "write", "folder")
 _OPTIONS = {READ_ONLY: "folder", TO_TOOLS: "show"}
