@@ -17,6 +17,7 @@ from coding_kit.base.errors import Refusal, cause, refusing
 from coding_kit.base.tables import RebuildableTables
 from coding_kit.commands import running
 from coding_kit.commands.differences import Differences, is_in_any, safe_to_undo
+from coding_kit.commands.put_back import record_put_back
 from coding_kit.commands.recording import Recording, reply_notes
 from coding_kit.commands.snapshot import Snapshot
 from coding_kit.finding.finder import Finder
@@ -88,13 +89,16 @@ class Recorder:
         """
         record = partial(self._end, recording, notices, only_by_name, stopped, sealed, in_doubt)
         with self._lock:
+            put_back = []
+            with suppress(Refusal, OSError):
+                put_back = record_put_back(self._ws, self._journal)
             try:
                 try:
                     changes = record()
                 except (Refusal, OSError):
                     running.give_up_space(self._ws.state_dir)
                     changes = record()
-                return reply_notes(changes) + self._large_output_note()
+                return reply_notes(changes) + put_back + self._large_output_note()
             except (Refusal, OSError) as error:
                 reason = cause(error) if isinstance(error, OSError) else str(error).split(". ")[0]
                 problem = f"What it changed is not recorded yet; each call tries again. {reason}"
@@ -103,9 +107,10 @@ class Recorder:
                 self._marks.pop(recording.key).release()
 
     def recover(self) -> list[str]:
-        """Record the commands whose server died or could not write, and give notes on them."""
+        """Record the commands whose server died or could not write, and what was put back."""
         with self._lock:
             try:
+                put_back = record_put_back(self._ws, self._journal)
                 keys = running.abandoned_keys(self._ws.state_dir)
                 changes = self._finish_abandoned()
                 for key in keys:
@@ -113,7 +118,7 @@ class Recorder:
             except (Refusal, OSError) as error:
                 _log.error("A command's changes are not recorded yet: %s", error)
                 return []
-        return [
+        return put_back + [
             f"An earlier command ({change.summary}) is recorded now: {'. '.join(notes)}"
             for change in changes
             for notes in [reply_notes([change])]

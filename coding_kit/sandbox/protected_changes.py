@@ -14,7 +14,7 @@ from weakref import WeakSet
 
 from coding_kit.base import limits
 from coding_kit.base.allow_lines import Grant
-from coding_kit.base.errors import Refusal
+from coding_kit.base.errors import Refusal, cause
 from coding_kit.base.replies import clip, printable
 from coding_kit.base.tables import SandboxTables
 from coding_kit.finding.finder import Finder
@@ -27,7 +27,7 @@ from coding_kit.sandbox.policy import Policy
 from coding_kit.sandbox.protected_paths import ProtectedPaths, Standing, with_contents
 from coding_kit.workspace import grant_checks, set_aside, waiting
 from coding_kit.workspace.rules import GIT_FOLDER, Patterns
-from coding_kit.workspace.set_aside import Entry, Version
+from coding_kit.workspace.set_aside import Entry, Version, topmost
 from coding_kit.workspace.workspace import Workspace
 
 # One command must not push all else off the waiting list.
@@ -79,6 +79,7 @@ class Watch:
         ws = self._ws
         sealed = (ws.relative(Path(path)) for path in self._paths.sealed)
         verdict = Verdict(sealed={name for name in sealed if ws.rules.is_protected(name)})
+        stirred = []
         with self._watcher.lock:
             self._watcher.watches.discard(self)
             try:
@@ -93,20 +94,24 @@ class Watch:
                 if stirred and not is_job:
                     self._tell_the_others(stirred)
             except (Refusal, OSError) as error:
-                problem = f"Warning: the never-written paths could not be checked. {error}"
-                verdict.notices.append(Notice("warning", (), problem))
+                reason = cause(error) if isinstance(error, OSError) else str(error)
+                verdict.notices += [self._notice("protected", stirred)] if stirred else []
+                verdict.notes.append(f"The never-written paths could not be checked: {reason}")
         return verdict
 
     def _judge(
         self, stirred: list[str], verdict: Verdict, is_job: bool, commits: Collection[str]
     ) -> None:
-        changed = [
-            name
-            for name in stirred
-            if not self._is_harmless(name)
-            if not self._is_gits_work(name, commits)
-        ]
-        in_doubt = changed if is_job else [*filter(self._may_be_the_owners, changed)]
+        changed: dict[str, None] = {}
+        for name in stirred:
+            # Git has checked out nothing in a new folder that is not its own.
+            parent = name.rpartition("/")[0]
+            is_foreign = parent in changed and parent not in self._before
+            if not self._is_harmless(name) and (
+                is_foreign or not self._is_gits_work(name, commits)
+            ):
+                changed[name] = None
+        in_doubt = [name for name in changed if is_job or self._may_be_the_owners(name)]
         own = sorted({*changed} - {*in_doubt})
         # The owner has allowed such a subcommand, whose very work this may be.
         is_granted = bool(self._git_use and self._git_use.unlisted)
@@ -137,7 +142,7 @@ class Watch:
             how = "changed" if was and stays else "created" if stays else "deleted"
             return f"{clip(printable(name), 120)} ({how})"
 
-        return Notice(kind, [*map(spelled, _topmost(names))])
+        return Notice(kind, [*map(spelled, topmost(names))])
 
     # ── What may stay ──
 
@@ -230,7 +235,7 @@ class Watch:
         if use:
             return bool(git("ls-files", "--", f":(literal){inner}"))
         # A script's checkout, or the owner's. It may also have made a commit for the purpose.
-        if not commits:
+        if not commits or self._may_be_the_owners(name):
             return False
         listed = (git("ls-tree", "HEAD", "--", inner) or b"").split()
         if not (after := self._after.get(name)):
@@ -281,7 +286,7 @@ class Watch:
         if not entries:
             return [], stuck
         offered = [each.name for each in entries if not ws.rules.own.match(each.name)]
-        grant = _grant_for(ws, _topmost(offered))
+        grant = _grant_for(ws, topmost(offered))
         entries = [e if ws.rules.own.match(e.name) else replace(e, grant=grant) for e in entries]
         set_aside.add(ws, entries, [request.grant for request in waiting.stored(ws)])
         failed = set()
@@ -312,7 +317,7 @@ class Watch:
 
 def put_to_owner(ws: Workspace, names: Collection[str], notice: Notice) -> None:
     """For what stays although nobody has allowed it. Git's own files have no grant."""
-    grants = filter(None, (grant_checks.for_name(ws, "edit", name) for name in _topmost(names)))
+    grants = filter(None, (grant_checks.for_name(ws, "edit", name) for name in topmost(names)))
     for grant in list(grants)[:_MOST_REQUESTS]:
         waiting.add(ws, grant, notice.text)
 
@@ -324,12 +329,6 @@ def _grant_for(ws: Workspace, names: Sequence[str]) -> Grant | None:
         return grant
     # Its value is only a label, which every shell must take as text.
     return Grant("restore", re.sub(r"[^\w./, +-]", "_", short_list(names))) if names else None
-
-
-def _topmost(names: Collection[str]) -> list[str]:
-    """A new or deleted folder stands for all that is in it."""
-    every = {*names}
-    return sorted(name for name in every if name.rpartition("/")[0] not in every)
 
 
 def _has_mode(standing: Standing, mode: int) -> bool:

@@ -17,13 +17,14 @@ from coding_kit.base.allow_lines import Grant
 from coding_kit.base.errors import Refusal, cause
 from coding_kit.base.file_locks import sole_writer
 from coding_kit.base.replies import printable
-from coding_kit.base.stores import private_folder, read_record, write_record
+from coding_kit.base.stores import private_folder, read_record, write_private, write_record
 from coding_kit.workspace.disk import BINARY, Disk
 from coding_kit.workspace.opening import Opened
 from coding_kit.workspace.workspace import Workspace
 
 _FORMAT = 1
 _FOLDER = "set-aside"
+_NEWS = "news"
 _COPY_SUFFIX = ".txt"
 
 
@@ -52,7 +53,9 @@ class Entry:
     # The yes that it waits for.
     grant: Grant | None = None
     time: float = 0
+    # Once it is back, it waits for a server or a command of the owner's to enter it in the journal.
     is_back: bool = False
+    is_news: bool = False
 
 
 def content_at(ws: Workspace, name: str) -> tuple[int, IO[bytes]]:
@@ -85,7 +88,7 @@ def keep_copy(ws: Workspace, name: str) -> Version:
             os.fsync(copy.fileno())
             version = Version.of(mode, copy) if mode else Version()
         if mode and not stat.S_ISDIR(mode):
-            os.replace(temporary, _copy_path(ws, name, version))
+            os.replace(temporary, copy_path(ws, name, version))
     finally:
         temporary.unlink(missing_ok=True)
     return version
@@ -166,7 +169,7 @@ def add(ws: Workspace, new: Sequence[Entry], waiting: Collection[Grant]) -> None
         ]
         entries += [replace(each, time=now) for each in new]
         _write_record(ws, entries)
-        needed = {_copy_path(ws, each.name, each.after) for each in entries}
+        needed = {copy_path(ws, each.name, each.after) for each in entries}
         for copy in (ws.state_dir / _FOLDER).glob(f"*{_COPY_SUFFIX}"):
             with suppress(OSError):
                 if copy not in needed and copy.stat().st_mtime < oldest:
@@ -202,10 +205,10 @@ def put_back(ws: Workspace, is_allowed: Callable[[Entry], bool]) -> None:
             entry = chosen[name]
             try:
                 if not entry.is_back:
-                    _put_back(ws, entry)
-                    entries[entries.index(entry)] = replace(entry, is_back=True)
+                    done = replace(entry, is_back=True, is_news=_put_back(ws, entry))
+                    entries[entries.index(entry)] = done
             except OSError as error:
-                copy = _copy_path(ws, name, entry.after)
+                copy = copy_path(ws, name, entry.after)
                 where = f" The copy is {copy}." if copy.exists() else ""
                 problems.append(f"{printable(name)} was not put back: {cause(error)}.{where}")
         _write_record(ws, entries)
@@ -213,10 +216,11 @@ def put_back(ws: Workspace, is_allowed: Callable[[Entry], bool]) -> None:
         raise Refusal(" ".join(problems[:3]))
 
 
-def _put_back(ws: Workspace, entry: Entry) -> None:
+def _put_back(ws: Workspace, entry: Entry) -> bool:
+    """Gives False if it was there already."""
     now, after = keep_copy(ws, entry.name), entry.after
     if now == after:
-        return
+        return False
     if now != entry.before:
         raise OSError(0, "it has been changed since")
     if stat.S_IFMT(now.mode) != stat.S_IFMT(after.mode):
@@ -224,19 +228,44 @@ def _put_back(ws: Workspace, entry: Entry) -> None:
     if stat.S_ISDIR(after.mode):
         write(ws, entry.name, after.mode, io.BytesIO())
     elif after.mode:
-        with open(_copy_path(ws, entry.name, after), "rb") as copy:
+        with open(copy_path(ws, entry.name, after), "rb") as copy:
             write(ws, entry.name, after.mode, copy)
+    return True
+
+
+def has_news(ws: Workspace) -> bool:
+    """At the cost of one `stat`."""
+    return os.path.exists(ws.state_dir / _FOLDER / _NEWS)
+
+
+@contextmanager
+def taking_news(ws: Workspace) -> Iterator[list[Entry]]:
+    """What has been put back since the last time that this block ended well."""
+    with sole_writer(_record_path(ws)):
+        entries = stored(ws)
+        yield [each for each in entries if each.is_news]
+        _write_record(ws, [replace(each, is_news=False) for each in entries])
+
+
+def topmost(names: Collection[str]) -> list[str]:
+    """A new or deleted folder stands for all that is in it."""
+    every = {*names}
+    return sorted(name for name in every if name.rpartition("/")[0] not in every)
 
 
 def _write_record(ws: Workspace, entries: Sequence[Entry]) -> None:
     write_record(_record_path(ws), _FORMAT, {"entries": [*map(asdict, entries)]})
+    if any(each.is_news for each in entries):
+        write_private(ws.state_dir / _FOLDER / _NEWS, b"")
+    else:
+        (ws.state_dir / _FOLDER / _NEWS).unlink(missing_ok=True)
 
 
 def _record_path(ws: Workspace) -> Path:
     return ws.state_dir / _FOLDER / "entries.json"
 
 
-def _copy_path(ws: Workspace, name: str, version: Version) -> Path:
+def copy_path(ws: Workspace, name: str, version: Version) -> Path:
     """Under a name by which a person finds it, and no program obeys it."""
     base = name.rpartition("/")[2].lstrip(".")[:40]
     return ws.state_dir / _FOLDER / f"{base}-{version.digest[:24]}{_COPY_SUFFIX}"

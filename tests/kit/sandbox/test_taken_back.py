@@ -57,7 +57,8 @@ def test_a_new_envrc_is_taken_back_and_one_yes_brings_it(launch, backend, root, 
     assert not (root / ".envrc").exists() and wanted(ws) == ["edit ./.envrc"]
     subprocess.run([*harness.CLI, "allow", "edit", "./.envrc"], cwd=root, env=environ, check=True)
     assert (root / ".envrc").read_text() == "use node" and wanted(ws) == []
-    (root / ".envrc").unlink()
+    assert "[The owner has put back .envrc]" in agent.ok("read_file", path="a")
+    assert "removed .envrc" in agent.ok("undo_patch")
     assert "Taken back" not in run(agent, root, "Path('.envrc').write_text('use go')")
     assert (root / ".envrc").read_text() == "use go"
 
@@ -121,6 +122,16 @@ def test_an_install_that_sets_up_hooks_asks_once(project, unconfined, root, ws):
     assert "never" not in run(unconfined, root, prepare)
 
 
+def test_the_owner_can_undo_what_they_put_back(unconfined, root, environ, ws):
+    write_tree(root, {".envrc": "old"})
+    before = tree(root)
+    run(unconfined, root, "Path('.envrc').write_text('new'); os.mkdir('.zed'); open('.zed/a', 'w')")
+    say_yes(ws)
+    assert tree(root) != before
+    subprocess.run([*harness.CLI, "undo", "c2"], cwd=root, env=environ, check=True)
+    assert tree(root) == before
+
+
 def test_a_yes_overwrites_nothing_that_has_changed_since(unconfined, root, ws):
     run(unconfined, root, "Path('.envrc').write_text('theirs')")
     write_tree(root, {".envrc": "mine"})
@@ -138,6 +149,35 @@ def test_a_yes_to_one_thing_puts_back_no_other(project, unconfined, root, ws):
         allowing.grant(ws, Grant("restore", ".git/hooks/pre-push"))
     allowing.grant(ws, Grant("edit", "*"))
     assert (root / ".envrc").exists() and not (root / ".git/hooks/pre-push").exists()
+
+
+def test_a_second_folder_and_a_worktrees_hooks_are_covered(project, connect, root, environ):
+    main, api = root.parent / "main", root.parent / "api"
+    project.commit({"a": ""}, at=main)
+    project.commit({"a": ""}, at=api)
+    project.git("worktree", "add", "-q", str(root), at=main)
+    allowing.grant(harness.open_workspace(root, environ), Grant("folder", str(api)))
+    planted = ("../main/.git/hooks/pre-push", "../api/.envrc")
+    agent = connect("--sandbox", "off")
+    run(agent, root, f"for name in {planted}: Path(name).write_text('x')")
+    assert not any((root / name).exists() for name in planted)
+    say_yes(harness.open_workspace(root, environ))
+    assert [(root / name).read_text() for name in planted] == ["x", "x"]
+    assert "has put back" in agent.ok("read_file", path="a")
+
+
+@linux_only
+def test_what_a_models_git_checks_out_beside_a_job_stays(project, connect, root, ws):
+    project.commit({"a": ""})
+    project.git("branch", "old")
+    project.commit({"app/.envrc": "new"})
+    project.git("branch", "new")
+    project.git("checkout", "-q", "old")
+    allowing.grant(ws, Grant("edit", ".envrc"))
+    agent = serve(connect, "bubblewrap")
+    job = paused_job(agent, root, "pause()")
+    replies = agent.ok("run_command", command="git switch new") + finish(agent, root, job)
+    assert "never" not in replies and (root / "app/.envrc").read_text() == "new"
 
 
 def test_what_git_checks_out_stays(project, unconfined, root, ws):
