@@ -31,7 +31,7 @@ class Recording:
     # The files that something else was still writing as it began. Their changes are not its own.
     growing: Sequence[str] = ()
     # The names whose steps make a change of their own, which is undone only by its id: what may be
-    # the owner's, and output that was built over, since the next build is not recorded.
+    # the owner's, and output that was built over, since later builds are not recorded.
     apart: list[str] = field(default_factory=list)
 
     @property

@@ -79,6 +79,7 @@ class Snapshot:
         self._unkept: dict[str, str] = {}
         self._unwatched: dict[str, str] = {}
         self._cleared: set[str] = set()
+        self._rebuilt_once: set[str] = set()
         # As of the last look: the files that were left for a later one, and those it could not see.
         self.growing: list[str] = []
         self._unseen: set[str] = set()
@@ -255,7 +256,11 @@ class Snapshot:
         # Like the workspace itself, they are no part of a change.
         found.steps = [step for step in found.steps if step.name not in (self._tops or ())]
         output.sort_out(found, now)
-        now |= {name: unkept(stale[name], MADE) for name in found.rebuilt}
+        # Once may be a formatter, passing over what was written by hand.
+        made = self._rebuilt_once.intersection(found.rebuilt)
+        now |= {name: unkept(stale[name], MADE) for name in made}
+        self._rebuilt_once.difference_update(step.name for step in found.steps)
+        self._rebuilt_once.update(found.rebuilt)
         if lost_from_sight := self._unseen.intersection(self.states) - unseen:
             found.notices.append(Notice("unseen", sorted(lost_from_sight)))
         self._take_in(now, stale, began)

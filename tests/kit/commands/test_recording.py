@@ -2,6 +2,9 @@
 
 import json
 import os
+import random
+import re
+import shutil
 from contextlib import closing
 
 import pytest
@@ -13,7 +16,7 @@ from tests import harness
 from tests.command_support import RawServer, job_in
 from tests.harness import posix_only, until, write_tree
 from tests.kit.commands.support import while_running
-from tests.kit.journal.support import command_for, finish, paused_job, run, tree
+from tests.kit.journal.support import command_for, finish, paused_job, recorded, run, tree
 
 PROJECT = {".gitignore": "build/\nvendor/\n", "package.json": "{}", "go.mod": ""}
 BUILD = """
@@ -66,7 +69,7 @@ def test_removing_only_what_was_built_is_said(agent, root):
     assert "[Removed or moved build/, which is not" in run(agent, root, "shutil.rmtree('build')")
 
 
-def test_building_over_the_owners_build_is_recorded_once_and_apart(agent, root):
+def test_building_over_the_owners_build_is_recorded_apart_and_not_for_ever(agent, root):
     write_tree(root, {**PROJECT, "build/index.html": "old", "build/js/app.js": "old"})
     agent.ok("write_file", path="main.js", content="1")
     reply = run(agent, root, BUILD)
@@ -74,8 +77,49 @@ def test_building_over_the_owners_build_is_recorded_once_and_apart(agent, root):
     assert "main.js" in agent.ok("undo_patch")
     agent.ok("undo_patch", change="c2")
     assert (root / "build/index.html").read_text() == "old"
-    run(agent, root, BUILD)
+    for _ in range(2):
+        run(agent, root, BUILD)
     assert "hange" not in run(agent, root, BUILD)
+
+
+def test_hand_made_files_that_a_formatter_went_over_stay_kept(agent, root):
+    write_tree(root, {**PROJECT, "vendor/a.go": "mine", "vendor/b.go": "mine"})
+    run(agent, root, "for name in 'ab': Path(f'vendor/{name}.go').write_text('Mine')")
+    run(agent, root, "shutil.rmtree('vendor')")
+    agent.ok("undo_patch")
+    assert (root / "vendor/a.go").read_text() == "Mine"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_whatever_the_owner_wrote_in_output_can_be_brought_back(root, environ, seed):
+    dice, mine, restored = random.Random(seed), {}, 0
+    names = [f"build/{folder}{base}" for folder in ("", "x/", "x/y/") for base in "ab"]
+    write_tree(root, PROJECT)
+
+    def write(most):
+        files = {n: "." * dice.randrange(999) for n in dice.sample(names, dice.randint(0, most))}
+        write_tree(root, files)
+        return files
+
+    def command():
+        if dice.random() < 0.4:
+            shutil.rmtree(root / dice.choice(["build", "build/x"]), ignore_errors=True)
+        write(3)
+
+    def differing():
+        return [n for n in mine if not (root / n).exists() or (root / n).read_text() != mine[n]]
+
+    parts = harness.open_parts(root, environ)
+    with closing(parts.journal):
+        for _ in range(25):
+            mine |= write(1)
+            notes = recorded(parts, command)
+            if differing():
+                for change in reversed(re.findall(r"change (c\d+)", notes)):
+                    parts.journal.undo(change)
+                restored += 1
+                assert not differing()
+    assert restored > 3
 
 
 def test_a_build_after_a_clean_does_not_block_the_cleans_undo(connect, root):
