@@ -1260,7 +1260,7 @@ REBUILDABLE = tables.RebuildableTables(
         ".phpunit.cache": _words("composer.json"),
         "DerivedData": _words("*.xcodeproj *.xcworkspace"),
     },
-    # With a manifest beside them, and ignored.
+    # With a manifest beside them, and ignored. In these, only what a command made is not kept.
     build_output={
         "build": _NODE | _PYTHON | _GRADLE | _NATIVE | {"pubspec.yaml"},
         "dist": _NODE | _PYTHON,
@@ -1298,6 +1298,12 @@ SANDBOX = tables.SandboxTables(
     public_files=_words("cacert.pem roots.pem"),
     # Builds copy hidden files into these, and must be able to clear them again.
     output_folders=_words(".next .nuxt .output .svelte-kit .wrangler build dist out target bin"),
+    # What a command does to a never-written path is taken back, but not in the subfolders of these,
+    # if they are ignored: packages come with their authors' settings.
+    package_folders={*REBUILDABLE.build_output, *REBUILDABLE.caches},
+    # Nor what the owner's programs write by themselves, while a process of that name runs, if one
+    # is given. Every JetBrains IDE starts this one.
+    written_by_others={".idea": "fsnotifier", ".claude/worktrees": ""},
     linux=LINUX,
     macos=MACOS,
     git=GIT,

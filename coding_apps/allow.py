@@ -29,7 +29,8 @@ kinds:
   read PATH        commands read that file or folder outside the project
   write PATH       commands write it; also frees a path that is too big to keep
   show PATTERN     commands read a hidden file
-  edit PATTERN     tools write a never-written path
+  edit PATTERN     tools write a never-written path, and what a command wrote there stays
+  restore "PATHS"  what was taken back from a command is put back, once
   folder PATH      tools and commands work in a second folder"""
 
 

@@ -13,7 +13,7 @@ from coding_kit.server.parts import Parts
 
 MOST_FILES = 5_000
 # What stays as it is, whatever the undo does.
-_NOT_TAKEN_BACK = ("lost", "only_copy", "too_big", "rebuildable", "git")
+_NOT_TAKEN_BACK = ("lost", "only_copy", "too_big", "rebuildable", "output_lost", "unseen", "git")
 
 
 @dataclass(frozen=True)

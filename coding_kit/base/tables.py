@@ -147,6 +147,8 @@ class SandboxTables:
     folder_markers: Collection[str]
     public_files: Collection[str]
     output_folders: Collection[str]
+    package_folders: Collection[str]
+    written_by_others: Mapping[str, str]
     linux: LinuxTables
     macos: MacTables
     git: GitTables

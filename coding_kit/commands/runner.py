@@ -3,7 +3,7 @@
 import asyncio
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from coding_kit.base import limits
@@ -13,11 +13,11 @@ from coding_kit.commands import git_history, respelling, too_big
 from coding_kit.commands.plan import Command, Step
 from coding_kit.commands.recorder import Recorder
 from coding_kit.commands.recording import Recording
-from coding_kit.journal.notices import Notice
 from coding_kit.processes.bounds import Bounds
 from coding_kit.processes.jobs import Job, Jobs
 from coding_kit.programs.git import Git
 from coding_kit.programs.toolchains import Program, Programs
+from coding_kit.sandbox.protected_changes import Verdict
 from coding_kit.sandbox.sandbox import KeepFiles, Launch, Sandbox
 from coding_kit.workspace import waiting
 from coding_kit.workspace.workspace import Workspace
@@ -196,7 +196,8 @@ class Commands:
             return launch
 
         if command.git and not command.git.writes:
-            self._run(job, prepare(), command.cwd, seconds)
+            verdict = self._run(job, prepare(), command.cwd, seconds)
+            job.closing_notes += [notice.text for notice in verdict.notices]
         else:
             self._run_recorded(job, title, command, prepare, seconds)
         job.closing_notes += self._hints(job, command)
@@ -206,8 +207,10 @@ class Commands:
         is_granted = settings.grants.installs and command.installs and not command.launches
         return settings.network or is_granted
 
-    def _run(self, job: Job, launch: Launch, cwd: Path, seconds: float) -> list[str]:
-        """Gives the never-written paths that changed meanwhile."""
+    def _run(
+        self, job: Job, launch: Launch, cwd: Path, seconds: float, commits: Collection[str] = ()
+    ) -> Verdict:
+        """Gives what became of the never-written paths that changed meanwhile."""
         try:
             job.notes += launch.notes
             job.while_running, self._launches[job.id] = launch.open_ports, launch
@@ -218,8 +221,10 @@ class Commands:
         finally:
             self._launches.pop(job.id, None)
             outcome = launch.finish(None if job.stop_reason else job.exit_code, _tail(job))
-            job.closing_notes += outcome.notes
-        return outcome.protected_changes
+            watch = launch.watch
+            verdict = watch.end(is_job=job.in_background, commits=commits) if watch else Verdict()
+            job.closing_notes += outcome.notes + verdict.notes
+        return verdict
 
     def _run_recorded(
         self,
@@ -231,7 +236,7 @@ class Commands:
     ) -> None:
         begun: list[Recording] = []
         locked: dict[str, str] = {}
-        notices: list[Notice] = []
+        verdict = Verdict()
         summary, first_note = f"run {printable(clip(title, 200))}", len(job.closing_notes)
 
         def keep_files(masked: Sequence[str], others: Sequence[str]) -> list[str]:
@@ -247,17 +252,19 @@ class Commands:
         may_commit = command.git or not self._sandbox.locks_files
         refs = git_history.read_refs(self._git, command.cwd) if may_commit else None
         try:
-            if changed := self._run(job, prepare(keep_files), command.cwd, seconds):
-                notices.append(Notice("protected", changed))
+            commits = {*refs.commits.values()} if refs else ()
+            verdict = self._run(job, prepare(keep_files), command.cwd, seconds, commits)
             if refs:
-                notices += git_history.ref_notices(self._git, command.cwd, refs, lead)
+                verdict.notices += git_history.ref_notices(self._git, command.cwd, refs, lead)
         finally:
             for recording in begun:
                 job.closing_notes[first_note:first_note] = self._recorder.end(
                     recording,
-                    notices,
+                    verdict.notices,
                     only_by_name=job.in_background,
                     stopped=bool(job.stop_reason),
+                    sealed=verdict.sealed,
+                    in_doubt=verdict.in_doubt,
                 )
         if note := self._too_big_note(job, locked):
             job.closing_notes.append(note)

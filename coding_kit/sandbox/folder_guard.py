@@ -8,7 +8,7 @@ from pathlib import Path
 from coding_kit.base.tables import SandboxTables
 from coding_kit.finding.finder import Finder
 from coding_kit.programs.git import Git, GitUse
-from coding_kit.sandbox import copied_secrets, protected_changes
+from coding_kit.sandbox import copied_secrets
 from coding_kit.sandbox.dotenv_views import DotenvViews
 from coding_kit.sandbox.git_setup import GitSetup
 from coding_kit.sandbox.guarded_files import GuardedFiles, GuardedFileScan
@@ -87,12 +87,3 @@ class Guarded:
         too_big = [str(root / name) for name in self.too_big]
         policy.too_big += too_big
         policy.locked += too_big
-
-    def stamps(self, sealed: Sequence[str], *, anew: bool) -> protected_changes.Stamps:
-        """Of the never-written paths that are not `sealed`."""
-        files = self.guard.scan.look() if anew else self.files
-        paths = (str(self.ws.root / name) for name in files.protected)
-        return protected_changes.stamps_of(
-            (path for path in paths if not within(path, *sealed)),
-            (path for path in self.git_setup.controls if not within(path, *sealed)),
-        )

@@ -26,7 +26,6 @@ from coding_kit.sandbox import (
     denial_notes,
     git_leaks,
     outside_access,
-    protected_changes,
     seatbelt,
 )
 from coding_kit.sandbox.backend_choice import Choice, choose
@@ -38,6 +37,7 @@ from coding_kit.sandbox.known_secrets import KnownSecrets
 from coding_kit.sandbox.policy import Level, Policy, Prefix, closing, within
 from coding_kit.sandbox.ports import Ports
 from coding_kit.sandbox.private_home import PrivateHome
+from coding_kit.sandbox.protected_changes import Watch, Watcher
 from coding_kit.sandbox.registry_access import RegistryAccess
 from coding_kit.workspace.workspace import Workspace
 
@@ -59,8 +59,6 @@ KeepFiles = Callable[[Sequence[str], Sequence[str]], Sequence[str]]
 @dataclass
 class Outcome:
     notes: list[str] = field(default_factory=list)
-    # The never-written paths that changed while the command ran, each with how.
-    protected_changes: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -76,6 +74,8 @@ class Launch:
     open_ports: Callable[[], list[str]] = list
     # What has happened since it started that only a new start would bring it, if anything.
     why_outdated: Callable[[], str] = str
+    # None if the command cannot change a never-written path.
+    watch: Watch | None = None
 
 
 @dataclass
@@ -93,8 +93,6 @@ class _Command:
     prefix: Prefix = field(default_factory=Prefix)
     git_run: GitRun | None = None
     registries: Carried = field(default_factory=Carried)
-    # None if the command cannot change a never-written path.
-    stamps_before: protected_changes.Stamps | None = None
 
     @property
     def git_setup(self) -> GitSetup:
@@ -117,6 +115,7 @@ class Sandbox:
         self._guards: dict[str, FolderGuard] = {}
         self._ports = Ports(ws)
         self._registries = RegistryAccess(ws, tables)
+        self._watcher = Watcher(ws, git, finder, tables)
         self._choice: Choice | None = None
         self._choosing = threading.Lock()
 
@@ -238,15 +237,27 @@ class Sandbox:
                     command.prefix = self._ports.prefix(backend, policy, stack)
                 else:
                     command.prefix = backend.prefix(policy, closing(stack))
-            if policy.writable_folders and not here.git_setup.is_harmless:
-                command.stamps_before = self._protected_stamps(command, anew=False)
+            watch = None
+            if policy.writable_folders and (
+                here.git_setup.writes or not here.git_setup.is_harmless
+            ):
+                watch = self._watcher.begin(
+                    command.folders, policy, git, locks_files=self.locks_files
+                )
             command.cleanup = stack.pop_all()
         confined = [*command.prefix.argv, program, *arguments]
         finish = partial(self._finish, command)
         prefix = command.prefix
         outdated = partial(self._why_outdated, command, settings)
         return Launch(
-            confined, command.env, prefix.pass_fds, notes, finish, prefix.open_ports, outdated
+            confined,
+            command.env,
+            prefix.pass_fds,
+            notes,
+            finish,
+            prefix.open_ports,
+            outdated,
+            watch,
         )
 
     def _finish(self, command: _Command, exit_code: int | None, output: str) -> Outcome:
@@ -256,11 +267,6 @@ class Sandbox:
             with command.cleanup:
                 started = command.prefix.started()
             notes += command.registries.notes
-            if command.stamps_before is not None:
-                after = self._protected_stamps(command, anew=True)
-                outcome.protected_changes = protected_changes.between(
-                    command.stamps_before, after, self._ws.root
-                )
             if command.git_run:
                 notes += command.git_run.finish(exit_code)
             if exit_code and self.level != "none":
@@ -396,18 +402,6 @@ class Sandbox:
             if folder.dotenvs and (name := folder.dotenvs.changed()):
                 return f"a change to {printable(folder.ws.lead + name)}"
         return ""
-
-    def _protected_stamps(self, command: _Command, *, anew: bool) -> protected_changes.Stamps:
-        """What is mounted read-only needs no watching: only the owner's editor can change it."""
-        policy, stamps = command.policy, protected_changes.Stamps()
-        sealed = policy.locked if self.level == "full" and not command.git_setup.writes else []
-        for folder in command.folders:
-            stamps |= folder.stamps(sealed, anew=anew)
-        # While there is no config file, there is nothing to mount on.
-        config = os.path.realpath(self._ws.settings.config_path)
-        if policy.can_write(os.path.dirname(config)):
-            stamps |= protected_changes.stamps_of([config], [])
-        return stamps
 
     def _scratch(self, stack: ExitStack) -> Path:
         folder = private_folder(self._ws.state_dir / "scratch")

@@ -10,7 +10,7 @@ from coding_kit.base.tables import Tables
 from coding_kit.commands import running
 from coding_kit.programs.git import Git
 from coding_kit.programs.toolchains import Programs
-from coding_kit.workspace import identity
+from coding_kit.workspace import identity, set_aside
 from coding_kit.workspace.seen import Seen
 from coding_kit.workspace.workspace import Workspace
 
@@ -129,7 +129,7 @@ class Parts:
     def recover(self) -> None:
         """Finish the change, and record the command, of a server that died. Never fails."""
         self.journal.recover()
-        if running.abandoned_keys(self.workspace.state_dir):
+        if running.abandoned_keys(self.workspace.state_dir) or set_aside.has_news(self.workspace):
             self._notes += self.recorder.recover()
 
     def claim_state(self) -> None:

@@ -70,7 +70,7 @@ def test_what_may_hold_the_only_copy_is_not_removed(connect, root):
         ("env/lib", {"env/pyvenv.cfg": "", "env/main.py": ""}, False),
         ("lib", {"pyvenv.cfg": "", ".gitignore": "lib/"}, True),
         ("venv", {".gitignore": "venv/"}, True),
-        ("build", {".gitignore": "build/", "pyproject.toml": ""}, False),
+        ("build", {".gitignore": "build/", "pyproject.toml": ""}, True),
         ("build", {".gitignore": "build/"}, True),
         ("build", {"pyproject.toml": ""}, True),
     ],

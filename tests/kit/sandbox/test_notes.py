@@ -17,9 +17,9 @@ def test_creating_a_never_written_path_is_reported(project, backend, root):
         import os
         for name in ("a/b/.VSCode/tasks.json", ".claude/x/settings.json", "lib/.git/config"):
             os.makedirs(os.path.dirname(name))
-            open(name, "w")
+            open(name, "w").write("[alias]")
     """)
-    assert ".claude (created), a/b/.VSCode/tasks.json (created), lib/.git (created)" in reply
+    assert ".claude (created), a/b/.VSCode/tasks.json (created), lib/.git/config (cr" in reply
     assert "Warning" not in shell.script("pass")
 
 
