@@ -11,8 +11,9 @@ from coding_kit.base import limits
 from coding_kit.base.replies import count, printable
 from coding_kit.journal.change_text import DiffItem, listed
 from coding_kit.journal.changes import Change
-from coding_kit.journal.review import NetEffect, NetFile
-from coding_kit.journal.undo import UndoRequest
+from coding_kit.journal.comparing import NetFile
+from coding_kit.journal.review import NetEffect
+from coding_kit.journal.undo import UndoRequest, left_note
 from coding_kit.server.parts import Parts
 
 
@@ -58,8 +59,12 @@ def _plan(parts: Parts, recorded: set[tuple[int, float]]) -> FileRewind:
     changes, warnings = _changes(parts, recorded)
     if not changes:
         return FileRewind(warnings=warnings)
-    request = UndoRequest(changes=changes, by_owner=True)
+    request = UndoRequest(changes=changes, by_owner=True, gathered=True)
     preview = parts.review.preview(request)
+    if left := preview.left:
+        jobs = [change.id for file in left for change in file.changes if change.only_by_name]
+        warnings.append(f"{left_note(left)} /undo takes a job's change back by id: {listed(jobs)}.")
+        request = replace(request, with_jobs=True, leave_out=[file.name for file in left])
     # A notice tells of what no undo takes back, such as a commit.
     warnings += [notice.text for _, notice in preview.effect.notices if notice.kind != "warning"]
     if blocked := [file for file in preview.effect.files if file.conflict]:
@@ -68,7 +73,7 @@ def _plan(parts: Parts, recorded: set[tuple[int, float]]) -> FileRewind:
             for file in blocked
             if file.conflict
         ]
-        request = replace(request, leave_out=[file.name for file in blocked])
+        request = replace(request, leave_out=[*request.leave_out, *(f.name for f in blocked)])
         preview = parts.review.preview(request)
     if preview.merged:
         warnings.append(f"Other edits are kept in {listed(preview.merged)}.")
@@ -95,7 +100,7 @@ def _changes(parts: Parts, recorded: set[tuple[int, float]]) -> tuple[list[Chang
     if gone := len(recorded) - len(own):
         warnings.append(
             f"{count(gone, 'change')} cannot be shown or taken back: the journal keeps "
-            f"{limits.JOURNAL_DAYS} days."
+            f"a reviewed change for {limits.JOURNAL_DAYS} days."
         )
     return [change for change in (own | undos).values() if change.steps or change.notices], warnings
 
@@ -105,6 +110,5 @@ def _differences(parts: Parts, effect: NetEffect, files: Iterable[NetFile]) -> l
 
 
 def _reversed(file: NetFile) -> NetFile:
-    if file.moved_from:
-        return NetFile(file.moved_from, file.after, file.before, moved_from=file.name)
-    return NetFile(file.name, file.after, file.before)
+    name, origin = (file.moved_from, file.name) if file.moved_from else (file.name, "")
+    return replace(file, name=name, before=file.after, after=file.before, moved_from=origin)

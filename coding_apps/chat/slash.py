@@ -13,6 +13,8 @@ from coding_apps.chat.options import APPROVAL_MODES
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import clip, count, head_and_tail
+from coding_kit.journal.undo import UndoRequest
+from coding_kit.server.parts import Parts
 
 Handler = Callable[[Chat, str, Result], Awaitable[str]]
 
@@ -147,11 +149,13 @@ async def _compact(session: Chat, argument: str, result: Result) -> str:
 
 @_command("/undo", "[CHANGE]", "take back the latest change, or a named one")
 async def _undo(session: Chat, argument: str, result: Result) -> str:
-    reply = await session.server.call("undo_patch", {"change": argument})
-    if reply.is_error:
-        raise Refusal(reply.text)
-    session.tell_model(f"[The user took a change back.]\n{reply.text}")
-    return reply.text
+    def take_back(parts: Parts) -> str:
+        named = [parts.journal.find(argument)] if argument else []
+        return parts.journal.take_back(UndoRequest(changes=named, by_owner=True, own_only=True))
+
+    reply = await session.server.gate.query("undo_patch", argument, take_back)
+    session.tell_model(f"[The user took a change back.]\n{reply}")
+    return reply
 
 
 @_command("/tools", "", "list the model's tools")

@@ -9,16 +9,17 @@ from pathlib import Path
 
 from coding_apps.history.opening import name_in, open_project
 from coding_apps.history.output import BOLD, DIM, GREEN, RED, YELLOW, Output
-from coding_apps.history.records import effect_fields, files_to_watch, print_record
+from coding_apps.history.records import effect_fields, file_fields, files_to_watch, print_record
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import count, printable
 from coding_kit.base.settings import PROGRAM, Parser
 from coding_kit.journal.change_text import listed, running_note
-from coding_kit.journal.review import NetEffect, UndoPreview, line_counts
-from coding_kit.journal.undo import UndoRefused, UndoRequest
+from coding_kit.journal.review import NetEffect, UndoPreview
+from coding_kit.journal.undo import UndoRefused, UndoRequest, left_note
 from coding_kit.server.parts import Parts
 
 _NOTHING = "Nothing has changed since the last keep."
+_WITH_JOBS = "--with-jobs takes them back too."
 
 
 def status(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
@@ -43,7 +44,7 @@ def status(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
 
 def keep(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
     parser = Parser(f"{PROGRAM} keep", "Mark changes as reviewed. They can still be undone by id.")
-    hint = "a file or folder (default: the whole project that the current folder is in)"
+    hint = "a row of `status`, or a folder of rows (default: all of the current folder's project)"
     parser.add_argument("path", nargs="?", metavar="PATH", help=hint)
     parser.add_argument("--up-to", metavar="CHANGE", help="leave later changes to be reviewed")
     flags, out = parser.parse_args(arguments), Output(environ)
@@ -61,7 +62,10 @@ def keep(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
     out.line(str(parts.workspace.root), BOLD)
     if left:
         later = listed([file.name for file in left])
-        out.line(f"Kept the changes up to c{newest}. Changed since then: {later}.", GREEN)
+        if any(change.number > newest for file in left for change in file.changes):
+            out.line(f"Kept the changes up to c{newest}. Changed since then: {later}.", GREEN)
+        else:
+            out.line(f"Kept the row of {printable(name)}. Still to review: {later}.", GREEN)
     elif effect.files or effect.notices:
         out.line(f"Kept the changes to {count(len(effect.files), 'file')}.", GREEN)
     else:
@@ -138,6 +142,8 @@ def undo(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
     ids = "an id such as c12 (default: the latest that is not undone)"
     parser = _parser("undo", "Take changes back. Later edits stay, unless they overlap.", ids)
     parser.add_argument("--and-later", action="store_true", help="and every change after it")
+    hint = "with --all or --and-later, also the files that changed while a job ran"
+    parser.add_argument("--with-jobs", action="store_true", help=hint)
     parser.add_argument("--dry-run", action="store_true", help="list the files, and change none")
     _add_json(parser)
     flags, out = _with_change(parser, arguments), Output(environ)
@@ -149,6 +155,8 @@ def undo(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
             unreviewed=flags.all,
             only=[name_in(parts, path) for path in flags.only],
             by_owner=True,
+            with_jobs=flags.with_jobs,
+            jobs_advice=_WITH_JOBS,
         )
         if flags.dry_run:
             _print_preview(parts, parts.review.preview(request), out, as_json=flags.json)
@@ -170,11 +178,14 @@ def _print_preview(parts: Parts, preview: UndoPreview, out: Output, *, as_json: 
     if as_json:
         ids = [change.id for change in preview.changes]
         fields = effect_fields(parts, preview.effect) | {"undoes": ids, "merged": preview.merged}
-        print_record(parts, fields)
+        left = [file_fields(parts, preview.effect, file) for file in preview.left]
+        print_record(parts, fields | {"left": left})
         return
     out.line(str(parts.workspace.root), BOLD)
     out.line("Nothing was changed. The undo would take back:")
     _print_stat(parts, preview.effect, out)
+    if preview.left:
+        out.line(f"{left_note(preview.left)} {_WITH_JOBS}", YELLOW)
     if preview.merged:
         out.line(f"Later edits would stay in {listed(preview.merged)}.")
     if ids := [change.id for change in preview.carried_along]:
@@ -192,15 +203,17 @@ def _print_notices(effect: NetEffect, out: Output) -> None:
 def _print_stat(parts: Parts, effect: NetEffect, out: Output) -> None:
     total_added = total_removed = 0
     for file in effect.files:
-        row = f"{file.verb:8} {printable(file.name)}{'/' if file.step.on_folder else ''}"
+        row = f"{file.verb:8} {printable(file.name)}{'/' if file.kind == 'folder' else ''}"
         if file.moved_from:
             row += f" (from {printable(file.moved_from)})"
-        if counts := line_counts(parts.review.differences(effect, file)):
+        if counts := parts.review.line_counts(effect, file):
             row += f"  +{counts[0]:,} -{counts[1]:,}"
             total_added, total_removed = total_added + counts[0], total_removed + counts[1]
+        if file.own_edits:
+            row += "  [also has your own edits, which are not counted]"
         if file.conflict:
             row += f"  [{file.conflict}]"
-        elif file.during_job:
+        if file.during_job:
             row += "  [while a job ran: may be your own save]"
         out.line(row, RED if file.conflict else "")
     out.line(f"{count(len(effect.files), 'file')}, +{total_added:,} -{total_removed:,}", BOLD)
@@ -211,7 +224,7 @@ def _parser(word: str, description: str, change_help: str = "") -> Parser:
     add = parser.add_argument
     if change_help:
         add("change", nargs="?", default="", metavar="CHANGE", help=change_help)
-        add("--all", action="store_true", help="all since the last keep, jobs' changes too")
+        add("--all", action="store_true", help="all since the last keep")
         add("--only", action="append", default=[], metavar="PATH", help="only this file or folder")
     hint = (
         "the project folder (default: MCP_WORKSPACE_DIR, then the nearest folder from here "

@@ -4,7 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from coding_kit.journal.review import NetEffect, NetFile, line_counts
+from coding_kit.journal.comparing import NetFile
+from coding_kit.journal.review import NetEffect
 from coding_kit.journal.store import DATABASE
 from coding_kit.server.parts import Parts
 from coding_kit.workspace import waiting
@@ -20,7 +21,7 @@ def print_record(parts: Parts, fields: Mapping[str, Any]) -> None:
 def effect_fields(parts: Parts, effect: NetEffect) -> dict[str, Any]:
     return {
         "newest": f"c{effect.newest}" if effect.newest else None,
-        "files": [_file_fields(parts, effect, file) for file in effect.files],
+        "files": [file_fields(parts, effect, file) for file in effect.files],
         "notices": [
             {"change": change.id, "kind": notice.kind, "text": notice.text}
             for change, notice in effect.notices
@@ -35,19 +36,18 @@ def files_to_watch(parts: Parts) -> list[str]:
     return [str(journal), f"{journal}-wal", str(waiting.record_path(parts.workspace))]
 
 
-def _file_fields(parts: Parts, effect: NetEffect, file: NetFile) -> dict[str, Any]:
-    added, removed = line_counts(parts.review.differences(effect, file)) or (None, None)
-    state, path = file.after or file.before, parts.workspace.root / file.name
-    on_disk = "link" if path.is_symlink() else "folder" if path.is_dir() else "file"
+def file_fields(parts: Parts, effect: NetEffect, file: NetFile) -> dict[str, Any]:
+    added, removed = parts.review.line_counts(effect, file) or (None, None)
     return {
         "path": file.name,
-        "kind": state.kind if state else on_disk,
+        "kind": file.kind,
         "verb": file.verb,
         "moved_from": file.moved_from or None,
         "added": added,
         "removed": removed,
         "hidden": parts.workspace.rules.is_hidden(file.name),
         "during_job": file.during_job,
+        "edited_by_owner": bool(file.own_edits),
         "conflict": str(file.conflict) if file.conflict else None,
         "changes": [change.id for change in file.changes],
     }

@@ -8,8 +8,9 @@ from coding_apps.panel.messages import Message
 from coding_kit.base.replies import printable
 from coding_kit.journal.change_text import running_note
 from coding_kit.journal.changes import Change
+from coding_kit.journal.comparing import NetFile
 from coding_kit.journal.notices import Notice, is_cut_short
-from coding_kit.journal.review import NetEffect, NetFile, line_counts
+from coding_kit.journal.review import NetEffect
 from coding_kit.server.parts import Parts
 
 CHANGES_PER_PAGE = 30
@@ -24,7 +25,7 @@ def version(parts: Parts) -> Hashable:
     if not parts.journal.exists():
         return None
     with parts.journal.locked() as store:
-        return store.last_number(), frozenset(store.review_marks().items())
+        return store.last_number(), store.reviewed(), len(store.keeps())
 
 
 def changes_before(parts: Parts, before: int = NEWEST) -> dict[str, Any]:
@@ -77,11 +78,13 @@ def file_row(file: NetFile) -> dict[str, Any]:
     return {
         # What the page sends back. `name` is for showing.
         "path": file.name,
-        "name": printable(file.name) + ("/" if file.step.on_folder else ""),
+        "name": printable(file.name) + ("/" if file.kind == "folder" else ""),
         "verb": file.verb,
         "moved_from": printable(file.moved_from),
         "conflict": Message(f"{printable(conflict.name)} {conflict.problem}.") if conflict else "",
         "by_command": any(change.command for change in file.changes),
+        "during_job": file.during_job,
+        "edited_by_owner": bool(file.own_edits),
     }
 
 
@@ -103,7 +106,7 @@ def unreviewed(parts: Parts, offset: int) -> dict[str, Any]:
 
 def _reviewed_row(parts: Parts, effect: NetEffect, file: NetFile) -> dict[str, Any]:
     return file_row(file) | {
-        "lines": line_counts(parts.review.differences(effect, file)),
+        "lines": parts.review.line_counts(effect, file),
         "changes": [change.id for change in file.changes],
         # Its diff is fetched again only when this differs.
         "version": f"{file.before} {file.after}",

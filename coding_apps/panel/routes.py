@@ -205,7 +205,8 @@ def _domain(text: str) -> str:
 
 def _undo_in(body: Body) -> undoing.Asked:
     change, and_later = body.take("change", str, ""), body.take("and_later", bool, False)
-    return undoing.Asked(change, and_later, body.texts("only"), body.texts("leave_out"))
+    jobs = body.take("with_jobs", bool, False), body.texts("job_files")
+    return undoing.Asked(change, and_later, body.texts("only"), body.texts("leave_out"), *jobs)
 
 
 def _grant_in(body: Body) -> Grant:

@@ -24,6 +24,9 @@ class Asked:
     and_later: bool
     only: Sequence[str]
     leave_out: Sequence[str]
+    # The files that changed while a job ran are left out, but for all or these.
+    with_jobs: bool
+    job_files: Sequence[str]
 
 
 def preview(parts: Parts, asked: Asked) -> dict[str, Any]:
@@ -41,7 +44,7 @@ def undo(parts: Parts, asked: Asked, shown: str) -> dict[str, Any]:
                 "Undo shows the new list."
             )
         parts.journal.take_back(request)
-        return view | {"id": parts.journal.find().id}
+        return view | {"id": f"c{parts.journal.made_here[-1][0]}"}
 
 
 def _plan(parts: Parts, asked: Asked) -> tuple[UndoRequest, dict[str, Any]]:
@@ -52,31 +55,38 @@ def _plan(parts: Parts, asked: Asked) -> tuple[UndoRequest, dict[str, Any]]:
         unreviewed=not asked.change,
         only=asked.only,
         by_owner=True,
+        with_jobs=True,
     )
     whole = chosen = parts.review.preview(request)
-    files = {(file.name, file.verb): file for file in whole.effect.files}
-    left_out = set(asked.leave_out)
+    files = {file.name: file for file in whole.effect.files}
+    # They may be the owner's own saves, so they need a tick.
+    of_jobs = {n for n, file in files.items() if file.during_job and request.is_bulk} - {
+        *asked.only
+    }
+    left_out = set(asked.leave_out) | (set() if asked.with_jobs else of_jobs - {*asked.job_files})
     # Leaving one file out can put another in conflict.
     while True:
-        blocked = {(each.name, each.verb): each for each in chosen.effect.files if each.conflict}
+        if len(left_out) > len(request.leave_out):
+            request = replace(request, leave_out=sorted(left_out))
+            chosen = parts.review.preview(request)
+        blocked = {each.name: each for each in chosen.effect.files if each.conflict}
         files |= blocked
-        left_out.update(name for name, _ in blocked)
-        if len(left_out) == len(request.leave_out):
+        if left_out.issuperset(blocked):
             break
-        request = replace(request, leave_out=sorted(left_out))
-        chosen = parts.review.preview(request)
-    included = {(each.name, each.verb): each for each in chosen.effect.files if not each.conflict}
+        left_out.update(blocked)
+    included = {each.name: each for each in chosen.effect.files if not each.conflict}
     rows = [
-        file_row(file) | {"included": key in included, "merged": file.name in chosen.merged}
-        for key, file in (files | included).items()
+        file_row(file) | {"included": name in included, "merged": name in chosen.merged}
+        for name, file in (files | included).items()
     ]
-    rows.sort(key=lambda row: (not row["conflict"], row["path"]))
+    rows.sort(key=lambda row: (not row["conflict"], not row["during_job"], row["path"]))
     notices = [pair for pair in whole.effect.notices if pair[1].kind in _NOT_TAKEN_BACK]
     running = running_rows(whole.effect) if asked.and_later or not asked.change else []
     return request, {
         "files": rows[:MOST_FILES],
         "total": len(rows),
         "included": len(included),
+        "of_jobs": len(of_jobs),
         # A change whose files are all as before can still be marked as undone.
         "possible": not blocked and bool(included or (asked.change and not rows)),
         "changes": len(chosen.changes),

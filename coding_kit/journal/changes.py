@@ -77,6 +77,8 @@ class Step:
     # A command's steps are entered when it ends, which may be after later work on the same file.
     # So each has the number of the newest change, and the time, at which it was noticed.
     noticed: Sequence[float] = field(default=(), compare=False)
+    # Where an undo creates a file: the change that deleted it, and its name then. 0 for a copy.
+    restores: tuple[int, str] | None = field(default=None, compare=False)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -105,6 +107,13 @@ class Change:
     # And of those that stay in force, since it took back only some of their files.
     partly_undoes: Sequence[int] = ()
     notices: Sequence[Notice] = ()
+    # Tells the changes of one server from those of another.
+    server: str = ""
+    # It is an undo that the owner asked for by id, and so perhaps of what they had kept.
+    by_owner: bool = False
+
+    def takes_back(self, other: "Change") -> bool:
+        return other.number in self.undoes or other.number in self.partly_undoes
 
     @property
     def is_undo(self) -> bool:
@@ -115,9 +124,24 @@ class Change:
         """The command line that made it; empty for a tool's change."""
         return self.summary.removeprefix("run ") if self.summary.startswith("run ") else ""
 
-    def position(self, step: Step) -> tuple[float, float]:
-        """Sorts the steps of all changes into the order in which they happened."""
-        return (step.noticed[0] + 0.5, step.noticed[1]) if step.noticed else (self.number, 0)
+    def timeline(self) -> list[tuple[tuple[float, float], Step]]:
+        """Each step, with a key that sorts the steps of all changes as they happened.
+
+        A folder is made before, and removed after, whatever was noticed in it.
+        """
+        times: dict[str, list[tuple[float, float]]] = {
+            step.name: [] for step in self.steps if step.on_folder
+        }
+        found = [
+            ((step.noticed[0] + 0.5, step.noticed[1]) if step.noticed else (self.number, 0), step)
+            for step in self.steps
+        ]
+        for at, step in found if times else ():
+            for name in times.keys() & {step.name, *folders_above(step.name)}:
+                times[name].append(at)
+        made = {step.name for step in self.steps if is_folder(step.after)}
+        ends = {name: min(each) if name in made else max(each) for name, each in times.items()}
+        return [(ends.get(step.name, at), step) for at, step in found]
 
     @property
     def id(self) -> str:
@@ -129,6 +153,22 @@ class Change:
         real = [step for step in self.steps if step.moved_to or differ(step.before, step.after)]
         steps = [step for step in real if not step.on_folder] or real
         return list(dict.fromkeys(name for step in steps for name in step.names))
+
+
+@dataclass(frozen=True)
+class Keep:
+    """The owner accepted some rows of the review, when `at` was the newest change."""
+
+    at: int
+    # The newest change that they had seen.
+    up_to: int
+    names: Sequence[str] = ()
+    # What the review had found in moved folders, and no step tells of.
+    met: Sequence[str] = ()
+    # It only settles what the undo `at` restored, and holds for as long as that does.
+    ends_undo: bool = False
+    # In place of `names`: a path with all below it.
+    below: str = ""
 
 
 def digests_of(steps: Iterable[Step]) -> set[str]:
@@ -165,7 +205,10 @@ def load_steps(text: str) -> list[Step]:
 
 def step_from(fields: Mapping[str, Any]) -> Step:
     before, after = (State(**fields[key]) if fields[key] else None for key in ("before", "after"))
-    return Step(fields["name"], before, after, fields["moved_to"], fields.get("noticed", ()))
+    noticed, restores = fields.get("noticed", ()), fields.get("restores")
+    return Step(
+        fields["name"], before, after, fields["moved_to"], noticed, restores and (*restores,)
+    )
 
 
 def is_under(name: str, top: str) -> bool:

@@ -1,11 +1,12 @@
 """Read, write and rename single entries of the workspace, following no link."""
 
+import dataclasses
 import errno
 import io
 import os
 import stat
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -14,7 +15,7 @@ from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import printable, size
 from coding_kit.journal import platform_files
-from coding_kit.journal.changes import State, digest_of, is_unkept, unkept_digest
+from coding_kit.journal.changes import State, digest_of, folders_above, is_unkept, unkept_digest
 from coding_kit.journal.large_contents import digest_of_file
 from coding_kit.journal.platform_files import Place
 from coding_kit.workspace.disk import BINARY, NOFOLLOW, READ_FLAGS, Disk
@@ -50,9 +51,9 @@ class Places(ExitStack):
             parent, base = name, "."
         if parent != self._parent:
             self.close()
-            self._parent = None
             self._descriptor = self.enter_context(self._disk.folder(self._disk.path_of(parent)))
             self._parent = parent
+            self.callback(setattr, self, "_parent", None)
         return self._descriptor, str(self._disk.path_of(name)) if self._descriptor is None else base
 
     def read(self, name: str, most: int, *, hashed_up_to: float = 0) -> Entry | None:
@@ -62,6 +63,37 @@ class Places(ExitStack):
             if is_gone(error):
                 return None
             raise
+
+    def insist(self, name: str, most: int, *, hashed_up_to: float = 0) -> Entry | None:
+        """The same, also where a command has left the user's own file or folder unreadable."""
+        try:
+            return self.read(name, most, hashed_up_to=hashed_up_to)
+        except PermissionError:
+            with made_readable(self._disk, name) as mode:
+                entry = self.read(name, most, hashed_up_to=hashed_up_to)
+        if entry and entry.state.kind != "link":
+            return dataclasses.replace(entry, state=dataclasses.replace(entry.state, mode=mode))
+        return entry
+
+
+@contextmanager
+def made_readable(disk: Disk, name: str) -> Iterator[int]:
+    """For a moment, the entry and the folders above it can be read. Gives its own true mode."""
+    mode = 0
+    with ExitStack() as stack:
+        for each in reversed([name, *folders_above(name)]):
+            path = disk.path_of(each)
+            if each.rpartition("/")[2] == ".." or not (status := status_of(disk, path)):
+                continue
+            mode, bits = (
+                stat.S_IMODE(status.st_mode),
+                0o500 if stat.S_ISDIR(status.st_mode) else 0o400,
+            )
+            if mode & bits != bits:
+                place = stack.enter_context(disk.parent(path))
+                platform_files.set_mode(place, mode | bits)
+                stack.callback(platform_files.set_mode, place, mode)
+        yield mode
 
 
 def is_gone(error: OSError) -> bool:
@@ -221,7 +253,12 @@ def remove(place: Place, *, folder: bool = False) -> None:
 
 
 def discard(disk: Disk, temporary: Path) -> None:
-    if status_of(disk, temporary):
+    try:
+        is_there = status_of(disk, temporary)
+    except PermissionError:
+        # Nothing is staged in a folder before it has been opened.
+        return
+    if is_there:
         with suppress(FileNotFoundError), disk.parent(temporary) as place:
             remove(place)
 
@@ -230,9 +267,15 @@ def make_folder(disk: Disk, path: Path, state: State, *, exists: bool) -> None:
     if not exists:
         with disk.parent(path) as (parent, name):
             os.mkdir(name, platform_files.creation_mode(state), dir_fd=parent)
-    with disk.folder(path) as folder:
-        if folder is not None and state.mode is not None:
-            if exists:
-                os.chmod(folder, state.mode)
-            else:
-                platform_files.copy_metadata(folder, state, (folder, "."))
+    try:
+        with disk.folder(path) as folder:
+            if folder is not None and state.mode is not None:
+                if exists:
+                    os.chmod(folder, state.mode)
+                else:
+                    platform_files.copy_metadata(folder, state, (folder, "."))
+    except PermissionError:
+        if state.mode is None:
+            raise
+        with disk.parent(path) as place:
+            platform_files.set_mode(place, state.mode)

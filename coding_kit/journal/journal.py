@@ -20,6 +20,7 @@ from coding_kit.journal.change_text import DiffItem, running_note, step_differen
 from coding_kit.journal.changes import Change, Step, digest_of, digests_of
 from coding_kit.journal.holding import Held, is_held
 from coding_kit.journal.notices import Notice
+from coding_kit.journal.servers import Servers
 from coding_kit.journal.snapshot_store import SnapshotStore
 from coding_kit.journal.store import BUSY, DATABASE, LOCK_SECONDS, NewChange, Store
 from coding_kit.journal.transaction import Transaction, phases
@@ -46,6 +47,7 @@ class Journal:
         self._ws, self._seen = ws, seen
         self._store = Store(ws.state_dir, on_open=lambda: identity.claim(ws.state_dir, ws.root))
         self.snapshots = SnapshotStore(self._store)
+        self._servers = Servers(ws.state_dir)
         # Exists while a change is under way, so that `recover` costs one stat.
         self._marker = ws.state_dir / "journal.pending"
         self._all_folders = filelock.FileLock(ws.state_dir.parent / "edits.lock", mode=0o600)
@@ -54,6 +56,7 @@ class Journal:
         self.made_here: deque[tuple[int, float]] = deque(maxlen=1_000)
 
     def close(self) -> None:
+        self._servers.leave()
         self._store.close()
 
     @contextmanager
@@ -120,7 +123,7 @@ class Journal:
                 os.close(os.open(self._marker, os.O_CREAT | os.O_WRONLY, 0o600))
             needed = {digest: contents[digest] for digest in digests_of(new.steps) & {*contents}}
             with store.writing(durable=durable):
-                change = store.add(new)
+                change = store.add(new, self._servers.own_key())
                 pending = store.begin(change, needed, phases(new.steps)[0].stop)
             try:
                 Transaction(self._ws.disk, store, pending, contents).run()
@@ -138,7 +141,7 @@ class Journal:
 
     def add(self, new: NewChange) -> Change:
         """In a transaction, enter what has already happened on disk, with its contents kept."""
-        change = self._store.add(new)
+        change = self._store.add(new, self._servers.own_key())
         self.made_here.append((change.number, change.time))
         return change
 
@@ -247,7 +250,8 @@ class Journal:
                 return found[0]
         raise Refusal(
             f"There is no change c{int(number[1])}; the newest is {self.find().id}. The "
-            f"journal keeps {limits.JOURNAL_DAYS} days or {size(limits.JOURNAL_BYTES)}."
+            f"journal keeps {size(limits.JOURNAL_BYTES)}, and a reviewed change for "
+            f"{limits.JOURNAL_DAYS} days."
         )
 
     def _require_changes(self) -> None:
@@ -278,10 +282,12 @@ class Journal:
     def undo(self, change: str = "", *, and_later: bool = False, only: Sequence[str] = ()) -> str:
         """As a model asks for it."""
         named = [self.find(change)] if change.strip() else []
-        return self.take_back(UndoRequest(changes=named, and_later=and_later, only=only))
+        request = UndoRequest(changes=named, and_later=and_later, only=only, own_only=True)
+        return self.take_back(request)
 
     def take_back(self, request: UndoRequest) -> str:
         # Before the lock, which would create a journal for a folder that has none.
         self._require_changes()
         with self.changing(), refusing("read the files to restore"):
-            return Undo(self._ws, self._store, request).apply(self.apply)
+            others = self._servers.running_others() if request.own_only else []
+            return Undo(self._ws, self._store, request, others).apply(self.apply)

@@ -86,6 +86,15 @@ def copy_metadata(descriptor: int, state: State, replaced: Place) -> None:
             raise
 
 
+def set_mode(place: Place, mode: int) -> None:
+    """Of an entry that cannot be opened. A link is never followed."""
+    try:
+        os.chmod(place[1], mode, dir_fd=place[0], follow_symlinks=False)
+    except (NotImplementedError, ValueError):
+        # It is a link, or the system has no such call.
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES)) from None
+
+
 def creation_mode(state: State) -> int:
     """The mode to create it with: private at first, where `copy_metadata` gives the real one."""
     is_folder = state.kind == "folder"

@@ -1,33 +1,39 @@
-"""Hold the journals to their limits. Only age lets one project's work touch another's history."""
+"""Hold the journals to their limits. Only age lets one project's work touch another's history.
+
+Age takes only what the owner has reviewed. Size takes that first, and says so if it takes more.
+"""
 
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.journal.changes import Step, digests_of, load_steps
+from coding_kit.journal.notices import Notice
 from coding_kit.journal.snapshot_store import SnapshotStore
-from coding_kit.journal.store import DATABASE, LOOSE_SECONDS, MALFORMED, SET_ASIDE, Store
+from coding_kit.journal.store import DATABASE, LOOSE_SECONDS, MALFORMED, SET_ASIDE, NewChange, Store
 
 _SWEEP_SECONDS = 3600
 _KEPT_SECONDS = limits.JOURNAL_DAYS * 86_400
 # Stopping short of a limit keeps the next change from starting all this again.
 _FILL = 0.9
+_MAKING_ROOM = "make room in the journal"
+_FULL = "the journal was full, and dropped the oldest changes before they were reviewed"
 
 
 def prune(own: Store) -> None:
-    """`own` is locked. The change that it has just recorded stays, however large it is."""
+    """`own` is locked."""
     stamp = own.folder.parent / "journals.pruned"
     swept = os.stat(stamp).st_mtime if stamp.exists() else 0
     if abs(time.time() - swept) >= _SWEEP_SECONDS:
         stamp.touch(0o600)
         _sweep_others(own)
         _drop_damaged_journals(own.folder.parent)
-    _prune_one(own, spared=own.last_number())
+    _prune_one(own)
 
 
 def _sweep_others(own: Store) -> None:
@@ -45,7 +51,7 @@ def _sweep_others(own: Store) -> None:
             is_unwanted = room < 0 or info.time < time.time() - _KEPT_SECONDS
             if info.version and is_unwanted and not snapshots.commands():
                 snapshots.clear()
-            _prune_one(store, spared=0)
+            _prune_one(store)
 
 
 def _drop_damaged_journals(shares: Path) -> None:
@@ -60,7 +66,8 @@ def _last_use(folder: Path) -> float:
     return 0
 
 
-def _prune_one(store: Store, spared: int) -> None:
+def _prune_one(store: Store) -> None:
+    """The newest change stays until it is reviewed, however large it is."""
     rows = store.database.execute("SELECT number, time, steps FROM changes ORDER BY number DESC")
     changes: dict[int, tuple[float, int, list[Step]]] = {}
     for number, at, steps in rows.fetchall():
@@ -73,15 +80,34 @@ def _prune_one(store: Store, spared: int) -> None:
     sizes = dict(store.database.execute("SELECT digest, length(data) FROM contents"))
     room, oldest = limits.JOURNAL_BYTES * _FILL, time.time() - _KEPT_SECONDS
     kept: dict[int, list[Step]] = {}
+    reviewed = store.reviewed()
+    spared = max((n for n, (*_, steps) in changes.items() if steps and n > reviewed), default=0)
     for number, (at, weight, steps) in changes.items():
         # A content counts for the newest change that needs it, unless the snapshot needs it too.
         room -= weight + sum(sizes.pop(digest, 0) for digest in digests_of(steps) - in_snapshot)
-        if number == spared or (room >= 0 and at > oldest):
+        if number >= spared > 0 or (room >= 0 and (at > oldest or number > reviewed)):
             kept[number] = steps
-    _drop_changes(store, changes.keys() - kept.keys())
+    dropped = changes.keys() - kept.keys()
+    unreviewed = store.changes("number > ? AND number <= ?", reviewed, max(dropped, default=0))
+    told = [each.names for change in unreviewed for each in change.notices if each.kind == "lost"]
+    _tell_of_loss(store, set().union(*told, *(change.names for change in unreviewed)))
+    _drop_changes(store, dropped)
     needed = in_snapshot | digests_of(step for steps in kept.values() for step in steps)
     _drop_small_contents(store, needed)
     _drop_large_contents(store, kept, in_snapshot | digests_of(kept.get(spared, ())), needed)
+
+
+def _tell_of_loss(store: Store, names: Collection[str]) -> None:
+    """In the next reply, and in the review, where one notice takes the place of those before."""
+    if not names:
+        return
+    store.warnings.append(Notice("lost", sorted(names), _FULL).text)
+    earlier = store.changes("number > ? AND summary = ?", store.reviewed(), _MAKING_ROOM)
+    named = {name for change in earlier for notice in change.notices for name in notice.names}
+    notice = Notice("lost", sorted(named.union(names)), _FULL)
+    with store.writing():
+        store.add(NewChange(_MAKING_ROOM, [], True, notices=[notice]))
+    _drop_changes(store, [change.number for change in earlier])
 
 
 def _drop_changes(store: Store, numbers: Iterable[int]) -> None:
@@ -111,19 +137,17 @@ def _drop_large_contents(
     for name, status in statuses.items():
         if name not in needed and status.st_mtime < time.time() - LOOSE_SECONDS:
             store.large.remove(name)
-    room = limits.JOURNAL_LARGE_BYTES * _FILL
-    for digest in dict.fromkeys(_most_wanted_first(changes, store.review_marks().get(".", 0))):
+    room, reviewed = limits.JOURNAL_LARGE_BYTES * _FILL, store.reviewed()
+    # What `undo --all` restores goes last, and before it all the rest, oldest first.
+    first = {step.name: step for n, steps in changes.items() if n > reviewed for step in steps}
+    restored = {step.before.digest: name for name, step in first.items() if step.before}
+    rest = (digest for steps in changes.values() for digest in digests_of(steps))
+    gone = []
+    for digest in dict.fromkeys([*restored, *rest]):
         if digest in statuses and digest not in pinned:
             room -= statuses[digest].st_size
             if room < 0:
-                store.large.remove(digest)
-
-
-def _most_wanted_first(changes: dict[int, list[Step]], reviewed: int) -> Iterator[str]:
-    """What `undo --all` restores, and then all the rest, newest first."""
-    first_steps = {
-        step.name: step for number, steps in changes.items() if number > reviewed for step in steps
-    }
-    yield from (step.before.digest for step in first_steps.values() if step.before)
-    for steps in changes.values():
-        yield from digests_of(steps)
+                gone.append(digest)
+    _tell_of_loss(store, [restored[digest] for digest in gone if digest in restored])
+    for digest in gone:
+        store.large.remove(digest)

@@ -7,7 +7,7 @@ from functools import partial
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import clip, printable
-from coding_kit.journal.changes import Change, State, differ, digest_of, is_unkept, same_content
+from coding_kit.journal.changes import Change, State, digest_of, is_unkept, same_content
 from coding_kit.journal.merging import Overlap, revert_bytes
 from coding_kit.journal.net_changes import Stretch
 from coding_kit.journal.store import Store
@@ -47,8 +47,6 @@ class Reverter:
         self._ws, self._store = ws, store
         # By digest: what was read from the disk or merged, and is not in the journal.
         self.new_contents: dict[str, bytes] = {}
-        # The names in which later edits were kept.
-        self.merged: dict[str, None] = {}
 
     def content(self, digest: str) -> bytes | None:
         if digest in self.new_contents:
@@ -63,12 +61,16 @@ class Reverter:
         if not self._store.has(digest):
             self.new_contents[digest] = data
 
-    def reverted(self, name: str, now: State | None, stretches: Sequence[Stretch]) -> State | None:
-        """Raises Conflict."""
+    def reverted(
+        self, name: str, now: State | None, stretches: Sequence[Stretch]
+    ) -> tuple[State | None, bool]:
+        """The state, and whether it holds later edits. Raises Conflict."""
+        is_merged = False
         for stretch in reversed(stretches):
-            if differ(stretch.before, stretch.after):
-                now = self._without(name, now, stretch)
-        return now
+            earlier = self._without(name, now, stretch)
+            is_merged |= not (same_content(earlier, now) or same_content(earlier, stretch.before))
+            now = earlier
+        return now, is_merged
 
     def _without(self, name: str, now: State | None, stretch: Stretch) -> State | None:
         before, after = stretch.before, stretch.after
@@ -86,7 +88,6 @@ class Reverter:
             since = "deleted" if now is None else "created" if after is None else "changed"
             raise Conflict(stretch.change, name, f"has been {since} since")
         merged = dataclasses.replace(before, digest=self._merge(name, stretch, before, after, now))
-        self.merged[name] = None
         return _with_later_metadata(name, now, stretch, merged)
 
     def _merge(self, name: str, stretch: Stretch, *states: State) -> str:

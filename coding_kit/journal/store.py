@@ -17,7 +17,7 @@ from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.replies import clip, printable, valid_unicode
 from coding_kit.base.stores import open_database, private_folder
 from coding_kit.journal import large_contents
-from coding_kit.journal.changes import Change, Step, digest_of, dump_steps, load_steps
+from coding_kit.journal.changes import Change, Keep, Step, digest_of, dump_steps, load_steps
 from coding_kit.journal.notices import Notice
 
 DATABASE = "journal.db"
@@ -62,6 +62,15 @@ _MIGRATIONS = [
         # The newest change that the owner has reviewed, for a path and all below it.
         "CREATE TABLE reviewed (path BLOB PRIMARY KEY, number INTEGER NOT NULL)",
     ],
+    [
+        "ALTER TABLE changes ADD COLUMN server TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE changes ADD COLUMN by_owner INTEGER NOT NULL DEFAULT 0",
+        # Single rows of the review. From this format on, `reviewed` gets only the path ".".
+        """CREATE TABLE keeps (
+            at INTEGER NOT NULL, up_to INTEGER NOT NULL, names TEXT NOT NULL, met TEXT NOT NULL,
+            ends_undo INTEGER NOT NULL
+        )""",
+    ],
 ]
 # What parsing a damaged row can raise.
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
@@ -93,6 +102,7 @@ class NewChange:
     undoes: Sequence[int] = ()
     partly_undoes: Sequence[int] = ()
     notices: Sequence[Notice] = ()
+    by_owner: bool = False
 
 
 @dataclass(frozen=True)
@@ -269,17 +279,33 @@ class Store:
                 self._add_content(digest, data)
                 database.execute("INSERT OR REPLACE INTO loose VALUES (?, ?)", (digest, until))
 
-    def review_marks(self) -> dict[str, int]:
-        rows = self.database.execute("SELECT path, number FROM reviewed")
-        return {os.fsdecode(path): number for path, number in rows}
+    def reviewed(self) -> int:
+        """The newest change of the last keep of everything."""
+        query = "SELECT number FROM reviewed WHERE path = ?"
+        return int((self.database.execute(query, (b".",)).fetchone() or [0])[0])
 
-    def mark_reviewed(self, path: str, number: int) -> None:
+    def keeps(self) -> list[Keep]:
+        """Of single paths since then, oldest first."""
+        older = self.database.execute("SELECT path, number FROM reviewed WHERE path != ?", (b".",))
+        found = [Keep(number, number, below=os.fsdecode(path)) for path, number in older]
+        rows = self.database.execute("SELECT * FROM keeps ORDER BY rowid")
+        with reading_records():
+            return found + [
+                Keep(at, up_to, json.loads(names), json.loads(met), bool(ends_undo))
+                for at, up_to, names, met, ends_undo in rows
+            ]
+
+    def add_keep(self, keep: Keep) -> None:
         with self.writing() as database:
-            if path == ".":
-                database.execute("DELETE FROM reviewed WHERE number <= ?", (number,))
-            number = max(number, self.review_marks().get(path, 0))
-            values = (os.fsencode(path), number)
-            database.execute("INSERT OR REPLACE INTO reviewed VALUES (?, ?)", values)
+            values = (keep.at, keep.up_to, json.dumps(keep.names), json.dumps(keep.met))
+            database.execute("INSERT INTO keeps VALUES (?, ?, ?, ?, ?)", (*values, keep.ends_undo))
+
+    def mark_reviewed(self, number: int) -> None:
+        with self.writing() as database:
+            number = max(number, self.reviewed())
+            database.execute("DELETE FROM reviewed WHERE number <= ?", (number,))
+            database.execute("DELETE FROM keeps WHERE up_to <= ?", (number,))
+            database.execute("INSERT INTO reviewed VALUES (?, ?)", (b".", number))
 
     def add_notices(self, change: Change, notices: Sequence[Notice]) -> None:
         with self.writing() as database:
@@ -303,15 +329,16 @@ class Store:
         row = self.database.execute("SELECT seq FROM sqlite_sequence").fetchone()
         return row[0] if row else 0
 
-    def add(self, new: NewChange) -> Change:
+    def add(self, new: NewChange, server: str = "") -> Change:
         now, summary = time.time(), clip(valid_unicode(printable(new.summary)), 200)
         lists = (new.undoes, new.partly_undoes, new.notices)
         undoes, partly, notices = (json.dumps(each, default=vars) for each in lists)
+        steps, maker = dump_steps(new.steps), (server, new.by_owner)
         number = self.database.execute(
-            "INSERT INTO changes VALUES (NULL, ?, ?, 0, ?, ?, ?, ?, ?)",
-            (now, summary, new.only_by_name, undoes, dump_steps(new.steps), partly, notices),
+            "INSERT INTO changes VALUES (NULL, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?)",
+            (now, summary, new.only_by_name, undoes, steps, partly, notices, *maker),
         ).lastrowid
-        return Change(number or 0, now, summary, new.steps, False, new.only_by_name, *lists)
+        return Change(number or 0, now, summary, new.steps, False, new.only_by_name, *lists, *maker)
 
     def begin(self, change: Change, contents: Mapping[str, bytes], reached: int) -> Pending:
         """Mark a change as pending, in the transaction that adds it."""
@@ -361,7 +388,7 @@ def _verified(data: object, digest: str) -> bytes | None:
 def _change_from(
     number: int, at: float, summary: str, undone: int, by_name: int, *texts: str
 ) -> Change:
-    undoes, steps, partly_undoes, notices = texts
+    undoes, steps, partly_undoes, notices, server, by_owner = texts
     return Change(
         number,
         at,
@@ -372,6 +399,8 @@ def _change_from(
         json.loads(undoes),
         json.loads(partly_undoes),
         [Notice(**fields) for fields in json.loads(notices)],
+        server,
+        bool(by_owner),
     )
 
 

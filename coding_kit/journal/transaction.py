@@ -182,7 +182,7 @@ class Transaction:
             if step.after and step.after.mode is None and step.after.kind != "link":
                 status = entries.status_of(self._disk, self._path(step.name))
                 mode = stat.S_IMODE(status.st_mode) if status else None
-                return Step(step.name, step.before, dataclasses.replace(step.after, mode=mode))
+                return dataclasses.replace(step, after=dataclasses.replace(step.after, mode=mode))
             return step
 
         self._store.finish(self._pending.change, [with_real_mode(step) for step in self._steps])
@@ -211,7 +211,7 @@ class Transaction:
 
     def _state(self, name: str) -> State | None:
         with entries.Places(self._disk) as places:
-            entry = places.read(name, limits.MB, hashed_up_to=math.inf)
+            entry = places.insist(name, limits.MB, hashed_up_to=math.inf)
         return entry.state if entry else None
 
     def _path(self, name: str) -> Path:
@@ -223,7 +223,7 @@ class Transaction:
 
 def _still_holds(places: entries.Places, step: Step) -> bool:
     # The bytes decide, since timestamps are coarse. A save during their reading shows in stat.
-    entry = places.read(step.name, limits.MB, hashed_up_to=math.inf)
+    entry = places.insist(step.name, limits.MB, hashed_up_to=math.inf)
     if entry is None or entry.state != step.before:
         return False
     try:

@@ -1,24 +1,28 @@
 """Choose what an undo takes back, carry it out, and word its outcome."""
 
-from collections.abc import Collection, Sequence
+import json
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import clip, count, join_limited
 from coding_kit.base.settings import PROGRAM
-from coding_kit.journal import databases
+from coding_kit.journal import entries
 from coding_kit.journal.change_text import listed, running_note, undo_effects
-from coding_kit.journal.changes import Change, Step, folders_above, is_under
-from coding_kit.journal.net_changes import Choice, NetChanges, net_changes
+from coding_kit.journal.changes import Change, Keep, digests_of, folders_above
+from coding_kit.journal.comparing import Comparison, NetFile, is_in
+from coding_kit.journal.disk_tree import DiskTree
+from coding_kit.journal.net_changes import NetChanges
 from coding_kit.journal.notices import Notice, NoticeKind
-from coding_kit.journal.reverting import Conflict
+from coding_kit.journal.reverting import Conflict, Reverter
 from coding_kit.journal.snapshot_store import SnapshotStore
 from coding_kit.journal.store import NewChange, Store
 from coding_kit.journal.undo_plan import Plan
 from coding_kit.workspace.workspace import Workspace
 
-_BY_NAME = "a background job's change is undone only by its id, or by and_later"
+_BY_NAME = "a background job's change is undone only by its id"
+_NOT_OWN = "another server that is still running made it, so it is undone only by its id"
 _OTHERS = "Other changes can still be undone by their ids."
 
 
@@ -36,24 +40,37 @@ class UndoRequest:
     unreviewed: bool = False
     # Workspace-relative files or folders.
     only: Sequence[str] = ()
+    # Rows of the preview.
     leave_out: Sequence[str] = ()
     # The owner may restore hidden and never-written files, which a model may not.
     by_owner: bool = False
+    # The latest change is never one of another server that still runs.
+    own_only: bool = False
+    # `changes` were gathered, and not named one by one.
+    gathered: bool = False
+    # Without it, a bulk undo leaves each file that changed while a job ran, unless `only` names it.
+    with_jobs: bool = False
+    # What the caller's user does to have those undone too.
+    jobs_advice: str = ""
 
-    def covers(self, names: Sequence[str]) -> bool:
-        """Whether `only` and `leave_out` let through a file that has had these names."""
-        if any_under(names, self.leave_out):
-            return False
-        return not self.only or any_under(names, self.only)
+    @property
+    def is_bulk(self) -> bool:
+        return self.unreviewed or self.and_later or self.gathered
 
 
-def any_under(names: Sequence[str], paths: Collection[str]) -> bool:
-    """A database's side files go with it."""
-    return any(
-        is_under(name, path) or databases.main_file(name) == databases.main_file(path)
-        for path in paths
-        for name in names
-    )
+def history_from(store: Store, first: int) -> list[Change]:
+    """Oldest first, with the older changes that were made while one of these still ran."""
+    history = store.changes("number >= ?", first)
+    noticed = (step.noticed for change in history for step in change.steps)
+    earliest = min((each[0] for each in noticed if each), default=first)
+    return [*history, *store.changes("number > ? AND number < ?", earliest, first)][::-1]
+
+
+def compare_with_last_keep(ws: Workspace, store: Store) -> tuple[list[Change], Comparison]:
+    reviewed = store.reviewed()
+    history = history_from(store, reviewed + 1)
+    net = NetChanges(history, lambda change: change.number > reviewed, store.keeps())
+    return history, Comparison(net, DiskTree(ws, Reverter(ws, store)))
 
 
 class UndoRefused(Refusal):
@@ -84,101 +101,111 @@ class UndoRefused(Refusal):
 class Undo:
     """Made and used under the journal's lock. Nothing is written before `apply`."""
 
-    def __init__(self, ws: Workspace, store: Store, request: UndoRequest) -> None:
+    def __init__(
+        self, ws: Workspace, store: Store, request: UndoRequest, other_servers: Sequence[str] = ()
+    ) -> None:
         # Read again under the lock: another call may have undone one of them meanwhile.
         named = [
             each for one in request.changes for each in store.changes("number = ?", one.number)
         ]
         request = replace(request, changes=named) if named else request
         self._ws, self._store, self._request = ws, store, request
-        # Newest first: all from the oldest change that is taken back.
-        self._history: list[Change] = []
-        # Those with lower numbers that were made while one of them still ran.
-        self._meanwhile: list[Change] = []
-        self.passed_over: list[Change] = []
+        self._passed_over: list[str] = []
         if request.unreviewed:
-            self.net, self.plan = self._plan_unreviewed()
+            self.history, comparison = compare_with_last_keep(ws, store)
+            self._plan(comparison, request.only)
         elif request.and_later and request.changes:
             first = min(change.number for change in request.changes)
-            self.net, self.plan = self._plan(first, lambda *_: True)
-            if not self.plan.steps and not self.plan.conflicts and request.changes[0].undone:
+            self._plan(self._compare(first, lambda change: change.number >= first), request.only)
+            in_force = [each for each in self.changes if not each.undone and not each.is_undo]
+            if not (self.rows or self.left or in_force) and request.changes[0].undone:
                 raise self._already_undone(request.changes[0])
         elif request.changes:
-            self.net, self.plan = self._plan_named(request.changes)
+            self._plan_named(request.changes)
         else:
-            self.net, self.plan = self._plan_latest()
+            self._plan_latest(other_servers)
 
     @property
     def changes(self) -> list[Change]:
         """Those taken back wholly or in part, newest first."""
-        return sorted([*self.net.whole, *self.net.partial], key=lambda change: -change.number)
+        return sorted([*self._whole, *self._partial], key=lambda change: -change.number)
+
+    @property
+    def merged(self) -> list[str]:
+        """The files in which later edits stay."""
+        return [row.name for row in self.rows if row.is_merged]
 
     @property
     def carried_along(self) -> list[Change]:
         """Later changes that stay in force in what is moved back."""
-        moved = [step.name for step in self.plan.steps if step.moved_to]
+        moved = {step.name for step in self.plan.effects if step.moved_to}
         staying = self._staying() if moved else []
-        return [change for change in staying if any_under(change.names, moved)]
+        return [each for each in staying if any(is_in(name, moved) for name in each.names)]
 
-    def _plan(self, first: int, choose: Choice) -> tuple[NetChanges, Plan]:
-        def chosen(change: Change, step: Step, names: Sequence[str]) -> bool:
-            is_wanted = change.number >= first and choose(change, step, names)
-            return is_wanted and self._request.covers(names)
+    def _compare(self, first: int, is_chosen: Callable[[Change], bool]) -> Comparison:
+        self.history = history_from(self._store, first)
+        tree = DiskTree(self._ws, Reverter(self._ws, self._store))
+        return Comparison(NetChanges(self.history, is_chosen), tree)
 
-        self._history = self._store.changes("number >= ?", first)
-        noticed = (step.noticed for change in self._history for step in change.steps)
-        earliest = min((each[0] for each in noticed if each), default=first)
-        self._meanwhile = self._store.changes("number > ? AND number < ?", earliest, first)
-        net = net_changes([*self._history, *self._meanwhile][::-1], chosen)
-        return net, Plan(self._ws, self._store, net, by_owner=self._request.by_owner)
+    def _plan(self, comparison: Comparison, only: Sequence[str]) -> None:
+        request, rows = self._request, comparison.rows
+        if only:
+            rows = comparison.matching(only, row_first=request.unreviewed)
+        # The files that may be the owner's own.
+        self.left: list[NetFile] = []
+        if request.is_bulk and not request.with_jobs:
+            self.left = [row for row in rows if row.during_job and row.name not in only]
+        if out := [*request.leave_out, *(row.name for row in self.left)]:
+            names = {row.name for row in comparison.matching(out, row_first=True)}
+            rows = [row for row in rows if row.name not in names]
+        if only or out:
+            comparison.narrow(rows, only)
+        self.rows, self.tree = rows, comparison.tree
+        self._whole, self._partial = comparison.net.taken(c for row in rows for c in row.changes)
+        self._makes_copies = any(item.source for item in comparison.net.items)
+        latest = (self.changes or self.history or [Change(0, 0, "", ())])[0]
+        self.plan = Plan(comparison, latest, by_owner=request.by_owner)
 
-    def _plan_unreviewed(self) -> tuple[NetChanges, Plan]:
-        marks = self._store.review_marks()
-
-        def is_unreviewed(change: Change, _: Step, names: Sequence[str]) -> bool:
-            reviewed = [path for path, number in marks.items() if number >= change.number]
-            return not any_under(names, reviewed)
-
-        return self._plan(marks.get(".", 0) + 1, is_unreviewed)
-
-    def _plan_named(self, changes: Sequence[Change]) -> tuple[NetChanges, Plan]:
+    def _plan_named(self, changes: Sequence[Change]) -> None:
         if len(changes) == 1 and changes[0].undone:
-            rest = self._plan_rest(changes[0], ("already_back", "left_alone"))
-            if rest is None:
+            if not self._plan_rest(changes[0], ("already_back", "left_alone")):
                 raise self._already_undone(changes[0])
-            return rest
+            return
         numbers = {change.number for change in changes}
-        return self._plan(min(numbers), lambda change, *_: change.number in numbers)
+        comparison = self._compare(min(numbers), lambda change: change.number in numbers)
+        self._plan(comparison, self._request.only)
 
-    def _plan_latest(self) -> tuple[NetChanges, Plan]:
-        own_work = "NOT only_by_name AND undoes = '[]' AND partly_undoes = '[]'"
-        latest = self._store.changes(f"NOT undone AND {own_work}", most=1)
+    def _plan_latest(self, other_servers: Sequence[str]) -> None:
+        changes, others = self._store.changes, json.dumps(other_servers)
+        work = "NOT only_by_name AND undoes = '[]' AND partly_undoes = '[]'"
+        by_other = "server IN (SELECT value FROM json_each(?))"
+        latest = changes(f"NOT undone AND {work} AND NOT {by_other}", others, most=1)
         after = latest[0].number if latest else 0
         # After `git stash`, an undo finds nothing to do; `git stash pop` brings the change back.
-        if self._store.changes("number > ? AND notices LIKE '%already_back%'", after, most=1):
-            for change in self._store.changes(f"number > ? AND {own_work}", after):
-                if rest := self._plan_rest(change, ("already_back",)):
-                    return rest
-        jobs = "number > ? AND only_by_name AND NOT undone AND steps != '[]'"
-        self.passed_over = self._store.changes(jobs, after)
+        if changes("number > ? AND notices LIKE '%already_back%'", after, most=1):
+            for change in changes(f"number > ? AND {work} AND NOT {by_other}", after, others):
+                if self._plan_rest(change, ("already_back",)):
+                    return
+        jobs = changes("number > ? AND only_by_name AND NOT undone AND steps != '[]'", after)
+        theirs = changes(f"number > ? AND NOT undone AND {work} AND {by_other}", after, others)
+        passed = [(_ids(each), why) for each, why in ((jobs, _BY_NAME), (theirs, _NOT_OWN)) if each]
         if not latest:
-            in_force = f" Still in force: {_ids(self.passed_over)}; {_BY_NAME}."
-            raise Refusal(f"No change is left to undo.{in_force if self.passed_over else ''}")
-        return self._plan_named(latest)
+            in_force = "".join(f" Still in force: {ids}; {why}." for ids, why in passed)
+            raise Refusal(f"No change is left to undo.{in_force}")
+        self._passed_over = [f"Passed over {ids}: {why}." for ids, why in passed]
+        self._plan_named(latest)
 
-    def _plan_rest(self, change: Change, kinds: Collection[str]) -> tuple[NetChanges, Plan] | None:
+    def _plan_rest(self, change: Change, kinds: Collection[str]) -> bool:
         """For the files that the undo of this change passed over, if there is work on them now."""
-        undo = self._undo_of(change)
+        undo, only = self._undo_of(change), self._request.only
         notices = undo.notices if undo else ()
-        left = {name for notice in notices if notice.kind in kinds for name in notice.names}
+        left = [name for notice in notices if notice.kind in kinds for name in notice.names]
+        left = [name for name in left if not only or is_in(name, only)]
         if not left:
-            return None
-        net, plan = self._plan(
-            change.number,
-            lambda each, _, names: each.number == change.number and not left.isdisjoint(names),
-        )
-        net.whole, net.partial = [], [change]
-        return (net, plan) if plan.steps else None
+            return False
+        self._plan(self._compare(change.number, lambda each: each.number == change.number), left)
+        self._whole, self._partial = [], [change]
+        return bool(self.plan.steps)
 
     def _undo_of(self, change: Change) -> Change | None:
         undos = self._store.changes("number > ? AND NOT undone AND undoes != '[]'", change.number)
@@ -190,11 +217,11 @@ class Undo:
         return Refusal(f"{change.id} is already undone{by}. Undoing that undo brings it back.")
 
     def _staying(self) -> list[Change]:
-        taken = {change.number for change in self.changes}
+        taken = {change.number for change in self.changes} or {0}
         # An undo of what came later only cancels that.
         return [
             change
-            for change in (*self._history, *self._meanwhile)
+            for change in reversed(self.history)
             if change.number not in taken
             and not change.undone
             and min(change.undoes, default=0) < min(taken)
@@ -203,29 +230,40 @@ class Undo:
     def apply(self, apply_change: ApplyChange) -> str:
         self._refuse_if_blocked()
         plan, what = self.plan, self._description()
-        for step in plan.steps:
-            path = plan.large_files.get(step.before.digest) if step.before else None
-            if path and step.before and not self._store.has(step.before.digest):
-                with self._ws.disk.open(path) as file:
+        for digest in digests_of(plan.steps) & self.tree.large_files.keys():
+            if not self._store.has(digest):
+                disk, name = self._ws.disk, self.tree.large_files[digest]
+                with entries.made_readable(disk, name), disk.open(disk.path_of(name)) as file:
                     self._store.large.add(file)
         left: dict[NoticeKind, list[str]]
         left = {"left_alone": plan.forbidden, "already_back": plan.already_back}
         new = NewChange(
             f"undo {what}",
             plan.steps,
-            undoes=[change.number for change in self.net.whole],
-            partly_undoes=[change.number for change in self.net.partial],
+            undoes=[change.number for change in self._whole],
+            partly_undoes=[change.number for change in self._partial],
             notices=[Notice(kind, names) for kind, names in left.items() if names],
+            by_owner=self._request.by_owner and not self._request.unreviewed,
         )
-        done = apply_change(new, plan.reverter.new_contents)
-        effects = undo_effects(plan.steps) or "no file had to change"
+        done = apply_change(new, self.tree.reverter.new_contents)
+        if self._request.unreviewed and self._makes_copies:
+            self._keep_restored(done)
+        effects = undo_effects(plan.effects) or "no file had to change"
         return " ".join(
             [f"Undid {what}: {effects}. This undo is change {done.id}.", *self._notes()]
         )
 
+    def _keep_restored(self, done: Change) -> None:
+        """A file that came back as a copy of one that stays moved is done with, too."""
+        comparison = compare_with_last_keep(self._ws, self._store)[1]
+        names = sorted({row.name for row in self.rows} - {row.name for row in comparison.rows})
+        self._store.add_keep(Keep(done.number, done.number, names, comparison.met, True))
+
     def _refuse_if_blocked(self) -> None:
         plan = self.plan
-        if self._request.unreviewed and not plan.steps and not plan.conflicts:
+        if self.left and not self.rows:
+            raise Refusal(" ".join(["Nothing was changed.", *self._bulk_notes()]))
+        if self._request.unreviewed and not self.rows:
             where = f" in {listed(self._request.only)}" if self._request.only else ""
             problem = f"Nothing has changed{where} since the last keep."
             raise Refusal(" ".join([problem, *self._running_notes()]))
@@ -242,16 +280,15 @@ class Undo:
 
     def _later_work_on(self, conflict: Conflict) -> list[Change]:
         blocked, touched = conflict.change, {conflict.name, *folders_above(conflict.name)}
-        start = min(map(blocked.position, blocked.steps))
+        start = min((at for at, _ in blocked.timeline()), default=(0, 0))
         return [
             change
             for change in self._staying()
-            if touched.intersection(change.names)
-            and max(map(change.position, change.steps)) > start
+            if touched.intersection(change.names) and any(at > start for at, _ in change.timeline())
         ]
 
     def _nothing_chosen(self) -> Refusal:
-        change = self._history[-1]
+        change = (self._request.changes or self.history)[0]
         if not change.steps:
             told = "".join(f" {notice.text}." for notice in change.notices)
             return Refusal(f"{change.id} holds nothing that undo can take back.{told}")
@@ -263,15 +300,15 @@ class Undo:
         what = _ids(changes) if len(changes) <= 5 else count(len(changes), "change")
         if len(changes) == 1:
             what += f" ({clip(changes[0].summary, 80)})"
-        return f"part of {what}" if self.net.partial and len(changes) == 1 else what
+        return f"part of {what}" if self._partial and len(changes) == 1 else what
 
     def _owners_command(self) -> str:
         return f"The owner can restore it with `{PROGRAM} undo {self.changes[-1].id}`."
 
     def _notes(self) -> list[str]:
         plan, notes = self.plan, []
-        if plan.reverter.merged:
-            notes.append(f"Later edits were kept in {listed(list(plan.reverter.merged))}.")
+        if merged := self.merged:
+            notes.append(f"Later edits were kept in {listed(merged)}.")
         if carried := self.carried_along:
             notes.append(f"Still in force under the old name, and can be undone: {_ids(carried)}.")
         if plan.forbidden:
@@ -280,23 +317,34 @@ class Undo:
             notes.append(f"Kept because other files are in it: {listed(occupied)}.")
         unrestored = [
             name
-            for change in self.net.whole
+            for change in self._whole
             for notice in change.notices
             if notice.kind == "lost"
             for name in notice.names
         ]
         if unrestored:
             notes.append(f"Not restored, since no copy was kept: {listed(unrestored)}.")
-        if self.passed_over:
-            notes.append(f"Passed over {_ids(self.passed_over)}: {_BY_NAME}.")
+        return [*notes, *self._passed_over, *self._bulk_notes()]
+
+    def _bulk_notes(self) -> list[str]:
+        notes = []
+        if self.left:
+            jobs = {c.id: c for row in self.left for c in row.changes if c.only_by_name}
+            by_id = f"A job's change is undone by its id: {_ids(list(jobs.values()))}."
+            notes += [left_note(self.left), self._request.jobs_advice or by_id]
         if self._request.unreviewed or self._request.and_later:
-            if any(notice.kind == "git" for each in self._history for notice in each.notices):
+            if any(notice.kind == "git" for each in self.history for notice in each.notices):
                 notes.append("Git's commits and branches stay as they are.")
             notes += self._running_notes()
         return notes
 
     def _running_notes(self) -> list[str]:
         return [running_note(summary) for summary in SnapshotStore(self._store).running()]
+
+
+def left_note(rows: Sequence[NetFile]) -> str:
+    names = listed([row.name for row in rows])
+    return f"Left alone, as changed while a job ran and so perhaps saved by hand: {names}."
 
 
 def _ids(changes: Sequence[Change]) -> str:

@@ -1,193 +1,209 @@
-"""Work out the steps that take changes back, on a model of the tree, before any file is touched."""
+"""Work out the steps that take each file home, on a model of the tree, before any is touched."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 
-from coding_kit.base import limits
-from coding_kit.journal import databases, entries
+from coding_kit.journal import databases
 from coding_kit.journal.changes import (
     Change,
     State,
     Step,
     differ,
-    in_workable_order,
     is_folder,
     is_unkept,
     same_content,
-    unkept_digest,
 )
-from coding_kit.journal.net_changes import Edits, Move, NetChanges, Stretch
-from coding_kit.journal.reverting import Conflict, Reverter
-from coding_kit.journal.store import Store
+from coding_kit.journal.comparing import Comparison
+from coding_kit.journal.disk_tree import Node
+from coding_kit.journal.net_changes import Item, joined
+from coding_kit.journal.reverting import Conflict
 from coding_kit.workspace import path_refusals
-from coding_kit.workspace.workspace import Workspace
 
-
-class _Node:
-    """An entry of the model. It reads the disk, under the name `origin`, only when asked."""
-
-    def __init__(self, plan: "Plan", origin: str, kind: str) -> None:
-        self._plan, self.origin, self.kind = plan, origin, kind
-        self.is_database = False
-        # What stands for its content where that was too big to keep.
-        self.unkept_digest = ""
-
-    @classmethod
-    def planned(cls, plan: "Plan", state: State) -> "_Node":
-        node = cls(plan, "", state.kind)
-        node.state, node.children = state, {}
-        return node
-
-    @property
-    def path(self) -> Path:
-        return self._plan.ws.path(self.origin)
-
-    @cached_property
-    def state(self) -> State | None:
-        most, plan = limits.EDIT_FILE_BYTES, self._plan
-        entry = plan.places.read(self.origin, most, hashed_up_to=limits.SNAPSHOT_FILE_BYTES)
-        if entry is None:
-            return None
-        self.unkept_digest = unkept_digest(entry.status)
-        self.is_database = databases.is_database(entry.data)
-        # The undo can itself be undone, so it needs what it overwrites.
-        if entry.state.digest and entry.status.st_size > most:
-            plan.large_files[entry.state.digest] = self.path
-        elif entry.state.digest:
-            plan.reverter.remember(entry.state.digest, entry.data)
-        return entry.state
-
-    @cached_property
-    def children(self) -> dict[str, "_Node"]:
-        if self.kind != "folder":
-            return {}
-        lead = self.origin + "/" if self.origin else ""
-        kinds = entries.kinds_in(self._plan.ws.disk, self.path)
-        return {name: _Node(self._plan, lead + name, kind) for name, kind in kinds.items()}
-
-    def walk(self) -> Iterator[tuple[str, "_Node"]]:
-        pending = [("", self)]
-        for below, node in pending:
-            yield below, node
-            pending += [(f"{below}/{name}", child) for name, child in node.children.items()]
+_READ, _WRITE = 0o500, 0o700
 
 
 class Plan:
-    """A name that has a conflict is left as it is; the plan for the rest still stands."""
+    """A file that has a conflict is left as it is, and its row says why."""
 
-    def __init__(self, ws: Workspace, store: Store, net: NetChanges, *, by_owner: bool) -> None:
-        self.ws, self.reverter = ws, Reverter(ws, store)
+    def __init__(self, comparison: Comparison, change: Change, *, by_owner: bool) -> None:
+        """`change` is named in a conflict of a file that only went along with its folder."""
+        self._comparison, self._tree, self._change = comparison, comparison.tree, change
+        self._ws, self._by_owner = self._tree.ws, by_owner
         self.steps: list[Step] = []
+        # The same without those that only make way for others.
+        self.effects: list[Step] = []
         self.conflicts: list[Conflict] = []
-        # For each of those, what the changes did to that name.
-        self.blocked_steps: list[Step] = []
         self.occupied_folders: list[str] = []
         self.forbidden: list[str] = []
         self.already_back: list[str] = []
-        # By digest, the files that were too large to hold in memory.
-        self.large_files: dict[str, Path] = {}
-        # The databases that would be replaced or removed, each with a change that touched it.
-        self._databases: dict[Path, Change] = {}
-        self._by_owner = by_owner
-        self._tops = {each.lead: _Node(self, each.lead[:-1], "folder") for each in ws.folders}
-        with entries.Places(ws.disk) as self.places:
-            for item in reversed(net.items):
-                if isinstance(item, Move):
-                    self._move_back(item)
-                else:
-                    self._revert(item)
+        # The databases that would be replaced or removed.
+        self._databases: dict[Path, Item] = {}
+        # Those that leave their place, and may be put aside until they do.
+        self._leaving: set[Node] = set()
+        # Those of them that are folders, and would be removed if they were empty.
+        self._spare: set[Node] = set()
+        self._aside: dict[Node, tuple[str, Item]] = {}
+        # The folders that are writable for now, each with the state that it ends in.
+        self._opened: dict[Node, State] = {}
+        items = [each for each in comparison.net.items if each.changes or _differs(each)]
+        self._edited = {each.name: each for each in items if each.edits and each.holds_its_place}
+        with self._tree.places:
+            self._plan([item for item in items if self._attempt(item, self._has_work)])
 
     def block_open_database(self) -> None:
         """Add a conflict for a database that a program has open. It takes a look at them all."""
         if busy := databases.in_use(self._databases):
-            name, problem = self.ws.relative(busy), "is open in a running program"
-            conflict = Conflict(self._databases[busy], name, f"{problem}, which has to stop first")
-            self._block(conflict, Step(name))
+            item, problem = self._databases[busy], "is open in a running program"
+            name = self._ws.relative(busy)
+            self._block(item, self._conflict(item, name, f"{problem}, which has to stop first"))
 
-    def _revert(self, edits: Edits) -> None:
-        steps = []
-        for name, stretches in edits.items():
-            if not any(differ(each.before, each.after) for each in stretches):
+    def _plan(self, items: Sequence[Item]) -> None:
+        """Edit and remove in place, then fill each home from the top down, then clear up."""
+        outcome = self._comparison.outcome
+        folders: list[tuple[Item, Node]] = []
+        homing: list[tuple[Item, Node | None]] = []
+        for item in items:
+            if not item.stretches and item.had and not item.source:
+                node = self._tree.find(item.name)
+            elif (node := outcome(item).node) and outcome(item).wanted is None:
+                if node.kind == "folder":
+                    folders.append((item, node))
+                else:
+                    self._set(node, None)
                 continue
-            try:
-                steps += self._steps_for(name, stretches, edits)
-            except Conflict as conflict:
-                self._block(conflict, Step(name, stretches[0].before, stretches[-1].after))
-        for step in _with_folders_writable(in_workable_order(steps)):
-            try:
-                self._put(step, edits[step.name][-1].change)
-            except Conflict as conflict:
-                self._block(conflict, step.inverse())
+            elif node and differ(node.state, outcome(item).wanted):
+                self._set(node, outcome(item).wanted)
+            if node is None or item.is_away:
+                homing.append((item, node))
+        self._leaving = {node for _, node in (*folders, *homing) if node}
+        folders = self._remove_if_empty(folders)
+        for item, node in sorted(homing, key=lambda each: self._turn(*each)):
+            self._attempt(item, partial(self._take_home, node=node))
+        for _, node in self._remove_if_empty(folders):
+            if node in self._leaving:
+                self.occupied_folders.append(node.name)
+        for name, item in self._aside.values():
+            self._block(item, self._conflict(item, name, "holds other files now"))
+        for node, state in sorted(self._opened.items(), key=lambda each: -len(each[0].name)):
+            self.steps.append(Step(node.name, node.state, state))
 
-    def _block(self, conflict: Conflict, step: Step) -> None:
-        is_withheld = not self._by_owner and self.ws.withheld().covers(conflict.name)
-        if is_withheld or self.ws.rules.is_hidden(conflict.name):
+    def _turn(self, item: Item, node: Node | None) -> tuple[int, int, bool, str]:
+        name = item.home_name
+        kind = node.kind if node else getattr(self._comparison.outcome(item).wanted, "kind", "")
+        rank = (0, name.count("/")) if kind == "folder" else (1 if node else 2, 0)
+        return *rank, self._tree.find(name) is not None, name
+
+    def _attempt(self, item: Item, action: Callable[[Item], bool | None]) -> bool:
+        try:
+            return bool(action(item))
+        except Conflict as conflict:
+            self._block(item, conflict)
+            return False
+
+    def _conflict(self, item: Item, name: str, problem: str) -> Conflict:
+        return Conflict(item.changes[-1] if item.changes else self._change, name, problem)
+
+    def _block(self, item: Item, conflict: Conflict) -> None:
+        is_withheld = not self._by_owner and self._ws.withheld().covers(conflict.name)
+        if is_withheld or self._ws.rules.is_hidden(conflict.name):
             conflict.overlap = None
         self.conflicts.append(conflict)
-        self.blocked_steps.append(step)
+        for row in self._comparison.rows_of(item):
+            row.conflict = row.conflict or conflict
 
-    def _steps_for(self, name: str, stretches: Sequence[Stretch], edits: Edits) -> list[Step]:
-        first, last = stretches[0], stretches[-1]
-        self._require_open(name, last.change)
-        if self._is_forbidden(
-            name, as_link=first.before is not None and first.before.kind == "link"
+    # ── What may be done ──
+
+    def _has_work(self, item: Item) -> bool:
+        """Raises Conflict."""
+        has_content = bool(item.stretches or item.source or item.had != item.exists)
+        if not has_content and not item.is_away:
+            return False
+        for name in (item.name, item.home_name) if item.is_away else (item.name,):
+            self._require_open(item, name)
+        if not item.stretches and item.had and not item.source:
+            return self._may_move(
+                item, self._tree.find(item.name) if item.holds_its_place else None
+            )
+        first = item.edits[0].before if item.edits else None
+        names = {item.name, item.home_name, (item.source or item).name}
+        if any(
+            self._is_forbidden(name, as_link=bool(first and first.kind == "link")) for name in names
         ):
-            self.forbidden.append(name)
-            return []
-        node = self._find(name)
-        if node and node.kind == "other":
-            raise Conflict(last.change, name, "is no longer a regular file")
-        now = node.state if node else None
+            self.forbidden.append(item.name)
+            return False
+        found = self._comparison.outcome(item)
+        if found.conflict:
+            raise found.conflict
+        now, wanted = found.now, found.wanted
+        if not differ(now, wanted):
+            if item.edits and same_content(now, first) and differ(first, item.edits[-1].after):
+                self.already_back.append(item.name)
+            return bool(wanted) and item.is_away and self._may_move(item, found.node)
         if is_unkept(now):
             problem = "is too big to keep a copy of. Once it is moved away, the undo works"
-            raise Conflict(last.change, name, problem)
-        if node and now and last.after and last.after.digest == node.unkept_digest:
-            stretches = [*stretches[:-1], Stretch(last.change, last.before, now)]
-        wanted = self.reverter.reverted(name, now, stretches)
-        if not differ(now, wanted):
-            if same_content(now, first.before) and differ(first.before, last.after):
-                self.already_back.append(name)
-            return []
-        if wanted and not same_content(now, wanted) and not self.reverter.holds(wanted):
+            raise self._conflict(item, item.name, problem)
+        if wanted and not same_content(now, wanted) and not self._holds(wanted):
             problem = "cannot be restored: the journal no longer holds its earlier content"
-            raise Conflict(last.change, name, problem)
-        self._check_database(name, last.change, edits)
-        return [Step(name, now, wanted)]
+            raise self._conflict(item, item.name, problem)
+        self._check_database(item)
+        return not (found.node and wanted and item.is_away) or self._may_move(item, found.node)
 
-    def _check_database(self, name: str, change: Change, edits: Edits) -> None:
+    def _holds(self, state: State) -> bool:
+        is_on_disk = state.digest in self._tree.large_files and not is_unkept(state)
+        return is_on_disk or self._tree.reverter.holds(state)
+
+    def _may_move(self, item: Item, node: Node | None) -> bool:
+        name, home = item.name, item.home_name
+        if node is None:
+            if not item.is_away or self._tree.find(home):
+                return False
+            raise self._conflict(item, name, "has been moved or replaced since")
+        for below, inner in node.walk() if item.is_away else ():
+            is_link = inner.kind == "link"
+            if self._is_forbidden(name + below) or self._is_forbidden(
+                home + below, as_link=is_link
+            ):
+                problem = "would move from or to a hidden or unwritable path"
+                raise self._conflict(item, name + below, problem)
+        return item.is_away
+
+    def _check_database(self, item: Item) -> None:
         """Each of a database's files must be one that this undo leaves as it was back then."""
-        main = databases.main_file(name)
+        main = databases.main_file(item.name)
+        folder = self._tree.find(main.rpartition("/")[0])
+        beside: Mapping[str, Node] = folder.children if folder else {}
         members = [main, *(main + end for end in databases.LOGS)]
-        beside = self._siblings_now(main)
         found = {each: beside.get(each.rpartition("/")[2]) for each in members}
         files = [node for node in found.values() if node and node.kind == "file"]
         if not any(node.state and node.is_database for node in files):
             return
-        self._databases[files[0].path] = change
+        self._databases[files[0].path] = item
         for member, node in found.items():
             now = node.state if node in files and node else None
-            if member in edits:
-                is_known = any(
+            if edited := self._edited.get(member):
+                is_known = not self._comparison.outcome(edited).is_merged and any(
                     same_content(now, state) or is_unkept(state)
-                    for state in (edits[member][0].before, edits[member][-1].after)
+                    for state in (edited.edits[0].before, edited.edits[-1].after)
                 )
             else:
-                is_known = now is None or now.is_empty
-            if not is_known or member in self.reverter.merged:
+                is_known = now is None or now.is_empty or (member == item.name and not item.edits)
+            if not is_known:
                 problem = "has been written since, and a database is restored whole or not at all"
-                raise Conflict(change, main, problem)
+                raise self._conflict(item, main, problem)
 
-    def _require_open(self, name: str, change: Change) -> None:
-        found = self.ws.split(name)
+    def _require_open(self, item: Item, name: str) -> None:
+        found = self._ws.split(name)
         if not (found and found[0].is_writable):
-            wanted = path_refusals.folder_grant(self.ws, self.ws.path(name), write=True)
+            wanted = path_refusals.folder_grant(self._ws, self._ws.path(name), write=True)
             line = f"`{wanted.command}`" if wanted else "`allow folder`"
-            raise Conflict(change, name, f"is in a folder that is closed to changes, until {line}")
+            problem = f"is in a folder that is closed to changes, until {line}"
+            raise self._conflict(item, name, problem)
 
     def _is_forbidden(self, name: str, *, as_link: bool = False) -> bool:
-        rules = self.ws.rules
+        rules = self._ws.rules
         if self._by_owner:
             return rules.own.match(name) or ".git" in name.lower().split("/")
         return (
@@ -196,92 +212,98 @@ class Plan:
             or (as_link and rules.leads_to_protected(name))
         )
 
-    def _find(self, name: str) -> _Node | None:
-        found = self.ws.split(name)
-        if found is None:
-            return None
-        node, inner = self._tops.get(found[0].lead), found[1]
-        for part in inner.split("/") if inner not in ("", ".") else ():
-            node = node.children.get(part) if node else None
+    # ── Steps ──
+
+    def _take_home(self, item: Item, node: Node | None) -> None:
+        above, _, base = item.home_name.rpartition("/")
+        folder = self._folder(item, above)
+        wanted = None if node else self._comparison.outcome(item).wanted
+        occupant = folder.children.get(base)
+        if node:
+            self._leaving.discard(node)
+        if occupant and (occupant is node or (is_folder(wanted) and occupant in self._spare)):
+            self._leaving.discard(occupant)
+            return
+        if occupant and occupant not in self._leaving:
+            problem = "holds other files now" if occupant.children else "has been created since"
+            raise self._conflict(item, item.home_name, problem)
+        if node and (folder.name + "/").startswith(node.name + "/"):
+            raise self._conflict(item, node.name, "has been moved or replaced since")
+        if occupant:
+            self._aside[occupant] = (occupant.name, item)
+            self._move(occupant, folder, f"{base}.{os.urandom(3).hex()}.aside")
+        if node:
+            name = self._aside.pop(node, (node.name,))[0]
+            self.effects.append(Step(name, moved_to=joined(folder.name, base)))
+            self._move(node, folder, base)
+        elif wanted:
+            self._create(folder, base, wanted, item.deletion)
+
+    def _folder(self, item: Item, name: str) -> Node:
+        """Folders on the way that have gone are made again."""
+        if (node := self._tree.find(name)) is None:
+            above, _, base = name.rpartition("/")
+            node = self._create(self._folder(item, above), base, State("folder"))
+        if node.kind != "folder":
+            raise self._conflict(item, name, "is no longer a folder")
         return node
 
-    def _siblings_now(self, name: str) -> dict[str, _Node]:
-        parent = self._find(name.rpartition("/")[0])
-        return parent.children if parent else {}
+    def _remove_if_empty(self, folders: Sequence[tuple[Item, Node]]) -> list[tuple[Item, Node]]:
+        """Gives those that stay."""
+        staying = []
+        for item, node in sorted(folders, key=lambda each: -each[1].name.count("/")):
+            if node.children or node not in self._leaving:
+                staying.append((item, node))
+            else:
+                self._set(node, None)
+                self._aside.pop(node, None)
+        self._spare = {node for _, node in staying}
+        return staying
 
-    def _siblings(self, name: str, change: Change) -> dict[str, _Node]:
-        """The entries beside `name`. Folders on the way that have gone are made again."""
-        parent = name.rpartition("/")[0]
-        if (node := self._find(parent)) is None:
-            self._put(Step(parent, None, State("folder")), change)
-            node = self._find(parent)
-        if node is None or node.kind != "folder":
-            raise Conflict(change, parent, "is no longer a folder")
-        return node.children
+    def _create(
+        self, folder: Node, base: str, state: State, restores: tuple[int, str] | None = None
+    ) -> Node:
+        self._open(folder)
+        node = folder.add(base, state)
+        self._record(node, Step(node.name, None, state, restores=restores))
+        return node
 
-    def _put(self, step: Step, change: Change) -> None:
-        siblings, base = self._siblings(step.name, change), step.name.rpartition("/")[2]
-        node = siblings.get(base)
-        if step.before is None and node:
-            raise Conflict(change, step.name, "holds other files now")
-        if step.after is None and node and node.children:
-            self.occupied_folders.append(step.name)
-            return
-        self.steps.append(step)
-        if step.after is None:
-            del siblings[base]
-        elif node and is_folder(step.before):
-            node.state = step.after
-        else:
-            siblings[base] = _Node.planned(self, step.after)
+    def _set(self, node: Node, state: State | None) -> None:
+        self._open(node.folder, _READ if state and node.kind == "folder" else _WRITE)
+        self._record(node, Step(node.name, node.state, state))
+        if state is None:
+            node.remove()
 
-    def _move_back(self, move: Move) -> None:
-        try:
-            self._check_move_back(move)
-            if self._find(move.new) is None:
-                return
-            target = self._siblings(move.old, move.change)
-            node = self._siblings(move.new, move.change).pop(move.new.rpartition("/")[2])
-        except Conflict as conflict:
-            self._block(conflict, Step(move.old, moved_to=move.new))
-            return
-        target[move.old.rpartition("/")[2]] = node
-        self.steps.append(Step(move.new, moved_to=move.old))
+    def _record(self, node: Node, step: Step) -> None:
+        """A folder that is to be read-only is closed once all else is done."""
+        self.effects.append(step)
+        self._opened.pop(node, None)
+        if (after := step.after) and (opened := _with_bits(after, _WRITE)) is not after:
+            self._opened[node], step = after, replace(step, after=opened)
+        node.state = step.after
+        if differ(step.before, step.after):
+            self.steps.append(step)
 
-    def _check_move_back(self, move: Move) -> None:
-        for name in (move.new, move.old):
-            self._require_open(name, move.change)
-        node, occupant = self._find(move.new), self._find(move.old)
-        if move.removed or (node is None and occupant is None):
-            raise Conflict(move.change, move.new, "has been moved or replaced since")
-        if node is None:
-            return
-        if occupant:
-            raise Conflict(move.change, move.old, "has been created since")
-        if move.old.startswith(move.new + "/"):
-            raise Conflict(move.change, move.new, "has been moved or replaced since")
-        for below, inner in node.walk():
-            here, there = move.new + below, move.old + below
-            if self._is_forbidden(here) or self._is_forbidden(there, as_link=inner.kind == "link"):
-                problem = "would move from or to a hidden or unwritable path"
-                raise Conflict(move.change, here, problem)
+    def _move(self, node: Node, folder: Node, base: str) -> None:
+        for each in (node.folder, folder, node if node.kind == "folder" else None):
+            self._open(each)
+        name = node.name
+        node.move(folder, base)
+        self.steps.append(Step(name, moved_to=node.name))
+
+    def _open(self, folder: Node | None, bits: int = _WRITE) -> None:
+        if folder and folder.folder:
+            self._open(folder.folder, _READ)
+            if (state := folder.state) and _with_bits(state, bits) is not state:
+                self._opened[folder], folder.state = state, _with_bits(state, _WRITE)
+                self.steps.append(Step(folder.name, state, folder.state))
 
 
-def _with_folders_writable(steps: Sequence[Step]) -> list[Step]:
-    """A read-only folder among the steps is opened before them all, and closed after them."""
-    opening, middle, closing = [], [], []
-    for step in steps:
-        before, after = _writable(step.before), _writable(step.after)
-        if before is not step.before:
-            opening.append(Step(step.name, step.before, before))
-        if differ(before, after):
-            middle.append(Step(step.name, before, after))
-        if after is not step.after:
-            closing.append(Step(step.name, after, step.after))
-    return [*sorted(opening, key=lambda step: step.name), *middle, *reversed(closing)]
+def _differs(item: Item) -> bool:
+    return item.had != item.exists or (item.had and item.is_away)
 
 
-def _writable(state: State | None) -> State | None:
-    if state and state.kind == "folder" and state.mode is not None and not state.mode & 0o200:
-        return replace(state, mode=state.mode | 0o700)
+def _with_bits(state: State, bits: int) -> State:
+    if state.kind == "folder" and state.mode is not None and state.mode & bits != bits:
+        return replace(state, mode=state.mode | bits)
     return state

@@ -198,14 +198,18 @@ def test_before_gives_a_files_bytes_as_of_the_last_keep(task, environ, capfdbina
             before(name)
 
 
-def test_a_running_job_is_named_and_its_change_is_part_of_all(agent, run, root):
+def test_a_running_job_is_named_and_its_files_need_with_jobs(agent, run, root):
     job = support.paused_job(agent, root, "Path('made').touch(); pause()")
     assert "Still running: python3 __pycache__/go.py" in run("status", root)
     with pytest.raises(Refusal, match="Still running"):
         run("undo", "--all", root)
     support.finish(agent, root, job)
     assert "may be your own save" in run("status", root)
-    run("undo", "--all", root)
+    with pytest.raises(Refusal, match=r"by hand: made\. --with-jobs"):
+        run("undo", "--all", root)
+    preview = json.loads(run("undo", "--all", "--dry-run", "--json", root))
+    assert (preview["files"], preview["left"][0]["path"]) == ([], "made")
+    run("undo", "--all", "--with-jobs", root)
     assert support.tree(root) == {}
 
 

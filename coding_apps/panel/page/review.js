@@ -57,11 +57,12 @@ function drawFile(file) {
   };
   const ids = file.changes.length > 5 ? counted("changeCount", file.changes.length) : file.changes.join(", ");
   const detail = [file.moved_from && t("movedFrom", file), ids].filter(Boolean).join(" · ");
+  const caution = [file.during_job && t("mayBeYours"), file.edited_by_owner && t("editedByYou")].filter(Boolean).join(" ");
   const heading = foldButton(
     file.open,
     toggle,
     h(`span.tag.${file.verb}`, {}, t(`verb.${file.verb}`)),
-    h("span.grow", {}, h("b.mono", {}, h("bdi", {}, file.name)), h("small", {}, detail), file.conflict && h("small.error", {}, t("conflict", { why: file.conflict }))),
+    h("span.grow", {}, h("b.mono", {}, h("bdi", {}, file.name)), h("small", {}, detail), caution && h("small.caution", {}, caution), file.conflict && h("small.error", {}, t("conflict", { why: file.conflict }))),
     h("span.counts", {}, file.lines ? drawCounts(...file.lines) : []),
   );
   const undo = () => openUndo(t("undoFileTitle", file), { only: [file.path] });

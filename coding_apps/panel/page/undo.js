@@ -11,9 +11,9 @@ let turns = 0;
 
 // `subject` is { change: id }, { only: [path] }, or {} for all since the last keep.
 export function openUndo(title, subject, offerLater = false) {
-  asked = { ...subject, and_later: false, leave_out: [] };
+  asked = { ...subject, and_later: false, leave_out: [], with_jobs: false, job_files: [] };
   setText($("undo-title"), title);
-  $("undo-later").checked = false;
+  $("undo-later").checked = $("undo-jobs").checked = false;
   $("undo-later").parentElement.hidden = !offerLater;
   draw(null);
   $("undo").showModal();
@@ -34,12 +34,14 @@ async function preview() {
 
 function draw(answer, error = "") {
   plan = answer;
-  const { files = [], notices = [], total = 0, included = 0 } = plan ?? {};
+  const { files = [], notices = [], total = 0, included = 0, of_jobs: ofJobs = 0 } = plan ?? {};
   setText($("undo-error"), error);
   setText($("undo-text"), plan ? summary(plan) : error ? "" : t("undoWorking"));
   drawList($("undo-files"), files, (file) => `${file.verb} ${file.path}`, drawChoice);
   $("undo-files").querySelectorAll("input").forEach((box, place) => (box.checked = files[place].included));
   setText($("undo-more"), total > files.length ? counted("undoMore", total - files.length) : "");
+  $("undo-jobs").parentElement.hidden = !ofJobs;
+  setText($("undo-jobs-text"), counted("undoJobs", ofJobs));
   $("undo-warning").hidden = !files.some((file) => file.by_command && file.included);
   $("undo-notices").replaceChildren(...notices.map((notice) => drawNotice(notice)));
   $("undo-stays").hidden = !notices.length;
@@ -55,19 +57,21 @@ function summary({ possible, included, total, carried_along: carried }) {
 
 function effect(file, tense) {
   if (file.conflict) return t("conflict", { why: file.conflict });
-  if (!file.included) return t("leftOut");
+  if (!file.included) return t(file.during_job ? "leftOutJob" : "leftOut");
   return t(`${tense}.${file.merged && file.verb === "changed" ? "merged" : file.verb}`, file);
 }
 
 function drawChoice(file) {
   const onchange = ({ target }) => {
     asked.leave_out = asked.leave_out.filter((path) => path !== file.path);
+    asked.job_files = asked.job_files.filter((path) => path !== file.path);
     if (!target.checked) asked.leave_out.push(file.path);
+    else if (file.during_job) asked.job_files.push(file.path);
     preview();
   };
   const box = h("input", { type: "checkbox", disabled: Boolean(file.conflict), onchange });
   const tone = file.conflict || (file.included && file.verb === "created") ? ".error" : "";
-  return h("li", {}, h("label", {}, box, h("span.grow", {}, h("bdi.mono", {}, file.name), h(`small${tone}`, {}, effect(file, "will"))), file.by_command && h("span.tag", {}, t("byCommand"))));
+  return h("li", {}, h("label", {}, box, h("span.grow", {}, h("bdi.mono", {}, file.name), h(`small${tone}`, {}, effect(file, "will"))), file.by_command && h("span.tag", {}, t(file.during_job ? "duringJob" : "byCommand"))));
 }
 
 function reportDone({ id, files, total, included, notices }) {
@@ -87,6 +91,11 @@ function reportDone({ id, files, total, included, notices }) {
 
 $("undo-later").onchange = ({ target }) => {
   asked.and_later = target.checked;
+  preview();
+};
+$("undo-jobs").onchange = ({ target }) => {
+  const ofJobs = new Set(plan?.files.filter((file) => file.during_job).map((file) => file.path));
+  Object.assign(asked, { with_jobs: target.checked, job_files: [], leave_out: asked.leave_out.filter((path) => !ofJobs.has(path)) });
   preview();
 };
 $("undo-cancel").onclick = () => $("undo").close();

@@ -5,7 +5,7 @@ import stat
 
 from coding_kit.commands.recording import Recording
 from tests.command_support import job_in, script
-from tests.harness import until, write_tree
+from tests.harness import session, until, write_tree
 
 PRELUDE = """
 import os, shutil, time
@@ -55,11 +55,16 @@ def finish(agent, root, job, name="go"):
     return reply
 
 
-def recorded(parts, action):
+def recorded(parts, action, *, job=False):
     """Record what `action` does as a command's work, without a process, and give the notes."""
-    parts.recorder.begin(recording := Recording("j1", "run"))
+    parts.recorder.begin(recording := Recording("j1", "run", job))
     action()
-    return "\n".join(parts.recorder.end(recording, [], only_by_name=False, stopped=False))
+    return "\n".join(parts.recorder.end(recording, [], only_by_name=job, stopped=False))
+
+
+def short_lived(root, environ):
+    """A server that has ended once the block has."""
+    return session("memory", [str(root)], environ)
 
 
 def sparse(path, length):

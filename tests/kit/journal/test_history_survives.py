@@ -9,10 +9,11 @@ from contextlib import closing
 
 import pytest
 
+from coding_apps.history import commands as history
 from tests import harness
 from tests.command_support import RawServer, change_in
 from tests.harness import git, linux_only, posix_only, until, write_tree
-from tests.kit.journal.support import command_for, finish, paused_job, run, tree
+from tests.kit.journal.support import command_for, finish, paused_job, run, short_lived, tree
 
 LINES = "".join(f"line {number}\n" for number in range(1, 61))
 
@@ -107,10 +108,14 @@ def test_an_outline_is_no_reading_of_the_owners_edit(agent, root):
 # ── Jobs ──
 
 
-def test_and_later_includes_a_jobs_change(agent, root):
-    agent.ok("write_file", path="f", content="1")
+def test_and_later_leaves_a_jobs_file_until_its_change_is_undone_by_id(agent, root):
+    agent.ok("write_file", files=[{"path": name, "content": "1"} for name in "fg"])
     finish(agent, root, paused_job(agent, root, "Path('f').write_text('2'); pause()"))
-    assert "Undid c2, c1" in agent.ok("undo_patch", change="c1", and_later=True)
+    reply = agent.ok("undo_patch", change="c1", and_later=True)
+    assert "saved by hand: f. A job's change is undone by its id: c2." in reply
+    assert list(tree(root)) == ["f"] and (root / "f").read_text() == "2"
+    agent.ok("undo_patch", change="c2")
+    agent.ok("undo_patch", change="c1", and_later=True)
     assert tree(root) == {}
 
 
@@ -123,7 +128,7 @@ def test_and_later_names_a_job_that_still_runs(agent, root):
 
 
 @pytest.mark.parametrize("later", ["patch", "move", "command"])
-def test_a_jobs_work_is_undone_in_the_order_in_which_it_happened(agent, root, later):
+def test_a_jobs_work_is_undone_in_the_order_in_which_it_happened(agent, root, environ, later):
     job = paused_job(agent, root, "Path('f').write_text('generated'); pause()")
     run(agent, root, "Path('f').write_text('formatted')" if later == "command" else "")
     if later == "patch":
@@ -135,7 +140,7 @@ def test_a_jobs_work_is_undone_in_the_order_in_which_it_happened(agent, root, la
         assert "touched by c1, which can be undone first." in agent.refused(
             "undo_patch", change="c2"
         )
-    agent.ok("undo_patch", change="c1", and_later=True)
+    history.undo(["c1", "--and-later", "--with-jobs", str(root)], environ)
     assert tree(root) == {}
 
 
@@ -176,9 +181,10 @@ def test_a_command_whose_server_was_killed_is_recorded_later(connect, root, envi
 
 
 @linux_only
-def test_history_follows_a_renamed_folder_and_no_stranger_inherits_it(connect, root):
+def test_history_follows_a_renamed_folder_and_no_stranger_inherits_it(connect, root, environ):
     write_tree(root, {"f": "only copy"})
-    connect().ok("delete_file", path="f")
+    with short_lived(root, environ) as earlier:
+        earlier.ok("delete_file", path="f")
     root.rename(renamed := root.with_name("renamed"))
     root.mkdir()
     stranger = connect()

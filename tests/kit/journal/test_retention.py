@@ -48,9 +48,10 @@ def ids(parts):
     return [change.id for change in parts.journal.recent(100)]
 
 
-def test_old_changes_go_even_from_a_folder_never_opened_again(project, wait):
+def test_old_reviewed_changes_go_even_from_a_folder_never_opened_again(project, wait):
     forgotten = project("forgotten")
     write(forgotten, 2_000_000)
+    forgotten.review.keep()
     forgotten.journal.close()
     wait(2 * DAY)
     write(project("used"))
@@ -70,10 +71,37 @@ def test_over_the_size_limit_a_folders_own_oldest_changes_go_first(project, monk
     second = project("second")
     for _ in range(12):
         write(second, 500_000)
+        second.review.keep()
     kept = ids(second)
     assert ids(first) == ["c1"] and 2 < len(kept) < 6
     assert kept == [f"c{12 - n}" for n in range(len(kept))]
+    assert not second.journal.take_warnings()
     second.journal.undo(kept[-1], and_later=True)
+
+
+def test_an_unreviewed_change_goes_last_and_its_loss_is_said(project, monkeypatch):
+    monkeypatch.setattr(limits, "JOURNAL_BYTES", 2_000_000)
+    parts = project("one")
+    for name in "abcdef":
+        parts.editor.write(parts.workspace.root / name, os.urandom(250_000).hex(), "create")
+        if name == "a":
+            parts.review.keep()
+    effect = parts.review.unreviewed()
+    ((_, notice),) = effect.notices
+    assert (notice.kind, notice.names) == ("lost", ["b", "c"]) and "was full" in notice.text
+    assert [file.name for file in effect.files] == ["d", "e", "f"]
+    assert len(parts.journal.take_warnings()) == 2
+
+
+def test_a_large_earlier_version_that_has_to_go_is_said(project, monkeypatch):
+    monkeypatch.setattr(limits, "JOURNAL_BYTES", 1_000_000)
+    monkeypatch.setattr(limits, "JOURNAL_LARGE_BYTES", 100_000)
+    parts = project("one")
+    file = parts.workspace.root / "f"
+    file.write_bytes(os.urandom(200_000))
+    for _ in range(2):
+        recorded(parts, partial(file.write_bytes, os.urandom(200_000)))
+    assert [notice.names for _, notice in parts.review.unreviewed().notices] == [["f"]]
 
 
 def test_a_change_larger_than_the_limit_can_still_be_undone(project, monkeypatch):

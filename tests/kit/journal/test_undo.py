@@ -12,6 +12,7 @@ from coding_kit.journal import entries
 from coding_kit.journal.changes import Step, in_workable_order
 from coding_kit.journal.store import NewChange
 from tests.harness import open_parts, posix_only, write_tree
+from tests.kit.journal.support import short_lived
 from tests.trees import snapshot
 
 
@@ -51,8 +52,9 @@ def diff_of(parts, change):
     return str(list(parts.journal.differences(change)))
 
 
-def test_bare_calls_walk_backwards_across_a_restart(connect, root):
-    write(connect(), "a/b/f", "1", "2", "3")
+def test_bare_calls_walk_backwards_across_a_restart(connect, root, environ):
+    with short_lived(root, environ) as earlier:
+        write(earlier, "a/b/f", "1", "2", "3")
     agent = connect()
     for left in "21":
         agent.ok("undo_patch")
@@ -253,7 +255,7 @@ def test_undo_obeys_rules_that_the_owner_has_added_since(connect, root):
     agent.ok("move_or_rename_file", source="d", destination="e")
     before = snapshot(root)
     agent = connect(config='protect = ["f"]\nhide = ["e/g"]')
-    assert "e/g" in agent.refused("undo_patch")
+    assert "e/g" in agent.refused("undo_patch", change="c4")
     assert "never written" in agent.refused("undo_patch", change="c2")
     assert snapshot(root) == before
 
@@ -321,7 +323,7 @@ def test_changes_are_recorded_again_after_the_state_folder_is_cleared(connect, p
     write(agent, "f", "1")
     shutil.rmtree(parts.workspace.state_dir, ignore_errors=True)
     write(agent, "f", "2")
-    connect().ok("undo_patch")
+    connect().ok("undo_patch", change="c1")
     assert (root / "f").read_text() == "1"
 
 
