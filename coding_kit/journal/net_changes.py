@@ -211,7 +211,7 @@ class NetChanges:
             _put(item, folder, base)
             self._has_moves |= item.is_away
             return item
-        if last and not step.restores:
+        if last and (last.changes or not last.exists) and not step.restores:
             is_alike = not last.has_moved and is_folder(last.state) == is_folder(step.after)
             if is_alike or same_content(last.state, step.after):
                 return last
@@ -449,7 +449,8 @@ class NetChanges:
 
 def _put(item: Item, folder: Item, base: str) -> None:
     if other := folder.children.get(base):
-        other.exists = False
+        # If no step deleted it, someone else has.
+        other.had, other.exists = other.had and bool(other.changes), False
     folder.children[base], item.place = item, (folder, base)
 
 

@@ -47,6 +47,24 @@ test("a change is noticed, compared, undone, and never kept unseen", async () =>
   assert.ok(files.every(({ path }) => path !== "seen.txt"));
 });
 
+test("what changed during a job is undone only when that is asked for", async () => {
+  await project.keep((await project.review()).newest ?? assert.fail());
+  rig.write("job.py", "import time\ntime.sleep(0.5)\nopen('notes.md', 'w').write('mine')\n");
+  await rig.will(
+    call("run_command", { command: "python3 job.py", background: true }),
+    call("wait_command", { job: "j1" }),
+  );
+  await write("app.txt", "1");
+  const { files, left } = await project.previewUndo();
+  assert.deepEqual(
+    [files, left].map((rows) => rows.map(({ path }) => path)),
+    [["app.txt"], ["notes.md"]],
+  );
+  assert.match(await project.undo(), /saved by hand: notes\.md/);
+  assert.equal(rig.read("notes.md"), "mine");
+  assert.match(await project.undo(undefined, true), /removed notes\.md/);
+});
+
 test("a waiting refusal is granted", async () => {
   await write(".vscode/tasks.json", "{}");
   const [refusal] = await project.waiting();

@@ -190,3 +190,29 @@ def test_the_store_of_format_1_opens_whole(open_chat, model, root, environ):
     chat.ok("/resume 2")
     chat.ok("And here?")
     assert model.last.texts("assistant") == ["The second chat."]
+
+
+def test_rewind_leaves_what_changed_while_a_job_ran(open_chat, model, root):
+    write_tree(root, {"job.py": "import time\ntime.sleep(0.5)\nopen('notes.md', 'w').write('x')\n"})
+    model.will(
+        call("write_file", path="a.txt", content="1"),
+        call("run_command", command="python3 job.py", background=True),
+        call("wait_command", job="j1"),
+        "Done.",
+    )
+    chat = open_chat(*YOLO)
+    chat.ok("One")
+    chat.answers += [True]
+    assert "saved by hand: notes.md. /undo takes a job's change back by id: c2." in chat.ok(
+        "/rewind 1"
+    )
+    assert files(root).keys() == {"job.py", "notes.md"} and "notes.md" in chat.asked[0].warning
+    chat.ok("/undo c2")
+    assert files(root).keys() == {"job.py"}
+
+
+def test_undo_is_the_owners_so_a_kept_change_stays_undone(chat, root, environ, capsys):
+    owner.keep([str(root)], environ)
+    chat.ok("/undo")
+    owner.status([str(root)], environ)
+    assert "Nothing has changed" in capsys.readouterr().out and "old.txt" in files(root)

@@ -16,6 +16,7 @@ from tests.apps.panel.pages import (
     undo_as_shown,
 )
 from tests.apps.panel.rig import HOSTILE
+from tests.command_support import job_in
 from tests.harness import posix_only, until
 
 LINES = "".join(f"line {number}\n" for number in range(1, 61))
@@ -186,6 +187,29 @@ def test_a_file_saved_during_a_job_is_listed_with_a_warning_and_left_out(visit, 
     confirm(page, "Undo 1 file")
     expect(result(page)).to_contain_text("mine.txt — Left as it is")
     assert tree(root).keys() == {"job.py", "mine.txt"}
+
+
+@pytest.mark.parametrize("tick", ["", "mine.txt", "Also undo the 2 files"])
+def test_undo_all_leaves_what_changed_during_a_job_unless_it_is_ticked(
+    visit, panel, agent, root, tick
+):
+    harness.write_tree(root, {"job.py": JOB})
+    agent.ok("write_file", path="app.py", content="1\n")
+    job = job_in(agent.ok("run_command", command="python3 job.py", background=True))
+    (root / "mine.txt").write_text("the owner's\n")
+    agent.ok("wait_command", job=job)
+    page = visit(panel.link(), "review")
+    expect(file_row(page, "mine.txt")).to_contain_text("may be your own save")
+    press(page, "Undo all")
+    expect(page.locator("#undo-files small")).to_have_text(
+        [*[re.compile("Left as it is, since")] * 2, "Will be removed"]
+    )
+    if tick:
+        page.get_by_role("dialog").get_by_label(tick).click()
+    left = {"": {"generated.txt", "mine.txt"}, "mine.txt": {"generated.txt"}}.get(tick, set())
+    confirm(page, f"Undo {3 - len(left)} file{'s' * bool(tick)}")
+    expect(result(page)).to_contain_text("undone")
+    assert tree(root).keys() == {"job.py", *left}
 
 
 def test_what_a_command_destroyed_is_shown_though_no_file_was_recorded(visit, panel, agent, root):

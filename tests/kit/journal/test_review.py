@@ -210,7 +210,7 @@ def test_rows_are_kept_one_by_one(agent, owner, root, names, steps, rows):
     do(agent, steps)
     paths = [row.split()[1] for row in rows.split(", ")]
     while paths:
-        owner(f"keep {paths.pop()}")
+        owner(f"keep {paths.pop(0)}")
         assert [file["path"] for file in owner.files()] == paths
 
 

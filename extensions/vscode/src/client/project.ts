@@ -14,6 +14,7 @@ export interface ChangedFile {
   removed: number | null;
   hidden: boolean;
   during_job: boolean;
+  edited_by_owner: boolean;
   conflict: string | null;
   changes: string[];
 }
@@ -23,6 +24,11 @@ export interface Changes {
   files: ChangedFile[];
   notices: { change: string; kind: string; text: string }[];
   running: string[];
+}
+
+export interface UndoPreview extends Changes {
+  /** They changed while a job ran, and stay as they are. */
+  left: ChangedFile[];
 }
 
 export interface Review extends Changes {
@@ -62,13 +68,12 @@ export class Project {
     await this.program.run(["keep", join(this.folder, path), "--up-to", newest], this.variables);
   }
 
-  previewUndo(path?: string): Promise<Changes> {
-    const args = ["undo", "--all", "--dry-run", "--json", ...this.only(path)];
-    return this.program.json(args, this.variables);
+  previewUndo(path?: string, withJobs = false): Promise<UndoPreview> {
+    return this.program.json([...this.undoArguments(path, withJobs), "--dry-run"], this.variables);
   }
 
-  async undo(path?: string): Promise<string> {
-    const args = ["undo", "--all", "--json", ...this.only(path)];
+  async undo(path?: string, withJobs = false): Promise<string> {
+    const args = this.undoArguments(path, withJobs);
     return (await this.program.json<{ message: string }>(args, this.variables)).message;
   }
 
@@ -86,6 +91,10 @@ export class Project {
 
   private allow(args: string[]): Promise<{ waiting: Refusal[]; message: string }> {
     return this.program.json(["allow", "--json", "--workspace", this.folder, ...args]);
+  }
+
+  private undoArguments(path: string | undefined, withJobs: boolean): string[] {
+    return ["undo", "--all", "--json", ...this.only(path), ...(withJobs ? ["--with-jobs"] : [])];
   }
 
   private only(path: string | undefined): string[] {

@@ -3,13 +3,15 @@
 import * as vscode from "vscode";
 
 import { visible } from "../client/markdown";
-import type { Changes } from "../client/project";
+import type { ChangedFile, UndoPreview } from "../client/project";
 import { saveFirst } from "../folders";
 import { inform } from "../messages";
 import type { Target } from "./diffs";
 import { cautionFor, grantText, type Row } from "./views";
 
 const LISTED_FILES = 15;
+const UNDO = "Undo";
+const WITH_JOBS = "Undo Those Too";
 
 export async function keep({ owner, file }: Target): Promise<void> {
   if (owner.review?.newest) {
@@ -23,27 +25,38 @@ export async function undo({ owner, file }: Target): Promise<void> {
   // One file goes without a question, because an undo can itself be undone.
   const isPlain = file && preview.files.length === 1 && !file.during_job;
   const wouldBeRefused = preview.files.some(({ conflict }) => conflict);
-  if (!isPlain && !wouldBeRefused && !(await confirmUndo(folder.name, preview))) {
+  const answer = isPlain || wouldBeRefused ? UNDO : await confirmUndo(folder.name, preview);
+  if (!answer) {
     return;
   }
-  const paths = preview.files.flatMap(({ path, moved_from }) => [path, moved_from ?? path]);
+  const withJobs = answer === WITH_JOBS;
+  const files = withJobs ? [...preview.files, ...preview.left] : preview.files;
+  const paths = files.flatMap(({ path, moved_from }) => [path, moved_from ?? path]);
   if (await saveFirst(folder, paths, "Undo")) {
-    inform(await project.undo(file?.path));
+    inform(await project.undo(file?.path, withJobs));
   }
 }
 
-async function confirmUndo(folderName: string, { files, notices }: Changes): Promise<boolean> {
-  const cautionsFirst = files.toSorted((a, b) => Number(b.during_job) - Number(a.during_job));
-  const rows = cautionsFirst
-    .slice(0, LISTED_FILES)
-    .map((file) => `${file.path} (${file.verb}) ${cautionFor(file)}`);
-  if (files.length > LISTED_FILES) {
-    rows.push(`… and ${files.length - LISTED_FILES} more`);
-  }
+async function confirmUndo(folderName: string, preview: UndoPreview): Promise<string | undefined> {
+  const { files, left, notices } = preview;
+  const rows = listed(files, (file) => `${file.path} (${file.verb}) ${cautionFor(file)}`);
   rows.push(...notices.slice(0, LISTED_FILES).map(({ text }) => text));
+  if (left.length) {
+    rows.push("", "These stay. They changed while a job ran, so they may be your own saves:");
+    rows.push(...listed(left, (file) => `${file.path} (${file.verb})`));
+  }
   const title = `Take back these changes in ${folderName}?`;
-  const options = { modal: true, detail: visible(rows.join("\n")) };
-  return (await vscode.window.showWarningMessage(title, options, "Undo")) !== undefined;
+  const options = { modal: true, detail: visible(rows.join("\n").trim()) };
+  const buttons = [
+    ...(files.length || !left.length ? [UNDO] : []),
+    ...(left.length ? [WITH_JOBS] : []),
+  ];
+  return vscode.window.showWarningMessage(title, options, ...buttons);
+}
+
+function listed(files: ChangedFile[], line: (file: ChangedFile) => string): string[] {
+  const more = files.length - LISTED_FILES;
+  return [...files.slice(0, LISTED_FILES).map(line), ...(more > 0 ? [`… and ${more} more`] : [])];
 }
 
 export async function grant({ owner, refusal }: Row): Promise<void> {

@@ -40,8 +40,15 @@ export async function openDiff({ owner, file }: Target): Promise<void> {
   const empty = earlierUri(owner, file).with({ query: EMPTY });
   const before = file.verb === "created" ? empty : earlierUri(owner, file);
   const after = file.verb === "deleted" ? empty : onDisk;
-  const title = `${posix.basename(file.path)} (${file.verb} by the agent)`;
+  const title = `${posix.basename(file.path)} (${file.verb} ${authorOf(file)})`;
   await vscode.commands.executeCommand("vscode.diff", before, after, title);
+}
+
+function authorOf(file: ChangedFile): string {
+  if (file.edited_by_owner) {
+    return "by the agent and by you";
+  }
+  return file.during_job ? "by a job or by you" : "by the agent";
 }
 
 /** The file whose diff is in front. */

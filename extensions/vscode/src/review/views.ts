@@ -106,7 +106,9 @@ function fileRow(owner: FolderReview, file: ChangedFile): Row {
 
 export function cautionFor(file: ChangedFile): string {
   const duringJob = "It changed while a job ran, so this may be your own save.";
-  return file.conflict ?? (file.during_job ? duringJob : "");
+  const edited = "You have edited it too, so not all of its diff is the agent's.";
+  const cautions = [file.during_job && duringJob, file.edited_by_owner && edited, file.conflict];
+  return cautions.filter(Boolean).join(" ");
 }
 
 export function grantText({ kind, value, option }: Refusal): string {
