@@ -9,7 +9,7 @@ from pathlib import Path
 
 from coding_apps.history.opening import name_in, open_project
 from coding_apps.history.output import BOLD, DIM, GREEN, RED, YELLOW, Output
-from coding_apps.history.records import effect_fields, file_fields, files_to_watch, print_record
+from coding_apps.history.records import effect_fields, file_records, files_to_watch, print_record
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import count, printable
 from coding_kit.base.settings import PROGRAM, Parser
@@ -38,7 +38,10 @@ def status(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
             out.line(_NOTHING)
     _print_notices(effect, out)
     if effect.files:
-        out.line("`diff --all` shows it, `keep` accepts it, and `undo --all` takes it back.", DIM)
+        but = ", but for a job's files" if any(file.during_job for file in effect.files) else ""
+        out.line(
+            f"`diff --all` shows it, `keep` accepts it, and `undo --all` takes it back{but}.", DIM
+        )
     return 0
 
 
@@ -178,7 +181,7 @@ def _print_preview(parts: Parts, preview: UndoPreview, out: Output, *, as_json: 
     if as_json:
         ids = [change.id for change in preview.changes]
         fields = effect_fields(parts, preview.effect) | {"undoes": ids, "merged": preview.merged}
-        left = [file_fields(parts, preview.effect, file) for file in preview.left]
+        left = file_records(parts, preview.effect, preview.left)
         print_record(parts, fields | {"left": left})
         return
     out.line(str(parts.workspace.root), BOLD)
@@ -202,11 +205,13 @@ def _print_notices(effect: NetEffect, out: Output) -> None:
 
 def _print_stat(parts: Parts, effect: NetEffect, out: Output) -> None:
     total_added = total_removed = 0
-    for file in effect.files:
+    for file, counts in zip(
+        effect.files, parts.review.line_counts(effect, effect.files), strict=True
+    ):
         row = f"{file.verb:8} {printable(file.name)}{'/' if file.kind == 'folder' else ''}"
         if file.moved_from:
             row += f" (from {printable(file.moved_from)})"
-        if counts := parts.review.line_counts(effect, file):
+        if counts:
             row += f"  +{counts[0]:,} -{counts[1]:,}"
             total_added, total_removed = total_added + counts[0], total_removed + counts[1]
         if file.own_edits:

@@ -1,11 +1,11 @@
 """What `--json` prints. Programs rely on these keys, so they are only ever added to."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from coding_kit.journal.comparing import NetFile
-from coding_kit.journal.review import NetEffect
+from coding_kit.journal.review import LineCounts, NetEffect
 from coding_kit.journal.store import DATABASE
 from coding_kit.server.parts import Parts
 from coding_kit.workspace import waiting
@@ -21,7 +21,7 @@ def print_record(parts: Parts, fields: Mapping[str, Any]) -> None:
 def effect_fields(parts: Parts, effect: NetEffect) -> dict[str, Any]:
     return {
         "newest": f"c{effect.newest}" if effect.newest else None,
-        "files": [file_fields(parts, effect, file) for file in effect.files],
+        "files": file_records(parts, effect, effect.files),
         "notices": [
             {"change": change.id, "kind": notice.kind, "text": notice.text}
             for change, notice in effect.notices
@@ -36,8 +36,13 @@ def files_to_watch(parts: Parts) -> list[str]:
     return [str(journal), f"{journal}-wal", str(waiting.record_path(parts.workspace))]
 
 
-def file_fields(parts: Parts, effect: NetEffect, file: NetFile) -> dict[str, Any]:
-    added, removed = parts.review.line_counts(effect, file) or (None, None)
+def file_records(parts: Parts, effect: NetEffect, files: Sequence[NetFile]) -> list[dict[str, Any]]:
+    counted = zip(files, parts.review.line_counts(effect, files), strict=True)
+    return [_file_fields(parts, file, counts) for file, counts in counted]
+
+
+def _file_fields(parts: Parts, file: NetFile, counts: LineCounts) -> dict[str, Any]:
+    added, removed = counts or (None, None)
     return {
         "path": file.name,
         "kind": file.kind,

@@ -10,7 +10,7 @@ from coding_kit.journal.change_text import running_note
 from coding_kit.journal.changes import Change
 from coding_kit.journal.comparing import NetFile
 from coding_kit.journal.notices import Notice, is_cut_short
-from coding_kit.journal.review import NetEffect
+from coding_kit.journal.review import LineCounts, NetEffect
 from coding_kit.server.parts import Parts
 
 CHANGES_PER_PAGE = 30
@@ -95,7 +95,7 @@ def unreviewed(parts: Parts, offset: int) -> dict[str, Any]:
         offset = max(0, len(effect.files) - 1) // FILES_PER_PAGE * FILES_PER_PAGE
     shown = effect.files[offset : offset + FILES_PER_PAGE]
     return {
-        "files": [_reviewed_row(parts, effect, file) for file in shown],
+        "files": [*map(_reviewed_row, shown, parts.review.line_counts(effect, shown))],
         "offset": offset,
         "per_page": FILES_PER_PAGE,
         "total": len(effect.files),
@@ -104,12 +104,12 @@ def unreviewed(parts: Parts, offset: int) -> dict[str, Any]:
     }
 
 
-def _reviewed_row(parts: Parts, effect: NetEffect, file: NetFile) -> dict[str, Any]:
+def _reviewed_row(file: NetFile, counts: LineCounts) -> dict[str, Any]:
     return file_row(file) | {
-        "lines": parts.review.line_counts(effect, file),
+        "lines": counts,
         "changes": [change.id for change in file.changes],
         # Its diff is fetched again only when this differs.
-        "version": f"{file.before} {file.after}",
+        "version": f"{file.before} {file.after} {len(file.own_edits)}",
     }
 
 

@@ -70,10 +70,16 @@ class Outcome:
 
 
 class Comparison:
-    """Without `on_disk`, a file is taken to be as its last step left it."""
+    """With `changed_since`, it is of the past: a file is as its last step left it.
 
-    def __init__(self, net: NetChanges, tree: DiskTree, *, on_disk: bool = True) -> None:
-        self.net, self.tree, self._on_disk = net, tree, on_disk
+    Of one that was only moved the disk is asked, unless it is at or below one of those names.
+    """
+
+    def __init__(
+        self, net: NetChanges, tree: DiskTree, changed_since: Collection[str] | None = None
+    ) -> None:
+        self.net, self.tree, self._on_disk = net, tree, changed_since is None
+        self._changed_since = changed_since or ()
         self._outcomes: dict[Item, Outcome] = {}
         self._rows_by_item: dict[Item, list[NetFile]] = {}
         # The names that only the disk could tell.
@@ -89,7 +95,9 @@ class Comparison:
         known = len(self.met)
         for pair in self.net.pairs().values():
             item = pair.item
-            if item and pair.is_scattered and (node := self.tree.find(pair.name)):
+            if not pair.is_scattered or is_in(pair.name, self._changed_since):
+                continue
+            if item and (node := self.tree.find(pair.name)):
                 self.met += [
                     joined(pair.name, each) for each in node.children.keys() - item.children
                 ]
@@ -132,6 +140,8 @@ class Comparison:
     def _look(self, item: Item, found: Outcome) -> None:
         if item.edits and not (self._on_disk and self.tree.ws.split(item.name)):
             found.now = item.edits[-1].after
+        elif item.exists and self._changed_since and is_in(item.name, self._changed_since):
+            found.now = State("folder") if item.children else State("file", "unknown")
         elif item.holds_its_place:
             found.node = node = self.tree.find(item.name)
             found.now = node.state if node and node.kind != "other" else None

@@ -5,7 +5,7 @@ step changes the place alone, and any other step, or a keep, takes the home alon
 """
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from coding_kit.journal.changes import (
@@ -14,6 +14,7 @@ from coding_kit.journal.changes import (
     State,
     Step,
     differ,
+    folders_above,
     is_folder,
     is_under,
     same_content,
@@ -373,9 +374,7 @@ class NetChanges:
             self.meet(name)
         pairs = self.pairs()
         kept = [pairs[name] for name in keep.names if name in pairs]
-        if keep.below:
-            kept = [pair for name, pair in pairs.items() if is_under(name, keep.below)]
-        self.keep(kept, keep.up_to)
+        self.keep(_all_below(pairs, keep.below) if keep.below else kept, keep.up_to)
         if keep.ends_undo:
             self._spared = spared
 
@@ -445,6 +444,16 @@ class NetChanges:
         for each in self.items:
             if each.home[0] is old and (each.had or each.place[0] is not old):
                 each.home, each.moves = (new, each.home[1]), [*old.moves, *each.moves]
+
+
+def _all_below(pairs: Mapping[str, Pair], top: str) -> list[Pair]:
+    """With the deleted folders that held nothing else."""
+    found = {p for p in pairs.values() if is_under(p.name, top) or is_under(p.left, top)}
+    for folder in (pairs.get(name) for name in folders_above(top)):
+        inside = (pair for pair in pairs.values() if pair.above is folder and pair.earlier)
+        if folder and not folder.item and found.issuperset(inside):
+            found.add(folder)
+    return sorted(found, key=lambda pair: pair.name)
 
 
 def _put(item: Item, folder: Item, base: str) -> None:

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import IO
 
@@ -23,6 +24,9 @@ from coding_kit.journal.store import Store
 from coding_kit.journal.undo import Undo, UndoRequest, compare_with_last_keep
 from coding_kit.workspace.encodings import Encodings
 from coding_kit.workspace.workspace import Workspace
+
+# Lines that the changes added and removed; None for what has no lines to compare.
+LineCounts = tuple[int, int] | None
 
 _BY_CHANGES = "Changed by a tool or a command:"
 _BY_OWNER = "Changed by you, or by another program:"
@@ -98,7 +102,8 @@ class Review:
         with self._journal.locked() as store, refusing("read the changed files"):
             history = store.changes("number BETWEEN ? AND ?", first, last)[::-1]
             tree = DiskTree(self._ws, Reverter(self._ws, store))
-            found = Comparison(NetChanges(history, lambda _: True), tree, on_disk=False)
+            later = {name for each in store.changes("number > ?", last) for name in each.names}
+            found = Comparison(NetChanges(history, lambda _: True), tree, later)
             files = found.matching(only, row_first=False) if only else found.rows
             files = [replace(file, conflict=None) for file in files]
             contents = tree.reverter.new_contents
@@ -137,8 +142,12 @@ class Review:
             items += [whose, *self._differences(effect, file, [step])]
         return items
 
-    def line_counts(self, effect: NetEffect, file: NetFile) -> tuple[int, int] | None:
-        """Lines that the changes added and removed; None for what has no lines to compare."""
+    def line_counts(self, effect: NetEffect, files: Sequence[NetFile]) -> list[LineCounts]:
+        # Taking the lock for each content would cost more than comparing it.
+        with self._journal.locked() if files else nullcontext():
+            return [self._line_counts(effect, file) for file in files]
+
+    def _line_counts(self, effect: NetEffect, file: NetFile) -> LineCounts:
         own = [step for whose, step in _by_author(file) if whose == _BY_CHANGES]
         items = self._differences(effect, file, own if file.own_edits else [file.step])
         texts = [(item.old or "", item.new or "") for item in items if isinstance(item, FileDiff)]

@@ -283,6 +283,37 @@ def test_a_hidden_files_text_is_not_shown_under_the_name_that_it_was_given(owner
     assert "SECRET" not in owner("diff --all")
 
 
+def test_a_past_range_shows_nothing_that_came_after_it(agent, owner, root):
+    start(root, "a b")
+    do(agent, "delete a, move b a")
+    assert "-first a\n+first b" in owner("diff c1..c2")
+    do(agent, "append a")
+    assert "more" not in owner("diff c1..c2")
+
+
+def test_keeping_up_to_a_change_leaves_the_later_ones_of_that_row(agent, owner, root):
+    start(root, "a")
+    do(agent, "write new, move a b, append new, append b")
+    for name in ("new", "b"):
+        owner(f"keep {name} --up-to c2")
+    assert owner.rows() == ["changed b", "changed new"]
+    owner("undo --all")
+    assert {n: data for n, (_, data) in tree(root).items()} == {
+        "b": b"first a\n",
+        "new": b"new new\n",
+    }
+
+
+def test_the_keeps_of_format_2_hold_for_all_below_their_paths(agent, owner, root, environ):
+    start(root, "d/a docs/a docs/b old other")
+    do(agent, "move d e, append e/a, rmtree docs, move old new, append other, append new")
+    journal = harness.open_workspace(root, environ).state_dir / "journal.db"
+    with closing(sqlite3.connect(journal)) as database, database:
+        marks = [(b"e", 5), (b"docs/a", 5), (b"docs/b", 5), (b"old", 5)]
+        database.executemany("INSERT INTO reviewed VALUES (?, ?)", marks)
+    assert owner.rows() == ["changed new", "changed other"]
+
+
 # ── Modes, which bind an ordinary user ──
 
 
