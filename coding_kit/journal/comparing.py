@@ -141,7 +141,7 @@ class Comparison:
         if item.edits and not (self._on_disk and self.tree.ws.split(item.name)):
             found.now = item.edits[-1].after
         elif item.exists and self._changed_since and is_in(item.name, self._changed_since):
-            found.now = State("folder") if item.children else State("file", "unknown")
+            found.now = State("folder") if item.is_folder else State("file", "unknown")
         elif item.holds_its_place:
             found.node = node = self.tree.find(item.name)
             found.now = node.state if node and node.kind != "other" else None

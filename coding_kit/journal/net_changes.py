@@ -15,7 +15,6 @@ from coding_kit.journal.changes import (
     Step,
     differ,
     folders_above,
-    is_folder,
     is_under,
     same_content,
 )
@@ -48,7 +47,7 @@ class Item:
         # One from its latest step, and the change and name in which it was last deleted.
         self.state: State | None = None
         self.deletion = (0, "")
-        self.has_moved = False
+        self.has_moved = self.is_folder = False
         # A file that is kept at its new name alone is the source of a copy that stays at home.
         self.source: Item | None = None
         self.copies: list[Item] = []
@@ -213,7 +212,7 @@ class NetChanges:
             self._has_moves |= item.is_away
             return item
         if last and (last.changes or not last.exists) and not step.restores:
-            is_alike = not last.has_moved and is_folder(last.state) == is_folder(step.after)
+            is_alike = not last.has_moved and last.is_folder == step.on_folder
             if is_alike or same_content(last.state, step.after):
                 return last
         return self._new(folder, base, had=False)
@@ -221,6 +220,7 @@ class NetChanges:
     def _edit(self, change: Change, step: Step) -> Item:
         item = self.meet(step.name) if step.before else self._created(step)
         item.exists, item.state = step.after is not None, step.before or step.after
+        item.is_folder = step.on_folder
         if not item.exists:
             item.deletion = (change.number, step.name)
             self._deleted[item.deletion] = item
@@ -275,6 +275,8 @@ class NetChanges:
         is_owners = self._takes_back_kept(undo)
         if undo.undone or not (is_owners or self._is_all_pending(undo)):
             return
+        if is_owners:
+            self._spared.add(undo.number)
         for item in touched:
             is_back = item.had == item.exists and not item.is_away
             is_back = is_back and (item.name == item.home_name or not item.stretches)
@@ -376,7 +378,7 @@ class NetChanges:
         kept = [pairs[name] for name in keep.names if name in pairs]
         self.keep(_all_below(pairs, keep.below) if keep.below else kept, keep.up_to)
         if keep.ends_undo:
-            self._spared = spared
+            self._spared = spared | {keep.at}
 
     def keep(self, pairs: Collection[Pair], up_to: float = math.inf) -> None:
         """What stands at these paths counts as having always been there."""
@@ -402,12 +404,9 @@ class NetChanges:
         above = pair.above
         if above and above.item and above.earlier is not above.item:
             # That a file had the folder's name is another row.
-            was_file = above.earlier and not self._is_folder(above.earlier)
+            was_file = above.earlier and not above.earlier.is_folder
             self._spared.update(change.number for change in above.changes)
             self._keep_whole(above, drops_earlier=not was_file)
-
-    def _is_folder(self, item: Item) -> bool:
-        return is_folder(item.state) or any(each.home[0] is item for each in self.items)
 
     def _keep_whole(self, pair: Pair, *, drops_earlier: bool = True) -> None:
         earlier, item = pair.earlier, pair.item
@@ -417,10 +416,12 @@ class NetChanges:
             self._leave_copy(item)
         if earlier and earlier is not item and drops_earlier:
             self._pair_at_home.pop(earlier, None)
-            if item and (item.children or is_folder(item.state)):
+            if item and item.is_folder:
                 self._hand_over(earlier, item)
             earlier.had = False
             if earlier.exists:
+                # It counts as new where it is, by the moves that took it there.
+                earlier.moves = pair.moves
                 _settle_down(earlier)
             else:
                 earlier.edits, earlier.moves, earlier.source = [], [], None
@@ -432,10 +433,10 @@ class NetChanges:
 
     def _leave_copy(self, item: Item) -> None:
         self.items.append(copy := Item(*item.home, had=True))
-        copy.exists, copy.source, copy.state = False, item, item.state
+        copy.exists, copy.source, copy.is_folder = False, item, item.is_folder
         copy.edits, copy.moves = list(item.edits), list(item.moves)
         item.copies.append(copy)
-        if item.children or is_folder(item.state):
+        if item.is_folder:
             self._hand_over(item, copy)
         self._pair_at_home[copy] = pair = self._pair_at_home.pop(item)
         pair.earlier = copy
@@ -460,7 +461,7 @@ def _put(item: Item, folder: Item, base: str) -> None:
     if other := folder.children.get(base):
         # If no step deleted it, someone else has.
         other.had, other.exists = other.had and bool(other.changes), False
-    folder.children[base], item.place = item, (folder, base)
+    folder.children[base], folder.is_folder, item.place = item, True, (folder, base)
 
 
 def _is_inside(inner: Item, item: Item) -> bool:

@@ -164,6 +164,7 @@ class Task:
         self.say("keep all")
         self.parts.review.keep()
         self.kept = self.disk()
+        self.forget_copies()
 
     def undo_all(self):
         files, rows = self.disk(), self.rows()
