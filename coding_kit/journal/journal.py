@@ -132,7 +132,9 @@ class Journal:
                     self._marker.unlink(missing_ok=True)
             self._update_seen(new.steps)
             self.made_here.append((change.number, change.time))
-            self.prune()
+            # Whoever is taking changes back may want an older one next.
+            if not change.is_undo:
+                self.prune()
         return change
 
     def writing(self) -> AbstractContextManager[object]:
