@@ -204,7 +204,8 @@ def load_steps(text: str) -> list[Step]:
 
 
 def step_from(fields: Mapping[str, Any]) -> Step:
-    before, after = (State(**fields[key]) if fields[key] else None for key in ("before", "after"))
+    before = State(**fields["before"]) if fields["before"] else None
+    after = State(**fields["after"]) if fields["after"] else None
     noticed, restores = fields.get("noticed", ()), fields.get("restores")
     return Step(
         fields["name"], before, after, fields["moved_to"], noticed, restores and (*restores,)

@@ -112,10 +112,7 @@ class Pair:
 
     @property
     def changes(self) -> list[Change]:
-        found = [change for each in self.items for change in each.changes]
-        if self.above and self.above.earlier is not self.above.item:
-            found += self.above.moves
-        return found
+        return [*self.moves, *(edit.change for each in self.items for edit in each.edits)]
 
     @property
     def moves(self) -> list[Change]:

@@ -322,6 +322,10 @@ class Store:
         with reading_records():
             return [_change_from(*row) for row in self.database.execute(query, (*values, most))]
 
+    def is_undone(self, number: int) -> bool:
+        query = "SELECT 1 FROM changes WHERE number = ? AND undone"
+        return bool(self.database.execute(query, (number,)).fetchone())
+
     def has_changes(self) -> bool:
         return bool(self.database.execute("SELECT 1 FROM changes LIMIT 1").fetchone())
 

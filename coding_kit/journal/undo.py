@@ -105,10 +105,8 @@ class Undo:
         self, ws: Workspace, store: Store, request: UndoRequest, other_servers: Sequence[str] = ()
     ) -> None:
         # Read again under the lock: another call may have undone one of them meanwhile.
-        named = [
-            each for one in request.changes for each in store.changes("number = ?", one.number)
-        ]
-        request = replace(request, changes=named) if named else request
+        named = [replace(each, undone=store.is_undone(each.number)) for each in request.changes]
+        request = replace(request, changes=named)
         self._ws, self._store, self._request = ws, store, request
         self._passed_over: list[str] = []
         if request.unreviewed:

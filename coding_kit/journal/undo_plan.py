@@ -118,21 +118,20 @@ class Plan:
 
     def _has_work(self, item: Item) -> bool:
         """Raises Conflict."""
-        has_content = bool(item.stretches or item.source or item.had != item.exists)
+        name, home, is_edited = item.name, item.home_name, bool(item.stretches)
+        has_content = bool(is_edited or item.source or item.had != item.exists)
         if not has_content and not item.is_away:
             return False
-        for name in (item.name, item.home_name) if item.is_away else (item.name,):
-            self._require_open(item, name)
-        if not item.stretches and item.had and not item.source:
-            return self._may_move(
-                item, self._tree.find(item.name) if item.holds_its_place else None
-            )
+        for each in (name, home) if item.is_away else (name,):
+            self._require_open(item, each)
+        if not is_edited and item.had and not item.source:
+            return self._may_move(item, self._tree.find(name) if item.holds_its_place else None)
         first = item.edits[0].before if item.edits else None
-        names = {item.name, item.home_name, (item.source or item).name}
+        names = {name, home, item.source.name if item.source else name}
         if any(
-            self._is_forbidden(name, as_link=bool(first and first.kind == "link")) for name in names
+            self._is_forbidden(each, as_link=bool(first and first.kind == "link")) for each in names
         ):
-            self.forbidden.append(item.name)
+            self.forbidden.append(name)
             return False
         found = self._comparison.outcome(item)
         if found.conflict:
@@ -140,15 +139,15 @@ class Plan:
         now, wanted = found.now, found.wanted
         if not differ(now, wanted):
             if item.edits and same_content(now, first) and differ(first, item.edits[-1].after):
-                self.already_back.append(item.name)
+                self.already_back.append(name)
             return bool(wanted) and item.is_away and self._may_move(item, found.node)
         if is_unkept(now):
             problem = "is too big to keep a copy of. Once it is moved away, the undo works"
-            raise self._conflict(item, item.name, problem)
+            raise self._conflict(item, name, problem)
         if wanted and not same_content(now, wanted) and not self._holds(wanted):
             problem = "cannot be restored: the journal no longer holds its earlier content"
-            raise self._conflict(item, item.name, problem)
-        self._check_database(item)
+            raise self._conflict(item, name, problem)
+        self._check_database(item, name)
         return not (found.node and wanted and item.is_away) or self._may_move(item, found.node)
 
     def _holds(self, state: State) -> bool:
@@ -170,9 +169,9 @@ class Plan:
                 raise self._conflict(item, name + below, problem)
         return item.is_away
 
-    def _check_database(self, item: Item) -> None:
+    def _check_database(self, item: Item, name: str) -> None:
         """Each of a database's files must be one that this undo leaves as it was back then."""
-        main = databases.main_file(item.name)
+        main = databases.main_file(name)
         folder = self._tree.find(main.rpartition("/")[0])
         beside: Mapping[str, Node] = folder.children if folder else {}
         members = [main, *(main + end for end in databases.LOGS)]
@@ -189,7 +188,7 @@ class Plan:
                     for state in (edited.edits[0].before, edited.edits[-1].after)
                 )
             else:
-                is_known = now is None or now.is_empty or (member == item.name and not item.edits)
+                is_known = now is None or now.is_empty or (member == name and not item.edits)
             if not is_known:
                 problem = "has been written since, and a database is restored whole or not at all"
                 raise self._conflict(item, main, problem)
