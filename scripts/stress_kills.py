@@ -198,6 +198,7 @@ class Trial:
         if self.dice.random() < 0.5:
             self.call("undo_patch", change=undo)
             self.versions.append(now)
+            self.of_jobs.add(now.change)
 
     def move(self) -> None:
         old = next(self.root.glob("notes-*")).name
@@ -209,13 +210,19 @@ class Trial:
         if len(self.versions) == 1:
             return
         first = self.dice.choice([-1, self.dice.randrange(1, len(self.versions))])
+        # A killed command's change counts as a job's, whose files and_later leaves.
+        if has_job := any(each.change in self.of_jobs for each in self.versions[first:]):
+            first = -1
         wanted, change = self.versions[first - 1].files, self.versions[first].change
-        now = self.all_or_nothing("undos", wanted, "undo_patch", change=change, and_later=True)
+        now = self.all_or_nothing(
+            "undos", wanted, "undo_patch", change=change, and_later=not has_job
+        )
         if now.files == wanted:
             del self.versions[first:]
 
     def run(self, kills: int) -> None:
         self.kills_left = kills
+        self.of_jobs: set[str] = set()
         self.call("read_file", path="tool.sh")
         actions = [self.batch, self.command, self.undo, self.move]
         while self.kills_left:

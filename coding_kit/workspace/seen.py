@@ -73,5 +73,8 @@ class Seen:
             self.whole(path, after)
 
     def moved(self, old: Path, new: Path) -> None:
-        for path in [path for path in list(self._known) if path.is_relative_to(old)]:
+        # `is_relative_to` is too slow for thousands of files and many moves.
+        top = os.path.normcase(old) + os.sep
+        below = [p for p in list(self._known) if (os.path.normcase(p) + os.sep).startswith(top)]
+        for path in below:
             self._known[new / path.relative_to(old)] = self._known.pop(path)

@@ -66,7 +66,7 @@ def test_undo_all_merges_and_follows_the_folder_once_it_was_opened(shop, top, en
         with (folder / "cart.py").open("ab") as file:
             file.write(b"mine = 1\r\n")
     history.status([str(shop)], environ)
-    history.undo(["--all", str(shop.rename(top / "renamed"))], environ)
+    history.undo(["--all", "--with-jobs", str(shop.rename(top / "renamed"))], environ)
     assert tree(top / "renamed") == tree(top / "shop-at-start")
 
 
