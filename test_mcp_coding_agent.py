@@ -221,11 +221,12 @@ def test_the_kit_and_the_command_line_load_without_the_sdk(environ):
     program = """
 import importlib, pkgutil, sys
 import coding_kit, coding_apps.cli
-linux = {"sandbox.landlock_launcher", "sandbox.socket_maker"}
+linux = {"sandbox.landlock_launcher", "sandbox.socket_maker", "processes.meter_linux"}
+windows = {"processes.windows", "processes.meter_windows"}
 other_systems = {
-    "linux": {"processes.windows"},
-    "darwin": {"processes.windows", *linux},
-    "win32": {"processes.posix", "processes.supervisor", *linux},
+    "linux": windows,
+    "darwin": windows | linux,
+    "win32": {"processes.posix", "processes.supervisor", "processes.meter_macos", *linux},
 }[sys.platform]
 def fail(name):
     raise ImportError(name)

@@ -1,5 +1,7 @@
 """What a model may write into a dotenv file, whose values it does not see."""
 
+from collections.abc import Iterable
+
 from coding_kit.base import dotenv, masking, secret_settings, text
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import join_limited
@@ -24,6 +26,13 @@ def new_text(ws: Workspace, draft: Draft, content: str, mode: str) -> str:
     whole = [text.with_lf(new)] if file.is_own and filled == content else []
     OwnSettings(folder, name).add([*whole, *(each.spelling for each in dotenv.parse(content))])
     return new
+
+
+def mark_for_undo(ws: Workspace, written: Iterable[Draft]) -> None:
+    """A model's undo leaves a hidden file alone, but for these."""
+    for draft in written:
+        if ws.rules.is_dotenv(name := ws.relative(draft.path)) and (found := ws.split(name)):
+            OwnSettings(*found).add([draft.digest])
 
 
 def _replaced(draft: Draft, file: DotenvFile, content: str) -> str:

@@ -74,6 +74,7 @@ class Editor:
             if not all(draft.entry for draft in drafts):
                 verb = "write" if any(draft.entry for draft in drafts) else "create"
             change = self._save(f"{verb} {names}", drafts)
+            dotenv_writing.mark_for_undo(self._ws, drafts)
         self._warn(drafts, change)
         return write_reply(drafts, change, appended=mode == "append")
 

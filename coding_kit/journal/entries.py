@@ -223,6 +223,24 @@ def put_staged(target: Place, temporary: str, *, replace: bool) -> None:
     put(_beside(target, temporary), target)
 
 
+def resize_to_staged(target: Place, temporary: str) -> bool:
+    """Append or truncate in place, which is one step too, if that gives the staged file."""
+    staged = _beside(target, temporary)
+    old, new = (read_at(place, limits.MB) for place in (target, staged))
+    shorter, longer = sorted((old.data, new.data), key=len)
+    is_whole = max(old.status.st_size, new.status.st_size) == len(longer)
+    is_alike = old.state.kind == new.state.kind == "file" and old.state.mode == new.state.mode
+    if not (is_whole and is_alike and old.status.st_nlink == 1 and longer.startswith(shorter)):
+        return False
+    flags = os.O_WRONLY | os.O_APPEND | NOFOLLOW | BINARY
+    with open(os.open(target[1], flags, dir_fd=target[0]), "ab") as file:
+        file.write(new.data[len(old.data) :])
+        file.truncate(len(new.data))
+        os.fsync(file.fileno())
+    remove(staged)
+    return True
+
+
 def _beside(place: Place, name: str) -> Place:
     folder, sibling = place
     return folder, os.path.join(os.path.dirname(sibling), name) if folder is None else name

@@ -126,7 +126,7 @@ class Journal:
                 change = store.add(new, self._servers.own_key())
                 pending = store.begin(change, needed, phases(new.steps)[0].stop)
             try:
-                Transaction(self._ws.disk, store, pending, contents).run()
+                Transaction(self._ws.disk, store, pending, contents, self._ws.rules.is_dotenv).run()
             finally:
                 if not store.pending():
                     self._marker.unlink(missing_ok=True)

@@ -49,8 +49,15 @@ def phases(steps: Sequence[Step]) -> list[range]:
 
 class Transaction:
     def __init__(
-        self, disk: Disk, store: Store, pending: Pending, contents: Mapping[str, bytes]
+        self,
+        disk: Disk,
+        store: Store,
+        pending: Pending,
+        contents: Mapping[str, bytes],
+        is_masked: Callable[[str], bool] = lambda _: False,
     ) -> None:
+        """A file that is replaced slips from under the mask that a running job has on it."""
+        self._is_masked = is_masked
         self._disk, self._store, self._pending, self._contents = disk, store, pending, contents
         self._steps = pending.change.steps
         self._phases = phases(self._steps)
@@ -128,7 +135,10 @@ class Transaction:
                 "Nothing was changed."
             )
         elif step.after:
-            entries.put_staged(places.of(step.name), temporary, replace=step.before is not None)
+            place, exists = places.of(step.name), step.before is not None
+            in_place = exists and self._is_masked(step.name)
+            if not (in_place and entries.resize_to_staged(place, temporary)):
+                entries.put_staged(place, temporary, replace=exists)
         else:
             entries.remove(places.of(step.name), folder=step.on_folder)
 

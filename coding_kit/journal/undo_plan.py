@@ -21,6 +21,7 @@ from coding_kit.journal.disk_tree import Node
 from coding_kit.journal.net_changes import Item, joined
 from coding_kit.journal.reverting import Conflict
 from coding_kit.workspace import path_refusals
+from coding_kit.workspace.own_settings import OwnSettings
 
 _READ, _WRITE = 0o500, 0o700
 
@@ -128,8 +129,9 @@ class Plan:
             return self._may_move(item, self._tree.find(name) if item.holds_its_place else None)
         first = item.edits[0].before if item.edits else None
         names = {name, home, item.source.name if item.source else name}
-        if any(
-            self._is_forbidden(each, as_link=bool(first and first.kind == "link")) for each in names
+        is_link = bool(first and first.kind == "link")
+        if any(self._is_forbidden(each, as_link=is_link) for each in names) and not (
+            names == {name} and self._is_own_dotenv_write(item)
         ):
             self.forbidden.append(name)
             return False
@@ -210,6 +212,15 @@ class Plan:
             or rules.is_hidden(name)
             or (as_link and rules.leads_to_protected(name))
         )
+
+    def _is_own_dotenv_write(self, item: Item) -> bool:
+        """Whether it takes back only keys that write_file added, to a file that is still so."""
+        rules, found = self._ws.rules, self._ws.split(item.name)
+        if not (found and rules.is_dotenv(item.name) and rules.tools_may_write(item.name)):
+            return False
+        own = OwnSettings(*found)
+        states = [*(edit.after for edit in item.edits), self._comparison.outcome(item).now]
+        return all(state and state.digest in own for state in states)
 
     # ── Steps ──
 

@@ -14,7 +14,10 @@ _MOST = 2_000
 
 
 class OwnSettings:
-    """Of one file. A text is a setting's spelling, or a whole file. Only digests are stored."""
+    """Of one file. Only digests are stored.
+
+    A text is a setting's spelling, a whole file, or the journal's digest of a file as it was left.
+    """
 
     def __init__(self, folder: Workspace, name: str) -> None:
         self._path = folder.project.state_dir / "own-settings.json"

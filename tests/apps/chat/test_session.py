@@ -97,7 +97,7 @@ def test_any_history_stays_in_turn_when_compacted(shapes, kept):
 
 def test_mentions_attach_files_globs_and_folders_through_the_guard(open_chat, model, root):
     files = {"a b.txt": "spaced", "src/x.py": "ex", "src/y.py": "why", "[id].ts": "route"}
-    write_tree(root, files | {".env": "HIDDEN=1", "docs/z.md": "zed", "../outside.txt": "OUTSIDE"})
+    write_tree(root, files | {".env": "A=HIDDEN", "docs/z.md": "zed", "../outside.txt": "OUTSIDE"})
     model.will("Ok.")
     chat = open_chat()
     prompt = '@"a b.txt", @src/*.py (@[id].ts) @docs? @.env @.e* @../outside.txt @nobody me@x.py'

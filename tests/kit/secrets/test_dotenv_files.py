@@ -116,6 +116,36 @@ def test_a_model_adds_a_key_and_changes_no_value(launch, root):
     assert (root / ".env").read_bytes() == old + b"\r\nA=1\r\nB=2\r\n"
 
 
+def test_a_model_undoes_its_own_keys_and_nothing_of_the_owners(agent, root):
+    write_tree(root, {".env": DOTENV})
+    agent.ok("write_file", path="api/.env", content="A=1\n")
+    agent.ok("write_file", path=".env", content="A=1\n", mode="append")
+    for _ in range(2):
+        agent.ok("undo_patch")
+    assert [path.name for path in root.iterdir()] == [".env"]
+    assert (root / ".env").read_text() == DOTENV
+    agent.ok("write_file", path="a.env", content="A=1\n")
+    write_tree(root, {"a.env": f"A=1\nAPI_KEY={KEY}\n"})
+    assert "hidden" in agent.call("undo_patch").text
+    assert KEY in (root / "a.env").read_text()
+
+
+@linux_only
+def test_adding_a_key_shows_a_running_job_no_secret(confined, root):
+    write_tree(root, {".env": DOTENV})
+    source = """
+        import os, time
+        print("up")
+        while not os.path.exists("go"): time.sleep(0.02)
+        print(open(".env").read()[::-1].strip())
+    """
+    job = job_in(confined.ok("run_command", command=script(root, source), until="up"))
+    confined.ok("write_file", path=".env", content="A=1\n", mode="append")
+    confined.ok("undo_patch")
+    (root / "go").touch()
+    assert output_of(confined.ok("wait_command", job=job))[::-1] + "\n" == PLAIN
+
+
 @linux_only
 def test_what_the_model_wrote_reaches_commands_until_the_owner_changes_it(connect, root):
     need("bwrap")
