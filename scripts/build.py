@@ -26,7 +26,9 @@ PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"
 
 # Git's patterns. Only tracked files count, so nothing that lies about in a checkout is packed.
 IN_WHEEL = "pyproject.toml README.md LICENSE mcp_coding_agent.py coding_kit coding_apps".split()
-IN_ZIP = "README*.md CHANGELOG.md LICENSE docs start_mcp.cmd run_server.cmd panel.cmd scripts/prepare.cmd".split()
+IN_ZIP = """
+    README*.md CHANGELOG.md LICENSE docs start_mcp.cmd run_server.cmd panel.cmd scripts/prepare.cmd
+""".split()
 IN_MCPB = ["LICENSE"]
 
 MAIN = "import sys\n\nfrom coding_apps.cli import main\n\nsys.exit(main())\n"
