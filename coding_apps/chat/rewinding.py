@@ -13,7 +13,7 @@ from coding_kit.journal.change_text import DiffItem, listed
 from coding_kit.journal.changes import Change
 from coding_kit.journal.comparing import NetFile
 from coding_kit.journal.review import NetEffect
-from coding_kit.journal.undo import UndoRequest, left_note
+from coding_kit.journal.undo import UndoRequest
 from coding_kit.server.parts import Parts
 
 
@@ -59,12 +59,11 @@ def _plan(parts: Parts, recorded: set[tuple[int, float]]) -> FileRewind:
     changes, warnings = _changes(parts, recorded)
     if not changes:
         return FileRewind(warnings=warnings)
-    request = UndoRequest(changes=changes, by_owner=True, gathered=True)
+    jobs = listed([change.id for change in changes if change.may_be_the_owners])
+    advice = f"/undo takes a job's change back by id: {jobs}."
+    request = UndoRequest(changes=changes, by_owner=True, gathered=True, jobs_advice=advice)
     preview = parts.review.preview(request)
-    if left := preview.left:
-        jobs = [change.id for file in left for change in file.changes if change.only_by_name]
-        warnings.append(f"{left_note(left)} /undo takes a job's change back by id: {listed(jobs)}.")
-        request = replace(request, with_jobs=True, leave_out=[file.name for file in left])
+    warnings += [" ".join(preview.notes)] if preview.notes else []
     # A notice tells of what no undo takes back, such as a commit.
     warnings += [notice.text for _, notice in preview.effect.notices if notice.kind != "warning"]
     if blocked := [file for file in preview.effect.files if file.conflict]:

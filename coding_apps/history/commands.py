@@ -14,8 +14,9 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import count, printable
 from coding_kit.base.settings import PROGRAM, Parser
 from coding_kit.journal.change_text import listed, running_note
+from coding_kit.journal.comparing import NetFile
 from coding_kit.journal.review import NetEffect, UndoPreview
-from coding_kit.journal.undo import UndoRefused, UndoRequest, left_note
+from coding_kit.journal.undo import UndoRefused, UndoRequest
 from coding_kit.server.parts import Parts
 
 _NOTHING = "Nothing has changed since the last keep."
@@ -33,16 +34,25 @@ def status(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
             return 0
         out.line(str(parts.workspace.root), BOLD)
         if effect.files:
-            _print_stat(parts, effect, out)
+            _print_stat(parts, effect, out, folds_output=True)
         elif not effect.notices:
             out.line(_NOTHING)
     _print_notices(effect, out)
     if effect.files:
-        but = ", but for a job's files" if any(file.during_job for file in effect.files) else ""
-        out.line(
-            f"`diff --all` shows it, `keep` accepts it, and `undo --all` takes it back{but}.", DIM
-        )
+        out.line(_next_steps(effect.files), DIM)
     return 0
+
+
+def _next_steps(files: Sequence[NetFile]) -> str:
+    if blocked := [file.name for file in files if file.stops_bulk_undo]:
+        return (
+            "`diff --all` shows it, and `keep` accepts it. `undo --all` is refused until "
+            f"`keep PATH` leaves out {listed(blocked)}."
+        )
+    staying = ["what changed while a job ran"] * any(file.during_job for file in files)
+    staying += ["what has gone since"] * any(file.is_gone for file in files)
+    but = f", but for {' and '.join(staying)}" if staying else ""
+    return f"`diff --all` shows it, `keep` accepts it, and `undo --all` takes it back{but}."
 
 
 def keep(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
@@ -69,8 +79,12 @@ def keep(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
             out.line(f"Kept the changes up to c{newest}. Changed since then: {later}.", GREEN)
         else:
             out.line(f"Kept the row of {printable(name)}. Still to review: {later}.", GREEN)
-    elif effect.files or effect.notices:
+    elif effect.files:
         out.line(f"Kept the changes to {count(len(effect.files), 'file')}.", GREEN)
+    elif effect.notices:
+        out.line(
+            f"No file has changed. Marked {count(len(effect.notices), 'note')} as read.", GREEN
+        )
     else:
         out.line(_NOTHING)
     return 0
@@ -123,9 +137,14 @@ def diff(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
         elif flags.stat:
             _print_stat(parts, effect, out)
         else:
-            for file in effect.files:
+            files, folded = (
+                _fold_output(effect.files) if flags.all and not only else (effect.files, [])
+            )
+            for file in files:
                 for difference in parts.review.differences(effect, file):
                     out.difference(difference)
+            for line in folded:
+                out.line(line, DIM)
     return 0
 
 
@@ -187,8 +206,8 @@ def _print_preview(parts: Parts, preview: UndoPreview, out: Output, *, as_json: 
     out.line(str(parts.workspace.root), BOLD)
     out.line("Nothing was changed. The undo would take back:")
     _print_stat(parts, preview.effect, out)
-    if preview.left:
-        out.line(f"{left_note(preview.left)} {_WITH_JOBS}", YELLOW)
+    if preview.notes:
+        out.line(" ".join(preview.notes), YELLOW)
     if preview.merged:
         out.line(f"Later edits would stay in {listed(preview.merged)}.")
     if ids := [change.id for change in preview.carried_along]:
@@ -203,24 +222,45 @@ def _print_notices(effect: NetEffect, out: Output) -> None:
         out.line(running_note(summary), YELLOW)
 
 
-def _print_stat(parts: Parts, effect: NetEffect, out: Output) -> None:
+def _fold_output(files: Sequence[NetFile]) -> tuple[Sequence[NetFile], list[str]]:
+    """All but what commands did to build output, and a line for each folder of that."""
+    rest, folders = [], dict[str, list[NetFile]]()
+    for file in files:
+        if file.output and all(change.command or change.is_undo for change in file.changes):
+            folders.setdefault(file.output, []).append(file)
+        else:
+            rest.append(file)
+    return rest, [
+        f"output   {printable(folder)}/: "
+        + listed([f"{file.verb} {file.name.removeprefix(folder + '/')}" for file in inside], 5)
+        + f"  [`diff --all --only {printable(folder)}` shows it]"
+        for folder, inside in folders.items()
+    ]
+
+
+def _print_stat(
+    parts: Parts, effect: NetEffect, out: Output, *, folds_output: bool = False
+) -> None:
     total_added = total_removed = 0
-    for file, counts in zip(
-        effect.files, parts.review.line_counts(effect, effect.files), strict=True
-    ):
+    files, folded = _fold_output(effect.files) if folds_output else (effect.files, [])
+    for file, counts in zip(files, parts.review.line_counts(effect, files), strict=True):
         row = f"{file.verb:8} {printable(file.name)}{'/' if file.kind == 'folder' else ''}"
         if file.moved_from:
             row += f" (from {printable(file.moved_from)})"
         if counts:
             row += f"  +{counts[0]:,} -{counts[1]:,}"
             total_added, total_removed = total_added + counts[0], total_removed + counts[1]
-        if file.own_edits:
+        if file.is_gone:
+            row += "  [deleted or renamed since, by you or another program]"
+        elif file.own_edits:
             row += "  [also has your own edits, which are not counted]"
-        if file.conflict:
+        if file.conflict and not file.is_gone:
             row += f"  [{file.conflict}]"
         if file.during_job:
             row += "  [while a job ran: may be your own save]"
         out.line(row, RED if file.conflict else "")
+    for line in folded:
+        out.line(line, DIM)
     out.line(f"{count(len(effect.files), 'file')}, +{total_added:,} -{total_removed:,}", BOLD)
 
 

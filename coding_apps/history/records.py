@@ -52,6 +52,8 @@ def _file_fields(parts: Parts, file: NetFile, counts: LineCounts) -> dict[str, A
         "removed": removed,
         "hidden": parts.workspace.rules.is_hidden(file.name),
         "during_job": file.during_job,
+        "output": file.output or None,
+        "gone": file.is_gone,
         "edited_by_owner": bool(file.own_edits),
         "conflict": str(file.conflict) if file.conflict else None,
         "changes": [change.id for change in file.changes],

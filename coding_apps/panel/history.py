@@ -84,6 +84,7 @@ def file_row(file: NetFile) -> dict[str, Any]:
         "conflict": Message(f"{printable(conflict.name)} {conflict.problem}.") if conflict else "",
         "by_command": any(change.command for change in file.changes),
         "during_job": file.during_job,
+        "output": bool(file.output),
         "edited_by_owner": bool(file.own_edits),
     }
 

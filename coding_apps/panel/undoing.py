@@ -24,7 +24,7 @@ class Asked:
     and_later: bool
     only: Sequence[str]
     leave_out: Sequence[str]
-    # The files that changed while a job ran are left out, but for all or these.
+    # What changed while a job ran stays, but in all files or in these.
     with_jobs: bool
     job_files: Sequence[str]
 
@@ -55,22 +55,21 @@ def _plan(parts: Parts, asked: Asked) -> tuple[UndoRequest, dict[str, Any]]:
         unreviewed=not asked.change,
         only=asked.only,
         by_owner=True,
-        with_jobs=True,
     )
     whole = chosen = parts.review.preview(request)
-    files = {file.name: file for file in whole.effect.files}
-    # They may be the owner's own saves, so they need a tick.
-    of_jobs = {n for n, file in files.items() if file.during_job and request.is_bulk} - {
-        *asked.only
-    }
-    left_out = set(asked.leave_out) | (set() if asked.with_jobs else of_jobs - {*asked.job_files})
+    # Those of a job may be the owner's own saves, so they need a tick.
+    files = {file.name: file for file in (*whole.effect.files, *whole.left, *whole.stuck)}
+    if asked.with_jobs or asked.job_files:
+        request = replace(request, with_jobs=asked.with_jobs, job_files=asked.job_files)
+        chosen = parts.review.preview(request)
+    left_out = set(asked.leave_out)
     # Leaving one file out can put another in conflict.
     while True:
         if len(left_out) > len(request.leave_out):
             request = replace(request, leave_out=sorted(left_out))
             chosen = parts.review.preview(request)
         blocked = {each.name: each for each in chosen.effect.files if each.conflict}
-        files |= blocked
+        files |= blocked | {each.name: each for each in chosen.stuck}
         if left_out.issuperset(blocked):
             break
         left_out.update(blocked)
@@ -86,7 +85,7 @@ def _plan(parts: Parts, asked: Asked) -> tuple[UndoRequest, dict[str, Any]]:
         "files": rows[:MOST_FILES],
         "total": len(rows),
         "included": len(included),
-        "of_jobs": len(of_jobs),
+        "of_jobs": sum(file.during_job for file in whole.left),
         # A change whose files are all as before can still be marked as undone.
         "possible": not blocked and bool(included or (asked.change and not rows)),
         "changes": len(chosen.changes),

@@ -37,11 +37,18 @@ def listed(names: Sequence[str], most: int = 10) -> str:
     return join_limited([printable(name) for name in dict.fromkeys(names)], most)
 
 
+def short_summary(change: Change, most: int) -> str:
+    """The brackets that the cut leaves open are closed."""
+    whole = printable(change.summary)
+    short = clip(whole, most)
+    return short if short == whole else short + ")" * (short.count("(") - short.count(")"))
+
+
 def recent_lines(changes: Sequence[Change]) -> list[str]:
     """A heading and a line for each change, or nothing."""
     lines = ["Recent changes:"] if changes else []
     for change in changes:
-        summary = clip(printable(change.summary), 90)
+        summary = short_summary(change, 90)
         undone = ", undone" if change.undone else ""
         lines.append(f"  {change.id} {summary} ({_age(change.time)}{undone})")
     return lines

@@ -116,6 +116,11 @@ class Change:
         return other.number in self.undoes or other.number in self.partly_undoes
 
     @property
+    def may_be_the_owners(self) -> bool:
+        """Whether it is in force, and was made while a job ran."""
+        return self.only_by_name and not self.undone and bool(self.steps)
+
+    @property
     def is_undo(self) -> bool:
         return bool(self.undoes or self.partly_undoes)
 

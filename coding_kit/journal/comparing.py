@@ -39,17 +39,29 @@ class NetFile:
     pairs: Sequence[Pair] = ()
     # Where the files on its two sides came from, and went to.
     other_names: Collection[str] = ()
+    # The folder of build output that it is in.
+    output: str = ""
+    # Someone else has deleted or renamed it since.
+    is_gone: bool = False
 
     @property
     def verb(self) -> str:
-        if self.before and not self.after:
+        if self.before and not self.after and not self.is_gone:
             return "deleted"
         return "moved" if self.moved_from else "changed" if self.before else "created"
 
     @property
+    def has_job(self) -> bool:
+        return any(change.may_be_the_owners for change in self.changes)
+
+    @property
     def during_job(self) -> bool:
-        """Whether a job's change holds it, which may be the owner's own save."""
-        return any(change.only_by_name and not change.undone for change in self.changes)
+        """Whether it is shown as perhaps the owner's own save."""
+        return self.has_job and not self.output
+
+    @property
+    def stops_bulk_undo(self) -> bool:
+        return bool(self.conflict) and not (self.is_gone or self.has_job)
 
     @property
     def step(self) -> Step:
@@ -166,12 +178,13 @@ class Comparison:
 
     def _row(self, pair: Pair) -> NetFile | None:
         earlier, item = pair.earlier, pair.item
-        row = NetFile(pair.name, pairs=[pair])
+        row = NetFile(pair.name, pairs=[pair], output=self.net.output_folder(pair.name))
         if pair.is_move and item:
             node = self.tree.find(pair.name)
             row.moved_from, row.kind = item.home_name, node.kind if node else "file"
             if self._on_disk and not node and self.tree.find(row.moved_from):
                 return None
+            row.is_gone = self._on_disk and not node
         if earlier is not item or (item and item.edits):
             old = self.outcome(earlier) if earlier else None
             new = self.outcome(item) if item else None
@@ -187,6 +200,13 @@ class Comparison:
                     row.conflict = each.conflict
                     row.own_edits = each.stretches if each.is_mixed else ()
             row.is_merged = bool(old and old.is_merged)
+            if new and new.conflict and new is old and not new.now:
+                row.is_gone = bool(new.stretches[-1].after)
+        if row.output and row.conflict:
+            # It has been built again. Undo passes over it, and after that it is done with.
+            if all(change.undone for change in pair.changes):
+                return None
+            row.conflict, row.own_edits, row.is_gone = None, (), False
         if not differ(row.before, row.after) and not (row.conflict and row.before):
             if not row.moved_from:
                 return None
@@ -209,7 +229,7 @@ class Comparison:
             row
             for row in self.rows
             if databases.main_file(row.name) in mains
-            or (tops and any(is_in(name, tops) for name in _names_of(row, former=not row_first)))
+            or (tops and any(is_in(name, tops) for name in names_of(row, former=not row_first)))
         ]
 
     def rows_of(self, item: Item) -> list[NetFile]:
@@ -220,7 +240,7 @@ class Comparison:
                     self._rows_by_item.setdefault(each, []).append(row)
         names = {item.name, item.home_name}
         return self._rows_by_item.get(item) or [
-            row for row in self.rows if any(is_in(n, names) for n in _names_of(row, former=False))
+            row for row in self.rows if any(is_in(n, names) for n in names_of(row, former=False))
         ]
 
     def paths_of(self, rows: Iterable[NetFile]) -> list[Pair]:
@@ -232,6 +252,24 @@ class Comparison:
             if (pair := self.pairs.get(name)) and pair.earlier is not pair.item:
                 pairs[pair] = None
         return sorted(pairs, key=lambda pair: pair.name)
+
+    def last_copies(self) -> list[NetFile]:
+        """The rows that hold a copy of a job's file, where that file itself does not come back."""
+        undone = (p for row in self.rows if not row.conflict for p in row.pairs)
+        back = {id(edit) for pair in undone for item in pair.items for edit in item.edits}
+        lost = _deleted_contents(e for e in self.net.deleted_saves.values() if id(e) not in back)
+        copies: set[Item] = set()
+        while lost and (
+            more := [
+                item
+                for item in self.net.items
+                if item not in copies
+                and any(e.after and e.after.digest in lost for e in item.edits)
+            ]
+        ):
+            copies.update(more)
+            lost |= _deleted_contents(edit for item in more for edit in item.edits)
+        return [row for row in self.rows if row.after and row.pairs[0].item in copies]
 
     def narrow(self, rows: Sequence[NetFile], only: Collection[str]) -> None:
         """Count all other rows as kept, and what has no row and is outside `only`."""
@@ -258,6 +296,25 @@ def is_in(name: str, tops: Collection[str]) -> bool:
     return name in tops or "." in tops or any(folder in tops for folder in folders_above(name))
 
 
+def unnetted(whole: Comparison, without_jobs: Comparison) -> list[NetFile]:
+    """The changes that only cancel a job's, as when a note that the owner saved is deleted."""
+    shown = {pair.name for row in whole.rows for pair in row.pairs}
+    shown.update(row.moved_from for row in whole.rows)
+    return [
+        row
+        for row in without_jobs.rows
+        if row.name not in shown
+        and row.kind != "folder"
+        and differ(row.before, row.after)
+        and any(item.settled for pair in row.pairs for item in pair.items)
+    ]
+
+
+def _deleted_contents(edits: Iterable[Stretch]) -> set[str]:
+    states = (edit.before for edit in edits if not edit.after)
+    return {state.digest for state in states if state and state.digest and not state.is_empty}
+
+
 def _has_digest(stretch: Stretch, digest: str) -> bool:
     return bool(digest) and stretch.after is not None and stretch.after.digest == digest
 
@@ -272,7 +329,7 @@ def _folders_of(pair: Pair) -> set[str]:
     return found.union(folders_above(pair.left)) if pair.left else found
 
 
-def _names_of(row: NetFile, *, former: bool) -> set[str]:
+def names_of(row: NetFile, *, former: bool) -> set[str]:
     names = {row.name, row.moved_from} - {""}
     items = (item for pair in row.pairs for item in pair.items) if former else ()
     return names.union(*(item.names for item in items))
@@ -288,7 +345,7 @@ def _with_renames(rows: Sequence[NetFile]) -> list[NetFile]:
     for row in rows:
         item, *others = row.pairs[0].items
         if item.edits and not (
-            others or row.moved_from or row.conflict or (row.before and row.after)
+            others or item.settled or row.moved_from or row.conflict or (row.before and row.after)
         ):
             step = item.edits[-1] if row.before else item.edits[0]
             state = step.before or step.after

@@ -28,6 +28,8 @@ class Stretch:
     change: Change
     before: State | None
     after: State | None
+    # For a single step, the name in it.
+    name: str = ""
 
 
 class Item:
@@ -42,6 +44,8 @@ class Item:
         self.edits: list[Stretch] = []
         self.moves: list[Change] = []
         self.names: set[str] = set()
+        # The changes whose steps on it stay, since it goes back no further than to a job's.
+        self.settled: list[Change] = []
         # A deleted entry stays here until another takes its name.
         self.children: dict[str, Item] = {}
         # One from its latest step, and the change and name in which it was last deleted.
@@ -131,6 +135,8 @@ class NetChanges:
     """`history` is oldest first, and has no gaps: a move that is not chosen still renames.
 
     With `keeps` it is the owner's review, in which their own undo of what they kept is no change.
+    With `job_steps`, a file goes back no further than to what a job left in it, which may be the
+    owner's save. Those steps, each a change's number and a name, are the exceptions.
     """
 
     def __init__(
@@ -138,7 +144,14 @@ class NetChanges:
         history: Sequence[Change],
         is_chosen: Callable[[Change], bool],
         keeps: Sequence[Keep] | None = None,
+        job_steps: Collection[tuple[int, str]] | None = None,
     ) -> None:
+        self._job_steps = job_steps
+        # By change and name: where a file that holds a job's work was deleted, and not restored.
+        self.deleted_saves: dict[tuple[int, str], Stretch] = {}
+        notices = (notice for change in history for notice in change.notices)
+        # The folders of build output.
+        self.outputs = {n.rstrip("/") for e in notices if e.kind == "output" for n in e.names}
         self._top = Item(None, "", had=True)
         self.items: list[Item] = []
         self._chosen = {change.number: change for change in history if is_chosen(change)}
@@ -174,8 +187,14 @@ class NetChanges:
             if number in numbers:
                 numbers.update(self._chosen.keys() & self._chosen[number].undoes)
         changes = [self._chosen[number] for number in sorted(numbers, reverse=True)]
-        whole = [change for change in changes if change.number not in self._spared]
-        return whole, [change for change in changes if change.number in self._spared]
+        staying = self._spared | {change.number for item in self.items for change in item.settled}
+        whole = [change for change in changes if change.number not in staying]
+        return whole, [change for change in changes if change.number in staying]
+
+    def output_folder(self, name: str) -> str:
+        """The folder of build output that it is, or is in."""
+        names = (name, *folders_above(name)) if self.outputs else ()
+        return next((each for each in reversed(names) if each in self.outputs), "")
 
     # ── Which file is which ──
 
@@ -221,13 +240,24 @@ class NetChanges:
         if not item.exists:
             item.deletion = (change.number, step.name)
             self._deleted[item.deletion] = item
-        edit = Stretch(change, step.before, step.after)
+        edit = Stretch(change, step.before, step.after, step.name)
         for copy in item.copies:
             if copy.had:
                 copy.edits.append(edit)
-        if self._counts(change, item.changes if change.by_owner else ()):
+        if step.restores:
+            self.deleted_saves.pop(step.restores, None)
+        if self._stays(change, step, item):
+            item.settled += [*(each.change for each in item.edits), change]
+            item.edits, item.had = [], item.exists
+            if not item.exists:
+                item.settled += item.moves
+                item.moves = []
+                _settle_down(item)
+        elif self._counts(change, item.changes if change.by_owner else ()):
             item.edits.append(edit)
             item.names.add(step.name)
+            if item.settled and item.had and not item.exists:
+                self.deleted_saves[item.deletion] = edit
         elif not item.edits and not item.moves:
             item.had = item.exists
         if step.restores and not (item.moves and item.had) and change.number not in self._chosen:
@@ -250,6 +280,14 @@ class NetChanges:
         if not item.moves or not item.had:
             _settle_down(item)
         return item
+
+    def _stays(self, change: Change, step: Step, item: Item) -> bool:
+        """A job's step does. So does an undo of what stays, which would otherwise come back."""
+        if self._job_steps is None or change.number not in self._chosen or change.undone:
+            return False
+        if change.may_be_the_owners:
+            return (change.number, step.name) not in self._job_steps
+        return change.is_undo and any(map(change.takes_back, item.settled))
 
     def _counts(self, change: Change, pending: Iterable[Change]) -> bool:
         if change.number not in self._chosen:

@@ -20,8 +20,9 @@ from coding_kit.journal.journal import Journal
 from coding_kit.journal.net_changes import NetChanges
 from coding_kit.journal.notices import Notice
 from coding_kit.journal.reverting import Reverter
+from coding_kit.journal.review_notices import notices_of, paths_in, unreviewed_notices
 from coding_kit.journal.store import Store
-from coding_kit.journal.undo import Undo, UndoRequest, compare_with_last_keep
+from coding_kit.journal.undo import Choice, Undo, UndoRequest
 from coding_kit.workspace.encodings import Encodings
 from coding_kit.workspace.workspace import Workspace
 
@@ -30,10 +31,6 @@ LineCounts = tuple[int, int] | None
 
 _BY_CHANGES = "Changed by a tool or a command:"
 _BY_OWNER = "Changed by you, or by another program:"
-# What an undo says of itself is no news to the owner.
-_NOT_FOR_REVIEW = ("already_back", "left_alone")
-# These are about a change's own work, and so end with its undo.
-_WHILE_IN_FORCE = ("alongside", "interrupted", "warning")
 
 
 @dataclass(frozen=True)
@@ -60,8 +57,12 @@ class UndoPreview:
     merged: Sequence[str]
     # Later changes that stay in force in what is moved back.
     carried_along: Sequence[Change]
-    # The files that stay as they are, because they changed while a job ran.
+    # The files in which what changed while a job ran stays.
     left: Sequence[NetFile]
+    # Those that are passed over for a conflict.
+    stuck: Sequence[NetFile]
+    # Both, in words.
+    notes: Sequence[str]
 
 
 class Review:
@@ -75,10 +76,11 @@ class Review:
         with self._journal.locked() as store, refusing("read the changed files"):
             request = UndoRequest(unreviewed=True, by_owner=True, with_jobs=True)
             undo = Undo(self._ws, store, request)
-            effect, notices = self._effect(store, undo), _unreviewed_notices(store, undo.history)
+            effect = self._effect(store, undo, [*undo.rows, *undo.stuck, *undo.cancelled])
+            notices = unreviewed_notices(self._ws, store, undo.history, effect.files)
         if only:
             files = [f for f in effect.files if any(is_in(n, only) for n in _both_names(f))]
-            notices = [each for each in notices if any(is_in(n, only) for n in each[1].names)]
+            notices = [each for each in notices if any(is_in(n, only) for n in paths_in(each[1]))]
             return replace(effect, files=files, notices=notices)
         return replace(effect, notices=notices)
 
@@ -86,14 +88,18 @@ class Review:
         with self._journal.locked() as store, refusing("read the changed files"):
             undo = Undo(self._ws, store, request)
             undo.plan.block_open_database()
-            effect = self._effect(store, undo)
-            return UndoPreview(effect, undo.changes, undo.merged, undo.carried_along, undo.left)
+            rebuilt, stuck = set(undo.plan.rebuilt), list(undo.stuck)
+            stuck += [row for row in undo.rows if row.name in rebuilt]
+            effect = self._effect(store, undo, [r for r in undo.rows if r.name not in rebuilt])
+            staying = undo.left, stuck, undo.staying_notes()
+            return UndoPreview(effect, undo.changes, undo.merged, undo.carried_along, *staying)
 
-    def _effect(self, store: Store, undo: Undo) -> NetEffect:
+    def _effect(self, store: Store, undo: Undo, rows: Sequence[NetFile]) -> NetEffect:
         """Seen from the disk as it is, so the owner's own edits are on both sides of each diff."""
         forbidden = set(undo.plan.forbidden)
-        files = [row for row in undo.rows if row.name not in forbidden]
-        notices, contents = _notices_of(undo.changes[::-1]), undo.tree.reverter.new_contents
+        files = [row for row in rows if row.name not in forbidden]
+        files.sort(key=lambda row: (row.output, row.name))
+        notices, contents = notices_of(undo.changes[::-1]), undo.tree.reverter.new_contents
         running = self._journal.snapshots.running()
         return NetEffect(files, notices, store.last_number(), contents, running)
 
@@ -107,7 +113,7 @@ class Review:
             files = found.matching(only, row_first=False) if only else found.rows
             files = [replace(file, conflict=None) for file in files]
             contents = tree.reverter.new_contents
-            return NetEffect(files, _notices_of(history), store.last_number(), contents)
+            return NetEffect(files, notices_of(history), store.last_number(), contents)
 
     def keep(self, path: str = ".", up_to: int | None = None) -> None:
         """Mark the row with this path as reviewed, or else all below it. Undo by id still works."""
@@ -119,17 +125,19 @@ class Review:
             if path == ".":
                 store.mark_reviewed(up_to)
                 return
-            history, found = compare_with_last_keep(self._ws, store)
+            choice = Choice.since_last_keep(self._ws, store)
+            history, found = choice.history, choice.compare()
+            found.rows += choice.unnetted(found)
             rows = found.matching([path], row_first=True)
             pairs = found.paths_of(rows)
             names = [pair.name for pair in pairs]
             if path not in names:
                 # What a notice names may have no row.
-                told = (name for _, each in _notices_of(history) for name in each.names)
+                told = (name for _, each in notices_of(history) for name in paths_in(each))
                 names += sorted({name for name in told if is_under(name, path)} - {*found.pairs})
             store.add_keep(Keep(newest, up_to, names, found.met))
-            found.net.keep(pairs, up_to)
-            if not any(found.net.taken()) and not _unreviewed_notices(store, history):
+            found.net.keep([found.pairs[name] for name in names if name in found.pairs], up_to)
+            if not any(found.net.taken()) and not unreviewed_notices(self._ws, store, history, []):
                 store.mark_reviewed(newest)
 
     def differences(self, effect: NetEffect, file: NetFile) -> list[DiffItem]:
@@ -227,30 +235,3 @@ def _by_author(file: NetFile) -> Iterator[tuple[str, Step]]:
         state = edit.after
     if differ(state, file.after):
         yield _BY_OWNER, Step(file.name, state, file.after)
-
-
-def _unreviewed_notices(store: Store, history: Sequence[Change]) -> list[tuple[Change, Notice]]:
-    reviewed, keeps = store.reviewed(), store.keeps()
-
-    def is_kept(change: Change, name: str) -> bool:
-        return any(
-            name in keep.names or (keep.below and is_under(name, keep.below))
-            for keep in keeps
-            if keep.up_to >= change.number
-        )
-
-    return [
-        (change, notice)
-        for change, notice in _notices_of([each for each in history if each.number > reviewed])
-        if not (notice.names and all(is_kept(change, name) for name in notice.names))
-    ]
-
-
-def _notices_of(changes: Sequence[Change]) -> list[tuple[Change, Notice]]:
-    return [
-        (change, notice)
-        for change in changes
-        for notice in change.notices
-        if notice.kind not in _NOT_FOR_REVIEW
-        and not (change.undone and notice.kind in _WHILE_IN_FORCE)
-    ]

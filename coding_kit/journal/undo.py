@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from coding_kit.base.errors import Refusal
-from coding_kit.base.replies import clip, count, join_limited
+from coding_kit.base.replies import count, join_limited
 from coding_kit.base.settings import PROGRAM
 from coding_kit.journal import entries
-from coding_kit.journal.change_text import listed, running_note, undo_effects
-from coding_kit.journal.changes import Change, Keep, digests_of, folders_above
-from coding_kit.journal.comparing import Comparison, NetFile, is_in
+from coding_kit.journal.change_text import listed, running_note, short_summary, undo_effects
+from coding_kit.journal.changes import Change, Keep, digests_of, folders_above, is_under, renamed
+from coding_kit.journal.comparing import Comparison, NetFile, is_in, unnetted
 from coding_kit.journal.disk_tree import DiskTree
 from coding_kit.journal.net_changes import NetChanges
 from coding_kit.journal.notices import Notice, NoticeKind
@@ -48,8 +48,10 @@ class UndoRequest:
     own_only: bool = False
     # `changes` were gathered, and not named one by one.
     gathered: bool = False
-    # Without it, a bulk undo leaves each file that changed while a job ran, unless `only` names it.
+    # Without it, a bulk undo takes a file back no further than to what a job left in it,
+    # unless `only` or `job_files` names its row.
     with_jobs: bool = False
+    job_files: Sequence[str] = ()
     # What the caller's user does to have those undone too.
     jobs_advice: str = ""
 
@@ -66,11 +68,32 @@ def history_from(store: Store, first: int) -> list[Change]:
     return [*history, *store.changes("number > ? AND number < ?", earliest, first)][::-1]
 
 
-def compare_with_last_keep(ws: Workspace, store: Store) -> tuple[list[Change], Comparison]:
-    reviewed = store.reviewed()
-    history = history_from(store, reviewed + 1)
-    net = NetChanges(history, lambda change: change.number > reviewed, store.keeps())
-    return history, Comparison(net, DiskTree(ws, Reverter(ws, store)))
+@dataclass(frozen=True)
+class Choice:
+    """Some changes of a history, which can be compared with the disk more than once."""
+
+    ws: Workspace
+    reverter: Reverter
+    history: Sequence[Change]
+    is_chosen: Callable[[Change], bool]
+    keeps: Sequence[Keep] | None = None
+
+    @classmethod
+    def since_last_keep(cls, ws: Workspace, store: Store) -> "Choice":
+        reviewed = store.reviewed()
+        history, reverter = history_from(store, reviewed + 1), Reverter(ws, store)
+        return cls(ws, reverter, history, lambda change: change.number > reviewed, store.keeps())
+
+    @property
+    def has_jobs(self) -> bool:
+        return any(each.may_be_the_owners and self.is_chosen(each) for each in self.history)
+
+    def compare(self, job_steps: Collection[tuple[int, str]] | None = None) -> Comparison:
+        net = NetChanges(self.history, self.is_chosen, self.keeps, job_steps)
+        return Comparison(net, DiskTree(self.ws, self.reverter))
+
+    def unnetted(self, whole: Comparison) -> list[NetFile]:
+        return unnetted(whole, self.compare(())) if self.has_jobs else []
 
 
 class UndoRefused(Refusal):
@@ -110,13 +133,12 @@ class Undo:
         self._ws, self._store, self._request = ws, store, request
         self._passed_over: list[str] = []
         if request.unreviewed:
-            self.history, comparison = compare_with_last_keep(ws, store)
-            self._plan(comparison, request.only)
+            self._plan(Choice.since_last_keep(ws, store), request.only)
         elif request.and_later and request.changes:
             first = min(change.number for change in request.changes)
-            self._plan(self._compare(first, lambda change: change.number >= first), request.only)
+            self._plan(self._choose(first, lambda change: change.number >= first), request.only)
             in_force = [each for each in self.changes if not each.undone and not each.is_undo]
-            if not (self.rows or self.left or in_force) and request.changes[0].undone:
+            if not (self.rows or self.left or self.stuck or in_force) and request.changes[0].undone:
                 raise self._already_undone(request.changes[0])
         elif request.changes:
             self._plan_named(request.changes)
@@ -140,20 +162,55 @@ class Undo:
         staying = self._staying() if moved else []
         return [each for each in staying if any(is_in(name, moved) for name in each.names)]
 
-    def _compare(self, first: int, is_chosen: Callable[[Change], bool]) -> Comparison:
-        self.history = history_from(self._store, first)
-        tree = DiskTree(self._ws, Reverter(self._ws, self._store))
-        return Comparison(NetChanges(self.history, is_chosen), tree)
+    def _choose(self, first: int, is_chosen: Callable[[Change], bool]) -> Choice:
+        ws, store = self._ws, self._store
+        return Choice(ws, Reverter(ws, store), history_from(store, first), is_chosen)
 
-    def _plan(self, comparison: Comparison, only: Sequence[str]) -> None:
-        request, rows = self._request, comparison.rows
-        if only:
-            rows = comparison.matching(only, row_first=request.unreviewed)
-        # The files that may be the owner's own.
+    def _plan(self, choice: Choice, only: Sequence[str]) -> None:
+        request, whole = self._request, choice.compare()
+        self.history = choice.history
+        # The files in which a job's change stays, since it may be the owner's own save.
         self.left: list[NetFile] = []
-        if request.is_bulk and not request.with_jobs:
-            self.left = [row for row in rows if row.during_job and row.name not in only]
-        if out := [*request.leave_out, *(row.name for row in self.left)]:
+        # Those that a bulk undo passes over, and does not refuse for.
+        self.stuck: list[NetFile] = []
+        # Those that are as before already, but only because a change has cancelled a job's.
+        self.cancelled: list[NetFile] = []
+        job_steps = None
+        names_rows = bool(only) and {row.name for row in self._matching(whole, only)} == {*only}
+        if request.is_bulk and choice.has_jobs and not names_rows:
+            if not request.with_jobs:
+                jobs = [row for row in self._matching(whole, only) if row.has_job]
+                asked = {*only, *request.job_files}
+                self.left = [row for row in jobs if row.name not in asked]
+                job_steps = _steps_of(whole, [row for row in jobs if row.name in asked])
+            elif request.unreviewed:
+                rows = (row for row in choice.unnetted(whole) if is_in(row.name, only or ["."]))
+                self.cancelled = [row for row in rows if row.name not in request.leave_out]
+        self._plan_rows(whole if job_steps is None else choice.compare(job_steps), only)
+        # Leaving one file out can put another in conflict.
+        while request.is_bulk and (stuck := self._rows_to_pass(only)):
+            self.stuck += stuck
+            self._plan_rows(choice.compare(job_steps), only)
+
+    def _matching(self, comparison: Comparison, only: Sequence[str]) -> list[NetFile]:
+        row_first = self._request.unreviewed
+        return comparison.matching(only, row_first=row_first) if only else comparison.rows
+
+    def _rows_to_pass(self, only: Sequence[str]) -> list[NetFile]:
+        """Those that have gone, those that a job's change is in the way of, and last copies."""
+        names = {name for row in self.left for name in (row.name, row.moved_from) if name}
+        names.update([folder for name in names for folder in folders_above(name)])
+        blocked = [
+            row
+            for row in self.rows
+            if row.conflict and (row.is_gone or row.name in names or row.conflict.name in names)
+        ]
+        copies = [row for row in self._last_copies if row.name not in self._request.job_files]
+        return [*{row.name: row for row in (*blocked, *copies) if row.name not in only}.values()]
+
+    def _plan_rows(self, comparison: Comparison, only: Sequence[str]) -> None:
+        request, rows = self._request, self._matching(comparison, only)
+        if out := [*request.leave_out, *(row.name for row in self.stuck)]:
             names = {row.name for row in comparison.matching(out, row_first=True)}
             rows = [row for row in rows if row.name not in names]
         if only or out:
@@ -163,6 +220,7 @@ class Undo:
         self._makes_copies = any(item.source for item in comparison.net.items)
         latest = (self.changes or self.history or [Change(0, 0, "", ())])[0]
         self.plan = Plan(comparison, latest, by_owner=request.by_owner)
+        self._last_copies = comparison.last_copies()
 
     def _plan_named(self, changes: Sequence[Change]) -> None:
         if len(changes) == 1 and changes[0].undone:
@@ -170,8 +228,8 @@ class Undo:
                 raise self._already_undone(changes[0])
             return
         numbers = {change.number for change in changes}
-        comparison = self._compare(min(numbers), lambda change: change.number in numbers)
-        self._plan(comparison, self._request.only)
+        choice = self._choose(min(numbers), lambda change: change.number in numbers)
+        self._plan(choice, self._request.only)
 
     def _plan_latest(self, other_servers: Sequence[str]) -> None:
         changes, others = self._store.changes, json.dumps(other_servers)
@@ -201,7 +259,7 @@ class Undo:
         left = [name for name in left if not only or is_in(name, only)]
         if not left:
             return False
-        self._plan(self._compare(change.number, lambda each: each.number == change.number), left)
+        self._plan(self._choose(change.number, lambda each: each.number == change.number), left)
         self._whole, self._partial = [], [change]
         return bool(self.plan.steps)
 
@@ -244,7 +302,7 @@ class Undo:
             by_owner=self._request.by_owner and not self._request.unreviewed,
         )
         done = apply_change(new, self.tree.reverter.new_contents)
-        if self._request.unreviewed and self._makes_copies:
+        if self._request.unreviewed and (self._makes_copies or self.cancelled):
             self._keep_restored(done)
         effects = undo_effects(plan.effects) or "no file had to change"
         return " ".join(
@@ -252,16 +310,17 @@ class Undo:
         )
 
     def _keep_restored(self, done: Change) -> None:
-        """A file that came back as a copy of one that stays moved is done with, too."""
-        comparison = compare_with_last_keep(self._ws, self._store)[1]
-        names = sorted({row.name for row in self.rows} - {row.name for row in comparison.rows})
+        """Done with, too: a file that came back as a copy, and one that was as before already."""
+        comparison = Choice.since_last_keep(self._ws, self._store).compare()
+        rows = [*(self.rows if self._makes_copies else ()), *self.cancelled]
+        names = sorted({row.name for row in rows} - {row.name for row in comparison.rows})
         self._store.add_keep(Keep(done.number, done.number, names, comparison.met, True))
 
     def _refuse_if_blocked(self) -> None:
         plan = self.plan
-        if self.left and not self.rows:
+        if (self.left or self.stuck) and not (self.rows or self.cancelled):
             raise Refusal(" ".join(["Nothing was changed.", *self._bulk_notes()]))
-        if self._request.unreviewed and not self.rows:
+        if self._request.unreviewed and not (self.rows or self.cancelled):
             where = f" in {listed(self._request.only)}" if self._request.only else ""
             problem = f"Nothing has changed{where} since the last keep."
             raise Refusal(" ".join([problem, *self._running_notes()]))
@@ -297,7 +356,7 @@ class Undo:
         changes = self.changes
         what = _ids(changes) if len(changes) <= 5 else count(len(changes), "change")
         if len(changes) == 1:
-            what += f" ({clip(changes[0].summary, 80)})"
+            what += f" ({short_summary(changes[0], 80)})"
         return f"part of {what}" if self._partial and len(changes) == 1 else what
 
     def _owners_command(self) -> str:
@@ -324,12 +383,32 @@ class Undo:
             notes.append(f"Not restored, since no copy was kept: {listed(unrestored)}.")
         return [*notes, *self._passed_over, *self._bulk_notes()]
 
-    def _bulk_notes(self) -> list[str]:
+    def staying_notes(self) -> list[str]:
+        """What is not taken back, under the names that it has afterwards."""
         notes = []
-        if self.left:
-            jobs = {c.id: c for row in self.left for c in row.changes if c.only_by_name}
+        if saves := [row for row in self.left if row.during_job]:
+            names = listed([self._name_afterwards(row.name) for row in saves])
+            jobs = {c.id: c for row in saves for c in row.changes if c.may_be_the_owners}
             by_id = f"A job's change is undone by its id: {_ids(list(jobs.values()))}."
-            notes += [left_note(self.left), self._request.jobs_advice or by_id]
+            notes.append(f"What changed while a job ran stays, as perhaps saved by hand: {names}.")
+            notes.append(self._request.jobs_advice or by_id)
+        if gone := [row.name for row in self.stuck if row.is_gone]:
+            notes.append(f"Not taken back, as deleted or renamed since: {listed(gone)}.")
+        told = {row.name for row in self.left}
+        if held := [row.name for row in self.stuck if not row.is_gone and row.name not in told]:
+            notes.append(f"Not taken back, so that what a job left is not lost: {listed(held)}.")
+        if output := [*self.plan.rebuilt, *(row.name for row in self.left if row.output)]:
+            notes.append(f"Build output that has changed since stays as it is: {listed(output)}.")
+        return notes
+
+    def _name_afterwards(self, name: str) -> str:
+        for step in self.plan.steps:
+            if step.moved_to and is_under(name, step.name):
+                name = renamed(name, step.name, step.moved_to)
+        return name
+
+    def _bulk_notes(self) -> list[str]:
+        notes = self.staying_notes()
         if self._request.unreviewed or self._request.and_later:
             if any(notice.kind == "git" for each in self.history for notice in each.notices):
                 notes.append("Git's commits and branches stay as they are.")
@@ -340,9 +419,9 @@ class Undo:
         return [running_note(summary) for summary in SnapshotStore(self._store).running()]
 
 
-def left_note(rows: Sequence[NetFile]) -> str:
-    names = listed([row.name for row in rows])
-    return f"Left alone, as changed while a job ran and so perhaps saved by hand: {names}."
+def _steps_of(whole: Comparison, rows: Sequence[NetFile]) -> set[tuple[int, str]]:
+    items = (item for pair in whole.paths_of(rows) for item in pair.items)
+    return {(edit.change.number, edit.name) for item in items for edit in item.edits}
 
 
 def _ids(changes: Sequence[Change]) -> str:

@@ -40,6 +40,8 @@ class Plan:
         self.occupied_folders: list[str] = []
         self.forbidden: list[str] = []
         self.already_back: list[str] = []
+        # Build output that has a conflict, which stops nothing else.
+        self.rebuilt: list[str] = []
         # The databases that would be replaced or removed.
         self._databases: dict[Path, Item] = {}
         # Those that leave their place, and may be put aside until they do.
@@ -101,7 +103,10 @@ class Plan:
         try:
             return bool(action(item))
         except Conflict as conflict:
-            self._block(item, conflict)
+            if self._comparison.net.output_folder(item.name):
+                self.rebuilt.append(item.name)
+            else:
+                self._block(item, conflict)
             return False
 
     def _conflict(self, item: Item, name: str, problem: str) -> Conflict:

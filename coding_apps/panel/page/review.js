@@ -41,7 +41,7 @@ export function drawReview({ workspace }) {
   $("review-files-card").hidden = !total;
   const items = files.map((file, place) => {
     const key = `${file.verb} ${file.path} ${workspace.path}`;
-    return { ...file, key, open: unfolded.get(key) ?? place < OPEN_AT_FIRST };
+    return { ...file, key, open: unfolded.get(key) ?? (place < OPEN_AT_FIRST && !file.output) };
   });
   drawList($("review-files"), items, (file) => file.key, drawFile);
   $("review-pages").hidden = files.length === total;

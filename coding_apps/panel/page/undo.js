@@ -66,7 +66,7 @@ function drawChoice(file) {
     asked.leave_out = asked.leave_out.filter((path) => path !== file.path);
     asked.job_files = asked.job_files.filter((path) => path !== file.path);
     if (!target.checked) asked.leave_out.push(file.path);
-    else if (file.during_job) asked.job_files.push(file.path);
+    else asked.job_files.push(file.path);
     preview();
   };
   const box = h("input", { type: "checkbox", disabled: Boolean(file.conflict), onchange });

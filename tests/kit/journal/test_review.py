@@ -93,8 +93,8 @@ def test_what_the_owner_saves_while_a_dev_server_runs_is_left_and_listed(
     finish(agent, root, job)
     do(agent, "move docs/notes.md notes.md, write b.py")
     assert [file["path"] for file in owner.files() if file["during_job"]] == ["docs", "notes.md"]
-    assert "saved by hand: docs, notes.md. --with-jobs" in owner("undo --all")
-    assert sorted(tree(root)) == ["docs", "notes.md"]
+    assert "saved by hand: docs, docs/notes.md. --with-jobs" in owner("undo --all")
+    assert sorted(tree(root)) == ["docs", "docs/notes.md"]
     owner("undo --all --with-jobs")
     assert tree(root) == {}
 

@@ -41,6 +41,8 @@ class Task:
         self.kept, self.story = self.disk(), []
         # The births of the files that nothing but tools has moved, and that were never copied.
         self.followed = set(map(birth, self.kept.values()))
+        # The lines that were saved while a job ran, and that only tools or commands have removed.
+        self.saved, self.has_jobs = set(), False
 
     def new_text(self):
         self.serial += 1
@@ -49,6 +51,9 @@ class Task:
     def disk(self):
         files = (path for path in self.root.rglob("*") if path.is_file())
         return {path.relative_to(self.root).as_posix(): path.read_text() for path in files}
+
+    def lines(self):
+        return {line for text in self.disk().values() for line in text.splitlines()}
 
     def rows(self):
         return self.parts.review.unreviewed().files
@@ -93,8 +98,10 @@ class Task:
                 self.followed.discard(birth(files[file]))
 
     def job(self):
-        before = self.disk()
+        before, lines = self.disk(), self.lines()
         self.command(job=True)
+        self.saved = (self.saved | self.lines() - lines) & self.lines()
+        self.has_jobs = True
         changed = {name for name, _ in self.disk().items() - before.items()}
         rows = [row for row in self.rows() if row.name in changed and row.kind == "file"]
         assert all(row.during_job for row in rows)
@@ -122,7 +129,11 @@ class Task:
             return
         row, files = self.dice.choice(rows), self.disk()
         self.say("keep", row.name)
+        self.saved &= self.lines()
         self.parts.review.keep(row.name)
+        if self.only_cancels_a_job(row, rows):
+            assert row.name not in {each.name for each in self.rows()}
+            return
         home = in_folder_through(row.name, {r.name: r.moved_from for r in rows if r.moved_from})
         if row.moved_from:
             self.kept = {through(n, {row.moved_from: home}): t for n, t in self.kept.items()}
@@ -136,6 +147,8 @@ class Task:
             return
         row, files = self.dice.choice(rows), self.disk()
         request = UndoRequest(unreviewed=True, only=[row.name], by_owner=True)
+        if self.only_cancels_a_job(row, rows):
+            return
         (shown,) = self.parts.review.preview(request).effect.files
         assert (shown.name, shown.step) == (row.name, row.step)
         if shown.conflict:
@@ -153,6 +166,14 @@ class Task:
             files = {through(name, back): text for name, text in files.items()}
         assert self.disk() == files
         self.forget_copies()
+        self.saved &= self.lines() if row.during_job else set()
+
+    def only_cancels_a_job(self, row, rows):
+        """Its path is as at the last keep, but not as a job left it."""
+        moves = {each.moved_from: each.name for each in rows if each.moved_from}
+        earlier = {through(name, moves): text for name, text in self.kept.items()}
+        is_as_kept = earlier.get(row.name) == self.disk().get(row.name)
+        return self.has_jobs and row.kind == "file" and not row.moved_from and is_as_kept
 
     def forget_copies(self):
         for files in (self.kept, self.disk()):
@@ -163,20 +184,21 @@ class Task:
     def keep_all(self):
         self.say("keep all")
         self.parts.review.keep()
-        self.kept = self.disk()
+        self.kept, self.has_jobs = self.disk(), False
+        self.saved &= self.lines()
         self.forget_copies()
 
     def undo_all(self):
-        files, rows = self.disk(), self.rows()
-        left = {row.name: files.get(row.name) for row in rows if row.during_job}
+        rows, present = self.rows(), self.saved & self.lines()
         request = UndoRequest(unreviewed=True, by_owner=True)
         preview = self.parts.review.preview(request)
-        assert {row.name for row in preview.left} == left.keys()
+        assert {row.name for row in preview.left} == {row.name for row in rows if row.during_job}
         if preview.effect.files and not any(row.conflict for row in preview.effect.files):
             self.say("undo all")
             self.parts.journal.take_back(request)
-            assert {*left.values()} - {None} <= {*self.disk().values()}
-            assert all(row.during_job or row.kind == "folder" for row in self.rows())
+            assert (present if preview.stuck else self.saved) <= self.lines()
+            assert preview.stuck or all(r.during_job or r.kind == "folder" for r in self.rows())
+            self.saved &= self.lines()
             self.forget_copies()
 
     # ── What must hold ──
@@ -197,6 +219,7 @@ class Task:
             row.name: tuple(state and state.digest for state in (row.before, row.after))
             for row in rows
             if row.kind == "file" and row.before != row.after
+            if not self.only_cancels_a_job(row, rows)
         }
         assert listed == expected
         assert all(row.changes for row in rows)
@@ -209,15 +232,26 @@ class Task:
         self.check()
 
 
+class TaskBesideAJob(Task):
+    """The owner saves all the time, and often takes back all else."""
+
+    def step(self):
+        self.serial += 1
+        often = [self.tool, self.tool, self.command, self.job] * 3
+        self.dice.choice([*often, self.undo_all, self.undo_all, self.keep_row])()
+        self.check()
+
+
 def birth(text):
     return text.partition("\n")[0]
 
 
+@pytest.mark.parametrize("kind", [Task, TaskBesideAJob])
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_rows_are_the_paths_that_differ_and_each_is_kept_or_undone_alone(root, environ, seed):
+def test_rows_are_the_paths_that_differ_and_each_is_kept_or_undone_alone(root, environ, seed, kind):
     parts = harness.open_parts(root, environ)
     with closing(parts.journal):
-        task = Task(parts, root, seed)
+        task = kind(parts, root, seed)
         print(sorted(task.kept))
         try:
             for _ in range(STEPS):

@@ -42,7 +42,7 @@ async function confirmUndo(folderName: string, preview: UndoPreview): Promise<st
   const rows = listed(files, (file) => `${file.path} (${file.verb}) ${cautionFor(file)}`);
   rows.push(...notices.slice(0, LISTED_FILES).map(({ text }) => text));
   if (left.length) {
-    rows.push("", "These stay. They changed while a job ran, so they may be your own saves:");
+    rows.push("", "What changed in these while a job ran stays, since it may be your own save:");
     rows.push(...listed(left, (file) => `${file.path} (${file.verb})`));
   }
   const title = `Take back these changes in ${folderName}?`;

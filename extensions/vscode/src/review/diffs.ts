@@ -39,7 +39,7 @@ export async function openDiff({ owner, file }: Target): Promise<void> {
   }
   const empty = earlierUri(owner, file).with({ query: EMPTY });
   const before = file.verb === "created" ? empty : earlierUri(owner, file);
-  const after = file.verb === "deleted" ? empty : onDisk;
+  const after = file.verb === "deleted" || file.gone ? empty : onDisk;
   const title = `${posix.basename(file.path)} (${file.verb} ${authorOf(file)})`;
   await vscode.commands.executeCommand("vscode.diff", before, after, title);
 }
