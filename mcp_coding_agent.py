@@ -42,7 +42,7 @@ from coding_kit.server import startup
 from coding_kit.server.gate import Gate, Service
 from coding_kit.server.parts import Parts
 from coding_kit.server.toolbox import Toolbox, between
-from coding_kit.workspace import locating, path_refusals
+from coding_kit.workspace import dotenv_files, locating, path_refusals
 from coding_kit.workspace.exclusions import Exclusions
 from coding_kit.workspace.workspace import Workspace
 
@@ -62,33 +62,38 @@ def _words(text: str) -> set[str]:
 # A pattern matches at any depth, in any letter case, and covers all that lies below a match.
 
 # Dotenv files are hidden too, but commands get their plain settings, and a model can add to them.
-DOTENV = _words(".env .env.* .env-* .env_* *.env .dev.vars .dev.vars.* .secret.local .envs")
+DOTENV = _words("""
+    .env .env.* .env-* .env_* .env~ .env?copy* #.env*# *.env *.env~ *.env.bak *.env.local .envs
+    .dev.vars .dev.vars.* .secret.local
+""")
 
 # Not read, searched, written or moved. A listing shows the name. A pattern that starts with `*`
 # hides only files.
 HIDDEN = DOTENV | _words("""
     .npmrc .netrc _netrc .pypirc .git-credentials .pgpass .my.cnf .htpasswd .s3cfg .vault-token
     .ssh .gnupg .aws/credentials .kube/config .docker/config.json .secrets .secrets.* .sentryclirc
-    id_rsa id_dsa id_ecdsa id_ecdsa_sk id_ed25519 id_ed25519_sk .keystore
+    id_rsa id_dsa id_ecdsa id_ecdsa_sk id_ed25519 id_ed25519_* id_rsa_* .keystore
     *.pem *.key *.p8 *.p12 *.pfx *.ppk *.jks *.keystore *.kdbx *.pubxml.user *.publishsettings
     *.tfstate *.tfstate.backup terraform.tfvars *.auto.tfvars .terraformrc
-    credentials.json client_secret_*.json service-account.json service_account.json token.pickle
+    credentials.json client_secret*.json service-account.json service_account.json token.pickle
     serviceAccountKey.json *-firebase-adminsdk-*.json application_default_credentials.json
     .streamlit/secrets.toml .cargo/credentials .cargo/credentials.toml .gem/credentials /auth.json
     .kamal/secrets .kamal/secrets.* pypoetry/auth.toml key.properties keystore.properties
     .git/config .git/**/config.worktree .git/modules/**/config
 """)
-# Templates and source code, whatever else their names say.
-NOT_HIDDEN = _words("""
-    *.example *.sample *.template *.dist .env.example.* example.env sample.env template.env
-    *.example.env *.sample.env
-    *.py *.pyi *.js *.mjs *.cjs *.jsx *.ts *.mts *.cts *.tsx *.vue *.svelte *.go *.rs *.java *.kt
-    *.kts *.cs *.rb *.php *.swift *.dart *.ex *.exs *.c *.h *.cpp
-""")
 
 SECRETS = tables.SecretTables(
     hidden=HIDDEN,
-    shown=NOT_HIDDEN,
+    # These three kinds are not hidden, whatever else their names say.
+    templates=_words("""
+        *.example *-example *_example *.sample *-sample *_sample *.template *-template *.tpl *.dist
+        *.example.* *.sample.* example.env sample.env template.env *.pub
+    """),
+    source=_words("""
+        *.py *.pyi *.js *.mjs *.cjs *.jsx *.ts *.mts *.cts *.tsx *.vue *.svelte *.go *.rs *.java
+        *.kt *.kts *.cs *.rb *.php *.swift *.dart *.ex *.exs *.c *.h *.cpp
+    """),
+    translations=_words("locale/**/*.json locales/**/*.json i18n/**/*.json translations/**/*.json"),
     dotenv=DOTENV,
     # Settings and source that builds need and models edit, and that often hold a login. They are
     # not hidden, but a value in them that is named like a secret is masked in every reply.
@@ -217,7 +222,9 @@ def _check_contents(ws: Workspace, source: Path, destination: Path | None, *, st
         raise Refusal(f"{ws.name(source)} is an allowed folder itself. What is inside it can go.")
     for inner, is_link in locating.entries_from(ws, source):
         old = ws.relative(source / inner)
-        _check_name(ws, old, write=not stays)
+        # As in a build's output.
+        is_plain = not (stays or destination) and dotenv_files.holds_no_secret(ws, old)
+        _check_name(ws, old, write=not stays, may_be_hidden=is_plain)
         withheld.refuse(old)
         if destination:
             new = ws.relative(destination / inner)
@@ -1498,6 +1505,8 @@ def read_file(
     file = _existing(parts, path, "file")
     if symbol or outline:
         return reading.read_structure(parts.workspace, parts.seen, file, symbol, encoding)
+    if start_line not in (0, 1) or start_column > 1:
+        parts.secrets.learn_keys_in(file)
     read = reading.read_cells if cells else reading.read_lines
     return read(parts.workspace, parts.seen, file, start_line, end_line, start_column, encoding)
 
@@ -1717,7 +1726,9 @@ def copy_file(parts: Parts, source: str, destination: Annotated[str, "The full n
 @TOOLS.add("edit", destructive=True)
 def delete_file(parts: Parts, path: FilePath) -> str:
     """Delete one file or link, never a folder. undo_patch brings it back."""
-    file = resolve_safe_path(path, parts.workspace, write=True, follow_link=False)
+    ws, file = parts.workspace, _to_write(parts, path, follow_link=False)
+    name = ws.relative(file)
+    _check_name(ws, name, write=True, may_be_hidden=dotenv_files.holds_no_secret(ws, name))
     return parts.editor.delete(parts.finder.require(file))
 
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from coding_kit.base import secrets, text
 
+# With no possessive repeat, which Python before 3.11.5 gets wrong around a group.
 _SETTING = re.compile(
-    r"""^[ \t]*+(?P<spelling>(?:export[ \t]+)?(?P<name>[A-Za-z_][\w.-]*+)(?:[ \t]*=[ \t]*+|:[ \t]++)
-    (?:(?P<quote>["'`])(?P<quoted>(?:\\.|(?!(?P=quote)).)*+)(?P=quote)(?=[ \t]*(?:\#|$))
-      |(?P<bare>(?:[^\s\#]|(?<=\S)\#|[ \t]++(?=[^\s\#]))*+)))""",
+    r"""^[ \t]*(?P<spelling>(?:export[ \t]+)?(?P<name>[A-Za-z_][\w.-]*)(?:[ \t]*=[ \t]*|:[ \t]+)
+    (?:(?P<quote>["'`])(?P<quoted>(?:\\.|(?!(?P=quote))[^\\])*)(?P=quote)(?=[ \t]*(?:\#|$))
+      |(?P<bare>(?:[^\s\#]|(?<=\S)\#|[ \t]+(?=[^\s\#]))*)))""",
     re.MULTILINE | re.DOTALL | re.VERBOSE,
 )
 _REFERENCE = re.compile(r"(?<!\\)\$(?:\{(\w+)(?::?-([^}]*))?\}|([A-Za-z_]\w*))")

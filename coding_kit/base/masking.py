@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import takewhile
 
 from coding_kit.base import secrets
+from coding_kit.base.secret_settings import Secret
 from coding_kit.base.secrets import Span
 
 MASK = re.compile(r"\[hidden [^\]\n]{1,60} #[0-9a-f]{4}\]")
@@ -17,7 +18,8 @@ _PART_CHARS = 12
 _PIECE_CHARS = _PART_CHARS // 2
 _PIECES = re.compile(f".{{{_PIECE_CHARS}}}", re.DOTALL)
 _INDEXED_CHARS = 200_000
-_ORDINARY = re.compile(r"[A-Z]?[a-z]{1,10}|[A-Z]{1,11}|[0-9]{1,7}|.{1,5}")
+# As in Django's keys, which have too many signs for a long word to form.
+_SIGNS = re.compile(r"\S*[!@#$%^&*(=+]\S*[!@#$%^&*)=+]\S*")
 # So that a mask's tag says nothing of its secret.
 _SALT = os.urandom(16)
 # The secret of each mask that this process has shown.
@@ -26,13 +28,13 @@ _MOST_SHOWN = 20_000
 
 
 class Masker:
-    """Knows the well-known shapes of keys, and these values, each with its name."""
+    """Knows the well-known shapes of keys, and these secrets, by their values."""
 
-    def __init__(self, values: Mapping[str, str]) -> None:
+    def __init__(self, values: Mapping[str, Secret]) -> None:
         self.values = values
         self._pieces: dict[str, tuple[str, int]] = {}
-        for value in filter(secrets.looks_random, values):
-            if len(self._pieces) < _INDEXED_CHARS:
+        for value, secret in values.items():
+            if secret.is_telling and _is_garbled(value) and len(self._pieces) < _INDEXED_CHARS:
                 for at in range(len(value) - _PIECE_CHARS + 1):
                     self._pieces.setdefault(value[at : at + _PIECE_CHARS], (value, at))
 
@@ -43,9 +45,13 @@ class Masker:
             position = end
         return "".join([*pieces, text[position:]])
 
-    def names_in(self, text: str) -> list[str]:
-        """Of the values that it holds whole."""
-        return list(dict.fromkeys(name for _, _, name in self._whole_values(text)))
+    def found_in(self, text: str) -> Iterator[Secret]:
+        """The telling values that it holds whole, and the keys of a well-known shape."""
+        for start, end, name in (*self._whole_values(text), *secrets.well_known(text)):
+            if (
+                secret := self.values.get(text[start:end], Secret(text[start:end], name))
+            ).is_telling:
+                yield secret
 
     def _joined(self, text: str) -> list[Span]:
         # Of two that overlap, a value's own name says more than its shape.
@@ -59,10 +65,10 @@ class Masker:
         return joined
 
     def _whole_values(self, text: str) -> Iterator[Span]:
-        for value, name in self.values.items():
-            if value in text:
-                for found in re.finditer(_pattern(value, name), text):
-                    yield *found.span(1), name
+        for secret in self.values.values():
+            if secret.value in text:
+                for found in re.finditer(_pattern(secret), text):
+                    yield *found.span(1), secret.name
 
     def _parts(self, text: str) -> Iterator[Span]:
         pieces = _PIECES.findall(text) if self._pieces else []
@@ -74,8 +80,8 @@ class Masker:
                 value, at = self._pieces[piece]
                 start = here - _shared(value[:at][::-1], text[max(0, here - at) : here][::-1])
                 end = here + _shared(value[at:], text[here : here + len(value)])
-                if end - start >= _PART_CHARS and secrets.looks_random(text[start:end]):
-                    yield start, end, self.values[value]
+                if end - start >= _PART_CHARS and _is_garbled(text[start:end]):
+                    yield start, end, self.values[value].name
 
 
 def unmasked(text: str, may_stand: Callable[[str], bool]) -> str:
@@ -88,15 +94,20 @@ def unmasked(text: str, may_stand: Callable[[str], bool]) -> str:
     return MASK.sub(meant, text)
 
 
-def _pattern(value: str, name: str) -> str:
-    spelled = f"({re.escape(value)})"
-    if len(value) >= _PART_CHARS:
-        return spelled
-    if _ORDINARY.fullmatch(value) and not secrets.looks_random(value):
-        # It may be anyone's word or number, so it counts only after its name, or in a URL.
-        lead = rf"""(?:{re.escape(name)}\W{{0,3}}[=:]\W{{0,3}}|://[^\s/:@]*:(?=[^\s/@]*@))"""
+def _pattern(secret: Secret) -> str:
+    spelled = f"({re.escape(secret.value)})"
+    if not secret.is_telling:
+        # After its name, or as a URL's password.
+        name = rf"(?<![^\W_]){re.escape(secret.name)}"
+        lead = rf"(?:{name}(?:\W{{0,3}}[=:>,]\W{{0,3}}|\t)|://[^\s/:@]*:(?=[^\s/@]*@))"
         return rf"{lead}{spelled}(?![^\W_])"
+    if len(secret.value) >= _PART_CHARS:
+        return spelled
     return rf"(?:(?<![^\W_])|(?<=\\[nrt])){spelled}(?![^\W_])"
+
+
+def _is_garbled(text: str) -> bool:
+    return secrets.looks_random(text) or bool(_SIGNS.fullmatch(text[:100]))
 
 
 def _shared(one: str, other: str) -> int:

@@ -68,7 +68,7 @@ _SURE = {
     "Supabase key": _Shape("sb_secret_", r"sb_secret_[\w-]{30,}"),
 }
 # `postgres:postgres` is a default, and no secret.
-URL_PASSWORD = re.compile(r"://([^\s/:@]{0,100}):(?!\1@)(?P<value>[^\s/@]{3,200})@")
+URL_PASSWORD = re.compile(r"://([^\s/:@]{0,100}):(?!\1@)(?!\d+/)(?P<value>[^\s@\"']{3,200})@")
 _SECRET_NAME = r"(?:pass(?:word|wd|phrase)|secret|token|(?:api|access|private|secret)[_ -]?key)"
 _LOOSE = {
     "secret-looking assignment": re.compile(
@@ -112,7 +112,7 @@ def looks_random(text: str) -> bool:
     for word in _WORD.findall(text):
         pieces = len(_PIECE.findall(word))
         # `getUserName2` has longer pieces than `aB3xQ9zk`.
-        is_choppy = pieces > 2 and len(word) < 2.8 * pieces
+        is_choppy = pieces > 3 and len(word) < 2.8 * pieces
         if is_choppy or _UNSPEAKABLE.search(word) or _HEX.fullmatch(word):
             return True
     return False

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 @dataclass(frozen=True, kw_only=True)
 class SecretTables:
     hidden: Collection[str]
-    shown: Collection[str]
+    templates: Collection[str]
+    source: Collection[str]
+    translations: Collection[str]
     dotenv: Collection[str]
     mixed: Collection[str]
     logins_in_home: Collection[str]

@@ -214,13 +214,13 @@ class Plan:
         )
 
     def _is_own_dotenv_write(self, item: Item) -> bool:
-        """Whether it takes back only keys that write_file added, to a file that is still so."""
+        """Whether it brings a deleted one back, or takes back only what write_file last added."""
         rules, found = self._ws.rules, self._ws.split(item.name)
         if not (found and rules.is_dotenv(item.name) and rules.tools_may_write(item.name)):
             return False
         own = OwnSettings(*found)
         states = [*(edit.after for edit in item.edits), self._comparison.outcome(item).now]
-        return all(state and state.digest in own for state in states)
+        return all(state is None or state.digest in own for state in states)
 
     # ── Steps ──
 

@@ -37,7 +37,7 @@ _OPTIONS = {
 # These never pass a working file through a filter, which saves asking for the filters.
 _NO_CONTENT = """
     ls-files rev-parse config log symbolic-ref check-ignore check-attr for-each-ref show-ref
-    rev-list merge-base
+    rev-list merge-base cat-file
 """.split()
 
 

@@ -55,8 +55,7 @@ def find(
 def _shown(ws: Workspace, name: str, masked: Collection[str]) -> bytes:
     if name not in masked:
         return read_small(ws.root / name)
-    plain = DotenvFile(ws, name).plain_text if ws.rules.is_dotenv(name) else ""
-    return plain.encode(errors="replace")
+    return DotenvFile(ws, name).plain_bytes if ws.rules.is_dotenv(name) else b""
 
 
 @contextmanager

@@ -22,21 +22,17 @@ class DotenvViews:
 
     def __init__(self, ws: Workspace, hidden: Iterable[str], masked: Collection[str]) -> None:
         self._ws = ws
-        names = sorted(filter(ws.rules.is_dotenv, hidden), key=lambda name: name.count("/"))
+        names = sorted(filter(ws.rules.is_dotenv, hidden), key=lambda n: (n.count("/"), n))
         self._all = {name: DotenvFile(ws, name) for name in names[:_MOST_FILES] if name[-1] != "/"}
         real = {name: ws.relative(_real(ws, name)) for name in self._all}
         # Each with the name that is masked, which for a link is its target's.
         self._masked = {name: target for name, target in real.items() if target in masked}
 
-    @property
-    def plain_texts(self) -> dict[str, str]:
-        return {target: self._all[name].plain_text for name, target in self._masked.items()}
-
     def as_copies(self, policy: Policy, scratch: Path) -> None:
         """Each file reads as its plain settings, so every loader goes by its own rules."""
-        for target, content in self.plain_texts.items():
-            copy = scratch / f"dotenv-{len(policy.replaced)}"
-            copy.write_bytes(content.encode(errors="replace"))
+        for name, target in self._masked.items():
+            copy = scratch / f"dotenv-{len(os.listdir(scratch))}"
+            copy.write_bytes(self._all[name].plain_bytes)
             policy.replaced[str(self._ws.root / target)] = str(copy)
 
     def as_variables(
@@ -59,7 +55,12 @@ class DotenvViews:
             having = [name for name, file in files.items() if key in file.names]
             # A secret has no value here.
             choices = {name: values[name].get(key) for name in _deciding(having, self._top(policy))}
-            is_always = any(os.path.basename(name) in _ALWAYS_LOADED for name in choices)
+            # That of a folder below would also reach the programs of the folders beside it.
+            is_always = any(
+                base in _ALWAYS_LOADED and self._top(policy).startswith(name.removesuffix(base))
+                for name in choices
+                for base in [os.path.basename(name)]
+            )
             value, *others = set(choices.values())
             if key in env or any(fnmatchcase(key.upper(), each) for each in reserved):
                 continue
@@ -71,7 +72,7 @@ class DotenvViews:
             return []
         return [
             f"Not set, since the mode or the folder decides: {join_limited(unset, 5)}. "
-            "NAME=value before a command sets one"
+            "NAME=value before a command sets one, and directory chooses the folder"
         ]
 
     def notes(self, cwd: str) -> Iterator[str]:
@@ -81,7 +82,7 @@ class DotenvViews:
         if with_secrets:
             keys = dict.fromkeys(key for n in with_secrets for key in self._all[n].secret_names)
             names = join_limited([printable(ws.lead + name) for name in with_secrets], 3)
-            note = f"Commands run without the secrets of {names}: {join_limited([*keys])}"
+            note = f"Commands run without the secrets of {names}: {join_limited([*keys], 20)}"
             wanted = grant_checks.for_name(ws.project, "show", ws.lead + with_secrets[0])
             yield f"{note}. {wanted.offer}" if wanted else note
         for name in around:

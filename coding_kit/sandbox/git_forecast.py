@@ -83,7 +83,10 @@ class Forecast:
         return self._diff("-R", paths=paths)
 
     def uncommitted(self, paths: Sequence[str] = ()) -> list[Write]:
-        return self.unstaged(paths) + self._diff("--cached", "-R", paths=paths)
+        return self.unstaged(paths) + self.staged(paths)
+
+    def staged(self, paths: Sequence[str] = ()) -> list[Write]:
+        return self._diff("--cached", "-R", paths=paths)
 
     def untracked(self, paths: Sequence[str] = ()) -> list[Write]:
         options = ("--others", "--exclude-standard", f"--exclude-from={self._excludes}")

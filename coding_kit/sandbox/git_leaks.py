@@ -1,38 +1,83 @@
-"""Keep a commit from recording a secret that a command copied out of a hidden file."""
+"""Keep git from recording a secret, which the model sees only as a mask, or not at all."""
 
-import os
-import re
+from collections.abc import Iterable
 
+from coding_kit.base import secret_settings, secrets, text
+from coding_kit.base.allow_lines import TO_TOOLS
 from coding_kit.base.errors import Refusal
 from coding_kit.base.masking import Masker
 from coding_kit.base.replies import join_limited, printable
-from coding_kit.base.secret_settings import name_words
+from coding_kit.base.secret_settings import Secret
 from coding_kit.programs.git import Git
 from coding_kit.programs.git_command import GitCommand
+from coding_kit.sandbox.git_forecast import Forecast, Write
+from coding_kit.sandbox.git_secrets import workspace_name
+from coding_kit.sandbox.repository import Repository
+from coding_kit.workspace import grant_checks
+from coding_kit.workspace.disk import read_small
 from coding_kit.workspace.workspace import Workspace
 
-_DIFF = "-U0 --no-color --no-prefix --no-renames --relative --diff-filter=AM".split()
-_FILE = re.compile(r"^diff --git .*\n(?:(?!diff |\+\+\+ ).*\n)*\+\+\+ (.*?)\t?\n", re.MULTILINE)
+_MOST_FILES = 5
 
 
-def refuse_secrets(ws: Workspace, git: Git, command: GitCommand, masker: Masker) -> None:
-    """The model cannot see such a value, so it cannot know that it is about to commit one."""
-    if command.name != "commit" or not masker.values:
-        return
-    takes_files = command.has("-a", "--all") or command.plain
-    diffs = [git.output("diff", "--cached", *_DIFF), takes_files and git.output("diff", *_DIFF)]
-    _, *pieces = _FILE.split(os.fsdecode(b"".join(diff for diff in diffs if diff)))
-    found = {}
-    for name, hunks in zip(pieces[::2], pieces[1::2], strict=True):
-        old, new = ("\n".join(re.findall(rf"(?m)^\{sign}.*", hunks)) for sign in "-+")
-        before = masker.names_in(old)
-        # An id opens nothing by itself.
-        keys = [k for k in masker.names_in(new) if k not in before and name_words(k)[-1:] != ["id"]]
-        if keys and not ws.rules.is_hidden(name):
-            found[printable(ws.lead + name)] = join_limited(keys, 3)
-    if found:
-        places = join_limited([f"{name} ({keys})" for name, keys in found.items()], 5)
-        raise Refusal(
-            f"Nothing was committed: it would record a hidden value in {places}. It works once "
-            "the value is out of that file, or the file is neither staged nor taken by -a."
+def refuse_secrets(
+    ws: Workspace,
+    git: Git,
+    repository: Repository,
+    command: GitCommand,
+    forecast: Forecast,
+    masker: Masker,
+) -> None:
+    """For `add` and `commit`. What the last commit holds already may stay, and move."""
+    top, found = ("-C", str(repository.top)), dict[str, str]()
+
+    def is_committed(secret: Secret) -> bool:
+        value = secret.value.encode(errors="replace")
+        return git.output(*top, "grep", "-qF", "-f", "-", "HEAD", stdin=value) is not None
+
+    for path, is_from_index in _recorded(command, forecast).items():
+        name = workspace_name(ws, repository, path)
+        if ws.rules.is_hidden(name) or ws.rules.owner_shown.match(name):
+            continue
+        data = git.output(*top, "cat-file", "blob", f":0:{path}") if is_from_index else None
+        decoded = text.decode(data or read_small(repository.top / path))
+        held = filter(
+            _opens_something, dict.fromkeys(masker.found_in(decoded[0] if decoded else ""))
         )
+        if secret := next((each for each in held if not is_committed(each)), None):
+            found[name] = secret.name
+            if len(found) == _MOST_FILES:
+                break
+    if found:
+        places = [f"{printable(ws.lead + name)} ({key})" for name, key in found.items()]
+        raise Refusal(
+            f"Git did not run: it would record a secret in {join_limited(places)}. It works with "
+            "the secret moved to a .env file, or without that file.",
+            wanted=grant_checks.for_name(ws.project, "show", ws.lead + next(iter(found)), TO_TOOLS),
+        )
+
+
+def _recorded(command: GitCommand, forecast: Forecast) -> dict[str, bool]:
+    """The names, each with whether it is the index's content that counts, not the file's."""
+
+    def names(writes: Iterable[Write]) -> list[str]:
+        return [write.name for write in writes]
+
+    paths = command.plain
+    if command.name == "add":
+        only_tracked = command.has("-u", "--update")
+        new = [] if only_tracked else forecast.untracked(paths)
+        return dict.fromkeys(names(forecast.unstaged(paths) + new), False)
+    if paths and not command.has("-i", "--include"):
+        return dict.fromkeys(names(forecast.uncommitted(paths)), False)
+    unstaged = set(names(forecast.unstaged()))
+    taken = names(forecast.unstaged(paths)) if paths or command.has("-a", "--all") else []
+    staged = {name: name in unstaged for name in names(forecast.staged())}
+    return staged | dict.fromkeys(taken, False)
+
+
+def _opens_something(secret: Secret) -> bool:
+    is_id = secret_settings.name_words(secret.name)[-1:] == ["id"]
+    # Google's browser keys are meant to stand in a page.
+    is_public = secret.name == secrets.GOOGLE_KEY
+    return not (is_id or is_public or secret_settings.is_made_up(secret.value))

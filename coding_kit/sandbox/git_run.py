@@ -6,10 +6,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from coding_kit.base.errors import Refusal
+from coding_kit.base.masking import Masker
 from coding_kit.journal.notices import short_list
 from coding_kit.programs.git import Git
 from coding_kit.programs.git_command import GitCommand
-from coding_kit.sandbox import git_filters, git_kept, git_secrets
+from coding_kit.sandbox import git_filters, git_kept, git_leaks, git_secrets
 from coding_kit.sandbox.git_forecast import Forecast, Write, is_true
 from coding_kit.sandbox.git_obstacles import Obstacles
 from coding_kit.sandbox.git_setup import GitSetup, is_plain
@@ -33,10 +34,16 @@ _TAKING_CHANGES = ("status", "diff", "grep", "add", "commit", "stash", "stash sa
 
 class GitRun:
     def __init__(
-        self, ws: Workspace, git: Git, setup: GitSetup, command: GitCommand, level: Level
+        self,
+        ws: Workspace,
+        git: Git,
+        setup: GitSetup,
+        command: GitCommand,
+        level: Level,
+        masker: Masker,
     ) -> None:
         self._ws, self._git, self._setup = ws, git, setup
-        self._command, self._level = command, level
+        self._command, self._level, self._masker = command, level, masker
         self._settings: list[str] = []
         self._tips: dict[str, str] = {}
         self._upstream = ""
@@ -151,6 +158,10 @@ class GitRun:
             cwd = Path(policy.cwd)
             return Forecast(self._git, repository, cwd, config, scratch / "excludes", index)
 
+        if command.name in ("add", "commit"):
+            git_leaks.refuse_secrets(
+                ws, self._git, repository, command, forecast(None), self._masker
+            )
         skipped, swapped = secrets.to_skip, dict(secrets.staged)
         if not command.writes:
             skipped += secrets.conflicted

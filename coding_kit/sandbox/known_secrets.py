@@ -1,14 +1,17 @@
 """The secret values of a project's hidden files and of the owner's logins, as replies mask them."""
 
+import json
 import os
 import re
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 
-from coding_kit.base import secret_settings
+from coding_kit.base import secret_settings, secrets
 from coding_kit.base.masking import Masker
+from coding_kit.base.secret_settings import Secret
 from coding_kit.base.tables import SandboxTables
 from coding_kit.sandbox.guarded_files import GuardedFiles, GuardedFileScan
 from coding_kit.workspace.dotenv_files import DotenvFile, read_text
@@ -20,9 +23,6 @@ _SMALL_TREE_FOLDERS, _LOOK_SECONDS = 20, 2.0
 # Past these they are fixtures or data. Dotenv files, and those nearest to the top, come first.
 _MOST_FILES, _MOST_VALUES_IN_FILE = 100, 300
 _CERTIFICATE = re.compile(r"-----BEGIN (CERTIFICATE|PUBLIC KEY)-----[^-]*")
-
-# Values, each with its name.
-Found = Iterator[tuple[str, str]]
 
 
 class KnownSecrets:
@@ -37,7 +37,7 @@ class KnownSecrets:
 
     def _forget(self) -> None:
         self._settings, self._looked = self._ws.settings, -_LOOK_SECONDS
-        self._values: dict[str, str] = {}
+        self._values: dict[str, Secret] = {}
         self._stamps: dict[str, Stamp | None] = {}
         self._files: dict[str, tuple[GuardedFiles, list[str]]] = {}
 
@@ -64,17 +64,26 @@ class KnownSecrets:
                 self._looked = time.monotonic()
             self.add(found)
 
-    def add(self, found: Iterable[tuple[str, str]]) -> None:
+    def add(self, found: Iterable[Secret]) -> None:
         with self._lock:
             values = dict(self._values)
-            for value, name in found:
-                if value not in values and not secret_settings.is_everyday(value):
-                    values[value] = name
+            for secret in found:
+                if not secret_settings.is_everyday(secret.value):
+                    for value in _spellings(secret.value):
+                        if value not in values or secret.is_telling > values[value].is_telling:
+                            values[value] = secret._replace(value=value)
             self._values = values
             if values != self.masker.values:
                 self.masker = Masker(values)
 
-    def _in(self, folder: Workspace, is_due: bool) -> Found:
+    def learn_keys_in(self, path: Path) -> None:
+        """Before a part of it is read, in which a key may lack the start that gives it away."""
+        content = read_text(path)
+        self.add(
+            Secret(content[start:end], kind) for start, end, kind in secrets.well_known(content)
+        )
+
+    def _in(self, folder: Workspace, is_due: bool) -> Iterator[Secret]:
         scan = self.scan_of(folder)
         with suppress(OSError):
             if is_due or scan.folder_count <= _SMALL_TREE_FOLDERS:
@@ -88,13 +97,13 @@ class KnownSecrets:
             if self._has_changed(os.path.join(folder.root, name)):
                 yield from secrets_of(folder, name)
 
-    def _of_owner(self) -> Found:
+    def _of_owner(self) -> Iterator[Secret]:
         settings = self._ws.settings
         if settings.access_key:
-            yield settings.access_key, "access key"
+            yield Secret(settings.access_key, "access key")
         for name in settings.environ.keys() & settings.grants.env:
             if not secret_settings.is_plain(name, value := settings.environ[name]):
-                yield from ((part, name) for part in secret_settings.secret_parts(name, value))
+                yield from secret_settings.secret_parts(name, value)
         paths = [settings.home / name for name in self._ws.rules.tables.logins_in_home]
         for path in (*paths, *(folder.root / ".git/config" for folder in self._ws.folders)):
             if self._has_changed(str(path)):
@@ -118,13 +127,20 @@ def _most_likely(folder: Workspace, files: GuardedFiles) -> list[str]:
     return names[:_MOST_FILES]
 
 
-def secrets_of(folder: Workspace, name: str) -> list[tuple[str, str]]:
+def _spellings(value: str) -> set[str]:
+    """As it is, and as JSON and Python print it."""
+    return {value, json.dumps(value)[1:-1], repr(value)[1:-1]}
+
+
+def secrets_of(folder: Workspace, name: str) -> list[Secret]:
     if folder.rules.is_dotenv(name):
         return list(DotenvFile(folder, name, to_mask=True).secrets())[:_MOST_VALUES_IN_FILE]
     content = _CERTIFICATE.sub("", read_text(folder.path(name)))
-    found = list(secret_settings.named_secrets(content))
+    is_source = folder.rules.is_source(name)
+    found = list(secret_settings.named_secrets(content, is_source=is_source))
     if folder.rules.is_hidden(name):
         # A key file may hold nothing but the key.
         alone = re.findall(r"\A\s*([^\s=]{8,200}=*)\s*\Z", content)
-        found += [(part, "secret") for part in (*alone, *secret_settings.random_parts(content))]
+        found += [Secret(each, "secret") for each in alone]
+        found += secret_settings.random_parts(content)
     return found[:_MOST_VALUES_IN_FILE]

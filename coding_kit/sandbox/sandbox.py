@@ -14,6 +14,7 @@ from pathlib import Path
 from coding_kit.base import limits, own_ports
 from coding_kit.base.errors import Refusal, cause, refusing
 from coding_kit.base.replies import printable
+from coding_kit.base.secret_settings import Secret
 from coding_kit.base.settings import Settings
 from coding_kit.base.stores import private_folder
 from coding_kit.base.tables import SandboxTables
@@ -24,7 +25,6 @@ from coding_kit.programs.toolchains import Programs
 from coding_kit.sandbox import (
     copied_secrets,
     denial_notes,
-    git_leaks,
     outside_access,
     seatbelt,
 )
@@ -210,7 +210,7 @@ class Sandbox:
             command = _Command(program, dict(env), git, policy, [here, *others], scratch, stack)
             if not git:
                 command.registries = self._carry_registries(command, task, arguments)
-                self._secrets.add((login, "login") for login in command.registries.secrets)
+                self._secrets.add(Secret(login, "login") for login in command.registries.secrets)
             if backend:
                 policy.read_only |= bool(git and not git.writes) or not here.ws.is_writable
                 self._grant_outside(command)
@@ -226,8 +226,9 @@ class Sandbox:
                 )
                 arguments[:0] = command.registries.arguments_for(program)
             if git:
-                git_leaks.refuse_secrets(here.ws, here.guard.git, git, self._secrets.masker)
-                command.git_run = GitRun(here.ws, here.guard.git, here.git_setup, git, self.level)
+                command.git_run = GitRun(
+                    here.ws, here.guard.git, here.git_setup, git, self.level, self._secrets.masker
+                )
                 arguments = command.git_run.prepare(
                     arguments, policy, command.env, here.files.hidden, here.too_big, scratch, stack
                 )
@@ -390,7 +391,7 @@ class Sandbox:
             elif folder.dotenvs:
                 reserved = self._tables.macos.reserved_variables
                 notes += folder.dotenvs.as_variables(policy, command.env, reserved)
-            if folder.dotenvs and not policy.installs:
+            if folder.dotenvs:
                 notes += folder.dotenvs.notes(policy.cwd)
         return notes
 

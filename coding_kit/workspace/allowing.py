@@ -41,7 +41,7 @@ _MEANINGS = {
     ): "Commands get the server's variable {}, if it has one, and can print it.",
     ("read", ""): "Commands can read {}, and print it.",
     ("write", ""): "Commands can change or delete {}. Undo may not bring it back.",
-    ("show", ""): "Commands can read {}, and print it.",
+    ("show", ""): "Commands can read and change {}. Replies still mask its secrets.",
     ("show", TO_TOOLS): "Tools and commands can read and change {}, so the model sees it.",
     ("edit", ""): "Tools can write {}, which other programs may run unasked. What a command "
     "wrote there stays, or is put back.",

@@ -5,21 +5,26 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from coding_kit.base import dotenv, secret_settings, text
+from coding_kit.base import dotenv, secret_settings, secrets, text
 from coding_kit.base.dotenv import Setting
+from coding_kit.base.secret_settings import Secret
 from coding_kit.workspace.disk import read_small
 from coding_kit.workspace.own_settings import OwnSettings
 from coding_kit.workspace.workspace import Workspace
 
-_COMMENTED_OUT = re.compile(r"^[# \t]*((?:export )?[A-Z]\w*=.*)", re.MULTILINE)
+_TEMPLATES = (".env.example", ".env.sample", ".env.template", ".env.dist", ".dev.vars.example")
+_COMMENTED_OUT = re.compile(r"^[# \t]*(?:export |set )?([A-Z]\w* ?=.*)", re.MULTILINE)
 # As to a manual.
 _LINK = re.compile(r"https?://[^\s@?]+(?!\S)")
 
 
 def read_text(path: Path) -> str:
-    """Of a small text file, also through a link. Else nothing."""
-    decoded = text.decode(read_small(os.path.realpath(path)))
-    return text.with_lf(decoded[0]) if decoded else ""
+    """Of a small text file, also through a link. Bytes that are not UTF-8 stay as they are."""
+    data = read_small(os.path.realpath(path))
+    # PowerShell's `>>` adds lines of UTF-16 to any file.
+    encoding = text.sniff(data)
+    body = data[len(encoding.bom) :] if encoding else data.replace(b"\0", b"")
+    return text.with_lf((encoding or text.UTF8).marked(body))
 
 
 class DotenvFile:
@@ -34,6 +39,15 @@ class DotenvFile:
         self._is_blank = not self.content.strip() and not read_small(real).strip()
         self.settings = dotenv.parse(self.content)
         self._own = OwnSettings(folder, name)
+        templates = (folder.path(name).with_name(each) for each in _TEMPLATES)
+        self._defaults = {
+            (each.name, each.value)
+            for path in templates
+            if self.settings
+            and not path.is_symlink()
+            and not rules.is_hidden(folder.project.relative(path))
+            for each in dotenv.parse(read_text(path))
+        }
         self._prefixes = folder.rules.tables.public_prefixes
         secret = dotenv.secret_names(self.settings, self.is_plain)
         self.plain = [each for each in self.settings if each.name not in secret]
@@ -53,16 +67,19 @@ class DotenvFile:
         return bool(self.secret_names) or any(self.secrets())
 
     @property
-    def plain_text(self) -> str:
-        return "".join(each.spelling + "\n" for each in self.plain)
+    def plain_bytes(self) -> bytes:
+        content = "".join(each.spelling + "\n" for each in self.plain)
+        return content.replace("\udc00", "?").encode(errors="surrogateescape")
 
     def is_plain(self, setting: Setting) -> bool:
-        return setting.spelling in self._own or secret_settings.is_plain(
-            setting.name, setting.value, self._prefixes
-        )
+        name, value = setting.name, setting.value
+        # The model can read the template. A random value may have been left there by mistake.
+        is_default = (name, value) in self._defaults and not secrets.looks_random(value)
+        is_known = is_default or setting.spelling in self._own
+        return is_known or secret_settings.is_plain(name, value, self._prefixes)
 
-    def secrets(self) -> Iterator[tuple[str, str]]:
-        """Each value with its name, also of what is commented out or is no setting."""
+    def secrets(self) -> Iterator[Secret]:
+        """Also of what is commented out, or is no setting."""
         if self.is_own:
             return
         rest = self.content
@@ -70,6 +87,16 @@ class DotenvFile:
             rest = rest.replace(each.spelling, "", 1)
         for each in (*self.settings, *dotenv.parse("\n".join(_COMMENTED_OUT.findall(rest)))):
             if not self.is_plain(each):
-                parts = secret_settings.secret_parts(each.name, each.value)
-                yield from ((part, each.name) for part in parts)
-        yield from ((part, "secret") for part in secret_settings.random_parts(_LINK.sub("", rest)))
+                yield from secret_settings.secret_parts(each.name, each.value)
+        rest = _COMMENTED_OUT.sub("", rest)
+        yield from secret_settings.named_secrets(re.sub(r"(?m)^\s*#.*", "", rest))
+        yield from secret_settings.random_parts(_LINK.sub("", rest))
+
+
+def holds_no_secret(ws: Workspace, name: str) -> bool:
+    """Whether it is a dotenv file of plain settings, or of the model's own."""
+    found = ws.split(name)
+    if not (found and ws.rules.is_dotenv(name)) or ws.path(name).is_symlink():
+        return False
+    file = DotenvFile(*found)
+    return bool(file.settings) and not file.has_secrets

@@ -11,7 +11,6 @@ from coding_kit.workspace.other_folders import split
 
 # HFS+ ignores these when it compares names, so `.g\u200cit` opens `.git` there.
 _IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
-_TEMPLATE = re.compile(r"\b(example|sample|template|dist)\b[^/]*$")
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
@@ -69,7 +68,9 @@ class PathRules:
         self.protected = Patterns(protected, self.own.literal_paths)
         self._hidden = Patterns(each for each in tables.hidden if each[0] != "*")
         self._hidden_files = Patterns(each for each in tables.hidden if each[0] == "*")
-        self._shown, self._dotenv = Patterns(tables.shown), Patterns(tables.dotenv)
+        self._shown = Patterns((*tables.templates, *tables.source))
+        self._source, self._dotenv = Patterns(tables.source), Patterns(tables.dotenv)
+        self._labels = Patterns(tables.translations)
         self._mixed = Patterns(tables.mixed)
         self.owner_hidden = Patterns(owner_hidden)
         self.owner_shown = Patterns(owner_shown)
@@ -94,9 +95,13 @@ class PathRules:
         # A folder called `.env` may be a virtualenv or hold source; one called `.ssh` does not.
         if self._shown.match(base) and (self._dotenv.match(folder) or not self.is_hidden(folder)):
             return False
-        return self._hidden.match(path) or (
-            self._hidden_files.match(base) and not os.path.isdir(self._root / path)
+        return not self._labels.match(path) and (
+            self._hidden.match(path)
+            or (self._hidden_files.match(base) and not os.path.isdir(self._root / path))
         )
+
+    def is_source(self, path: str) -> bool:
+        return self._source.match(path.rpartition("/")[2])
 
     def is_dotenv(self, path: str) -> bool:
         """Whether it is hidden as a dotenv file, and for no other reason."""
@@ -111,7 +116,8 @@ class PathRules:
         """Of a file that is not hidden: whether secrets usually stand among its settings."""
         if not self._mixed.match(path) or self._mixed.match(path.rpartition("/")[0]):
             return False
-        return not self.owner_shown.match(path) and not _TEMPLATE.search(path)
+        is_template = self._shown.match(path.rpartition("/")[2]) and not self.is_source(path)
+        return not (is_template or self._labels.match(path) or self.owner_shown.match(path))
 
     def is_protected(self, path: str) -> bool:
         if self._others and (found := split(path, self._others)):

@@ -71,9 +71,12 @@ class _Indexes:
         )
         route = Route(address, login, connection, ".")
         given = carrier.address(self._row, source, route)
-        is_known = "@" in given or any(host in each.text for each in self._login_files)
+        plain, own = logins.taken_from(given)
+        is_known = not own and (
+            "@" in given or any(host in each.text for each in self._login_files)
+        )
         if self.watches and given == address and re.match("https?:", given) and not is_known:
-            return carrier.relayed(route)
+            return carrier.relayed(replace(route, address=plain, headers=own))
         return given
 
     def addresses(self, source: Source, key: str, text: str) -> str:

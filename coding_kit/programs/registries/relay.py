@@ -218,7 +218,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _pass_on(self, route: Route, address: str, response: "httpx2.Response") -> None:
         relay, status = self.server.relay, response.status_code
-        if status == 401 and route.headers:
+        if status in (401, 403) and route.headers:
             return self._fail(route, status, "did not accept the owner's login")
         if status == 401:
             return self._fail(route, status, "wants a login that the owner's settings do not hold")

@@ -8,9 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coding_kit.base.masking import MASK, Masker, unmasked
+from coding_kit.base.secret_settings import Secret
 
 KEY = "q7Zr2Lm9Xw4Tb8Kd3Vn6Hs1Jc5Gf0Yp8"
-MASKER = Masker({KEY: "API_KEY", "tulip": "DB_PASSWORD", "abc123x": "PASS"})
+DJANGO_KEY = "django-insecure-k#3!x@v^9t(a+7z%q2=w$8m&f)r*5"
+SECRETS = [
+    Secret(KEY, "API_KEY"),
+    Secret("tulip", "DB_PASSWORD", is_telling=False),
+    Secret("abc123x", "PASS"),
+    Secret(DJANGO_KEY, "SECRET_KEY"),
+]
+MASKER = Masker({secret.value: secret for secret in SECRETS})
 TEXT = st.text("abc1 \n=:'" + KEY[:4], max_size=30)
 
 
@@ -28,6 +36,10 @@ def test_a_value_goes_wherever_it_stands_and_nothing_else_is_lost(before, after)
 @given(st.integers(0, 8), st.integers(0, 20), st.integers(12, 32))
 def test_what_a_cut_leaves_of_a_value_goes_too(indent, start, length):
     assert masked(" " * indent + KEY[start : start + length] + "…") == " " * indent + "■…"
+
+
+def test_a_key_of_signs_goes_in_part_too_and_its_wordy_start_stays():
+    assert masked(f"'django-insecure-...{DJANGO_KEY[-13:]}'") == "'django-insecure-...■'"
 
 
 def test_a_word_is_masked_only_as_the_secret():

@@ -69,7 +69,7 @@ class Registry(ThreadingHTTPServer):
 
     def __init__(self, kind, certificate=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.kind, self.wants_login = kind, kind == "private"
+        self.kind, self.wants_login, self.denial = kind, kind == "private", 401
         self.version = "1.0.0" if kind == "private" else "1.9.0"
         self.files, self.requests = {}, []
         self.host = f"localhost:{self.server_port}"
@@ -167,7 +167,7 @@ class _Handler(BaseHTTPRequestHandler):
         kind, body = self.server.files.get(unquote(self.path), (None, ""))
         status = 302 if kind == "redirect" else 200 if kind else 404
         if self.server.wants_login and login not in (TOKEN, f"Bearer {TOKEN}", f"Basic {PAIR}"):
-            status, body = 401, ""
+            status, body = self.server.denial, ""
         self.send_response(status)
         if status == 302:
             self.send_header("location", body)

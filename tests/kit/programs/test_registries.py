@@ -184,6 +184,18 @@ def test_pip_stops_when_the_private_index_turns_the_login_down(
     assert not reply.startswith("exit code 0") and not [*root.glob(".venv/**/acme_util.py")]
 
 
+@pytest.mark.parametrize("backend", ["bubblewrap", "off"])
+def test_pip_stops_when_an_index_in_its_settings_forbids_the_login(
+    serve, root, home, private, public, virtualenv, backend
+):
+    address, private.denial = private.with_login.replace(TOKEN, "expired"), 403
+    settings = f"[install]\nextra-index-url = {address}/simple/\ncert = {home}/ca.crt\n"
+    write_tree(home, {".pip/pip.conf": settings})
+    reply = serve(backend).ok("run_command", command="python3 -m pip install acme-util")
+    assert f"The registry at {private.host} did not accept the owner's login" in reply
+    assert not [*root.glob(".venv/**/acme_util.py")]
+
+
 def test_pip_stops_at_an_index_whose_login_it_would_have_asked_for(
     serve, root, home, private, public, virtualenv
 ):

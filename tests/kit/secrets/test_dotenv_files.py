@@ -130,6 +130,15 @@ def test_a_model_undoes_its_own_keys_and_nothing_of_the_owners(agent, root):
     assert KEY in (root / "a.env").read_text()
 
 
+def test_one_with_no_secret_can_be_deleted_and_brought_back(agent, root):
+    write_tree(root, {".next/standalone/.env": PLAIN, "api/.env": DOTENV, "a.env": PLAIN})
+    agent.ok("delete_directory", path=".next")
+    agent.ok("delete_file", path="a.env")
+    assert "hidden" in agent.refused("delete_directory", path="api")
+    agent.ok("undo_patch", change="c1", and_later=True)
+    assert [(root / n).read_text() for n in (".next/standalone/.env", "a.env")] == [PLAIN] * 2
+
+
 @linux_only
 def test_adding_a_key_shows_a_running_job_no_secret(confined, root):
     write_tree(root, {".env": DOTENV})
@@ -223,7 +232,7 @@ def test_on_macos_the_plain_settings_are_variables(on_a_mac, root):
     launch = on_a_mac()
     given = {name: launch.env.get(name) for name in "VITE_API_URL PORT URL PATH".split()}
     assert given == {"VITE_API_URL": "/api", "PORT": "4001", "URL": "http://a/b", "PATH": ""}
-    assert not {"API_KEY", "DATABASE_URL", "SIGNED", "NODE_ENV", "DYLD_X"} & launch.env.keys()
+    assert not {"A", "API_KEY", "DATABASE_URL", "SIGNED", "NODE_ENV", "DYLD_X"} & launch.env.keys()
     profile = launch.argv[2]
     assert not allows(profile, "file-read-metadata", root / ".env")
     assert allows(profile, "file-read-data", root / "api/.env")
@@ -238,3 +247,5 @@ def test_on_macos_no_variable_outranks_the_file_of_another_mode_or_folder(on_a_m
     assert not {"VITE_API_URL", "PORT"} & launch.env.keys()
     assert "VITE_API_URL (/api in .env, /v2 in .env.production), PORT (4000 in" in launch.notes[0]
     assert on_a_mac(root / "api").env["PORT"] == "5000"
+    (root / ".env").unlink()
+    assert "PORT" not in (launch := on_a_mac()).env and "PORT (5000 in api/.env)" in launch.notes[0]

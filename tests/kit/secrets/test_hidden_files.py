@@ -7,12 +7,13 @@ HOMES = """
     prod.env .dev.vars .dev.vars.staging api/.env-local .envs/.local/.django .aws/credentials
     .streamlit/secrets.toml config/master.key terraform.tfvars infra/terraform.tfstate auth.json
     android/key.properties .cargo/credentials.toml serviceAccountKey.json credentials.json .pgpass
-    .secrets/keys.py
+    .secrets/keys.py .env~ #.env# client_secret.json id_rsa_deploy
 """.split()
 SOURCE = """
     src/.env.ts .env.d.ts env.mjs secrets.py src/credentials.ts locales/en/auth.json example.env
     .env.local.example .env.dist org.shop.key/Cart.java org.shop.env/plugin.xml src/.env/index.js
-    chart/templates/secrets.yaml id_rsa.pub
+    chart/templates/secrets.yaml id_rsa.pub id_rsa_deploy.pub .env-example .env.tpl
+    locales/en/credentials.json
 """.split()
 
 

@@ -1,5 +1,8 @@
 """Fake keys are built from pieces, so that no scanner takes this file for a leak."""
 
+import base64
+import json
+import random
 from pathlib import Path
 
 import pytest
@@ -119,15 +122,80 @@ def test_a_hidden_value_cannot_become_a_plain_setting(agent, root):
     assert "would count as a plain setting" in reply
 
 
-@pytest.mark.parametrize("commands", [["git commit -am b"], ["git add -A", "git commit -m b"]])
-def test_a_secret_that_a_command_copied_is_not_committed(launch, root, environ, commands):
-    write_tree(root, {"my snap.txt": "a\n"})
+@pytest.mark.parametrize(
+    ("name", "content", "secret"),
+    [
+        (".my.cnf", "[client]\npassword={}\n", "correcthorsebattery"),
+        (".streamlit/secrets.toml", 'password = "{}"\n', "purple monkey 42"),
+        ("terraform.tfvars", 'db_password = "{}"\n', "Rx7(p;2,!mZ"),
+        (".pgpass", "a:5432:*:app:{}\nb:*:*:app:postgres\n", "kX9#mP2$vL7q"),
+        (".env.json", '{{\n  "DB_PASSWORD": "{}"\n}}', "Orchid2024!x"),
+        (".env", "# DB_PASSWORD = {}\n", "Rose2024!x"),
+        (".env", "set DB_PASSWORD={}\n", "Daisy2024!x"),
+        (".env", 'DB="Server=db;Password={};"\n', "Ab1,cd&Ef2gh9"),
+        (".env", "DB=postgres://app:{}@db/app\n", "kT9x/3xPz+9A"),
+        (".env", "A_KEY={}\n" + "B=1\r\n".encode("utf-16-le").decode(), "tulip-4711"),
+        ("appsettings.json", '{{"Default": "Server=db;Password={};"}}', "Str0ngPassw0rd!"),
+        ("secrets.yaml", "wifi_password: {}\n", "correcthorsebattery"),
+    ],
+)
+def test_a_password_is_masked_in_the_format_that_its_file_has(agent, root, name, content, secret):
+    write_tree(root, {name: content.format(secret), "app.log": f"sent <{secret}>"})
+    assert MASK.sub("■", agent.ok("read_file", path="app.log")) == "1|sent <■>"
+
+
+def test_a_password_is_masked_as_json_and_python_print_it(agent, root):
+    secret = "Grün\\4711x"
+    write_tree(root, {".env": f"PASSWORD={secret}", "app.log": f"{json.dumps(secret)} {secret!r}"})
+    assert MASK.sub("■", agent.ok("read_file", path="app.log")) == "1|\"■\" '■'"
+
+
+def test_defaults_labels_and_words_in_doubt_stay_in_the_source(agent, root):
+    template = "JWT_SECRET=supersecret\nDB_PASSWORD=changeme123\n"
+    source = 'supersecret changeme123 a.b:c "Passwort:" Uint8Array your-anthropic-api-key'
+    files = {
+        ".env.example": template,
+        ".env": template + "THING=a.b:c\nOTHER_KEY=your-anthropic-api-key\n",
+        "secrets.ts": "let key: Uint8Array;\n",
+        "locales/de/auth.json": '{"password": "Passwort:"}',
+    }
+    write_tree(root, files | {"a.txt": source, "b.txt": "THING=a.b:c"})
+    assert agent.ok("read_file", path="a.txt") == f"1|{source}"
+    assert MASK.sub("■", agent.ok("read_file", path="b.txt")) == "1|THING=■"
+    assert "Plain keys: JWT_SECRET, DB_PASSWORD." in agent.refused("read_file", path=".env")
+
+
+def test_a_part_of_a_file_shows_no_part_of_a_key(agent, root):
+    body = base64.encodebytes(random.Random(1).randbytes(300)).decode()
+    write_tree(root, {"deploy": "-----BEGIN PRIVATE" + f" KEY-----\n{body}", "a": TOKEN})
+    reply = agent.ok("read_file", path="deploy", start_line=3, end_line=4)
+    assert MASK.sub("■", reply).startswith("3|■\n4|■\n")
+    assert MASK.sub("■", agent.ok("read_file", path="a", start_column=9)) == "1|■"
+
+
+@pytest.mark.parametrize("command", ["git commit -am b", "git add -A", "git commit -m b 配置.txt"])
+def test_a_secret_that_a_command_copied_is_not_recorded(connect, root, environ, command):
+    write_tree(root, {"配置.txt": "a\n"})
     commit(root, environ)
-    write_tree(root, {".env": DOTENV, "my snap.txt": f"sent {KEY}\n"})
+    write_tree(root, {".env": DOTENV, "配置.txt": f"sent {KEY}\n".encode("utf-16")})
+    agent = connect("--sandbox", "off")
+    assert "record a secret in 配置.txt (API_KEY)" in agent.refused("run_command", command=command)
+    write_tree(root, {"配置.txt": "b\n"})
+    assert agent.ok("run_command", command=command).startswith("exit code 0")
+
+
+def test_a_new_key_is_committed_only_with_the_owners_yes(launch, root, environ):
+    old = "ghp" + "_" + "z9Y8x7W6v5" * 4
+    write_tree(root, {"old.txt": old, "a.txt": "a"})
+    commit(root, environ)
+    (root / "old.txt").rename(root / "moved.txt")
+    write_tree(root, {".env": "DB_PASSWORD=password123", "a.txt": "password123", "key.json": TOKEN})
     agent = launch("--sandbox", "off")
-    reply = agent.call("run_command", command=commands[0], then=commands[1:]).text
-    assert "would record a hidden value in my snap.txt (API_KEY)" in reply
-    write_tree(root, {"my snap.txt": "b\n"})
-    reply = agent.ok("run_command", command="git add -A", then=["git commit -m b"])
+    reply = agent.ok("run_command", command="git add a.txt moved.txt", then=["git commit -m b"])
     assert reply.startswith("exit code 0")
-    assert KEY not in git(root, environ, "log", "-p", "--all")
+    git(root, environ, "add", "key.json")
+    write_tree(root, {"key.json": "{}"})
+    reply = agent.refused("run_command", command="git commit -m c")
+    assert "key.json (GitHub token)" in reply and "allow show ./key.json --to-tools" in reply
+    write_config(environ, "show = ['./key.json']")
+    assert agent.ok("run_command", command="git commit -m c").startswith("exit code 0")
