@@ -79,9 +79,8 @@ def reply_notes(changes: Sequence[Change]) -> list[str]:
     if by_name := [change.id for change in with_steps if change.only_by_name]:
         notes.append(f"Undone only by its id: {', '.join(by_name)}")
     # Git has said what it did.
-    return notes + [
-        each.text for change in changes for each in change.notices if each.kind != "git"
-    ]
+    notices = (each for change in changes for each in change.notices)
+    return notes + [each.text for each in notices if each.kind not in ("git", "output")]
 
 
 def _effects(steps: Sequence[Step]) -> str:

@@ -11,6 +11,7 @@ NoticeKind = Literal[
     "only_copy",
     "too_big",
     "rebuildable",
+    "output",
     "large_output",
     "output_lost",
     "unseen",
@@ -32,6 +33,8 @@ _WORDING: dict[NoticeKind, str] = {
     "too_big": "Created {names}, too big to keep, so undo leaves it",
     "rebuildable": "Removed or moved {names}, which is not kept because an install or a build "
     "makes it",
+    # For undo and the review: the ignored folders in which a change has steps. It is never shown.
+    "output": "{names}",
     "large_output": "Undo has no copy of the subfolders of {names}, which is too big and counts as "
     "build output",
     "output_lost": "Removed or replaced {names}, which was too big to keep and counts as build "
