@@ -283,11 +283,16 @@ class NetChanges:
 
     def _stays(self, change: Change, step: Step, item: Item) -> bool:
         """A job's step does. So does an undo of what stays, which would otherwise come back."""
-        if self._job_steps is None or change.number not in self._chosen or change.undone:
+        if self._job_steps is None or change.number not in self._chosen:
             return False
         if change.may_be_the_owners:
             return (change.number, step.name) not in self._job_steps
-        return change.is_undo and any(map(change.takes_back, item.settled))
+        if not (change.is_undo and any(map(change.takes_back, item.settled))):
+            return False
+        return not any(
+            change.takes_back(edit.change) and not differ(edit.before, step.after)
+            for edit in item.edits
+        )
 
     def _counts(self, change: Change, pending: Iterable[Change]) -> bool:
         if change.number not in self._chosen:

@@ -175,7 +175,7 @@ class Undo:
         self.stuck: list[NetFile] = []
         # Those that are as before already, but only because a change has cancelled a job's.
         self.cancelled: list[NetFile] = []
-        job_steps = None
+        job_steps, self._takes_jobs = None, False
         names_rows = bool(only) and {row.name for row in self._matching(whole, only)} == {*only}
         if request.is_bulk and choice.has_jobs and not names_rows:
             if not request.with_jobs:
@@ -184,13 +184,16 @@ class Undo:
                 self.left = [row for row in jobs if row.name not in asked]
                 job_steps = _steps_of(whole, [row for row in jobs if row.name in asked])
             elif request.unreviewed:
-                rows = (row for row in choice.unnetted(whole) if is_in(row.name, only or ["."]))
-                self.cancelled = [row for row in rows if row.name not in request.leave_out]
+                self._takes_jobs, self.cancelled = True, self._cancelled(choice, whole)
         self._plan_rows(whole if job_steps is None else choice.compare(job_steps), only)
         # Leaving one file out can put another in conflict.
         while request.is_bulk and (stuck := self._rows_to_pass(only)):
             self.stuck += stuck
             self._plan_rows(choice.compare(job_steps), only)
+
+    def _cancelled(self, choice: Choice, whole: Comparison) -> list[NetFile]:
+        only, out = self._request.only or ["."], self._request.leave_out
+        return [r for r in choice.unnetted(whole) if is_in(r.name, only) and r.name not in out]
 
     def _matching(self, comparison: Comparison, only: Sequence[str]) -> list[NetFile]:
         row_first = self._request.unreviewed
@@ -302,7 +305,7 @@ class Undo:
             by_owner=self._request.by_owner and not self._request.unreviewed,
         )
         done = apply_change(new, self.tree.reverter.new_contents)
-        if self._request.unreviewed and (self._makes_copies or self.cancelled):
+        if self._request.unreviewed and (self._makes_copies or self._takes_jobs):
             self._keep_restored(done)
         effects = undo_effects(plan.effects) or "no file had to change"
         return " ".join(
@@ -311,10 +314,13 @@ class Undo:
 
     def _keep_restored(self, done: Change) -> None:
         """Done with, too: a file that came back as a copy, and one that was as before already."""
-        comparison = Choice.since_last_keep(self._ws, self._store).compare()
-        rows = [*(self.rows if self._makes_copies else ()), *self.cancelled]
+        choice = Choice.since_last_keep(self._ws, self._store)
+        comparison = choice.compare()
+        rows = list(self.rows) if self._makes_copies else []
+        rows += self._cancelled(choice, comparison) if self._takes_jobs else []
         names = sorted({row.name for row in rows} - {row.name for row in comparison.rows})
-        self._store.add_keep(Keep(done.number, done.number, names, comparison.met, True))
+        if names or self._makes_copies:
+            self._store.add_keep(Keep(done.number, done.number, names, comparison.met, True))
 
     def _refuse_if_blocked(self) -> None:
         plan = self.plan
