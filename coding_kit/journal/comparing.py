@@ -257,7 +257,7 @@ class Comparison:
         """The rows that hold a copy of a job's file, where that file itself does not come back."""
         undone = (p for row in self.rows if not row.conflict for p in row.pairs)
         back = {id(edit) for pair in undone for item in pair.items for edit in item.edits}
-        lost = _deleted_contents(e for e in self.net.deleted_saves.values() if id(e) not in back)
+        lost = _deleted_contents(e for e in self.net.saves_in_danger if id(e) not in back)
         copies: set[Item] = set()
         while lost and (
             more := [
@@ -306,7 +306,7 @@ def unnetted(whole: Comparison, without_jobs: Comparison) -> list[NetFile]:
         if row.name not in shown
         and row.kind != "folder"
         and differ(row.before, row.after)
-        and any(item.settled for pair in row.pairs for item in pair.items)
+        and any(item.settled and not (item.exists and item.is_away) for item in row.pairs[0].items)
     ]
 
 

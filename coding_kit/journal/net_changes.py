@@ -28,8 +28,9 @@ class Stretch:
     change: Change
     before: State | None
     after: State | None
-    # For a single step, the name in it.
+    # For a single step, the name in it, and the folder and name that this stood for.
     name: str = ""
+    place: "tuple[Item, str] | None" = None
 
 
 class Item:
@@ -135,8 +136,6 @@ class NetChanges:
     """`history` is oldest first, and has no gaps: a move that is not chosen still renames.
 
     With `keeps` it is the owner's review, in which their own undo of what they kept is no change.
-    With `job_steps`, a file goes back no further than to what a job left in it, which may be the
-    owner's save. Those steps, each a change's number and a name, are the exceptions.
     """
 
     def __init__(
@@ -144,11 +143,11 @@ class NetChanges:
         history: Sequence[Change],
         is_chosen: Callable[[Change], bool],
         keeps: Sequence[Keep] | None = None,
-        job_steps: Collection[tuple[int, str]] | None = None,
     ) -> None:
-        self._job_steps = job_steps
         # By change and name: where a file that holds a job's work was deleted, and not restored.
-        self.deleted_saves: dict[tuple[int, str], Stretch] = {}
+        self._deleted_saves: dict[tuple[int, str], Stretch] = {}
+        # The same, once jobs are spared.
+        self.saves_in_danger: list[Stretch] = []
         notices = (notice for change in history for notice in change.notices)
         # The folders of build output.
         self.outputs = {n.rstrip("/") for e in notices if e.kind == "output" for n in e.names}
@@ -240,24 +239,17 @@ class NetChanges:
         if not item.exists:
             item.deletion = (change.number, step.name)
             self._deleted[item.deletion] = item
-        edit = Stretch(change, step.before, step.after, step.name)
+        edit = Stretch(change, step.before, step.after, step.name, item.place)
         for copy in item.copies:
             if copy.had:
                 copy.edits.append(edit)
         if step.restores:
-            self.deleted_saves.pop(step.restores, None)
-        if self._stays(change, step, item):
-            item.settled += [*(each.change for each in item.edits), change]
-            item.edits, item.had = [], item.exists
-            if not item.exists:
-                item.settled += item.moves
-                item.moves = []
-                _settle_down(item)
-        elif self._counts(change, item.changes if change.by_owner else ()):
+            self._deleted_saves.pop(step.restores, None)
+        if self._counts(change, item.changes if change.by_owner else ()):
             item.edits.append(edit)
             item.names.add(step.name)
-            if item.settled and item.had and not item.exists:
-                self.deleted_saves[item.deletion] = edit
+            if not item.exists and _job_edit(item) not in (None, edit) and not change.is_undo:
+                self._deleted_saves[item.deletion] = edit
         elif not item.edits and not item.moves:
             item.had = item.exists
         if step.restores and not (item.moves and item.had) and change.number not in self._chosen:
@@ -280,19 +272,6 @@ class NetChanges:
         if not item.moves or not item.had:
             _settle_down(item)
         return item
-
-    def _stays(self, change: Change, step: Step, item: Item) -> bool:
-        """A job's step does. So does an undo of what stays, which would otherwise come back."""
-        if self._job_steps is None or change.number not in self._chosen:
-            return False
-        if change.may_be_the_owners:
-            return (change.number, step.name) not in self._job_steps
-        if not (change.is_undo and any(map(change.takes_back, item.settled))):
-            return False
-        return not any(
-            change.takes_back(edit.change) and not differ(edit.before, step.after)
-            for edit in item.edits
-        )
 
     def _counts(self, change: Change, pending: Iterable[Change]) -> bool:
         if change.number not in self._chosen:
@@ -324,6 +303,43 @@ class NetChanges:
             if (is_back or is_owners) and not any(rest):
                 item.edits, item.moves, item.had = [], [], item.exists
                 _settle_down(item)
+
+    # ── Jobs ──
+
+    def spare_jobs(self, but: Collection[tuple[int, str]]) -> None:
+        """Let each file go back no further than to what a job left, which the owner may have saved.
+
+        `but` holds the steps that are taken back even so, each as a change's number and a name.
+        """
+        self._pairs = None
+        for item in self.items:
+            count = _staying_edits(item.edits, but)
+            item.settled = [edit.change for edit in item.edits[:count]]
+            if not count or item.source:
+                continue
+            last, was_new = item.edits[count - 1], not item.had
+            item.edits, item.had = item.edits[count:], last.after is not None
+            if not item.had:
+                if not item.exists:
+                    item.settled, item.moves = [*item.settled, *item.moves], []
+                _settle_down(item)
+            elif was_new and last.place and not _is_at_home_in(last.place[0], item):
+                item.home = last.place
+                self._has_moves |= item.is_away
+        saves = self._deleted_saves.items()
+        self.saves_in_danger = [edit for key, edit in saves if key not in but]
+
+    def _forget_deleted_saves(self, keep: Keep) -> None:
+        """Their rows have the names under which the job left them."""
+        for item in self.items if self._deleted_saves else ():
+            edit = None if item.had or item.exists else _job_edit(item)
+            if edit and edit.place and item.edits[-1].change.number <= keep.up_to:
+                folder, base = edit.place
+                if any(
+                    joined(each, base) in keep.names for each in (folder.name, folder.home_name)
+                ):
+                    self._spared.update(change.number for change in item.changes)
+                    item.edits, item.moves = [], []
 
     # ── Paths ──
 
@@ -417,6 +433,7 @@ class NetChanges:
         pairs = self.pairs()
         kept = [pairs[name] for name in keep.names if name in pairs]
         self.keep(_all_below(pairs, keep.below) if keep.below else kept, keep.up_to)
+        self._forget_deleted_saves(keep)
         if keep.ends_undo:
             self._spared = spared | {keep.at}
 
@@ -485,6 +502,30 @@ class NetChanges:
         for each in self.items:
             if each.home[0] is old and (each.had or each.place[0] is not old):
                 each.home, each.moves = (new, each.home[1]), [*old.moves, *each.moves]
+
+
+def _job_edit(item: Item) -> Stretch | None:
+    return next((edit for edit in reversed(item.edits) if edit.change.may_be_the_owners), None)
+
+
+def _staying_edits(edits: Sequence[Stretch], but: Collection[tuple[int, str]]) -> int:
+    """All up to a job's last. An undo of one of those stays too, or that would come back."""
+    count = 0
+    for at, edit in enumerate(edits):
+        undo = edit.change
+        if edit.change.may_be_the_owners and (edit.change.number, edit.name) not in but:
+            count = at + 1
+        elif count and undo.is_undo and any(undo.takes_back(e.change) for e in edits[:count]):
+            later = (each for each in edits[count:at] if undo.takes_back(each.change))
+            if all(differ(each.before, edit.after) for each in later):
+                count = at + 1
+    return count
+
+
+def _is_at_home_in(inner: Item, item: Item) -> bool:
+    while inner is not item and inner.home[0] is not inner:
+        inner = inner.home[0]
+    return inner is item
 
 
 def _all_below(pairs: Mapping[str, Pair], top: str) -> list[Pair]:

@@ -89,7 +89,10 @@ class Choice:
         return any(each.may_be_the_owners and self.is_chosen(each) for each in self.history)
 
     def compare(self, job_steps: Collection[tuple[int, str]] | None = None) -> Comparison:
-        net = NetChanges(self.history, self.is_chosen, self.keeps, job_steps)
+        """With `job_steps`, all other steps of jobs stay."""
+        net = NetChanges(self.history, self.is_chosen, self.keeps)
+        if job_steps is not None:
+            net.spare_jobs(job_steps)
         return Comparison(net, DiskTree(self.ws, self.reverter))
 
     def unnetted(self, whole: Comparison) -> list[NetFile]:
