@@ -1,16 +1,23 @@
 """In a folder such as `build` or `vendor`, what a command made is not kept, and all else is."""
 
 import os
+import posixpath
 import stat
-from collections import Counter
 from collections.abc import Collection, Container, Mapping
 from typing import Literal
 
 from coding_kit.base import limits
 from coding_kit.commands.differences import Differences, is_in_any
 from coding_kit.commands.snapshot_contents import LARGE_OUTPUT, MADE, Unkept, unkept
-from coding_kit.journal.changes import State, Step, folders_above, unkept_digest
-from coding_kit.journal.notices import Notice
+from coding_kit.journal.changes import (
+    State,
+    Step,
+    folders_above,
+    is_unkept,
+    same_content,
+    unkept_digest,
+)
+from coding_kit.journal.notices import BUILT, Notice
 
 # Whose work the changes of one look are. A job's may be the owner's too.
 Author = Literal["owner", "job", "command"]
@@ -20,46 +27,60 @@ class BuildOutput:
     """For one look at the workspace. `before` is the snapshot as the last look left it."""
 
     def __init__(
-        self, tops: Collection[str], before: Mapping[str, State], cleared: set[str], author: Author
+        self,
+        tops: set[str],
+        former_tops: set[str],
+        before: Mapping[str, State],
+        cleared: set[str],
+        author: Author,
     ) -> None:
         """`cleared` has the names whose deletion is in the journal, and is kept up to date.
 
         Their return is recorded too, or it would stand in the way of that deletion's undo.
         """
         self._tops, self._before, self._cleared = tops, before, cleared
-        self._author = author
+        self._former_tops, self._author = former_tops, author
+        # New files with the length of a kept one, so that only their content can tell.
+        self._made_or_moved: dict[str, Unkept] = {}
+        self._moved_in: dict[str, State] = {}
 
     def top_of(self, name: str) -> str:
-        places = (name, *folders_above(name)) if self._tops else ()
-        return next((place for place in places if place in self._tops), "")
+        """Also of a folder that has gone since the last look."""
+        tops, former = self._tops, self._former_tops
+        places = (name, *folders_above(name)) if tops or former else ()
+        return next((place for place in places if place in tops or place in former), "")
 
     def left_out(
         self,
         stale: Mapping[str, os.stat_result],
+        gone: Collection[str],
         sizes: Mapping[str, int],
         was_unwatched: Container[str],
     ) -> dict[str, Unkept]:
         """The changed files of which no copy is made."""
+        lead = tuple(top + "/" for top in self._tops)
         files = sorted(
             (status.st_size, name)
             for name, status in stale.items()
-            if not stat.S_ISDIR(status.st_mode) and self.top_of(name)
+            if not stat.S_ISDIR(status.st_mode) and name.startswith(lead)
         )
+        leaving = {sizes.get(name) for name in (*gone, *stale)} - {0} if files else set()
         found: dict[str, Unkept] = {}
         room, by_command = None, self._author == "command"
         for length, name in files:
             old, status = self._before.get(name), stale[name]
+            is_same = old is not None and old.digest == unkept_digest(status)
             if isinstance(old, Unkept) and old.reason in (MADE, LARGE_OUTPUT):
-                is_same = old.digest == unkept_digest(status)
                 is_made = old.reason == MADE if is_same else by_command
             else:
                 is_new = old is None and not is_in_any(name, was_unwatched)
                 is_made = by_command and is_new and name not in self._cleared
-            if is_made:
+            if is_made and (is_same or length not in leaving):
                 found[name] = unkept(status, MADE)
                 continue
+            if is_made:
+                self._made_or_moved[name] = unkept(status, MADE)
             if room is None:
-                lead = tuple(top + "/" for top in self._tops)
                 others = (n for n in sizes if n.startswith(lead) and n not in stale)
                 room = limits.OUTPUT_BYTES - sum(map(sizes.__getitem__, others))
             room -= length
@@ -67,18 +88,39 @@ class BuildOutput:
                 found[name] = unkept(status, LARGE_OUTPUT)
         return found
 
+    def tell_moved_from_made(self, now: dict[str, State | None]) -> None:
+        """A new file stays kept if it holds what a kept file has ceased to hold."""
+        if not self._tops:
+            return
+        earlier = ((self._before.get(name), state) for name, state in now.items())
+        left = {
+            old.digest
+            for old, state in earlier
+            if old and old.digest and not (old.is_empty or is_unkept(old))
+            if not same_content(old, state)
+        }
+        for name, state in now.items():
+            is_new = name in self._made_or_moved or name not in self._before
+            if state and is_new and state.digest in left and self.top_of(name):
+                self._moved_in[name] = state
+            elif state and name in self._made_or_moved:
+                now[name] = self._made_or_moved[name]
+
     def sort_out(self, found: Differences, now: Mapping[str, State | None]) -> None:
-        """Leave in `found` only what befell kept files, and name those that a build wrote anew."""
+        """Leave in `found` only what befell kept files, and name the folders that hold them."""
         inside = {step.name: step for step in found.steps if self.top_of(step.name)}
+        found.steps = [step for step in found.steps if step.name not in inside]
+        # What such a file replaced, if anything, was not kept.
+        for name in self._moved_in.keys() & self._made_or_moved.keys():
+            inside[name] = Step(name, None, self._moved_in[name])
         files = [s for s in inside.values() if not s.on_folder and self._is_recorded(s)]
         holders = {folder for step in files for folder in folders_above(step.name)}
         folders = [
             step
             for step in inside.values()
-            if step.on_folder and self._is_recorded(step)
-            if step.name in holders or (step.before and step.after)
+            if step.on_folder and (step.name in holders or (step.before and step.after))
         ]
-        found.steps = [step for step in found.steps if step.name not in inside] + files + folders
+        found.steps += files + folders
         for step in (*files, *folders):
             if step.after:
                 self._cleared.discard(step.name)
@@ -86,21 +128,28 @@ class BuildOutput:
                 self._cleared.add(step.name)
         found.notices += [
             Notice("rebuildable", [top + "/"])
-            for top in self._tops
+            for top in self._tops | self._former_tops
             if top in now and now[top] is None and top not in holders
         ]
-        if self._author == "command" and files:
-            written = Counter(
-                self.top_of(name)
-                for name, state in now.items()
-                if state and state.kind != "folder" and self._was_written(name, state, inside)
+        if self._author == "command" and (files or folders):
+            tops = sorted({self.top_of(step.name) + "/" for step in (*files, *folders)})
+            found.notices.append(
+                Notice("output", tops, BUILT if self._is_build(files, now) else "")
             )
-            # One file by itself is rather an edit.
-            rewritten = (step.name for step in files if step.before and step.after)
-            found.rebuilt = [name for name in rewritten if written[self.top_of(name)] > 1]
 
     def _is_recorded(self, step: Step) -> bool:
-        return step.before is not None or step.name in self._cleared
+        return step.before is not None or step.name in self._cleared or step.name in self._moved_in
 
-    def _was_written(self, name: str, state: State, with_steps: Container[str]) -> bool:
-        return name in with_steps or (isinstance(state, Unkept) and state != self._before.get(name))
+    def _is_build(self, steps: Collection[Step], now: Mapping[str, State | None]) -> bool:
+        """Whether each deleted file has a successor, as `app-1f.js` has in `app-2c.js`."""
+        written = {
+            _place_and_type(name)
+            for name, state in now.items()
+            if state and state.kind != "folder" and name not in self._moved_in
+            if not same_content(state, self._before.get(name))
+        }
+        return all(step.after or _place_and_type(step.name) in written for step in steps)
+
+
+def _place_and_type(name: str) -> tuple[str, str]:
+    return posixpath.dirname(name), posixpath.splitext(name)[1]

@@ -23,8 +23,6 @@ from coding_kit.journal.notices import Notice
 class Differences:
     steps: list[Step] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
-    # The names among the steps that a build wrote over.
-    rebuilt: list[str] = field(default_factory=list)
 
 
 def is_in_any(name: str, tops: Container[str]) -> bool:

@@ -127,10 +127,10 @@ class InventoryTaker:
     ) -> list[str]:
         """All of it if it is small. Otherwise the files at its top, and those already kept."""
         found.outputs.add(top)
-        # Its maker says that it is a cache, as Cargo does of `target`.
-        is_marked = siblings.has_any(top + "/", self._tables.markers)
-        names = None if is_marked else self._all_if_few(cursor, top, found, siblings)
+        names = self._all_if_few(cursor, top, found, siblings)
         if names is None:
+            # Its maker says that it is a cache, as Cargo does of `target`.
+            is_marked = siblings.has_any(top + "/", self._tables.markers)
             if not is_marked:
                 found.large_outputs.add(top)
             at_top = [spelled for spelled, _ in self._list(cursor, top + "/", found, siblings)]

@@ -21,6 +21,7 @@ from coding_kit.commands.put_back import record_put_back
 from coding_kit.commands.recording import Recording, reply_notes
 from coding_kit.commands.snapshot import Snapshot
 from coding_kit.finding.finder import Finder
+from coding_kit.journal import room
 from coding_kit.journal.changes import Change, in_workable_order
 from coding_kit.journal.journal import Journal
 from coding_kit.journal.notices import Notice, grouped
@@ -55,7 +56,7 @@ class Recorder:
     def _begin(self, recording: Recording) -> dict[str, str]:
         with self._lock, refusing("keep a copy of the workspace's files"):
             self._keep_first_snapshot(recording)
-            running.set_space_aside(self._ws.state_dir)
+            room.set_aside(self._ws.state_dir)
             self._marks[recording.key] = running.RunningMark(self._ws.state_dir, recording.key)
             try:
                 self._finish_abandoned()
@@ -96,7 +97,7 @@ class Recorder:
                 try:
                     changes = record()
                 except (Refusal, OSError):
-                    running.give_up_space(self._ws.state_dir)
+                    room.give_up(self._ws.state_dir)
                     changes = record()
                 return reply_notes(changes) + put_back + self._large_output_note()
             except (Refusal, OSError) as error:
@@ -255,7 +256,6 @@ class Recorder:
         for step in found.steps:
             if writers := [each for each in (owner, *commands) if step.name not in each.growing]:
                 writers[0].add(step, newest)
-        owner.apart += found.rebuilt
         owner.notices = grouped([*owner.notices, *found.notices])
 
     def _other_folders(self, commands: Sequence[Recording]) -> list[Workspace]:
@@ -284,19 +284,26 @@ class Recorder:
 
     def _new_changes(self, recording: Recording) -> Iterator[NewChange]:
         *earlier, last = recording.changes()
+        told = [each for each in recording.notices if each.kind != "output"]
         for steps in earlier:
-            yield NewChange(recording.summary, in_workable_order(steps), recording.background)
+            yield NewChange(
+                recording.summary,
+                in_workable_order(steps),
+                recording.background,
+                notices=recording.output_notices(steps),
+            )
         apart = set() if recording.background else {*recording.apart}
         if steps := [step for step in last if step.name in apart]:
             yield NewChange(recording.summary, in_workable_order(steps), True)
             last = [step for step in last if step.name not in apart]
-        found = safe_to_undo(Differences(last, recording.notices), self._snapshot.states)
+        found = safe_to_undo(Differences(last, told), self._snapshot.states)
         notices = [
             each for each in grouped(found.notices) if found.steps or each.kind != "alongside"
         ]
         if found.steps or notices:
             by_name = recording.background or not found.steps
             steps = in_workable_order(found.steps)
+            notices += recording.output_notices(steps)
             yield NewChange(recording.summary, steps, by_name, notices=notices)
 
 

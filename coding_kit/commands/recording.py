@@ -7,8 +7,8 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 
 from coding_kit.base import limits
-from coding_kit.journal.changes import Change, State, Step, differ, digests_of, step_from
-from coding_kit.journal.notices import Notice, short_list
+from coding_kit.journal.changes import Change, State, Step, differ, digests_of, is_under, step_from
+from coding_kit.journal.notices import BUILT, Notice, short_list
 from coding_kit.workspace.other_folders import is_outside
 
 
@@ -31,7 +31,7 @@ class Recording:
     # The files that something else was still writing as it began. Their changes are not its own.
     growing: Sequence[str] = ()
     # The names whose steps make a change of their own, which is undone only by its id: what may be
-    # the owner's, and output that was built over, since later builds are not recorded.
+    # the owner's.
     apart: list[str] = field(default_factory=list)
 
     @property
@@ -58,6 +58,14 @@ class Recording:
             [steps[-back] for steps in self.steps.values() if len(steps) >= back]
             for back in range(max(most, 1), 0, -1)
         ]
+
+    def output_notices(self, steps: Sequence[Step]) -> list[Notice]:
+        """One, if these steps reach into build output. What a job did there may be the owner's."""
+        notices = [each for each in self.notices if each.kind == "output"]
+        tops = {top for each in notices for top in each.names}
+        tops = {top for top in tops if any(is_under(step.name, top[:-1]) for step in steps)}
+        detail = BUILT if all(each.detail == BUILT for each in notices) else ""
+        return [Notice("output", sorted(tops), detail)] if tops and not self.background else []
 
     def digests(self) -> set[str]:
         return digests_of(step for steps in self.steps.values() for step in steps)

@@ -13,6 +13,7 @@ from coding_kit.commands import git_history, respelling, too_big
 from coding_kit.commands.plan import Command, Step
 from coding_kit.commands.recorder import Recorder
 from coding_kit.commands.recording import Recording
+from coding_kit.journal import room
 from coding_kit.processes.bounds import Bounds
 from coding_kit.processes.jobs import Job, Jobs
 from coding_kit.programs.git import Git
@@ -220,6 +221,7 @@ class Commands:
             job.run(launch.argv, cwd, launch.env, seconds, bounds, pass_fds=launch.pass_fds)
         finally:
             self._launches.pop(job.id, None)
+            room.give_up_if_full(self._ws.state_dir)
             outcome = launch.finish(None if job.stop_reason else job.exit_code, _tail(job))
             watch = launch.watch
             verdict = watch.end(is_job=job.in_background, commits=commits) if watch else Verdict()
@@ -262,7 +264,8 @@ class Commands:
                     recording,
                     verdict.notices,
                     only_by_name=job.in_background,
-                    stopped=bool(job.stop_reason),
+                    # One that was ended for taking too much has not been idle.
+                    stopped=bool(job.stop_reason) and not job.excess,
                     sealed=verdict.sealed,
                     in_doubt=verdict.in_doubt,
                 )

@@ -13,9 +13,6 @@ from coding_kit.base.stores import private_folder
 
 _FOLDER = "running"
 _SUFFIX = ".mark"
-# Given up when a command has filled the disk, so that what it did can still be recorded.
-_RESERVE = "reserve"
-_RESERVE_BYTES = 2_000_000
 
 
 class RunningMark:
@@ -57,18 +54,6 @@ def remove_mark(state_dir: Path, key: str) -> None:
     for name in (key + _SUFFIX, f"{key}.lock"):
         with suppress(OSError):
             os.unlink(state_dir / _FOLDER / name)
-
-
-def set_space_aside(state_dir: Path) -> None:
-    if not os.path.exists(state_dir / _RESERVE):
-        with suppress(OSError):
-            # Random, because some disks compress.
-            (state_dir / _RESERVE).write_bytes(os.urandom(_RESERVE_BYTES))
-
-
-def give_up_space(state_dir: Path) -> None:
-    with suppress(OSError):
-        os.unlink(state_dir / _RESERVE)
 
 
 def _lock_of(mark: Path) -> FileLock:

@@ -30,7 +30,6 @@ from coding_kit.commands.snapshot_contents import (
     ContentKeeper,
     Unkept,
     over_budget,
-    unkept,
 )
 from coding_kit.finding.changed_files import changed
 from coding_kit.finding.finder import Finder
@@ -79,7 +78,6 @@ class Snapshot:
         self._unkept: dict[str, str] = {}
         self._unwatched: dict[str, str] = {}
         self._cleared: set[str] = set()
-        self._rebuilt_once: set[str] = set()
         # As of the last look: the files that were left for a later one, and those it could not see.
         self.growing: list[str] = []
         self._unseen: set[str] = set()
@@ -227,9 +225,9 @@ class Snapshot:
                 self._signs = {".": None}
                 stale, gone = self._look_inside(cursor, opened, began := time.time_ns())
             output = BuildOutput(
-                outputs | self._inventory.outputs, self.states, self._cleared, author
+                self._inventory.outputs, outputs, self.states, self._cleared, author
             )
-            left_out = output.left_out(stale, self._sizes, self._unwatched)
+            left_out = output.left_out(stale, gone, self._sizes, self._unwatched)
             wanted = {name: status for name, status in stale.items() if name not in left_out}
             used = sum(self._sizes.values()) - sum(self._sizes.get(n, 0) for n in (*stale, *gone))
             keeper = ContentKeeper(self._ws, self._journal, cursor, self._inventory, began)
@@ -252,15 +250,11 @@ class Snapshot:
             if state := fresh.get(disk.name_of(path)):
                 fresh[disk.name_of(path)] = replace(state, mode=mode)
         now: dict[str, State | None] = {**fresh, **dict.fromkeys(gone)}
+        output.tell_moved_from_made(now)
         found = compare(self.states, self._unwatched, now, stale, self._inventory)
         # Like the workspace itself, they are no part of a change.
         found.steps = [step for step in found.steps if step.name not in (self._tops or ())]
         output.sort_out(found, now)
-        # Once may be a formatter, passing over what was written by hand.
-        made = self._rebuilt_once.intersection(found.rebuilt)
-        now |= {name: unkept(stale[name], MADE) for name in made}
-        self._rebuilt_once.difference_update(step.name for step in found.steps)
-        self._rebuilt_once.update(found.rebuilt)
         if lost_from_sight := self._unseen.intersection(self.states) - unseen:
             found.notices.append(Notice("unseen", sorted(lost_from_sight)))
         self._take_in(now, stale, began)
@@ -301,6 +295,11 @@ class Snapshot:
             self._take_inventory(cursor, began)
             # What has just come to count as rebuildable is compared one last time.
             unchecked = (self._inventory.names | self.states.keys()) - checked
+            # What a command made is kept from the moment that git tracks or stops ignoring it.
+            lead = tuple(top + "/" for top in self._inventory.outputs)
+            for name, why in self._unkept.items():
+                if why == MADE and not name.startswith(lead) and self._stamps.pop(name, None):
+                    unchecked.add(name)
             more, gone_too = self._check(cursor, sorted(unchecked))
             stale, gone = stale | more, gone | gone_too
         # Through a link, or on a disk that folds case, `lstat` finds names that are not there.

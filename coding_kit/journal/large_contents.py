@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from coding_kit.base.stores import private_folder
-from coding_kit.journal import platform_files
+from coding_kit.journal import platform_files, room
 
 FOLDER = "contents"
 
@@ -37,6 +37,7 @@ class LargeContents:
         temporary = private_folder(self._folder) / f"{os.urandom(8).hex()}.tmp"
         try:
             if not platform_files.clone(source.fileno(), temporary):
+                room.require(self._folder, os.fstat(source.fileno()).st_size)
                 source.seek(0)
                 with open(temporary, "wb") as copy:
                     shutil.copyfileobj(source, copy, 1 << 20)

@@ -40,6 +40,7 @@ _WORDING: dict[NoticeKind, str] = {
     "output_lost": "Removed or replaced {names}, which was too big to keep and counts as build "
     "output",
     "unseen": "Cannot read {names} any more, so a change there is not recorded",
+    # Its detail is the value of the `restore` grant that puts them back.
     "taken_back": "Taken back and set aside, as never written: {names}",
     "left_in_place": "Warning: never-written paths that changed while this ran may be the owner's, "
     "so they stay, and other programs may run what they hold unasked: {names}",
@@ -56,6 +57,8 @@ _WORDING: dict[NoticeKind, str] = {
     "warning": "{detail}",
 }
 _LIST_CHARS = 250
+# The detail of an "output" notice if the command only wrote over files there, or replaced them.
+BUILT = "built"
 
 
 @dataclass(frozen=True)

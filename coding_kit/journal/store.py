@@ -14,9 +14,9 @@ from pathlib import Path
 import filelock
 
 from coding_kit.base.errors import Refusal, refusing
-from coding_kit.base.replies import clip, printable, valid_unicode
+from coding_kit.base.replies import clip, printable, size, valid_unicode
 from coding_kit.base.stores import open_database, private_folder
-from coding_kit.journal import large_contents
+from coding_kit.journal import large_contents, room
 from coding_kit.journal.changes import Change, Keep, Step, digest_of, dump_steps, load_steps
 from coding_kit.journal.notices import Notice
 
@@ -231,9 +231,19 @@ class Store:
             with database:
                 database.execute("BEGIN IMMEDIATE")
                 yield database
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL:
+                self._give_room_back()
+            raise
         finally:
             if durable:
                 database.execute("PRAGMA synchronous = NORMAL")
+
+    def _give_room_back(self) -> None:
+        """The log keeps the length that a failed transaction gave it. Emptying it takes room."""
+        room.give_up(self.folder)
+        with suppress(sqlite3.Error):
+            self.database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def has(self, digest: str) -> bool:
         query = "SELECT 1 FROM contents WHERE digest = ?"
@@ -260,9 +270,21 @@ class Store:
                 data = blob.read()
         return _verified(data, digest)
 
+    def _add_contents(self, contents: Mapping[str, bytes]) -> None:
+        new = {digest: data for digest, data in contents.items() if not self.has(digest)}
+        if (length := sum(map(len, new.values()))) > _BOUND_BYTES:
+            try:
+                # They are written to the log, and from there to the database.
+                room.require(self.folder, 2 * length)
+            except OSError:
+                raise Refusal(
+                    f"The disk has no room for the copy of {size(length)} that undo needs. Nothing "
+                    "was changed. The owner can free some room, or do this by hand."
+                ) from None
+        for digest, data in new.items():
+            self._add_content(digest, data)
+
     def _add_content(self, digest: str, data: bytes) -> None:
-        if self.has(digest):
-            return
         self.bytes_added += len(data)
         if len(data) <= _BOUND_BYTES:
             self.database.execute("INSERT INTO contents VALUES (?, ?)", (digest, data))
@@ -273,10 +295,10 @@ class Store:
             blob.write(data)
 
     def keep(self, contents: Iterable[tuple[str, bytes]]) -> None:
-        until = time.time() + LOOSE_SECONDS
+        until, by_digest = time.time() + LOOSE_SECONDS, dict(contents)
         with self.writing() as database:
-            for digest, data in contents:
-                self._add_content(digest, data)
+            self._add_contents(by_digest)
+            for digest in by_digest:
                 database.execute("INSERT OR REPLACE INTO loose VALUES (?, ?)", (digest, until))
 
     def reviewed(self) -> int:
@@ -346,8 +368,7 @@ class Store:
 
     def begin(self, change: Change, contents: Mapping[str, bytes], reached: int) -> Pending:
         """Mark a change as pending, in the transaction that adds it."""
-        for digest, data in contents.items():
-            self._add_content(digest, data)
+        self._add_contents(contents)
         token = os.urandom(6).hex()
         self.database.execute(
             "INSERT INTO pending VALUES (?, ?, ?)", (change.number, token, reached)

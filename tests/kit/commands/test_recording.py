@@ -11,6 +11,7 @@ import pytest
 
 from coding_kit.base import limits
 from coding_kit.commands.recording import Recording
+from coding_kit.journal.notices import BUILT, Notice
 from coding_kit.workspace import allowing
 from tests import harness
 from tests.command_support import RawServer, job_in
@@ -69,25 +70,99 @@ def test_removing_only_what_was_built_is_said(agent, root):
     assert "[Removed or moved build/, which is not" in run(agent, root, "shutil.rmtree('build')")
 
 
-def test_building_over_the_owners_build_is_recorded_apart_and_not_for_ever(agent, root):
-    write_tree(root, {**PROJECT, "build/index.html": "old", "build/js/app.js": "old"})
-    agent.ok("write_file", path="main.js", content="1")
-    reply = run(agent, root, BUILD)
-    assert "changed build/index.html, build/js/app.js]\n[Undone only by its id: c2]" in reply
-    assert "main.js" in agent.ok("undo_patch")
-    agent.ok("undo_patch", change="c2")
-    assert (root / "build/index.html").read_text() == "old"
-    for _ in range(2):
-        run(agent, root, BUILD)
-    assert "hange" not in run(agent, root, BUILD)
+BUNDLE = """
+shutil.rmtree('build'); os.makedirs('build/js')
+Path('build/index.html').write_text(name := os.urandom(8).hex())
+Path(f'build/js/{name}.js').touch()
+"""
+OWNERS_BUILD = {**PROJECT, "build/index.html": "old", "build/js/app-1f.js": "old"}
 
 
-def test_hand_made_files_that_a_formatter_went_over_stay_kept(agent, root):
-    write_tree(root, {**PROJECT, "vendor/a.go": "mine", "vendor/b.go": "mine"})
-    run(agent, root, "for name in 'ab': Path(f'vendor/{name}.go').write_text('Mine')")
-    run(agent, root, "shutil.rmtree('vendor')")
+def test_a_build_over_the_owners_is_one_change_that_names_its_output(agent, root, environ):
+    write_tree(root, OWNERS_BUILD)
+    reply = run(agent, root, BUNDLE + "Path('log').touch()")
+    assert reply.endswith("c1: changed build/index.html; created log; deleted build/js/app-1f.js]")
+    with closing(harness.open_parts(root, environ).journal) as journal:
+        (change,) = journal.recent(9)
+    assert not change.only_by_name and change.notices == [Notice("output", ["build/"], BUILT)]
     agent.ok("undo_patch")
-    assert (root / "vendor/a.go").read_text() == "Mine"
+    assert (root / "build/js/app-1f.js").read_text() == "old" and not (root / "log").exists()
+
+
+def test_a_bare_undo_after_builds_reaches_the_patch(launch, root):
+    write_tree(root, OWNERS_BUILD)
+    agent = launch()
+    agent.ok("write_file", path="main.js", content="1")
+    for _ in range(2):
+        run(agent, root, BUNDLE)
+    reply = agent.ok("undo_patch")
+    assert "removed main.js" in reply and "Passed over c3, c2" in reply
+
+
+def test_a_bare_undo_takes_a_build_that_deleted_a_hand_made_file(agent, root):
+    write_tree(root, {**OWNERS_BUILD, "build/notes.txt": "mine"})
+    agent.ok("write_file", path="main.js", content="1")
+    run(agent, root, BUNDLE)
+    agent.ok("undo_patch")
+    assert (root / "build/notes.txt").read_text() == "mine" and (root / "main.js").exists()
+
+
+def test_hand_made_files_stay_kept_however_often_commands_go_over_them(launch, root):
+    write_tree(root, {**PROJECT, "vendor/a.go": "mine", "vendor/b.go": "mine"})
+    agent = launch()
+    for _ in range(3):
+        run(agent, root, "for name in 'ab': open(f'vendor/{name}.go', 'a').write('!')")
+    assert "deleted vendor/a.go]" in run(agent, root, "os.remove('vendor/a.go')")
+    agent.ok("undo_patch")
+    assert (root / "vendor/a.go").read_text() == "mine!!!"
+
+
+@pytest.mark.parametrize("how", ["forced", "no longer ignored", "forced, then a restart"])
+def test_what_a_command_made_is_kept_once_git_has_it(connect, root, environ, how):
+    harness.need("git")
+    write_tree(root, PROJECT)
+    harness.git(root, environ, "init", "-q")
+    agent = connect()
+    run(agent, root, BUILD + "time.sleep(0.1)")
+    built = tree(root / "build")
+    if how == "no longer ignored":
+        write_tree(root, {".gitignore": ""})
+    else:
+        harness.git(root, environ, "add", "-f", "build")
+    agent = connect() if "restart" in how else agent
+    reply = run(agent, root, BUILD + "os.remove('build/js/app.js')")
+    assert "changed build/index.html; deleted build/js/app.js]" in reply
+    agent.ok("undo_patch")
+    assert tree(root / "build") == built
+
+
+@pytest.mark.parametrize("target", ["build/report.md", "build/index.html"])
+def test_a_file_that_is_moved_into_output_stays_kept(agent, root, target):
+    write_tree(root, {**PROJECT, "report.md": "mine"})
+    run(agent, root, BUILD)
+    source = f"os.replace('report.md', '{target}'); Path('build/as-long').write_text('made')"
+    assert run(agent, root, source).endswith(f"[change c1: moved report.md to {target}]")
+    assert run(agent, root, "shutil.rmtree('build')").endswith(f"c2: deleted {target}]")
+    agent.ok("undo_patch")
+    assert (root / target).read_text() == "mine"
+
+
+def test_a_folder_that_is_renamed_to_output_goes_back_whole(agent, root):
+    write_tree(root, {**PROJECT, "src/a": "one", "src/deep/b": "two"})
+    before = tree(root)
+    assert "moved src/ to build/]" in run(agent, root, "os.rename('src', 'build')")
+    agent.ok("undo_patch")
+    assert tree(root) == before
+
+
+def test_a_hand_made_file_beside_cargos_output_is_kept(agent, root):
+    cargos = dict.fromkeys(("CACHEDIR.TAG", ".rustc_info.json", "debug/app"), "")
+    write_tree(root, {"Cargo.toml": "", ".gitignore": "target/"})
+    write_tree(root / "target", {**cargos, "notes/n.md": "mine"})
+    reply = run(agent, root, "os.remove('target/notes/n.md'); os.remove('target/debug/app')")
+    assert reply.endswith("[change c1: deleted target/notes/n.md]")
+    agent.ok("undo_patch")
+    assert (root / "target/notes/n.md").read_text() == "mine"
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -228,6 +303,17 @@ def test_a_folder_that_cannot_be_opened_is_never_taken_for_unchanged(agent, root
     reply = run(agent, root, source + "    os.remove(name + '/f.go'); os.chmod(name, mode)")
     seen = "deleted mod/f.go, other/f.go" if os.geteuid() == 0 else "Cannot read mod/f.go, other/"
     assert seen in reply
+
+
+@posix_only
+@pytest.mark.parametrize("mode", [0o555, 0o000])
+def test_a_command_cannot_close_the_project_itself(agent, root, mode):
+    write_tree(root, {"f": "old"})
+    reply = run(agent, root, f"Path('f').write_text('new'); os.chmod('.', {mode})")
+    assert "changed f]" in reply and "the mode of ./" in reply
+    assert root.stat().st_mode & 0o700 == 0o700
+    agent.ok("undo_patch")
+    assert (root / "f").read_text() == "old"
 
 
 # ── A file that is still being written ──

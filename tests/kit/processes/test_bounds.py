@@ -6,7 +6,9 @@ Each script here takes a fixed amount and then sleeps, so that it does no harm i
 import os
 import shlex
 import shutil
+import sqlite3
 import sys
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import psutil
@@ -16,6 +18,7 @@ from mcp import StdioServerParameters
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.limits import MB
+from coding_kit.journal.store import Store
 from coding_kit.processes.bounds import Bounds, Watch
 from coding_kit.processes.trees import Spawner
 from tests import harness
@@ -197,10 +200,11 @@ time.sleep({})
 """
 
 
-@pytest.fixture
-def on_small_disk(root, environ):
-    """A server whose project is a disk of 100 MB that only it has, and the way to that disk."""
-    mount = f'mount -t tmpfs -o size={100 * MB} none {shlex.quote(str(root))} && exec "$@"'
+@contextmanager
+def small_disk(top, root, environ):
+    """A server for which `top` is a disk of 100 MB that only it has, and the way to its project."""
+    mount = f"mount -t tmpfs -o size={100 * MB} none {shlex.quote(str(top))}"
+    mount += f' && mkdir -p {shlex.quote(str(root))} && exec "$@"'
     # Inside, the owner is an ordinary user again.
     user = ["unshare", "--map-user=1000", "--map-group=1000"]
     arguments = ["-rm", "sh", "-c", mount, "sh", *user, *harness.launcher(), str(root)]
@@ -210,6 +214,57 @@ def on_small_disk(root, environ):
         disk = Path(f"/proc/{server.pid}/root{root}")
         assert shutil.disk_usage(disk).total < 101 * MB
         yield agent, disk
+
+
+@pytest.fixture
+def on_small_disk(root, environ):
+    with small_disk(root, root, environ) as found:
+        yield found
+
+
+@pytest.fixture
+def all_on_small_disk(root, environ):
+    """The state folder is there too."""
+    environ = {**environ, "MCP_STATE_DIR": str(root / "state")}
+    with small_disk(root, root / "project", environ) as found:
+        yield found
+
+
+@linux_only
+def test_a_copy_that_does_not_fit_takes_no_room(all_on_small_disk):
+    agent, disk = all_on_small_disk
+    agent.ok("write_file", path="a", content="1")
+    (disk / "big").write_bytes(bytes(70 * MB))
+    assert "no room for the copy of 70 MB" in agent.refused("delete_file", path="big")
+    assert shutil.disk_usage(disk).free > 25 * MB
+    harness.write_tree(disk, {f"data/{n}": f"{n:03}" * 40_000 for n in range(40)})
+    (disk / "rest").write_bytes(bytes(shutil.disk_usage(disk).free - 3 * MB))
+    assert "no room for the copy" in agent.refused("delete_directory", path="data")
+    assert shutil.disk_usage(disk).free > 2 * MB
+    agent.ok("undo_patch")
+
+
+def test_a_transaction_that_finds_the_disk_full_gives_the_room_back(root):
+    with closing(Store(root)) as store, store.locked():
+        store.database.execute("PRAGMA max_page_count = 1500")
+        with pytest.raises(sqlite3.OperationalError, match="full"):
+            store.keep((str(n), bytes(100_000)) for n in range(100))
+        assert (root / "journal.db-wal").stat().st_size == 0
+
+
+@linux_only
+def test_a_never_written_path_is_taken_back_on_a_disk_with_no_byte_left(all_on_small_disk):
+    agent, disk = all_on_small_disk
+    (disk / "the owner's").write_bytes(bytes(90 * MB))
+    source = """
+        open(".envrc", "w").write("use node")
+        with open("rest", "wb", buffering=0) as file:
+            for _ in range(3_000):
+                file.write(bytes(4096))
+        """
+    reply = run(agent, disk, source)
+    assert "No space left" in reply and "Taken back and set aside" in reply
+    assert not (disk / ".envrc").exists()
 
 
 @linux_only
