@@ -35,7 +35,5 @@ def record_put_back(ws: Workspace, journal: Journal) -> list[str]:
             if ws.split(each.name) and not GIT_FOLDER.match(each.name)
         ]
         if steps:
-            # A model's bare undo must not stop at what it may not write.
-            by_name = not all(ws.rules.tools_may_write(step.name) for step in steps)
-            journal.record(NewChange(f"write {names}", in_workable_order(steps), by_name))
+            journal.record(NewChange(f"write {names}", in_workable_order(steps)))
     return [f"The owner has put back {names}"] if entries else []

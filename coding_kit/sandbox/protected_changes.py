@@ -5,6 +5,7 @@ import os
 import re
 import stat
 import threading
+import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -32,6 +33,7 @@ from coding_kit.workspace.workspace import Workspace
 
 # One command must not push all else off the waiting list.
 _MOST_REQUESTS = 3
+_NO_HISTORY = "git's history is gone, and no copy of it was kept"
 
 
 @dataclass
@@ -73,6 +75,8 @@ class Watch:
         self._watcher, self._ws, self._paths = watcher, watcher.ws, paths
         self._git_use, self._before = git, before
         self._after: dict[str, Standing] = {}
+        self._began = time.time()
+        self._top_modes = {each.root: _mode_of(each.root) for each in self._ws.folders}
 
     def end(self, *, is_job: bool, commits: Collection[str] = ()) -> Verdict:
         """`commits` are those at which the branches stood as the command began. Never fails."""
@@ -80,6 +84,8 @@ class Watch:
         sealed = (ws.relative(Path(path)) for path in self._paths.sealed)
         verdict = Verdict(sealed={name for name in sealed if ws.rules.is_protected(name)})
         stirred = []
+        if not is_job:
+            verdict.notes += self._reopen_tops()
         with self._watcher.lock:
             self._watcher.watches.discard(self)
             try:
@@ -99,6 +105,20 @@ class Watch:
                 verdict.notes.append(f"The never-written paths could not be checked: {reason}")
         return verdict
 
+    def _reopen_tops(self) -> list[str]:
+        """A project's own folder is no part of a change, so no undo could open it again."""
+        notes = []
+        for top, was in self._top_modes.items():
+            now = _mode_of(top)
+            if lost := was & ~now & stat.S_IRWXU:
+                with suppress(OSError):
+                    os.chmod(top, now | lost)
+                    name = printable(self._ws.relative(top))
+                    notes.append(
+                        f"Taken back, as it shut out the tools and undo: the mode of {name}/"
+                    )
+        return notes
+
     def _judge(
         self, stirred: list[str], verdict: Verdict, is_job: bool, commits: Collection[str]
     ) -> None:
@@ -111,14 +131,21 @@ class Watch:
                 is_foreign or not self._is_gits_work(name, commits)
             ):
                 changed[name] = None
+        if repositories := [name for name in changed if self._is_lost_repository(name)]:
+            verdict.notices.append(
+                Notice("lost", [name + "/" for name in repositories], _NO_HISTORY)
+            )
+            changed = {n: None for n in changed if n not in repositories or n in self._after}
         in_doubt = [name for name in changed if is_job or self._may_be_the_owners(name)]
         own = sorted({*changed} - {*in_doubt})
         # The owner has allowed such a subcommand, whose very work this may be.
         is_granted = bool(self._git_use and self._git_use.unlisted)
         entries, stuck = ([], own) if is_granted else self._take_back(own)
         if entries:
-            verdict.notices.append(notice := self._notice("taken_back", [e.name for e in entries]))
-            if grant := next((each.grant for each in entries if each.grant), None):
+            notice = self._notice("taken_back", [each.name for each in entries])
+            grant = next((each.grant for each in entries if each.grant), None)
+            verdict.notices.append(replace(notice, detail=grant.value if grant else ""))
+            if grant:
                 waiting.add(self._ws, grant, notice.text)
                 verdict.notes.append(f"{grant.offer}. That puts it back, with no new run")
         if stuck:
@@ -188,7 +215,9 @@ class Watch:
 
     @cached_property
     def _allowed(self) -> set[tuple[str, Version]]:
-        return {(each.name, each.after) for each in set_aside.stored(self._ws) if each.is_back}
+        """What the owner put back while this ran. An earlier yes is spent."""
+        back = (each for each in set_aside.stored(self._ws) if each.is_back)
+        return {(each.name, each.after) for each in back if each.time >= self._began}
 
     @cached_property
     def _in_package(self) -> re.Pattern[str]:
@@ -203,6 +232,11 @@ class Watch:
     def _is_in_a_package(self, name: str) -> bool:
         """Such as `vendor/acme/.envrc`. Nobody opens that folder as a project."""
         return bool(self._in_package.match(name))
+
+    def _is_lost_repository(self, name: str) -> bool:
+        before, after = self._before.get(name), self._after.get(name)
+        is_gone = before and not before.stamp and (not after or after.stamp)
+        return bool(is_gone) and name.rpartition("/")[2] == ".git"
 
     def _is_git_config(self, name: str) -> bool:
         after = self._after.get(name)
@@ -286,7 +320,7 @@ class Watch:
         if not entries:
             return [], stuck
         offered = [each.name for each in entries if not ws.rules.own.match(each.name)]
-        grant = _grant_for(ws, topmost(offered))
+        grant = _grant_for(topmost(offered))
         entries = [e if ws.rules.own.match(e.name) else replace(e, grant=grant) for e in entries]
         set_aside.add(ws, entries, [request.grant for request in waiting.stored(ws)])
         failed = set()
@@ -309,10 +343,10 @@ class Watch:
             plain = inert_git_config.of_new_repository(self._content_now(name))
             return Standing(self._after[name].mode, None, plain)
         before = self._before.get(name)
-        if before and not before.stamp and name.rpartition("/")[2] == ".git":
-            # An empty folder would only hide that the repository has gone.
-            return replace(before, content=None)
-        return before
+        # An empty folder would only hide that the repository has gone.
+        return (
+            replace(before, content=None) if before and self._is_lost_repository(name) else before
+        )
 
 
 def put_to_owner(ws: Workspace, names: Collection[str], notice: Notice) -> None:
@@ -322,13 +356,16 @@ def put_to_owner(ws: Workspace, names: Collection[str], notice: Notice) -> None:
         waiting.add(ws, grant, notice.text)
 
 
-def _grant_for(ws: Workspace, names: Sequence[str]) -> Grant | None:
+def _grant_for(names: Sequence[str]) -> Grant | None:
     """One yes for all that a command did."""
-    is_one_path = len(names) == 1 and ws.rules.is_protected(names[0])
-    if is_one_path and (grant := grant_checks.for_name(ws, "edit", names[0])):
-        return grant
     # Its value is only a label, which every shell must take as text.
     return Grant("restore", re.sub(r"[^\w./, +-]", "_", short_list(names))) if names else None
+
+
+def _mode_of(folder: Path) -> int:
+    with suppress(OSError):
+        return stat.S_IMODE(os.stat(folder).st_mode)
+    return 0
 
 
 def _has_mode(standing: Standing, mode: int) -> bool:

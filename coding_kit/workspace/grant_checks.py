@@ -54,6 +54,8 @@ def spelled(ws: Workspace, grant: Grant) -> Grant:
         raise Refusal("`allow env` takes a variable's name alone, such as DATABASE_URL.")
     elif kind == "command":
         value = _command(value)
+    elif kind == "restore":
+        value = value.removeprefix("./")
     return Grant(kind, value, grant.option)
 
 

@@ -52,6 +52,7 @@ class Entry:
     after: Version
     # The yes that it waits for.
     grant: Grant | None = None
+    # When it was set aside, or put back.
     time: float = 0
     # Once it is back, it waits for a server or a command of the owner's to enter it in the journal.
     is_back: bool = False
@@ -205,7 +206,8 @@ def put_back(ws: Workspace, is_allowed: Callable[[Entry], bool]) -> None:
             entry = chosen[name]
             try:
                 if not entry.is_back:
-                    done = replace(entry, is_back=True, is_news=_put_back(ws, entry))
+                    is_news = _put_back(ws, entry)
+                    done = replace(entry, time=time.time(), is_back=True, is_news=is_news)
                     entries[entries.index(entry)] = done
             except OSError as error:
                 copy = copy_path(ws, name, entry.after)

@@ -10,7 +10,7 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.file_locks import sole_writer
 from coding_kit.base.replies import clip, valid_unicode
 from coding_kit.base.stores import read_record, write_record
-from coding_kit.workspace import grant_checks
+from coding_kit.workspace import grant_checks, set_aside
 from coding_kit.workspace.workspace import Workspace
 
 _FORMAT = 1
@@ -61,11 +61,16 @@ def stored(ws: Workspace) -> list[Request]:
     """The latest first."""
     rows = (read_record(record_path(ws), _FORMAT) or {}).get("requests", [])
     try:
-        return [Request(**{**row, "grant": Grant(**row["grant"])}) for row in rows]
+        requests = [Request(**{**row, "grant": Grant(**row["grant"])}) for row in rows]
     except (TypeError, KeyError):
         raise Refusal(
             f"{record_path(ws)} is damaged. Once it is moved away, a new one is made."
         ) from None
+    if all(request.grant.kind != "restore" for request in requests):
+        return requests
+    # `allow edit` may have put it back.
+    aside = {each.grant for each in set_aside.stored(ws) if not each.is_back}
+    return [each for each in requests if each.grant.kind != "restore" or each.grant in aside]
 
 
 def projects(state_dir: Path) -> list[Path]:

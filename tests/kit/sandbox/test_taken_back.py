@@ -53,8 +53,8 @@ def test_a_new_envrc_is_taken_back_and_one_yes_brings_it(launch, backend, root, 
     reply = run(agent, root, "Path('.envrc').write_text('use node'); Path('a').touch()")
     assert "[change c1: created a]" in reply
     assert "Taken back and set aside, as never written: .envrc (created)" in reply
-    assert "`mcp-coding-agent allow edit ./.envrc`" in reply
-    assert not (root / ".envrc").exists() and wanted(ws) == ["edit ./.envrc"]
+    assert "`mcp-coding-agent allow restore .envrc`" in reply
+    assert not (root / ".envrc").exists() and wanted(ws) == ["restore .envrc"]
     subprocess.run([*harness.CLI, "allow", "edit", "./.envrc"], cwd=root, env=environ, check=True)
     assert (root / ".envrc").read_text() == "use node" and wanted(ws) == []
     assert "[The owner has put back .envrc]" in agent.ok("read_file", path="a")
@@ -130,6 +130,48 @@ def test_the_owner_can_undo_what_they_put_back(unconfined, root, environ, ws):
     assert tree(root) != before
     subprocess.run([*harness.CLI, "undo", "c2"], cwd=root, env=environ, check=True)
     assert tree(root) == before
+
+
+def test_a_yes_for_one_path_grants_nothing_and_is_spent(launch, root, environ, ws):
+    agent, source = launch(), "Path('.envrc').write_text('use node')"
+    run(agent, root, source)
+    subprocess.run([*harness.CLI, "allow", "restore", ".envrc"], cwd=root, env=environ, check=True)
+    assert (root / ".envrc").read_text() == "use node" and allowing.granted(ws) == []
+    (root / ".envrc").unlink()
+    assert "Taken back" in run(agent, root, source)
+    assert not (root / ".envrc").exists() and wanted(ws) == ["restore .envrc"]
+
+
+def test_a_yes_during_a_command_is_not_taken_back(unconfined, root, ws):
+    run(unconfined, root, "Path('.envrc').touch()")
+    with while_running(unconfined, root, "pause()") as reply:
+        say_yes(ws)
+    assert "never" not in reply.result().text and (root / ".envrc").exists()
+
+
+def test_what_was_put_back_is_no_jobs_and_does_not_stop_a_bare_undo(unconfined, root, environ, ws):
+    run(unconfined, root, "Path('.envrc').touch(); Path('a').touch()")
+    say_yes(ws)
+    assert "removed a" in unconfined.ok("undo_patch") and (root / ".envrc").exists()
+    subprocess.run([*harness.CLI, "undo", "--all"], cwd=root, env=environ, check=True)
+    assert tree(root) == {}
+
+
+def test_a_request_stops_waiting_once_its_commands_are_undone(unconfined, root, ws):
+    for name in "ab":
+        run(unconfined, root, f"Path('.envrc').touch(); Path('{name}').touch()")
+    unconfined.ok("undo_patch")
+    assert wanted(ws) == ["restore .envrc"]
+    unconfined.ok("undo_patch")
+    assert wanted(ws) == []
+
+
+def test_a_deleted_repository_is_named_as_lost(project, unconfined, root, ws):
+    project.commit({"a": ""})
+    writable = "for path in Path('.git').rglob('*'): path.chmod(0o755)\n"
+    reply = run(unconfined, root, writable + "shutil.rmtree('.git')")
+    assert "cannot restore: .git/ (git's history is gone" in reply and "unasked" not in reply
+    assert not (root / ".git").exists() and wanted(ws) == []
 
 
 def test_a_yes_overwrites_nothing_that_has_changed_since(unconfined, root, ws):
