@@ -145,8 +145,8 @@ class BuildOutput:
         written = {
             _place_and_type(name)
             for name, state in now.items()
-            if state and state.kind != "folder" and name not in self._moved_in
-            if not same_content(state, self._before.get(name))
+            if state and state.kind != "folder"
+            if name not in self._before and name not in self._moved_in
         }
         return all(step.after or _place_and_type(step.name) in written for step in steps)
 

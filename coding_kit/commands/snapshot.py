@@ -298,7 +298,8 @@ class Snapshot:
             # What a command made is kept from the moment that git tracks or stops ignoring it.
             lead = tuple(top + "/" for top in self._inventory.outputs)
             for name, why in self._unkept.items():
-                if why == MADE and not name.startswith(lead) and self._stamps.pop(name, None):
+                if why == MADE and not name.startswith(lead):
+                    self._stamps.pop(name, None)
                     unchecked.add(name)
             more, gone_too = self._check(cursor, sorted(unchecked))
             stale, gone = stale | more, gone | gone_too
