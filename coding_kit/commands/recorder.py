@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 
 from coding_kit.base.errors import Refusal, cause, refusing
@@ -21,6 +22,7 @@ from coding_kit.commands.put_back import record_put_back
 from coding_kit.commands.recording import Recording, reply_notes
 from coding_kit.commands.snapshot import Snapshot
 from coding_kit.finding.finder import Finder
+from coding_kit.journal import room
 from coding_kit.journal.changes import Change, in_workable_order
 from coding_kit.journal.journal import Journal
 from coding_kit.journal.notices import Notice, grouped
@@ -32,6 +34,9 @@ from coding_kit.workspace.workspace import Workspace
 _SLACK_SECONDS = 120
 
 _CLEARED = "What it changed cannot be undone: the journal was cleared or set aside while it ran"
+
+# After one of these, a new file may be the only copy of something.
+_MAY_HAVE_MOVED = ("lost", "output_lost", "unseen")
 
 _log = logging.getLogger(__name__)
 
@@ -55,7 +60,7 @@ class Recorder:
     def _begin(self, recording: Recording) -> dict[str, str]:
         with self._lock, refusing("keep a copy of the workspace's files"):
             self._keep_first_snapshot(recording)
-            running.set_space_aside(self._ws.state_dir)
+            room.set_aside(self._ws.state_dir)
             self._marks[recording.key] = running.RunningMark(self._ws.state_dir, recording.key)
             try:
                 self._finish_abandoned()
@@ -96,7 +101,7 @@ class Recorder:
                 try:
                     changes = record()
                 except (Refusal, OSError):
-                    running.give_up_space(self._ws.state_dir)
+                    room.give_up(self._ws.state_dir)
                     changes = record()
                 return reply_notes(changes) + put_back + self._large_output_note()
             except (Refusal, OSError) as error:
@@ -255,7 +260,6 @@ class Recorder:
         for step in found.steps:
             if writers := [each for each in (owner, *commands) if step.name not in each.growing]:
                 writers[0].add(step, newest)
-        owner.apart += found.rebuilt
         owner.notices = grouped([*owner.notices, *found.notices])
 
     def _other_folders(self, commands: Sequence[Recording]) -> list[Workspace]:
@@ -284,20 +288,33 @@ class Recorder:
 
     def _new_changes(self, recording: Recording) -> Iterator[NewChange]:
         *earlier, last = recording.changes()
+        told = [each for each in recording.notices if each.kind != "output"]
         for steps in earlier:
-            yield NewChange(recording.summary, in_workable_order(steps), recording.background)
+            yield NewChange(
+                recording.summary,
+                in_workable_order(steps),
+                recording.background,
+                notices=recording.output_notices(steps),
+            )
         apart = set() if recording.background else {*recording.apart}
         if steps := [step for step in last if step.name in apart]:
             yield NewChange(recording.summary, in_workable_order(steps), True)
             last = [step for step in last if step.name not in apart]
-        found = safe_to_undo(Differences(last, recording.notices), self._snapshot.states)
+        found = safe_to_undo(Differences(last, told), self._snapshot.states)
         notices = [
             each for each in grouped(found.notices) if found.steps or each.kind != "alongside"
         ]
+        if not recording.background and not any(each.kind in _MAY_HAVE_MOVED for each in notices):
+            notices = [self._with_digests(n) if n.kind == "too_big" else n for n in notices]
         if found.steps or notices:
             by_name = recording.background or not found.steps
             steps = in_workable_order(found.steps)
+            notices += recording.output_notices(steps)
             yield NewChange(recording.summary, steps, by_name, notices=notices)
+
+    def _with_digests(self, notice: Notice) -> Notice:
+        states = filter(None, map(self._snapshot.states.get, notice.names))
+        return replace(notice, detail=" ".join(state.digest for state in states))
 
 
 def _likeliest(commands: Sequence[Recording]) -> Recording | None:
