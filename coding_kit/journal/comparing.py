@@ -306,7 +306,10 @@ def unnetted(whole: Comparison, without_jobs: Comparison) -> list[NetFile]:
         if row.name not in shown
         and row.kind != "folder"
         and differ(row.before, row.after)
-        and any(item.settled and not (item.exists and item.is_away) for item in row.pairs[0].items)
+        and any(
+            item.settled and item.edits and (item is row.pairs[0].item or not item.exists)
+            for item in row.pairs[0].items
+        )
     ]
 
 

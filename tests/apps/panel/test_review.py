@@ -18,6 +18,7 @@ from tests.apps.panel.pages import (
 from tests.apps.panel.rig import HOSTILE
 from tests.command_support import job_in
 from tests.harness import posix_only, until
+from tests.kit.journal.support import finish, paused_job
 
 LINES = "".join(f"line {number}\n" for number in range(1, 61))
 PHONE = {"width": 320, "height": 640}
@@ -280,3 +281,17 @@ def test_on_a_chinese_phone_nothing_is_english_or_cut(visit, panel, root, task, 
     expect(page.locator("#picker-path")).to_have_value(re.compile("home$"))
     press(page, "使用此文件夹")
     expect(page.locator("#picker-error")).to_contain_text("是整个磁盘或主文件夹。请选择")
+
+
+def test_the_default_ticks_bring_back_a_save_that_was_renamed(visit, panel, agent, root):
+    job = paused_job(agent, root, "pause()")
+    (root / "mine.txt").write_text("the owner's\n")
+    finish(agent, root, job)
+    agent.ok("copy_file", source="mine.txt", destination="renamed.txt")
+    agent.ok("delete_file", path="mine.txt")
+    page = visit(panel.link(), "review")
+    expect(page.locator(".changed-file")).to_have_count(2)
+    press(page, "Undo all")
+    confirm(page, "Undo 2 files")
+    expect(result(page)).to_contain_text("undone")
+    assert [path.name for path in root.glob("*.txt")] == ["mine.txt"]

@@ -222,7 +222,7 @@ class Task:
             if not self.only_cancels_a_job(row, rows)
         }
         assert listed == expected
-        assert all(row.changes for row in rows)
+        assert not [(r.name, r.verb, r.kind, r.moved_from) for r in rows if not r.changes]
 
     def step(self):
         self.serial += 1
