@@ -8,7 +8,7 @@ from typing import Protocol
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import count, join_limited
 from coding_kit.base.settings import PROGRAM
-from coding_kit.journal import entries
+from coding_kit.journal import entries, passing_over, restore_requests
 from coding_kit.journal.change_text import listed, running_note, short_summary, undo_effects
 from coding_kit.journal.changes import Change, Keep, digests_of, folders_above, is_under, renamed
 from coding_kit.journal.comparing import Comparison, NetFile, is_in, unnetted
@@ -241,7 +241,13 @@ class Undo:
         changes, others = self._store.changes, json.dumps(other_servers)
         work = "NOT only_by_name AND undoes = '[]' AND partly_undoes = '[]'"
         by_other = "server IN (SELECT value FROM json_each(?))"
-        latest = changes(f"NOT undone AND {work} AND NOT {by_other}", others, most=1)
+        own = f"number < ? AND NOT undone AND {work} AND NOT {by_other}"
+        latest, lesser = passing_over.latest_meant(
+            self._ws,
+            lambda number: changes(own, number, others, most=1),
+            self._request.only,
+            by_owner=self._request.by_owner,
+        )
         after = latest[0].number if latest else 0
         # After `git stash`, an undo finds nothing to do; `git stash pop` brings the change back.
         if changes("number > ? AND notices LIKE '%already_back%'", after, most=1):
@@ -251,6 +257,7 @@ class Undo:
         jobs = changes("number > ? AND only_by_name AND NOT undone AND steps != '[]'", after)
         theirs = changes(f"number > ? AND NOT undone AND {work} AND {by_other}", after, others)
         passed = [(_ids(each), why) for each, why in ((jobs, _BY_NAME), (theirs, _NOT_OWN)) if each]
+        passed += [(_ids(each), why) for why, each in lesser.items()]
         if not latest:
             in_force = "".join(f" Still in force: {ids}; {why}." for ids, why in passed)
             raise Refusal(f"No change is left to undo.{in_force}")
@@ -310,6 +317,7 @@ class Undo:
         done = apply_change(new, self.tree.reverter.new_contents)
         if self._request.unreviewed and (self._makes_copies or self._takes_jobs):
             self._keep_restored(done)
+        restore_requests.withdraw(self._ws, self._store, self._whole)
         effects = undo_effects(plan.effects) or "no file had to change"
         return " ".join(
             [f"Undid {what}: {effects}. This undo is change {done.id}.", *self._notes()]
