@@ -404,7 +404,7 @@ class Undo:
         """What is not taken back, under the names that it has afterwards."""
         notes = []
         if saves := [row for row in self.left if row.during_job]:
-            names = listed([self._name_afterwards(row.name) for row in saves])
+            names = listed([self._name_afterwards(row) for row in saves])
             jobs = {c.id: c for row in saves for c in row.changes if c.may_be_the_owners}
             by_id = f"A job's change is undone by its id: {_ids(list(jobs.values()))}."
             notes.append(f"What changed while a job ran stays, as perhaps saved by hand: {names}.")
@@ -418,11 +418,13 @@ class Undo:
             notes.append(f"Build output that has changed since stays as it is: {listed(output)}.")
         return notes
 
-    def _name_afterwards(self, name: str) -> str:
+    def _name_afterwards(self, row: NetFile) -> str:
+        name = row.name
         for step in self.plan.steps:
             if step.moved_to and is_under(name, step.name):
                 name = renamed(name, step.name, step.moved_to)
-        return name
+        # A command's rename is taken back by a deletion and a creation.
+        return row.moved_from if row.moved_from and not self.tree.find(name) else name
 
     def _bulk_notes(self) -> list[str]:
         notes = self.staying_notes()

@@ -102,6 +102,13 @@ def test_a_save_in_a_folder_that_moves_back_is_listed_where_it_ends_up(agent, ow
     assert texts(root)["src/notes.md"] == "mine"
 
 
+def test_an_edit_whose_file_a_command_renamed_is_listed_where_it_ends_up(agent, owner, root):
+    start(root, "a")
+    save_during_a_job(agent, root, {"a": "mine"})
+    run(agent, root, "os.rename('a', 'b')")
+    assert "by hand: a." in owner("undo --all") and texts(root) == {"a": "mine"}
+
+
 # ── Build output ──
 
 
