@@ -1255,6 +1255,8 @@ REBUILDABLE = tables.RebuildableTables(
         ".nox": _PYTHON,
         ".eggs": _PYTHON,
         ".pixi": _words("pixi.toml pyproject.toml"),
+        # In Cargo's `target`.
+        **dict.fromkeys(("debug", "release"), _words(".rustc_info.json")),
     },
     # With a manifest beside them, or ignored.
     caches={
