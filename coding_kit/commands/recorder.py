@@ -11,7 +11,6 @@ import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import partial
 
 from coding_kit.base.errors import Refusal, cause, refusing
@@ -34,9 +33,6 @@ from coding_kit.workspace.workspace import Workspace
 _SLACK_SECONDS = 120
 
 _CLEARED = "What it changed cannot be undone: the journal was cleared or set aside while it ran"
-
-# After one of these, a new file may be the only copy of something.
-_MAY_HAVE_MOVED = ("lost", "output_lost", "unseen")
 
 _log = logging.getLogger(__name__)
 
@@ -304,17 +300,11 @@ class Recorder:
         notices = [
             each for each in grouped(found.notices) if found.steps or each.kind != "alongside"
         ]
-        if not recording.background and not any(each.kind in _MAY_HAVE_MOVED for each in notices):
-            notices = [self._with_digests(n) if n.kind == "too_big" else n for n in notices]
         if found.steps or notices:
             by_name = recording.background or not found.steps
             steps = in_workable_order(found.steps)
             notices += recording.output_notices(steps)
             yield NewChange(recording.summary, steps, by_name, notices=notices)
-
-    def _with_digests(self, notice: Notice) -> Notice:
-        states = filter(None, map(self._snapshot.states.get, notice.names))
-        return replace(notice, detail=" ".join(state.digest for state in states))
 
 
 def _likeliest(commands: Sequence[Recording]) -> Recording | None:

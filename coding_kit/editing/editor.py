@@ -16,7 +16,7 @@ from coding_kit.editing.drafts import Draft, patch_reply, warnings_about, write_
 from coding_kit.editing.notebook_patching import patch_notebook
 from coding_kit.editing.patching import Patched, patch_text
 from coding_kit.editing.text_file import TextFile
-from coding_kit.journal import entries, oversized
+from coding_kit.journal import entries
 from coding_kit.journal.change_text import listed
 from coding_kit.journal.changes import Change, State, Step, digest_of
 from coding_kit.journal.entries import Entry
@@ -349,8 +349,6 @@ class Editor:
     def delete(self, path: Path) -> str:
         ws, name = self._ws, self._ws.name(path)
         with self._journal.changing(), refusing(f"delete {name}"):
-            if made := oversized.delete_if_made(ws, self._journal, path):
-                return f"Deleted {name} for good: it was too big to keep (change {made.id})."
             entry = entries.read(ws.disk, path)
             if entry is None:
                 raise Refusal(f"{name} not found.")

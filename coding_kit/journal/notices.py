@@ -30,7 +30,6 @@ NoticeKind = Literal[
 _WORDING: dict[NoticeKind, str] = {
     "lost": "Changed in a way that undo cannot restore: {names} ({detail})",
     "only_copy": "Undo leaves {names}, which may hold the only copy of something that was not kept",
-    # Its detail has their unkept digests, if they are nobody's work but the command's.
     "too_big": "Created {names}, too big to keep, so undo leaves it",
     "rebuildable": "Removed or moved {names}, which is not kept because an install or a build "
     "makes it",

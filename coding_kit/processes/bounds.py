@@ -130,6 +130,6 @@ class Watch:
                     f"it was filling the disk of {printable(str(disk.folder))}, "
                     f"which had {size(disk.free)} left",
                     "What it wrote outside its temp folder still takes that room. "
-                    "delete_file removes a big file that it created, unless it ran as a job",
+                    "Only the owner can delete a file that is too big for undo",
                 )
         return None

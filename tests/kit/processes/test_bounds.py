@@ -244,31 +244,12 @@ def test_a_copy_that_does_not_fit_takes_no_room(all_on_small_disk):
     agent.ok("undo_patch")
 
 
-@linux_only
-def test_the_model_can_delete_what_its_command_filled_the_disk_with(all_on_small_disk):
-    agent, disk = all_on_small_disk
-    assert "Created large, too big to keep" in run(agent, disk, FILLS.format(90, 30))
-    assert "for good" in agent.ok("delete_file", path="large")
-    assert shutil.disk_usage(disk).free > 90 * MB
-
-
-@pytest.mark.parametrize("doubt", ["a job", "touched since", "a last copy", "the owner's"])
-def test_no_other_file_is_deleted_without_a_copy(connect, root, monkeypatch, doubt):
+def test_a_too_big_file_that_a_command_made_is_not_deleted_without_a_copy(agent, root, monkeypatch):
     for name in ("SNAPSHOT_FILE_BYTES", "JOURNAL_FILE_BYTES"):
         monkeypatch.setattr(limits, name, 1_000)
-    agent, source = connect("--sandbox", "off"), "open('big', 'wb').write(bytes(2_000))"
-    (root / "mine").write_bytes(bytes(2_000))
-    if doubt == "a job":
-        agent.ok("wait_command", job=job_in(run(agent, root, source, background=True)))
-    else:
-        run(
-            agent, root, "import os; os.rename('mine', 'big')" if doubt == "a last copy" else source
-        )
-    if doubt == "touched since":
-        (root / "big").write_bytes(bytes(2_001))
-    name = "mine" if doubt == "the owner's" else "big"
-    assert "that the journal keeps for undo" in agent.refused("delete_file", path=name)
-    assert (root / name).exists()
+    run(agent, root, "open('big', 'wb').write(bytes(2_000))")
+    assert "that the journal keeps for undo" in agent.refused("delete_file", path="big")
+    assert (root / "big").exists()
 
 
 def test_a_transaction_that_finds_the_disk_full_gives_the_room_back(root):
