@@ -85,7 +85,10 @@ def _self_test(backend: Backend, network: bool, system: Sequence[str], reports: 
             prefix = backend.prefix(policy, closing(stack))
         except OSError as error:
             raise Refusal(cause(error)) from error
-        argv = [*prefix.argv, "/bin/sh", "-c", _PROBE, "sh", str(canary)]
+        # This has no supervisor, and ends by itself. If bubblewrap died with the server while
+        # starting, its child would wait for it for good.
+        confining = [word for word in prefix.argv if word != "--die-with-parent"]
+        argv = [*confining, "/bin/sh", "-c", _PROBE, "sh", str(canary)]
         result = capture(argv, cwd=project, env={}, seconds=_SECONDS, pass_fds=prefix.pass_fds)
         if result is None:
             fault = "it does not start"

@@ -38,7 +38,7 @@ class KnownSecrets:
     def _forget(self) -> None:
         self._settings, self._looked = self._ws.settings, -_LOOK_SECONDS
         self._values: dict[str, Secret] = {}
-        self._stamps: dict[str, Stamp | None] = {}
+        self._stamps: dict[tuple[str, str], Stamp | None] = {}
         self._files: dict[str, tuple[GuardedFiles, list[str]]] = {}
 
     def scan_of(self, folder: Workspace) -> GuardedFileScan:
@@ -78,7 +78,7 @@ class KnownSecrets:
 
     def learn_keys_in(self, path: Path) -> None:
         """Before a part of it is read, in which a key may lack the start that gives it away."""
-        content = read_text(path)
+        content = read_text(path) if self._has_changed(str(path), "keys") else ""
         self.add(
             Secret(content[start:end], kind) for start, end, kind in secrets.well_known(content)
         )
@@ -109,15 +109,15 @@ class KnownSecrets:
             if self._has_changed(str(path)):
                 yield from secret_settings.named_secrets(read_text(path))
 
-    def _has_changed(self, path: str) -> bool:
+    def _has_changed(self, path: str, read_for: str = "values") -> bool:
         began = time.time_ns()
         try:
             status = os.stat(path)
         except OSError:
             return False
-        if self._stamps.get(path) == stamp(status):
+        if self._stamps.get((path, read_for)) == stamp(status):
             return False
-        self._stamps[path] = settled_stamp(status, began)
+        self._stamps[path, read_for] = settled_stamp(status, began)
         return True
 
 
