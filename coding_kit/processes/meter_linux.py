@@ -60,18 +60,21 @@ class Meter:
         self.user_processes = members.user_processes()
         self._members = members.Members(supervisor, _parent_of)
         self._pids: list[int] = []
+        self._earlier: set[int] = set()
         # By mount namespace, the device and place of each tmpfs that only the command has.
         self._mounts: dict[str, list[tuple[int, str]]] = {}
 
     def count(self) -> int:
-        self._pids = self._members.find()
+        self._earlier, self._pids = set(self._pids), self._members.find()
         return len(self._pids)
 
     def memory(self, limit: int) -> int:
         in_files = self._in_private_files()
+        # Between vfork and exec, a new process shows all of its parent's memory as its own.
+        settled = [pid for pid in self._pids if pid in self._earlier]
         # Twice, as a process that starts or ends meanwhile can make a page count double.
         for measure in (_resident, _proportional, _proportional):
-            sizes = [measure(pid) for pid in self._pids]
+            sizes = [measure(pid) for pid in settled]
             own, shared = (1024 * sum(each[kind] for each in sizes) for kind in (0, 1))
             # A mapped file of /dev/shm is in both.
             if (held := own + max(shared, in_files)) <= limit:
