@@ -20,7 +20,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from coding_kit import VERSION
+from coding_kit import VERSION, grants
 from coding_kit.base import limits, masking, tables
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.replies import Progress, WithImage, printable
@@ -35,16 +35,17 @@ from coding_kit.base.settings import (
     load_settings,
 )
 from coding_kit.base.tables import AnyBut
-from coding_kit.commands import command_line, git_arguments, plan, whitelist
 from coding_kit.editing import reading
 from coding_kit.finding.missing_paths import PathKind
+from coding_kit.git import arguments as git_arguments
 from coding_kit.server import startup
 from coding_kit.server.gate import Gate, Service
 from coding_kit.server.parts import Parts
 from coding_kit.server.toolbox import Toolbox, between
-from coding_kit.workspace import dotenv_files, locating, path_refusals
+from coding_kit.whitelist import command_line, plan, whitelist
+from coding_kit.workspace import dotenv_files, locating
 from coding_kit.workspace.exclusions import Exclusions
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 if TYPE_CHECKING:
     from mcp.server.mcpserver import MCPServer
@@ -145,14 +146,14 @@ IGNORED = tables.IgnoreTables(
 )
 
 
-def open_workspace(settings: Settings) -> Workspace:
-    return Workspace(
+def open_workspace(settings: Settings) -> Project:
+    return Project(
         settings, secrets=SECRETS, protected=NEVER_WRITTEN, withholding_list=WITHHOLDING_LIST
     )
 
 
-def _as_workspace(workspace: Workspace | str | os.PathLike[str] | None) -> Workspace:
-    if isinstance(workspace, Workspace):
+def _as_workspace(workspace: Project | str | os.PathLike[str] | None) -> Project:
+    if isinstance(workspace, Project):
         return workspace
     flags = argparse.Namespace(workspace=workspace and os.fspath(workspace))
     return open_workspace(load_settings(flags, os.environ))
@@ -160,7 +161,7 @@ def _as_workspace(workspace: Workspace | str | os.PathLike[str] | None) -> Works
 
 def resolve_safe_path(
     path: str | os.PathLike[str],
-    workspace: Workspace | str | os.PathLike[str] | None = None,
+    workspace: Project | str | os.PathLike[str] | None = None,
     *,
     write: bool = False,
     follow_link: bool = True,
@@ -178,7 +179,7 @@ def resolve_safe_path(
 
 def _guarded(
     path: str | os.PathLike[str],
-    ws: Workspace,
+    ws: Project,
     *,
     write: bool = False,
     follow_link: bool = True,
@@ -193,7 +194,7 @@ def _guarded(
     try:
         asked, target = locating.locate(os.fspath(path), ws, follow_link=follow_link)
     except locating.Outside as refusal:
-        raise path_refusals.outside(ws, refusal, write=write or to_run_in) from None
+        raise grants.outside_refusal(ws, refusal, write=write or to_run_in) from None
     # Both names count: a link called .env is hidden, and so is a link to .env.
     or_dotenv = or_dotenv and ws.rules.is_dotenv(ws.relative(target))
     for name in dict.fromkeys((asked, ws.relative(target))):
@@ -203,19 +204,19 @@ def _guarded(
     locating.refuse_special_file(ws, target, link_allowed=not follow_link)
     if write:
         if not (ws.holding(target) or ws).is_writable:
-            raise path_refusals.read_only(ws, ws.relative(target))
+            raise grants.read_only_refusal(ws, ws.relative(target))
         locating.refuse_garbled_name(ws, target)
     return target
 
 
-def _check_name(ws: Workspace, name: str, *, write: bool, may_be_hidden: bool = False) -> None:
+def _check_name(ws: Project, name: str, *, write: bool, may_be_hidden: bool = False) -> None:
     if write and not ws.rules.tools_may_write(name):
-        raise path_refusals.never_written(ws, name)
+        raise grants.never_written_refusal(ws, name)
     if ws.rules.is_hidden(name) and not may_be_hidden:
-        raise path_refusals.hidden(ws, name)
+        raise grants.hidden_refusal(ws, name)
 
 
-def _check_contents(ws: Workspace, source: Path, destination: Path | None, *, stays: bool) -> None:
+def _check_contents(ws: Project, source: Path, destination: Path | None, *, stays: bool) -> None:
     """A move, copy or deletion touches every path below it, under the old name and the new."""
     withheld = ws.withheld()
     if not stays and any(source == other.root for other in ws.others.values()):
@@ -732,7 +733,7 @@ def allowed_commands(settings: Settings) -> dict[str, set[str] | None]:
 
 def validate_command(
     command: str,
-    workspace: Workspace | str | os.PathLike[str] | None = None,
+    workspace: Project | str | os.PathLike[str] | None = None,
     *,
     directory: str | os.PathLike[str] = ".",
 ) -> list[str]:
@@ -770,11 +771,11 @@ def _check_command(
         # Git's output shows files, so no grant for commands applies to it.
         _check_path_argument(ws, folder, path, confined, granted=verdict.argv[0] != "git")
         if verdict.argv[0] == "git":
-            path_refusals.refuse_git_across_folders(ws, folder, path)
+            grants.refuse_git_across_folders(ws, folder, path)
     return verdict
 
 
-def _check_git(use: command_line.Use, ws: Workspace, folder: Path) -> list[str]:
+def _check_git(use: command_line.Use, ws: Project, folder: Path) -> list[str]:
     """Check git's subcommand and options, and give the arguments that may be paths."""
     granted = ws.settings.commands.get("git", set())
     paths, stored = git_arguments.check(use, GIT_RULES, granted, ws.name(folder), TEXT_OPTIONS)
@@ -784,7 +785,7 @@ def _check_git(use: command_line.Use, ws: Workspace, folder: Path) -> list[str]:
 
 
 def _check_path_argument(
-    ws: Workspace, folder: Path, argument: str, confined: bool, *, granted: bool = False
+    ws: Project, folder: Path, argument: str, confined: bool, *, granted: bool = False
 ) -> None:
     # Any word may be a path. One that names nothing and leads nowhere is only a word. In a
     # sandbox, so is /api/users where there is no /api.
@@ -797,7 +798,7 @@ def _check_path_argument(
         except Refusal as refusal:
             if whole or not granted:
                 raise
-            if left := path_refusals.for_command(ws, path, refusal):
+            if left := grants.command_refusal(ws, path, refusal):
                 raise left from None
 
 
@@ -818,7 +819,7 @@ def _approve(parts: Parts, typed: plan.Typed, *, only_looks: bool = False) -> pl
     git = git_arguments.parse(verdict.argv[1:], GIT_RULES) if is_git else None
     if not (ws.holding(folder) or ws).is_writable and (git.writes if git else not confined):
         why = ", and this git command writes" if git else ", and no sandbox holds a command to that"
-        raise path_refusals.read_only(ws, ws.relative(folder), why)
+        raise grants.read_only_refusal(ws, ws.relative(folder), why)
     return plan.Command(
         argv=verdict.argv,
         cwd=folder,
@@ -1403,7 +1404,7 @@ def _may_run_unconfined(gate: Gate | None, *, for_reading: bool = False) -> bool
     return not for_reading or gate.parts.workspace.settings.sandbox == "off"
 
 
-def open_parts(ws: Workspace) -> Parts:
+def open_parts(ws: Project) -> Parts:
     policy = tables.Tables(
         ignored=IGNORED,
         rebuildable=REBUILDABLE,

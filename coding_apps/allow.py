@@ -12,13 +12,13 @@ from typing import Any
 
 import mcp_coding_agent
 from coding_apps.history.output import BOLD, DIM, GREEN, YELLOW, Output
-from coding_kit.base.allow_lines import READ_ONLY, TO_TOOLS, Grant, quoted
+from coding_kit import grants
 from coding_kit.base.config_file import absolute, with_tilde
 from coding_kit.base.errors import Refusal
+from coding_kit.base.grant import READ_ONLY, TO_TOOLS, Grant, quoted
 from coding_kit.base.replies import printable
 from coding_kit.base.settings import PROGRAM, Parser, load_settings, project_tables
-from coding_kit.workspace import allowing, grant_checks, waiting
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 _KINDS = """\
 kinds:
@@ -86,14 +86,14 @@ def _parser() -> Parser:
     return parser
 
 
-def _opened(folder: Path | str | None, environ: Mapping[str, str]) -> Workspace:
+def _opened(folder: Path | str | None, environ: Mapping[str, str]) -> Project:
     flags = argparse.Namespace(workspace=folder and str(folder))
     return mcp_coding_agent.open_workspace(load_settings(flags, environ))
 
 
 def _project(
     flags: argparse.Namespace, environ: Mapping[str, str], wanted: Grant | None
-) -> Workspace:
+) -> Project:
     """The nearest folder, from the current one upwards, that has been served or has a table."""
     if flags.workspace is not None:
         return _opened(flags.workspace, environ)
@@ -130,18 +130,18 @@ def _project(
 
 def _where_waiting(wanted: Grant | None, state_dir: Path, environ: Mapping[str, str]) -> list[Path]:
     places = []
-    for folder in waiting.projects(state_dir):
+    for folder in grants.projects_with_requests(state_dir):
         with suppress(Refusal):
             ws = _opened(folder, environ)
-            grant = wanted and grant_checks.spelled(ws, wanted)
-            if any(grant in (None, request.grant) for request in allowing.waiting(ws)):
+            grant = wanted and grants.spelled(ws, wanted)
+            if any(grant in (None, request.grant) for request in grants.waiting(ws)):
                 places.append(folder)
     return places
 
 
-def _from_here(ws: Workspace, grant: Grant) -> Grant:
+def _from_here(ws: Project, grant: Grant) -> Grant:
     """A typed path counts from the current folder, unless only the project's top has it."""
-    if grant.kind not in grant_checks.PATH_KINDS or not grant.value.strip():
+    if grant.kind not in grants.PATH_KINDS or not grant.value.strip():
         return grant
     path = absolute(grant.value, ws.settings.home)
     from_top = absolute(grant.value, ws.settings.home, ws.root)
@@ -150,23 +150,23 @@ def _from_here(ws: Workspace, grant: Grant) -> Grant:
     return replace(grant, value=str(path))
 
 
-def _change(ws: Workspace, wanted: Grant, flags: argparse.Namespace) -> list[str]:
-    grant, settings = grant_checks.spelled(ws, wanted), ws.settings
+def _change(ws: Project, wanted: Grant, flags: argparse.Namespace) -> list[str]:
+    grant, settings = grants.spelled(ws, wanted), ws.settings
     where = "every project" if flags.everywhere else printable(with_tilde(ws.root, settings.home))
     if flags.dismiss:
-        if not allowing.dismiss(ws, grant):
+        if not grants.dismiss(ws, grant):
             raise Refusal(f"`{grant}` is not waiting in {where}.")
         return [f"Dismissed in {where}: {grant}"]
     if flags.remove:
-        allowing.withdraw(ws, grant, everywhere=flags.everywhere)
+        grants.withdraw(ws, grant, everywhere=flags.everywhere)
         said = [f"Withdrawn for {where}: {grant}"]
-        if any(allowing.covers(had.grant, grant) for had in allowing.granted(ws)):
+        if any(grants.covers(had.grant, grant) for had in grants.granted(ws)):
             said.append(f"Another grant still allows it; `{PROGRAM} allow` lists them.")
     else:
         _refuse_key(grant)
-        is_new = allowing.grant(ws, grant, everywhere=flags.everywhere)
+        is_new = grants.grant(ws, grant, everywhere=flags.everywhere)
         lead = "Allowed" if is_new else "Already allowed"
-        said = [f"{lead} for {where}: {grant}", allowing.meaning(grant)]
+        said = [f"{lead} for {where}: {grant}", grants.meaning(grant)]
     if not settings.follows_config:
         said.append("The config file lies where commands can write, so this needs a restart.")
     return said
@@ -178,25 +178,25 @@ def _refuse_key(grant: Grant) -> None:
         raise Refusal(f"{grant.value} is named like a key, and keys never reach a command.")
 
 
-def _as_json(ws: Workspace) -> dict[str, Any]:
+def _as_json(ws: Project) -> dict[str, Any]:
     def described(grant: Grant) -> dict[str, Any]:
-        return {**asdict(grant), "command": grant.command, "meaning": allowing.meaning(grant)}
+        return {**asdict(grant), "command": grant.command, "meaning": grants.meaning(grant)}
 
     return {
         "project": str(ws.root),
         "config": str(ws.settings.config_path),
         "granted": [
-            described(had.grant) | {"everywhere": had.everywhere} for had in allowing.granted(ws)
+            described(had.grant) | {"everywhere": had.everywhere} for had in grants.granted(ws)
         ],
         "waiting": [
-            described(one.grant) | {"reason": one.reason, "time": one.time, "count": one.count}
-            for one in allowing.waiting(ws)
+            described(one.grant) | {"reason": str(one.reason), "time": one.time, "count": one.count}
+            for one in grants.waiting(ws)
         ],
     }
 
 
-def _print_lists(ws: Workspace, out: Output) -> None:
-    granted, requests = allowing.granted(ws), allowing.waiting(ws)
+def _print_lists(ws: Project, out: Output) -> None:
+    granted, requests = grants.granted(ws), grants.waiting(ws)
     out.line(printable(str(ws.root)), BOLD)
     out.line("Allowed:" if granted else "Nothing is allowed beyond the defaults.")
     for had in granted:
@@ -205,5 +205,5 @@ def _print_lists(ws: Workspace, out: Output) -> None:
     for request in requests:
         times = f"  (refused {request.count} times)" if request.count > 1 else ""
         out.line(f"  {request.grant.command}{times}", YELLOW)
-        out.line(f"    {printable(request.reason)}", DIM)
-        out.line(f"    If allowed: {allowing.meaning(request.grant)}", DIM)
+        out.line(f"    {printable(str(request.reason))}", DIM)
+        out.line(f"    If allowed: {grants.meaning(request.grant)}", DIM)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 from coding_apps.chat.events import Approval, Ask, Decision, Emit, Notice
 from coding_apps.chat.keys import Keys
-from coding_kit.base.allow_lines import Grant
+from coding_kit import grants
 from coding_kit.base.errors import Refusal
-from coding_kit.workspace import allowing
-from coding_kit.workspace.waiting import Request
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.base.grant import Grant
+from coding_kit.grants import Request
+from coding_kit.workspace.project import Project
 
 _NOBODY_TO_ASK = (
     "Declined, and nothing was done: this call needs approval, and there is nobody to ask in this "
@@ -44,7 +44,7 @@ class Approvals:
             raise Declined(f"The user declined this call, and nothing was done.{_said(decision)}")
 
     async def offer_grants(
-        self, id: str, ws: Workspace, since: float
+        self, id: str, ws: Project, since: float
     ) -> tuple[list[Grant], list[str]]:
         """Ask for what was wanted since then. Gives the grants made, and notes on the others."""
         if not self.asks_for_grants or self.mode == "yolo":
@@ -57,15 +57,15 @@ class Approvals:
             elif decision := await self.ask(_grant_question(id, request)):
                 if not decision.approved:
                     self._refused_grants.add(grant)
-                    await asyncio.to_thread(allowing.dismiss, ws, grant)
+                    await asyncio.to_thread(grants.dismiss, ws, grant)
                     notes.append(f"The user declined to allow {grant}.{_said(decision)}")
                 elif await self._grant(grant, ws):
                     made.append(grant)
         return made, notes
 
-    async def _grant(self, grant: Grant, ws: Workspace) -> bool:
+    async def _grant(self, grant: Grant, ws: Project) -> bool:
         try:
-            await asyncio.to_thread(allowing.grant, ws, grant)
+            await asyncio.to_thread(grants.grant, ws, grant)
         except Refusal as error:
             self.emit(Notice(str(error)))
             return False
@@ -73,16 +73,16 @@ class Approvals:
         return True
 
 
-def _wanted_since(ws: Workspace, since: float) -> list[Request]:
+def _wanted_since(ws: Project, since: float) -> list[Request]:
     try:
-        return [request for request in reversed(allowing.waiting(ws)) if request.time >= since]
+        return [request for request in reversed(grants.waiting(ws)) if request.time >= since]
     except Refusal:
         return []
 
 
 def _grant_question(id: str, request: Request) -> Approval:
     grant = request.grant
-    rows = [f"allow {grant}", allowing.meaning(grant), f"The model was told: {request.reason}"]
+    rows = [f"allow {grant}", grants.meaning(grant), f"The model was told: {request.reason}"]
     warning = "It lasts, for every client of this project, until `allow --remove` withdraws it."
     warning = "" if grant.kind == "restore" else warning
     return Approval(id, "allow", "text", "\n".join(rows), warning, str(grant))

@@ -108,7 +108,7 @@ def _reason(error: BaseException) -> str:
     if isinstance(error, httpx2.HTTPStatusError):
         # Its own message holds the URL, which may hold a secret.
         return f"HTTP status {error.response.status_code}"
-    return cause(error) if isinstance(error, OSError) else str(error) or type(error).__name__
+    return str(cause(error)) if isinstance(error, OSError) else str(error) or type(error).__name__
 
 
 @asynccontextmanager

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from coding_apps.chat.project import Project
+from coding_apps.chat.project import ChatProject
 from coding_apps.chat.skills import Skills
 from coding_kit.base.errors import Refusal
 
@@ -20,7 +20,7 @@ Answer briefly, in Markdown. Say what you changed, what you checked and what you
 _READ_ONLY = "This chat is read-only: explore and explain. No tool changes files or runs commands."
 
 
-async def project_notes(project: Project) -> str:
+async def project_notes(project: ChatProject) -> str:
     for name in NOTES_FILES:
         try:
             notes = await project.first_lines(name)

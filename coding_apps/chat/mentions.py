@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import mcp_coding_agent
 from coding_apps.chat.conversation import Image
 from coding_apps.chat.own_server import OwnServer, images_of
-from coding_apps.chat.project import Project
+from coding_apps.chat.project import ChatProject
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import count, head_and_tail, join_limited
 
@@ -43,7 +43,7 @@ def skills_in(prompt: str) -> list[str]:
 class Attachments:
     """Reads go to the model's own server, since the model does see these files."""
 
-    def __init__(self, server: OwnServer, project: Project, room: int) -> None:
+    def __init__(self, server: OwnServer, project: ChatProject, room: int) -> None:
         self._server, self._project = server, project
         self.images: list[Image] = []
         self._room = min(room, CHARS)

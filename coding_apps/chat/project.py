@@ -16,7 +16,7 @@ from coding_kit.finding import globs
 from coding_kit.server.gate import Gate
 from coding_kit.server.parts import Parts
 from coding_kit.workspace.locating import mode_of
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 
 class NotFound(Refusal):
@@ -29,7 +29,7 @@ class FirstLines:
     is_whole_file: bool
 
 
-class Project:
+class ChatProject:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
 
@@ -113,7 +113,7 @@ def _decoded(data: bytes, *, is_cut: bool) -> str | None:
     return "".join(encoding.stream([data.removeprefix(encoding.bom)])) if encoding else None
 
 
-def _readable(ws: Workspace, names: list[str]) -> list[str]:
+def _readable(ws: Project, names: list[str]) -> list[str]:
     def passes_guard(name: str) -> bool:
         try:
             mcp_coding_agent.resolve_safe_path(name, ws)

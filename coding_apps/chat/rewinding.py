@@ -11,10 +11,10 @@ from coding_kit.base import limits
 from coding_kit.base.replies import count, printable
 from coding_kit.journal.change_text import DiffItem, listed
 from coding_kit.journal.changes import Change
-from coding_kit.journal.comparing import NetFile
-from coding_kit.journal.review import NetEffect
-from coding_kit.journal.undo import UndoRequest
 from coding_kit.server.parts import Parts
+from coding_kit.undo.comparing import NetFile
+from coding_kit.undo.review import NetEffect
+from coding_kit.undo.undo import UndoRequest
 
 
 @dataclass(frozen=True)

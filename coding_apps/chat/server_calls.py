@@ -12,8 +12,8 @@ from coding_apps.chat.conversation import Call
 from coding_apps.chat.events import Approval, Emit, ToolOutput
 from coding_apps.chat.missions.tracker import Missions
 from coding_apps.chat.own_server import CONFINING, OwnServer
-from coding_kit.base.allow_lines import Grant
 from coding_kit.base.errors import Refusal
+from coding_kit.base.grant import Grant
 from coding_kit.journal.changes import Step
 from coding_kit.journal.holding import Held, holding_unless
 from coding_kit.server.gate import Reply, find_tool

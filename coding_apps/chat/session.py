@@ -19,7 +19,7 @@ from coding_apps.chat.models.base import Model, open_model
 from coding_apps.chat.models.failures import Failure
 from coding_apps.chat.options import GEMINI_MODEL, Options, Profile
 from coding_apps.chat.own_server import CONFINING, OwnServer
-from coding_apps.chat.project import Project
+from coding_apps.chat.project import ChatProject
 from coding_apps.chat.skills import Skills
 from coding_apps.chat.store import Store
 from coding_apps.chat.tools import Tools
@@ -47,7 +47,7 @@ class Session:
         settings = replace(options.settings, environ=keys.server_environ())
         self.server = OwnServer(settings)
         self._others: dict[str, Connection] = {}
-        self.project = Project(self.server.gate)
+        self.project = ChatProject(self.server.gate)
         self.skills = Skills(self.project, settings)
         self.approvals = Approvals(options.approval_mode, keys, self.emit, ask)
         self.missions = Missions(self.server, store, self.approvals, self.emit)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 import mcp_coding_agent
-from coding_apps.chat.project import NotFound, Project
+from coding_apps.chat.project import ChatProject, NotFound
 from coding_kit.base.config import read_config
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.replies import clip, join_limited
@@ -21,7 +21,7 @@ ID = re.compile(r"[A-Za-z0-9](?:[\w.-]{0,62}[A-Za-z0-9])?", re.ASCII)
 
 
 class Skills(dict[str, Skill]):
-    def __init__(self, project: Project, settings: Settings) -> None:
+    def __init__(self, project: ChatProject, settings: Settings) -> None:
         self._project, self._settings = project, settings
 
     async def refresh(self) -> None:

@@ -13,8 +13,8 @@ from coding_apps.chat.options import APPROVAL_MODES
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import clip, count, head_and_tail
-from coding_kit.journal.undo import UndoRequest
 from coding_kit.server.parts import Parts
+from coding_kit.undo.undo import UndoRequest
 
 Handler = Callable[[Chat, str, Result], Awaitable[str]]
 

@@ -13,14 +13,14 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import count, join_limited, printable
 from coding_kit.base.stores import private_folder
 from coding_kit.programs.toolchains import Programs
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 
 class Execution:
     """For the holder of the session's lock. What the reply should say gathers in `notes`."""
 
     def __init__(
-        self, ws: Workspace, programs: Programs, sessions: Sessions, session: Session
+        self, ws: Project, programs: Programs, sessions: Sessions, session: Session
     ) -> None:
         self._ws, self._sessions, self._session = ws, sessions, session
         self._repository = repository = Repository(programs, session.workspace)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import clip
+from coding_kit.git import asking as git
 from coding_kit.processes.capture import capture
-from coding_kit.programs import git
 from coding_kit.programs.toolchains import Programs
 
 _SECONDS = 600

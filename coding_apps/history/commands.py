@@ -14,10 +14,10 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import count, printable
 from coding_kit.base.settings import PROGRAM, Parser
 from coding_kit.journal.change_text import listed, running_note
-from coding_kit.journal.comparing import NetFile
-from coding_kit.journal.review import NetEffect, UndoPreview
-from coding_kit.journal.undo import UndoRefused, UndoRequest
 from coding_kit.server.parts import Parts
+from coding_kit.undo.comparing import NetFile
+from coding_kit.undo.review import NetEffect, UndoPreview
+from coding_kit.undo.undo import UndoRefused, UndoRequest
 
 _NOTHING = "Nothing has changed since the last keep."
 _WITH_JOBS = "--with-jobs takes them back too."
@@ -218,8 +218,8 @@ def _print_preview(parts: Parts, preview: UndoPreview, out: Output, *, as_json: 
 def _print_notices(effect: NetEffect, out: Output) -> None:
     for change, notice in effect.notices:
         out.notice(notice, f"{change.id}  ")
-    for summary in effect.running:
-        out.line(running_note(summary), YELLOW)
+    for command in effect.running:
+        out.line(str(running_note(command)), YELLOW)
 
 
 def _fold_output(files: Sequence[NetFile]) -> tuple[Sequence[NetFile], list[str]]:

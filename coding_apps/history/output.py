@@ -48,7 +48,7 @@ class Output:
             self.line(line, _COLOUR_OF_MARK[line[0]])
 
     def heading(self, change: Change, width: int = 0) -> None:
-        summary = change.summary
+        summary = str(change.summary)
         if not change.is_undo and change.names and printable(change.names[0]) not in summary:
             summary += f": {listed(change.names, 3)}"
         print(

@@ -4,11 +4,11 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from coding_kit.journal.comparing import NetFile
-from coding_kit.journal.review import LineCounts, NetEffect
+from coding_kit import grants
 from coding_kit.journal.store import DATABASE
 from coding_kit.server.parts import Parts
-from coding_kit.workspace import waiting
+from coding_kit.undo.comparing import NetFile
+from coding_kit.undo.review import LineCounts, NetEffect
 
 _FORMAT = 1
 
@@ -26,14 +26,14 @@ def effect_fields(parts: Parts, effect: NetEffect) -> dict[str, Any]:
             {"change": change.id, "kind": notice.kind, "text": notice.text}
             for change, notice in effect.notices
         ],
-        "running": [summary.removeprefix("run ") for summary in effect.running],
+        "running": [*effect.running],
     }
 
 
 def files_to_watch(parts: Parts) -> list[str]:
     """One of them is written whenever the journal or the waiting refusals change."""
     journal = parts.workspace.state_dir / DATABASE
-    return [str(journal), f"{journal}-wal", str(waiting.record_path(parts.workspace))]
+    return [str(journal), f"{journal}-wal", str(grants.requests_path(parts.workspace))]
 
 
 def file_records(parts: Parts, effect: NetEffect, files: Sequence[NetFile]) -> list[dict[str, Any]]:

@@ -19,7 +19,7 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.settings import Settings, refreshed
 from coding_kit.server.parts import Parts
 from coding_kit.server.toolbox import PERMISSIONS, Permission
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 _LOOPBACK_OF = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -61,7 +61,7 @@ class Control:
         return self.gate.parts
 
     @property
-    def workspace(self) -> Workspace:
+    def workspace(self) -> Project:
         return self.parts.workspace
 
     @property

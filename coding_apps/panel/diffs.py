@@ -8,8 +8,8 @@ from typing import Any
 
 from rapidfuzz import fuzz, process
 
-from coding_apps.panel.messages import Message
 from coding_kit.base.diffs import Run, differing, sections
+from coding_kit.base.messages import Message, verbatim
 from coding_kit.base.replies import clip, valid_unicode
 from coding_kit.journal.change_text import DiffItem, FileDiff
 
@@ -104,7 +104,7 @@ def _rows_of_run(run: Run) -> Iterator[_Row]:
 
 
 def _note(text: str) -> _Row:
-    return _Row("note", [], note=Message(text, is_phrase=True))
+    return _Row("note", [], note=verbatim(text))
 
 
 def _mark_words(removed: list[_Row], added: list[_Row]) -> None:

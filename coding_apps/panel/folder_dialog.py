@@ -6,7 +6,7 @@ import os
 import sys
 
 from coding_apps.panel.desktop import launching
-from coding_apps.panel.messages import page_words
+from coding_apps.panel.page_words import page_words
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.server.parts import Parts
 

@@ -4,14 +4,14 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 from coding_apps.panel.diffs import diff_view
-from coding_apps.panel.messages import Message
+from coding_kit.base.messages import verbatim
 from coding_kit.base.replies import printable
 from coding_kit.journal.change_text import running_note
 from coding_kit.journal.changes import Change
-from coding_kit.journal.comparing import NetFile
 from coding_kit.journal.notices import Notice, is_cut_short
-from coding_kit.journal.review import LineCounts, NetEffect
 from coding_kit.server.parts import Parts
+from coding_kit.undo.comparing import NetFile
+from coding_kit.undo.review import LineCounts, NetEffect
 
 CHANGES_PER_PAGE = 30
 FILES_PER_PAGE = 100
@@ -40,11 +40,11 @@ def changes_before(parts: Parts, before: int = NEWEST) -> dict[str, Any]:
 
 def _change_row(change: Change) -> dict[str, Any]:
     names = [printable(name) for name in change.names]
-    is_named = all(name in change.summary for name in names[:_SHOWN_NAMES])
+    is_named = all(name in str(change.summary) for name in names[:_SHOWN_NAMES])
     return {
         "id": change.id,
         "time": change.time,
-        "summary": Message(printable(change.summary), is_phrase=True),
+        "summary": change.summary,
         "undone": change.undone,
         "has_steps": bool(change.steps),
         "names": [] if is_named else names[:_SHOWN_NAMES],
@@ -61,7 +61,7 @@ def notice_rows(notices: Iterable[tuple[Change, Notice]]) -> list[dict[str, Any]
             {
                 "change": change.id,
                 "kind": notice.kind,
-                "text": Message(notice.text, is_phrase=notice.kind not in ("warning", "damaged")),
+                "text": notice.message,
                 "names": [printable(name) for name in names],
             }
         )
@@ -69,7 +69,7 @@ def notice_rows(notices: Iterable[tuple[Change, Notice]]) -> list[dict[str, Any]
 
 
 def running_rows(effect: NetEffect) -> list[dict[str, Any]]:
-    texts = [Message(running_note(summary), is_phrase=True) for summary in effect.running]
+    texts = [running_note(command) for command in effect.running]
     return [{"change": "", "kind": "running", "text": text, "names": []} for text in texts]
 
 
@@ -81,7 +81,7 @@ def file_row(file: NetFile) -> dict[str, Any]:
         "name": printable(file.name) + ("/" if file.kind == "folder" else ""),
         "verb": file.verb,
         "moved_from": printable(file.moved_from),
-        "conflict": Message(f"{printable(conflict.name)} {conflict.problem}.") if conflict else "",
+        "conflict": verbatim(f"{printable(conflict.name)} {conflict.problem}.") if conflict else "",
         "by_command": any(change.command for change in file.changes),
         "during_job": file.during_job,
         "output": bool(file.output),

@@ -17,16 +17,16 @@ from coding_apps.panel.control import Control
 from coding_apps.panel.folder_dialog import FolderDialog
 from coding_apps.panel.folders import browse, typed_path
 from coding_apps.panel.guard import TICKET_ROUTE, OwnerToken
-from coding_apps.panel.messages import LANGUAGES
 from coding_apps.panel.preferences import PROVIDERS
 from coding_apps.panel.view import View
 from coding_apps.panel.web import Body
-from coding_kit.base.allow_lines import Grant
+from coding_kit import grants
 from coding_kit.base.errors import Refusal
+from coding_kit.base.grant import Grant
+from coding_kit.base.messages import LANGUAGES
 from coding_kit.processes.job_registry import ask_to_stop
 from coding_kit.server.parts import Parts
 from coding_kit.server.toolbox import PERMISSIONS, Permission
-from coding_kit.workspace import allowing
 
 
 class Routes:
@@ -138,15 +138,15 @@ class Routes:
             return await asyncio.to_thread(undoing.undo, parts, _undo_in(body), shown)
 
     async def _allow(self, body: Body) -> None:
-        await asyncio.to_thread(allowing.grant, self._shown_parts(body).workspace, _grant_in(body))
+        await asyncio.to_thread(grants.grant, self._shown_parts(body).workspace, _grant_in(body))
 
     async def _dismiss(self, body: Body) -> None:
         ws = self._shown_parts(body).workspace
-        await asyncio.to_thread(allowing.dismiss, ws, _grant_in(body))
+        await asyncio.to_thread(grants.dismiss, ws, _grant_in(body))
 
     async def _withdraw(self, body: Body) -> None:
         ws, everywhere = self._shown_parts(body).workspace, body.take("everywhere", bool)
-        await asyncio.to_thread(allowing.withdraw, ws, _grant_in(body), everywhere=everywhere)
+        await asyncio.to_thread(grants.withdraw, ws, _grant_in(body), everywhere=everywhere)
 
     async def _stop(self, body: Body) -> None:
         ask_to_stop(self._control.workspace.state_dir, body.take("job", str))

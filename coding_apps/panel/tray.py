@@ -11,7 +11,7 @@ from typing import Any
 from coding_apps.installation import install_line
 from coding_apps.panel.control import Control
 from coding_apps.panel.desktop import launching
-from coding_apps.panel.messages import page_words
+from coding_apps.panel.page_words import page_words
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.replies import clip, printable
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from coding_apps.panel.history import file_row, notice_rows, running_rows
 from coding_kit.base.errors import Refusal
-from coding_kit.journal.review import UndoPreview
-from coding_kit.journal.undo import UndoRequest
 from coding_kit.server.parts import Parts
+from coding_kit.undo.review import UndoPreview
+from coding_kit.undo.undo import UndoRequest
 
 MOST_FILES = 5_000
 # What stays as it is, whatever the undo does.

@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 import mcp_coding_agent
 from coding_apps.panel import allowances, folder_dialog, history
 from coding_apps.panel.control import Control
-from coding_apps.panel.messages import Message
 from coding_apps.remote import ngrok_tunnel
 from coding_apps.remote.cloudflared import find_cloudflared
 from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import verbatim
 from coding_kit.base.replies import clip, printable
 from coding_kit.processes.job_registry import RunningJob, running_jobs
 from coding_kit.server.activity import Call
@@ -44,7 +44,7 @@ class View:
         gate, preferences = control.gate, control.preferences
         return {
             "now": time.time(),
-            "trouble": Message(trouble or slow["trouble"]),
+            "trouble": verbatim(trouble or slow["trouble"]),
             "language": preferences.language,
             "workspace": {
                 "path": str(parts.workspace.root),
@@ -64,7 +64,7 @@ class View:
                 "installs": parts.workspace.settings.grants.installs,
             },
             "success": self._latest_success(slow["calls"]),
-            "calls": [vars(call) | {"reason": Message(call.reason)} for call in slow["calls"]],
+            "calls": [vars(call) | {"reason": verbatim(call.reason)} for call in slow["calls"]],
             "history": slow["history"],
             "waiting": slow["waiting"],
             "allowed": slow["allowed"],
@@ -75,7 +75,7 @@ class View:
                 "state": control.tunnel.state,
                 "host": control.tunnel.host,
                 "problems": [
-                    {"time": problem.time, "text": Message(problem.text)}
+                    {"time": problem.time, "text": verbatim(problem.text)}
                     for problem in control.tunnel.problems
                 ],
                 "ends_jobs": bool(control.jobs_that_a_tunnel_ends()),

@@ -8,8 +8,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from coding_apps.panel.messages import LANGUAGES, PAGE, Message
+from coding_apps.panel.page_words import PAGE
 from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import LANGUAGES, verbatim
 
 T = TypeVar("T")
 
@@ -65,7 +66,7 @@ def action(url: str, handler: Handler) -> Route:
         data = b""
         async for chunk in request.stream():
             if len(data := data + chunk) > BODY_BYTES:
-                return answer(request, {"error": Message("The request is too large.")}, 413)
+                return answer(request, {"error": verbatim("The request is too large.")}, 413)
         try:
             body = json.loads(data)
         except (ValueError, RecursionError):
@@ -87,4 +88,6 @@ def answer(request: Request, value: Any, status: int = 200) -> Response:
 
 
 async def refused(request: Request, error: Exception) -> Response:
-    return answer(request, {"error": Message(str(error))}, 400)
+    return answer(
+        request, {"error": error.message if isinstance(error, Refusal) else str(error)}, 400
+    )

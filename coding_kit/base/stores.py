@@ -5,12 +5,14 @@ import os
 import sqlite3
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from coding_kit.base.errors import Refusal, refusing
+
+Migration = Sequence[str] | Callable[[sqlite3.Connection], None]
 
 _BUSY_SECONDS = 30
 
@@ -62,11 +64,11 @@ def read_record(path: Path, version: int) -> dict[str, Any] | None:
     return record
 
 
-def open_database(path: Path, migrations: Sequence[Sequence[str]]) -> sqlite3.Connection:
+def open_database(path: Path, migrations: Sequence[Migration]) -> sqlite3.Connection:
     """Open an SQLite store in autocommit and WAL mode, for use from any one thread at a time.
 
-    `migrations[n]` holds the statements that take format n to n + 1, so the first creates the
-    tables and the list's length is the current format version.
+    `migrations[n]` is the statements or the function that take format n to n + 1, so the first
+    creates the tables and the list's length is the current format version.
     """
     private_folder(path.parent)
     # Closing a second descriptor would drop the locks of a connection this process already has.
@@ -86,9 +88,7 @@ def open_database(path: Path, migrations: Sequence[Sequence[str]]) -> sqlite3.Co
     return connection
 
 
-def _migrate(
-    connection: sqlite3.Connection, path: Path, migrations: Sequence[Sequence[str]]
-) -> None:
+def _migrate(connection: sqlite3.Connection, path: Path, migrations: Sequence[Migration]) -> None:
     def version() -> int:
         found: int = connection.execute("PRAGMA user_version").fetchone()[0]
         _refuse_newer(path, found, len(migrations))
@@ -100,9 +100,12 @@ def _migrate(
         return
     with connection:
         connection.execute("BEGIN IMMEDIATE")
-        for statements in migrations[version() :]:
-            for statement in statements:
-                connection.execute(statement)
+        for migration in migrations[version() :]:
+            if callable(migration):
+                migration(connection)
+            else:
+                for statement in migration:
+                    connection.execute(statement)
         connection.execute(f"PRAGMA user_version = {len(migrations)}")
 
 

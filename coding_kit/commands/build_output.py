@@ -134,7 +134,7 @@ class BuildOutput:
         if self._author == "command" and (files or folders):
             tops = sorted({self.top_of(step.name) + "/" for step in (*files, *folders)})
             found.notices.append(
-                Notice("output", tops, BUILT if self._is_build(files, now) else "")
+                Notice("output", tops, value=BUILT if self._is_build(files, now) else "")
             )
 
     def _is_recorded(self, step: Step) -> bool:

@@ -16,7 +16,7 @@ from coding_kit.commands.snapshot_contents import (
 )
 from coding_kit.journal import databases
 from coding_kit.journal.changes import State, Step, differ, folders_above, unkept_digest
-from coding_kit.journal.notices import Notice
+from coding_kit.journal.notices import Notice, why_unkept
 
 
 @dataclass
@@ -44,7 +44,7 @@ def compare(
         elif is_gone and reason == CROWDED_OUTPUT:
             found.notices.append(Notice("output_lost", [name + "/"]))
         elif is_gone and reason != CACHE:
-            found.notices.append(Notice("lost", [name + "/"], reason))
+            found.notices.append(Notice("lost", [name + "/"], why_unkept(reason)))
     for name, reason in inventory.unwatched.items():
         if reason == UNREADABLE and name in before and name not in was_unwatched:
             found.notices.append(Notice("unseen", [name + "/"]))
@@ -58,7 +58,7 @@ def compare(
             if not is_same and old.reason == LARGE_OUTPUT:
                 found.notices.append(Notice("output_lost", [name]))
             elif not is_same and old.reason not in (MASKED, SPECIAL, MADE):
-                found.notices.append(Notice("lost", [name], old.reason))
+                found.notices.append(Notice("lost", [name], why_unkept(old.reason)))
         elif not isinstance(after, Unkept):
             found.steps.append(Step(name, old, after))
         elif old and after.reason != MASKED:
@@ -111,7 +111,7 @@ def _with_whole_databases(
         unchanged = [name for name in members if name not in steps]
         if any(name in lost or isinstance(states[name], Unkept) for name in unchanged):
             torn = [steps.pop(name).name for name in members if name in steps]
-            notices.append(Notice("lost", torn, "the rest of its database was not kept"))
+            notices.append(Notice("lost", torn, why_unkept("database")))
         else:
             steps |= {name: Step(name, states[name], states[name]) for name in unchanged}
     return list(steps.values()), notices

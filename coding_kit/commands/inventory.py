@@ -12,11 +12,11 @@ from coding_kit.base.tables import RebuildableTables
 from coding_kit.finding.file_tree import Listing, is_real_folder
 from coding_kit.journal.changes import folders_above
 from coding_kit.workspace.cursor import Cursor
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 # Why nothing is known of a file, or of what a folder holds.
-REBUILDABLE, CACHE, TOO_MANY, UNREADABLE = "rebuildable", "cache", "too many files", "unreadable"
-CROWDED_OUTPUT = "in build output that is too big"
+REBUILDABLE, CACHE, TOO_MANY, UNREADABLE = "rebuildable", "cache", "too_many", "unreadable"
+CROWDED_OUTPUT = "crowded_output"
 # Not a reason: such a folder is looked into, since people put files of their own there.
 _OUTPUT = "output"
 _RECOUNT_SECONDS = 120
@@ -37,7 +37,7 @@ class Inventory:
 
 class InventoryTaker:
     def __init__(
-        self, ws: Workspace, tables: RebuildableTables, kept_files: Callable[[str], Iterable[str]]
+        self, ws: Project, tables: RebuildableTables, kept_files: Callable[[str], Iterable[str]]
     ) -> None:
         """`kept_files` gives the names below a folder whose content the snapshot holds."""
         self._ws, self._tables, self._kept_files = ws, tables, kept_files

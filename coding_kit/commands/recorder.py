@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from coding_kit.base.errors import Refusal, cause, refusing
+from coding_kit.base.messages import Message
 from coding_kit.base.tables import RebuildableTables
 from coding_kit.commands import running
 from coding_kit.commands.differences import Differences, is_in_any, safe_to_undo
@@ -27,19 +28,18 @@ from coding_kit.journal.journal import Journal
 from coding_kit.journal.notices import Notice, grouped
 from coding_kit.journal.store import NewChange, WasDamaged, reading_records
 from coding_kit.sandbox.protected_changes import put_to_owner
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Folder, Project
 
 # The time that a command may take to start, and to be ended, beyond its own limit.
 _SLACK_SECONDS = 120
 
-_CLEARED = "What it changed cannot be undone: the journal was cleared or set aside while it ran"
 
 _log = logging.getLogger(__name__)
 
 
 class Recorder:
     def __init__(
-        self, ws: Workspace, journal: Journal, finder: Finder, tables: RebuildableTables
+        self, ws: Project, journal: Journal, finder: Finder, tables: RebuildableTables
     ) -> None:
         self._ws, self._journal = ws, journal
         self._lock = threading.Lock()
@@ -167,7 +167,7 @@ class Recorder:
         with self._shared_state() as (commands, mark):
             stored = next((each for each in commands if each.key == recording.key), None)
             if stored is None:
-                lost = Notice("warning", (), _CLEARED)
+                lost = Notice("warning", (), Message("journal.cleared"))
                 return [
                     self._journal.record(NewChange(recording.summary, [], True, notices=[lost]))
                 ]
@@ -258,7 +258,7 @@ class Recorder:
                 writers[0].add(step, newest)
         owner.notices = grouped([*owner.notices, *found.notices])
 
-    def _other_folders(self, commands: Sequence[Recording]) -> list[Workspace]:
+    def _other_folders(self, commands: Sequence[Recording]) -> list[Folder]:
         ws, found = self._ws, []
         for lead in dict.fromkeys(lead for each in commands for lead in each.others):
             with suppress(OSError):

@@ -7,6 +7,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 
 from coding_kit.base import limits
+from coding_kit.base.messages import Message, for_json
 from coding_kit.journal.changes import Change, State, Step, differ, digests_of, is_under, step_from
 from coding_kit.journal.notices import BUILT, Notice, short_list
 from coding_kit.workspace.other_folders import is_outside
@@ -15,7 +16,7 @@ from coding_kit.workspace.other_folders import is_outside
 @dataclass(eq=False)
 class Recording:
     job: str
-    summary: str
+    command: str
     background: bool = False
     # How long it may run.
     seconds: float = 0
@@ -33,6 +34,10 @@ class Recording:
     # The names whose steps make a change of their own, which is undone only by its id: what may be
     # the owner's.
     apart: list[str] = field(default_factory=list)
+
+    @property
+    def summary(self) -> Message:
+        return Message("change.run", command=self.command)
 
     @property
     def is_job(self) -> bool:
@@ -64,20 +69,20 @@ class Recording:
         notices = [each for each in self.notices if each.kind == "output"]
         tops = {top for each in notices for top in each.names}
         tops = {top for top in tops if any(is_under(step.name, top[:-1]) for step in steps)}
-        detail = BUILT if all(each.detail == BUILT for each in notices) else ""
-        return [Notice("output", sorted(tops), detail)] if tops and not self.background else []
+        value = BUILT if all(each.value == BUILT for each in notices) else ""
+        return [Notice("output", sorted(tops), value=value)] if tops and not self.background else []
 
     def digests(self) -> set[str]:
         return digests_of(step for steps in self.steps.values() for step in steps)
 
     def dump(self) -> str:
-        return json.dumps(self, default=vars)
+        return json.dumps(self, default=for_json)
 
     @classmethod
     def load(cls, text: str) -> "Recording":
         fields = json.loads(text)
         fields["steps"] = {name: [*map(step_from, each)] for name, each in fields["steps"].items()}
-        fields["notices"] = [Notice(**notice) for notice in fields["notices"]]
+        fields["notices"] = [Notice.load(notice) for notice in fields["notices"]]
         return cls(**fields)
 
 

@@ -6,22 +6,24 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
+from coding_kit import grants
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import Progress, clip, join_limited, printable
-from coding_kit.commands import git_history, respelling, too_big
-from coding_kit.commands.plan import Command, Step
+from coding_kit.commands import too_big
 from coding_kit.commands.recorder import Recorder
 from coding_kit.commands.recording import Recording
+from coding_kit.git import Git
+from coding_kit.git import history as git_history
 from coding_kit.journal import room
 from coding_kit.processes.bounds import Bounds
 from coding_kit.processes.jobs import Job, Jobs
-from coding_kit.programs.git import Git
 from coding_kit.programs.toolchains import Program, Programs
 from coding_kit.sandbox.protected_changes import Verdict
 from coding_kit.sandbox.sandbox import KeepFiles, Launch, Sandbox
-from coding_kit.workspace import waiting
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.whitelist import respelling
+from coding_kit.whitelist.plan import Command, Step
+from coding_kit.workspace.project import Project
 
 # A background job's reply waits this long at most for a refusal, such as a missing program.
 _START_SECONDS = 5
@@ -40,7 +42,7 @@ _ASKS_FOR_OUTPUT = {"--help", "-h", "help", "--collect-only", "--co", "--list", 
 
 class Commands:
     def __init__(
-        self, ws: Workspace, programs: Programs, git: Git, sandbox: Sandbox, recorder: Recorder
+        self, ws: Project, programs: Programs, git: Git, sandbox: Sandbox, recorder: Recorder
     ) -> None:
         self._ws, self._programs, self._sandbox = ws, programs, sandbox
         self._jobs = Jobs(ws.state_dir)
@@ -162,7 +164,7 @@ class Commands:
     def _refuse_later(self, job: Job, title: str, refusal: Refusal) -> None:
         job.refused_command = f"`{clip(title, 60)}` was refused: {refusal}"
         if refusal.wanted:
-            waiting.add(self._ws, refusal.wanted, refusal.reason)
+            grants.add_request(self._ws, refusal.wanted, refusal.reason)
 
     def _run_one(
         self,
@@ -239,12 +241,10 @@ class Commands:
         begun: list[Recording] = []
         locked: dict[str, str] = {}
         verdict = Verdict()
-        summary, first_note = f"run {printable(clip(title, 200))}", len(job.closing_notes)
+        line, first_note = printable(clip(title, 200)), len(job.closing_notes)
 
         def keep_files(masked: Sequence[str], others: Sequence[str]) -> list[str]:
-            recording = Recording(
-                job.id, summary, job.in_background, seconds, masked, others=others
-            )
+            recording = Recording(job.id, line, job.in_background, seconds, masked, others=others)
             not_kept = self._recorder.begin(recording)
             begun.append(recording)
             locked.update(too_big.paths_to_lock(self._ws, not_kept))

@@ -40,8 +40,8 @@ from coding_kit.workspace import stamps
 from coding_kit.workspace.cursor import Cursor, open_cursor
 from coding_kit.workspace.opening import Opened, lacking
 from coding_kit.workspace.other_folders import is_outside
+from coding_kit.workspace.project import Folder, Project
 from coding_kit.workspace.stamps import Stamp, is_coarse, settled_stamp, stamp
-from coding_kit.workspace.workspace import Workspace
 
 # Copying this much takes about as long as waiting for a tick of the clock.
 _WORTH_WAITING_BYTES = 50 * limits.MB
@@ -67,7 +67,7 @@ class Snapshot:
     """This server's copy of the one in the journal. For one thread at a time."""
 
     def __init__(
-        self, ws: Workspace, journal: Journal, finder: Finder, tables: RebuildableTables
+        self, ws: Project, journal: Journal, finder: Finder, tables: RebuildableTables
     ) -> None:
         self._ws, self._journal, self._finder = ws, journal, finder
         self._taker = InventoryTaker(ws, tables, self._kept_files)
@@ -88,7 +88,7 @@ class Snapshot:
         self._names: list[str] = []
         # What else makes the inventory stale when it changes.
         self._signs: dict[str, Stamp | None] = {".": None}
-        self._others: Sequence[Workspace] = ()
+        self._others: Sequence[Folder] = ()
         # Their names, such as `../api`. None while `states` may hold what is in none of them.
         self._tops: set[str] | None = None
 
@@ -179,7 +179,7 @@ class Snapshot:
 
     # ── Looking at the disk ──
 
-    def watch(self, others: Sequence[Workspace]) -> None:
+    def watch(self, others: Sequence[Folder]) -> None:
         """Cover these other folders from now on. Their coming or going changes no file."""
         self._others, tops = others, {other.lead[:-1] for other in others}
         if tops != self._tops:

@@ -15,15 +15,14 @@ from coding_kit.journal import databases
 from coding_kit.journal.changes import EntryKind, State, unkept_digest
 from coding_kit.journal.journal import Journal
 from coding_kit.workspace.cursor import Cursor
+from coding_kit.workspace.project import Project
 from coding_kit.workspace.stamps import Stamp, settled_stamp, stamp
-from coding_kit.workspace.workspace import Workspace
 
-TOO_BIG, MASKED, SPECIAL = "too big to keep", "hidden", "not a file"
-NO_ROOM = "too big for the room left on the state folder's disk"
-UNSTEADY = "written to all the while it was copied"
-GROWING = "still being written"
+# Why a content is not kept. `why_unkept` words each.
+TOO_BIG, MASKED, SPECIAL = "too_big", "hidden", "special"
+NO_ROOM, UNSTEADY, GROWING = "no_room", "unsteady", "growing"
 # In a folder of build output. Commands may write these all the same.
-MADE, LARGE_OUTPUT = "made by a command", "large build output"
+MADE, LARGE_OUTPUT = "made", "large_output"
 
 # Above this size a file is cloned or copied, and not read into the database.
 _SMALL_BYTES = 128 * 1024
@@ -64,7 +63,7 @@ class ContentKeeper:
     """For one look at the workspace, which started at `began`."""
 
     def __init__(
-        self, ws: Workspace, journal: Journal, cursor: Cursor, inventory: Inventory, began: int
+        self, ws: Project, journal: Journal, cursor: Cursor, inventory: Inventory, began: int
     ) -> None:
         self._ws, self._journal, self._cursor = ws, journal, cursor
         self._disk, self._inventory, self._began = cursor.disk, inventory, began

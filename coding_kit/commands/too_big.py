@@ -5,12 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from coding_kit.base.allow_lines import Grant
+from coding_kit import grants
+from coding_kit.base.grant import Grant
 from coding_kit.base.replies import join_limited, printable
 from coding_kit.journal import databases
 from coding_kit.journal.changes import is_under
-from coding_kit.workspace import waiting
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.journal.notices import why_unkept
+from coding_kit.workspace.project import Project
 
 # Each costs a mount, and shares the sandbox's limit with the never-written paths.
 _MOST_LOCKS = 100
@@ -20,7 +21,7 @@ _DENIED = re.compile(
 )
 
 
-def paths_to_lock(ws: Workspace, not_kept: Mapping[str, str]) -> dict[str, str]:
+def paths_to_lock(ws: Project, not_kept: Mapping[str, str]) -> dict[str, str]:
     """Names, each with why it is not kept. Where there are too many, folders stand in for files."""
     granted = [path.resolve() for path in ws.settings.grants.write]
     reasons = {
@@ -48,7 +49,7 @@ def risk_warning(names: Iterable[str]) -> str:
     return f"At risk, as too big to keep and writable by commands at this sandbox level: {listed}"
 
 
-def likely_cause(ws: Workspace, locked: Mapping[str, str], output: str, *, failed: bool) -> str:
+def likely_cause(ws: Project, locked: Mapping[str, str], output: str, *, failed: bool) -> str:
     """Why the command could not write, if its output complains of that; else ""."""
     complaints = "\n".join(line for line in output.split("\n") if _DENIED.search(line))
     words = set(re.findall(r"[^\s/\\'\"`:,]+", complaints))
@@ -66,6 +67,6 @@ def likely_cause(ws: Workspace, locked: Mapping[str, str], output: str, *, faile
         return ""
     reason = (
         f"Likely cause: undo has no copy of {join_limited([printable(name) for name in named], 3)} "
-        f"({locked[named[0]]}), so commands cannot change, move or delete it."
+        f"({why_unkept(locked[named[0]])}), so commands cannot change, move or delete it."
     )
-    return waiting.offer(ws, reason, Grant("write", str(ws.path(databases.main_file(named[0])))))
+    return grants.offer(ws, reason, Grant("write", str(ws.path(databases.main_file(named[0])))))

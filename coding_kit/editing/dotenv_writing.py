@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable
 
+from coding_kit import grants
 from coding_kit.base import dotenv, masking, secret_settings, text
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import join_limited
 from coding_kit.editing import endings
 from coding_kit.editing.drafts import Draft
-from coding_kit.workspace import path_refusals
 from coding_kit.workspace.dotenv_files import DotenvFile
 from coding_kit.workspace.own_settings import OwnSettings
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 
-def new_text(ws: Workspace, draft: Draft, content: str, mode: str) -> str:
+def new_text(ws: Project, draft: Draft, content: str, mode: str) -> str:
     """It creates the file, adds keys to it, or replaces one that the model alone has written."""
     folder = ws.holding(draft.path) or ws
     name = folder.relative(draft.path)
@@ -21,14 +21,14 @@ def new_text(ws: Workspace, draft: Draft, content: str, mode: str) -> str:
     try:
         new = _appended(draft, file, filled) if mode == "append" else _replaced(draft, file, filled)
     except Refusal as refusal:
-        wanted = path_refusals.hidden(ws, ws.relative(draft.path)).wanted
+        wanted = grants.hidden_refusal(ws, ws.relative(draft.path)).wanted
         raise Refusal(f"{refusal} Nothing was changed.", wanted=wanted) from None
     whole = [text.with_lf(new)] if file.is_own and filled == content else []
     OwnSettings(folder, name).add([*whole, *(each.spelling for each in dotenv.parse(content))])
     return new
 
 
-def mark_for_undo(ws: Workspace, written: Iterable[Draft]) -> None:
+def mark_for_undo(ws: Project, written: Iterable[Draft]) -> None:
     """A model's undo leaves a hidden file alone, but for these."""
     for draft in written:
         if ws.rules.is_dotenv(name := ws.relative(draft.path)) and (found := ws.split(name)):
@@ -61,7 +61,7 @@ def _appended(draft: Draft, file: DotenvFile, content: str) -> str:
     return new
 
 
-def _with_secrets(ws: Workspace, content: str) -> str:
+def _with_secrets(ws: Project, content: str) -> str:
     """A key that was masked in the source can move here, under a name that keeps it secret."""
     filled, given = masking.unmasked(content, lambda _: True), dotenv.parse(content)
     prefixes = ws.rules.tables.public_prefixes

@@ -7,8 +7,9 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from coding_kit.base import limits, masking, text
+from coding_kit.base import limits, masking, messages, text
 from coding_kit.base.errors import Refusal, refusing
+from coding_kit.base.messages import Message, verbatim
 from coding_kit.base.replies import count, size
 from coding_kit.base.text import BOM
 from coding_kit.editing import dotenv_writing, endings, placeholder_checks, tree_steps
@@ -17,7 +18,6 @@ from coding_kit.editing.notebook_patching import patch_notebook
 from coding_kit.editing.patching import Patched, patch_text
 from coding_kit.editing.text_file import TextFile
 from coding_kit.journal import entries
-from coding_kit.journal.change_text import listed
 from coding_kit.journal.changes import Change, State, Step, digest_of
 from coding_kit.journal.entries import Entry
 from coding_kit.journal.journal import Journal
@@ -26,8 +26,8 @@ from coding_kit.journal.transaction import CrossesDisks, Overtaken
 from coding_kit.structure import notebooks
 from coding_kit.workspace import locating
 from coding_kit.workspace.encodings import Encodings
+from coding_kit.workspace.project import Project
 from coding_kit.workspace.seen import Seen, fingerprint
-from coding_kit.workspace.workspace import Workspace
 
 _MISSES_SHOWN = 3
 _ATTEMPTS = 3
@@ -49,7 +49,7 @@ class NewFile:
 
 
 class Editor:
-    def __init__(self, ws: Workspace, journal: Journal, seen: Seen) -> None:
+    def __init__(self, ws: Project, journal: Journal, seen: Seen) -> None:
         self._ws, self._journal, self._seen = ws, journal, seen
         # Recent edits, each hashed with the content that it left its file in.
         self._applied: deque[int] = deque(maxlen=5 * limits.EDITS)
@@ -67,13 +67,13 @@ class Editor:
             )
         tree_steps.check_distinct(self._ws, [file.path for file in files])
         encodings = Encodings(self._ws, encoding)
-        names = listed([self._ws.name(file.path) for file in files], 3)
+        names = messages.listed([self._ws.name(file.path) for file in files], 3)
         with self._journal.changing(), refusing(f"write {names}"):
             drafts = [self._drafted(file, mode, encodings) for file in files]
-            verb = "append to" if mode == "append" else "replace"
+            verb = "append" if mode == "append" else "replace"
             if not all(draft.entry for draft in drafts):
                 verb = "write" if any(draft.entry for draft in drafts) else "create"
-            change = self._save(f"{verb} {names}", drafts)
+            change = self._save(Message(f"change.{verb}", names=names), drafts)
             dotenv_writing.mark_for_undo(self._ws, drafts)
         self._warn(drafts, change)
         return write_reply(drafts, change, appended=mode == "append")
@@ -164,7 +164,7 @@ class Editor:
                 with self._journal.changing():
                     drafts = self._patched(edits, encodings)
                     # One patch overwrites only text that it quotes, which spares a second fsync.
-                    change = self._save(_summary("patch", drafts), drafts, durable=len(drafts) > 1)
+                    change = self._save(_patch_summary(drafts), drafts, durable=len(drafts) > 1)
                     if not change:
                         raise Refusal("The edit leaves every byte as it is.")
                     left = {draft.path: draft.digest for draft in drafts}
@@ -219,7 +219,7 @@ class Editor:
 
     def rewrite(
         self,
-        summary: str,
+        summary: Message,
         paths: Sequence[Path],
         new_text: Callable[[Path, str], str],
         *,
@@ -300,10 +300,10 @@ class Editor:
             draft.warnings += warnings_about(draft)
         if change:
             told = [f"{draft.name}: {warning}" for draft in drafts for warning in draft.warnings]
-            self._journal.add_warnings(change, told)
+            self._journal.add_warnings(change, [*map(verbatim, told)])
 
     def _save(
-        self, summary: str, drafts: Sequence[Draft], *, durable: bool = True
+        self, summary: Message, drafts: Sequence[Draft], *, durable: bool = True
     ) -> Change | None:
         """Write the drafts as one change; None if all are on disk already."""
         folders: dict[str, Step] = {}
@@ -334,16 +334,17 @@ class Editor:
     def move(self, source: Path, destination: Path) -> str:
         ws = self._ws
         names = f"{ws.name(source)} to {ws.name(destination)}"
-        with self._journal.changing(), refusing(f"move {names}"):
+        summary = Message("change.move", old=ws.name(source), new=ws.name(destination))
+        with self._journal.changing(), refusing(summary):
             tree_steps.check_destination(ws, source, destination, "move")
             folders = tree_steps.folder_steps(ws, destination.parent)
             rename = Step(ws.relative(source), moved_to=ws.relative(destination))
             try:
-                change = self._journal.apply(NewChange(f"move {names}", [*folders, rename]), {})
+                change = self._journal.apply(NewChange(summary, [*folders, rename]), {})
             except CrossesDisks:
                 kept = tree_steps.KeptTree(ws, self._journal, source, "move to another disk")
                 steps = kept.creations_at(destination) + kept.removals()
-                change = self._journal.apply(NewChange(f"move {names}", [*folders, *steps]), {})
+                change = self._journal.apply(NewChange(summary, [*folders, *steps]), {})
         return f"Moved {names} (change {change.id})."
 
     def delete(self, path: Path) -> str:
@@ -361,7 +362,8 @@ class Editor:
                 self._refuse_read_only(path, entry)
             step = Step(ws.relative(path), entry.state, None)
             change = self._journal.apply(
-                NewChange(f"delete {name}", [step]), {entry.state.digest: entry.data}
+                NewChange(Message("change.delete", names=name), [step]),
+                {entry.state.digest: entry.data},
             )
         what = "only the link" if entry.state.kind == "link" else size(len(entry.data))
         return f"Deleted {name}, {what} (change {change.id})."
@@ -369,12 +371,13 @@ class Editor:
     def copy(self, source: Path, destination: Path) -> str:
         ws = self._ws
         names = f"{ws.name(source)} to {ws.name(destination)}"
-        with self._journal.changing(), refusing(f"copy {names}"):
+        summary = Message("change.copy", old=ws.name(source), new=ws.name(destination))
+        with self._journal.changing(), refusing(summary):
             tree_steps.check_destination(ws, source, destination, "copy")
             kept = tree_steps.KeptTree(ws, self._journal, source, "copy")
             folders = tree_steps.folder_steps(ws, destination.parent)
             steps = folders + kept.copies_at(destination)
-            change = self._journal.apply(NewChange(f"copy {names}", steps), {})
+            change = self._journal.apply(NewChange(summary, steps), {})
         return f"Copied {names}: {kept.extent} (change {change.id})."
 
     def copy_to_dotenv(self, source: Path, destination: Path) -> str:
@@ -394,7 +397,9 @@ class Editor:
             for inner, entry in kept.entries.items():
                 if entry.state.kind == "file":
                     self._refuse_read_only(path / inner, entry)
-            change = self._journal.apply(NewChange(f"delete {name}/", kept.removals()), {})
+            change = self._journal.apply(
+                NewChange(Message("change.delete", names=f"{name}/"), kept.removals()), {}
+            )
         return f"Deleted the folder {name}: {kept.extent} (change {change.id})."
 
     def create_directory(self, path: Path) -> str:
@@ -403,12 +408,14 @@ class Editor:
             steps = tree_steps.folder_steps(ws, path)
             if not steps:
                 return f"The folder {name} already exists."
-            change = self._journal.apply(NewChange(f"create {name}/", steps), {})
+            change = self._journal.apply(
+                NewChange(Message("change.create", names=f"{name}/"), steps), {}
+            )
         return f"Created the folder {name} (change {change.id})."
 
 
-def _summary(verb: str, drafts: Sequence[Draft]) -> str:
-    return f"{verb} {listed([draft.name for draft in drafts], 3)}"
+def _patch_summary(drafts: Sequence[Draft]) -> Message:
+    return Message("change.patch", names=messages.listed([draft.name for draft in drafts], 3))
 
 
 def _unmasked(draft: Draft, given: str) -> str:

@@ -13,8 +13,8 @@ from coding_kit.base.replies import WithImage, count, size, take_within
 from coding_kit.editing import media, notebook_reading
 from coding_kit.structure import notebooks
 from coding_kit.workspace.encodings import SHIFTS_NOTE, Encodings, misnamed_note, note_on
+from coding_kit.workspace.project import Project
 from coding_kit.workspace.seen import Seen, fingerprint
-from coding_kit.workspace.workspace import Workspace
 
 _BLOCK = 256 * 1024
 # Leaves room for the closing note, and for the gate's note on ignored arguments.
@@ -31,7 +31,7 @@ class _Page(NamedTuple):
 
 
 def read_lines(
-    ws: Workspace, seen: Seen, path: Path, start: int, end: int, column: int, asked: str = ""
+    ws: Project, seen: Seen, path: Path, start: int, end: int, column: int, asked: str = ""
 ) -> str | WithImage:
     name, encodings = ws.name(path), Encodings(ws, asked)
     with refusing(f"read {name}"), ws.disk.open(path) as file:
@@ -56,7 +56,7 @@ def read_lines(
 
 
 def read_cells(
-    ws: Workspace, seen: Seen, path: Path, start: int, end: int, column: int, asked: str = ""
+    ws: Project, seen: Seen, path: Path, start: int, end: int, column: int, asked: str = ""
 ) -> str:
     """A notebook's sources, numbered through all its cells, as search and patch number them."""
     name = ws.name(path)
@@ -85,7 +85,7 @@ def read_cells(
     return _with_notes("\n".join(heading + shown), notes)
 
 
-def read_structure(ws: Workspace, seen: Seen, path: Path, symbol: str, asked: str = "") -> str:
+def read_structure(ws: Project, seen: Seen, path: Path, symbol: str, asked: str = "") -> str:
     """One definition, or without `symbol` the outline."""
     from coding_kit.structure.symbol_replies import show_outline, show_symbol
 
@@ -104,7 +104,7 @@ def read_structure(ws: Workspace, seen: Seen, path: Path, symbol: str, asked: st
     return _with_notes(shown, [note_on(encoding, strays=text.has_strays(marked))])
 
 
-def _whole(ws: Workspace, path: Path, purpose: str) -> bytes:
+def _whole(ws: Project, path: Path, purpose: str) -> bytes:
     with refusing(f"read {ws.name(path)}"), ws.disk.open(path) as file:
         length = os.fstat(file.fileno()).st_size
         if length > limits.EDIT_FILE_BYTES:

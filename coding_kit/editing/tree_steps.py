@@ -14,7 +14,7 @@ from coding_kit.journal.changes import State, Step, in_workable_order, is_unkept
 from coding_kit.journal.entries import Entry
 from coding_kit.journal.journal import Journal
 from coding_kit.workspace import locating
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 # A larger file is cloned or copied into the journal, and never held in memory.
 _HELD_BYTES = limits.MB
@@ -23,7 +23,7 @@ _UMASK = os.umask(0o077)
 os.umask(_UMASK)
 
 
-def folder_steps(ws: Workspace, folder: Path) -> list[Step]:
+def folder_steps(ws: Project, folder: Path) -> list[Step]:
     """Steps that make whichever of `folder` and those above it are missing, outermost first."""
     steps: list[Step] = []
     while (status := entries.status_of(ws.disk, folder)) is None and folder != ws.root:
@@ -40,7 +40,7 @@ def executable(state: State) -> State:
     return dataclasses.replace(state, mode=mode | (mode & 0o444) >> 2)
 
 
-def check_distinct(ws: Workspace, files: Sequence[Path]) -> None:
+def check_distinct(ws: Project, files: Sequence[Path]) -> None:
     folders = {folder for file in files for folder in file.parents}
     seen: set[Path] = set()
     for file in files:
@@ -50,7 +50,7 @@ def check_distinct(ws: Workspace, files: Sequence[Path]) -> None:
         seen.add(file)
 
 
-def check_destination(ws: Workspace, source: Path, destination: Path, verb: str) -> None:
+def check_destination(ws: Project, source: Path, destination: Path, verb: str) -> None:
     """`verb` is move or copy."""
     old, new = ws.name(source), ws.name(destination)
     # By name, since on Windows two paths that differ in case are equal.
@@ -79,7 +79,7 @@ def check_destination(ws: Workspace, source: Path, destination: Path, verb: str)
 class KeptTree:
     """A file, or a folder and all below it, with every content put into the journal."""
 
-    def __init__(self, ws: Workspace, journal: Journal, top: Path, verb: str) -> None:
+    def __init__(self, ws: Project, journal: Journal, top: Path, verb: str) -> None:
         self._ws, self._top = ws, top
         names = [inner for inner, _ in locating.entries_from(ws, top)]
         self.extent = self._measure(names, verb)

@@ -8,14 +8,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from coding_kit.base.tables import IgnoreTables
-from coding_kit.finding import repository
-from coding_kit.programs.git import Git
+from coding_kit.git import Git
+from coding_kit.git import tracking as repository
 from coding_kit.workspace import ignoring
 from coding_kit.workspace.cursor import Cursor
 from coding_kit.workspace.encodings import NAMING_FILES
 from coding_kit.workspace.ignoring import Rules
+from coding_kit.workspace.project import Folder
 from coding_kit.workspace.stamps import Stamp, is_coarse, settled_stamp, stamp
-from coding_kit.workspace.workspace import Workspace
 
 _JUNCTION = 0xA0000003
 
@@ -91,9 +91,9 @@ _Visit = tuple[str, Rules | None, _TrackedNames, bool]
 class FileTree:
     """Threads share it without a lock: what it remembers is checked before every use."""
 
-    def __init__(self, ws: Workspace, git: Git, tables: IgnoreTables) -> None:
+    def __init__(self, ws: Folder, git: Git, tables: IgnoreTables) -> None:
         self._ws, self._git, self._tables = ws, git, tables
-        self._lists = {*NAMING_FILES, ws.withholding_list, tables.list_name}
+        self._lists = {*NAMING_FILES, ws.project.withholding_list, tables.list_name}
         self._markers = {*tables.folder_markers, *self._lists, ".git", ".gitignore"}
         self._folders: dict[str, _Folder] = {}
         self._indexes: dict[tuple[str, str], repository.Index] = {}

@@ -19,31 +19,32 @@ from coding_kit.finding.matching import Matcher
 from coding_kit.finding.ranking import FileHits
 from coding_kit.finding.scan import Results, Scan
 from coding_kit.finding.text_cache import TextCache
-from coding_kit.programs.git import Git
+from coding_kit.git import Git
 from coding_kit.structure import parser_process
 from coding_kit.workspace.cursor import Cursor, open_cursor
 from coding_kit.workspace.encodings import Encodings
 from coding_kit.workspace.exclusions import Exclusions
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Folder, Project
 
 
 class Finder:
     """Every answer is checked against the disk when it is asked for."""
 
-    def __init__(self, ws: Workspace, git: Git, tables: IgnoreTables) -> None:
+    def __init__(self, ws: Project, git: Git, tables: IgnoreTables) -> None:
         self._ws, self._git, self._tables = ws, git, tables
         self._others: dict[str, Finder] = {}
         self._tree = FileTree(ws, git, tables)
         self._cache, self._cached_under = TextCache(), ws.settings
 
-    def of(self, folder: Workspace) -> "Finder":
+    def of(self, folder: Folder) -> "Finder":
         """The finder of one of the project's folders. Its names start at that folder."""
         finder = self._others.get(folder.lead) if folder.lead else self
         if finder is None or finder._ws is not folder:
-            finder = self._others[folder.lead] = Finder(folder, self._git.of(folder), self._tables)
+            finder = Finder(folder, self._git.of(folder), self._tables)  # type: ignore[arg-type]
+            self._others[folder.lead] = finder
         return finder
 
-    def survey(self, others: Iterable[Workspace] = ()) -> Listing:
+    def survey(self, others: Iterable[Folder] = ()) -> Listing:
         """The names in the whole workspace and in `others`, at one `lstat` a folder."""
         with open_cursor(self._ws.disk) as cursor:
             found = self._tree.walk(cursor) or Listing()
@@ -186,7 +187,7 @@ class Finder:
                 is_shown=False,
             )
         chosen.stamps = {name: stamp for name, (stamp, _) in results.unchanged.items()}
-        for folder in self._ws.others.values():
+        for folder in () if self._ws.lead else self._ws.others.values():
             found, listed = self.of(folder).hits(
                 matcher, include_ignored=include_ignored, encoding=encoding
             )
@@ -242,7 +243,7 @@ class Finder:
 
         Without `is_shown` it has the source that listings leave out, which a rename must not miss.
         """
-        folder = self._ws.holding(path) or self._ws
+        folder = (None if self._ws.lead else self._ws.holding(path)) or self._ws
         if folder is not self._ws:
             with open_cursor(folder.disk) as own:
                 inner, start = self.of(folder)._select(

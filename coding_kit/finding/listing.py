@@ -11,7 +11,7 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import clip, count, join_limited, printable, size, take_within
 from coding_kit.finding.file_tree import Listing
 from coding_kit.workspace.cursor import Cursor
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 # Leaves room for the notes.
 PAGE_CHARS = limits.REPLY_CHARS - 2_500
@@ -38,12 +38,12 @@ def notes_on(listing: Listing) -> list[str]:
     return notes
 
 
-def withheld_note(ws: Workspace, listing: Listing) -> list[str]:
+def withheld_note(ws: Project, listing: Listing) -> list[str]:
     files = listing.withheld_files
     return [f"Withheld by {ws.withholding_list}: {count(files, 'file')}"] if files else []
 
 
-def link_notes(ws: Workspace, listing: Listing, glob: str, start: str) -> list[str]:
+def link_notes(ws: Project, listing: Listing, glob: str, start: str) -> list[str]:
     """For a glob that leads through a link to a folder, which no walk follows."""
     notes = []
     for link in listing.others if "/" in glob else ():
@@ -59,7 +59,7 @@ def link_notes(ws: Workspace, listing: Listing, glob: str, start: str) -> list[s
     return notes[:3]
 
 
-def ignored_note(ws: Workspace, listing: Listing) -> list[str]:
+def ignored_note(ws: Project, listing: Listing) -> list[str]:
     folders = [name for name in listing.ignored if name[-1] == "/"]
     files = sum(
         name[-1] != "/" and name.rpartition("/")[2] != ".git" and not ws.rules.is_hidden(name)
@@ -71,13 +71,13 @@ def ignored_note(ws: Workspace, listing: Listing) -> list[str]:
     return [f"Ignored: {'; '.join(parts)}. include_ignored=true adds them"] if parts else []
 
 
-def entries_of(ws: Workspace, listing: Listing) -> list[str]:
+def entries_of(ws: Project, listing: Listing) -> list[str]:
     """All but folders. A hidden file is named even if ignored, as `.env` nearly always is."""
     hidden = [name for name in listing.ignored if name[-1] != "/" and ws.rules.is_hidden(name)]
     return [*listing.files, *listing.others, *hidden]
 
 
-def _detail(ws: Workspace, cursor: Cursor, name: str) -> str:
+def _detail(ws: Project, cursor: Cursor, name: str) -> str:
     if ws.rules.is_hidden(name):
         return "(hidden)"
     try:
@@ -99,7 +99,7 @@ def _check_offset(offset: int, total: int) -> None:
         raise Refusal(f"offset {offset} is past the end: there are {total:,} entries to page.")
 
 
-def flat_page(ws: Workspace, cursor: Cursor, names: list[str], offset: int) -> list[str]:
+def flat_page(ws: Project, cursor: Cursor, names: list[str], offset: int) -> list[str]:
     """Whole paths, shallowest first."""
     _check_offset(offset, len(names))
     page = sorted(names, key=lambda name: (name.count("/"), name))[offset:][: limits.REPLY_ENTRIES]
@@ -113,7 +113,7 @@ def flat_page(ws: Workspace, cursor: Cursor, names: list[str], offset: int) -> l
 class FolderTree:
     """A listing as nested folders, with the number of files below each."""
 
-    def __init__(self, ws: Workspace, listing: Listing, start: str) -> None:
+    def __init__(self, ws: Project, listing: Listing, start: str) -> None:
         self._ws, self._start = ws, start
         self._unreadable = set(listing.unreadable)
         self._files: defaultdict[str, list[str]] = defaultdict(list)

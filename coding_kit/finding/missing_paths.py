@@ -9,13 +9,13 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import clip, join_limited, printable
 from coding_kit.journal.changes import folders_above
 from coding_kit.workspace.locating import LITERAL_PATHS, mode_of
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 PathKind = Literal["file", "folder"]
 
 
 def require(
-    ws: Workspace, path: Path, kind: PathKind | None, file_names: Callable[[], list[str]]
+    ws: Project, path: Path, kind: PathKind | None, file_names: Callable[[], list[str]]
 ) -> Path:
     """The path, if it exists and is of that kind."""
     mode = mode_of(ws, path)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from coding_kit.base.diffs import unified
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip, count, join_limited, printable, size, valid_unicode
 from coding_kit.journal.changes import Change, State, Step, same_content
 from coding_kit.workspace.encodings import Encodings
@@ -39,7 +40,7 @@ def listed(names: Sequence[str], most: int = 10) -> str:
 
 def short_summary(change: Change, most: int) -> str:
     """The brackets that the cut leaves open are closed."""
-    whole = printable(change.summary)
+    whole = str(change.summary)
     short = clip(whole, most)
     return short if short == whole else short + ")" * (short.count("(") - short.count(")"))
 
@@ -62,9 +63,8 @@ def _age(moment: float) -> str:
     return "just now"
 
 
-def running_note(summary: str) -> str:
-    command = clip(printable(summary.removeprefix("run ")), 80)
-    return f"Still running: {command}. What it changes can be undone once it has ended."
+def running_note(command: str) -> Message:
+    return Message("journal.running", command=clip(printable(command), 80))
 
 
 def undo_effects(steps: Sequence[Step]) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from coding_kit.base.messages import Message
 from coding_kit.journal.notices import Notice
 
 EntryKind = Literal["file", "link", "folder"]
@@ -98,7 +99,7 @@ class Step:
 class Change:
     number: int
     time: float
-    summary: str
+    summary: Message
     steps: Sequence[Step]
     undone: bool = False
     only_by_name: bool = False
@@ -127,7 +128,7 @@ class Change:
     @property
     def command(self) -> str:
         """The command line that made it; empty for a tool's change."""
-        return self.summary.removeprefix("run ") if self.summary.startswith("run ") else ""
+        return self.summary.fields["command"] if self.summary.kind == "change.run" else ""
 
     def timeline(self) -> list[tuple[tuple[float, float], Step]]:
         """Each step, with a key that sorts the steps of all changes as they happened.

@@ -14,6 +14,7 @@ import filelock
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, refusing
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip, printable, size
 from coding_kit.journal import retention
 from coding_kit.journal.change_text import DiffItem, running_note, step_differences
@@ -24,13 +25,13 @@ from coding_kit.journal.servers import Servers
 from coding_kit.journal.snapshot_store import SnapshotStore
 from coding_kit.journal.store import BUSY, DATABASE, LOCK_SECONDS, NewChange, Store
 from coding_kit.journal.transaction import Transaction, phases
-from coding_kit.journal.undo import Undo, UndoRequest
+from coding_kit.undo.undo import Undo, UndoRequest
 from coding_kit.workspace import identity
 from coding_kit.workspace.disk import Disk
 from coding_kit.workspace.encodings import Encodings
 from coding_kit.workspace.other_folders import lead_of
+from coding_kit.workspace.project import Project
 from coding_kit.workspace.seen import Seen
-from coding_kit.workspace.workspace import Workspace
 
 # How long a call waits for another server's change to end before it reads regardless.
 _RECOVERY_WAIT_SECONDS = 5
@@ -43,7 +44,7 @@ _log = logging.getLogger(__name__)
 class Journal:
     """The database is opened on first use, so a server that only reads never opens it."""
 
-    def __init__(self, ws: Workspace, seen: Seen) -> None:
+    def __init__(self, ws: Project, seen: Seen) -> None:
         self._ws, self._seen = ws, seen
         self._store = Store(ws.state_dir, on_open=lambda: identity.claim(ws.state_dir, ws.root))
         self.snapshots = SnapshotStore(self._store)
@@ -152,11 +153,11 @@ class Journal:
         with self.locked(), self.writing():
             return self.add(new)
 
-    def add_warnings(self, change: Change, warnings: Sequence[str]) -> None:
+    def add_warnings(self, change: Change, warnings: Sequence[Message]) -> None:
         """Keep for the owner what the model was told about a change that has been made."""
         if warnings:
             with suppress(Refusal), self.locked() as store:
-                store.add_notices(change, [Notice("warning", (), text) for text in warnings])
+                store.add_notices(change, [Notice("warning", (), each) for each in warnings])
 
     def _update_seen(self, steps: Sequence[Step]) -> None:
         path = self._ws.path
@@ -262,7 +263,7 @@ class Journal:
             with self.locked() as store:
                 if store.has_changes():
                     return
-                notes = [running_note(summary) for summary in self.snapshots.running()]
+                notes = [str(running_note(each)) for each in self.snapshots.running()]
         raise Refusal(" ".join(["No change is recorded for this folder.", *notes]))
 
     def differences(self, change: str = "") -> Iterator[DiffItem]:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message
 from coding_kit.journal.changes import Step, digests_of, load_steps
 from coding_kit.journal.notices import Notice
 from coding_kit.journal.snapshot_store import SnapshotStore
@@ -21,8 +22,8 @@ _SWEEP_SECONDS = 3600
 _KEPT_SECONDS = limits.JOURNAL_DAYS * 86_400
 # Stopping short of a limit keeps the next change from starting all this again.
 _FILL = 0.9
-_MAKING_ROOM = "make room in the journal"
-_FULL = "the journal was full, and dropped the oldest changes before they were reviewed"
+_MAKING_ROOM = Message("change.make_room")
+_FULL = Message("unkept.journal_full")
 
 
 def prune(own: Store) -> None:
@@ -102,7 +103,8 @@ def _tell_of_loss(store: Store, names: Collection[str]) -> None:
     if not names:
         return
     store.warnings.append(Notice("lost", sorted(names), _FULL).text)
-    earlier = store.changes("number > ? AND summary = ?", store.reviewed(), _MAKING_ROOM)
+    earlier = store.changes("number > ? AND steps = '[]'", store.reviewed())
+    earlier = [change for change in earlier if change.summary == _MAKING_ROOM]
     named = {name for change in earlier for notice in change.notices for name in notice.names}
     notice = Notice("lost", sorted(named.union(names)), _FULL)
     with store.writing():

@@ -55,8 +55,8 @@ class SnapshotStore:
         return dict(self._store.database.execute("SELECT key, record FROM commands ORDER BY rowid"))
 
     def running(self) -> list[str]:
-        """The summaries of the commands whose changes are not in the journal yet."""
-        return [json.loads(record)["summary"] for record in self.commands().values()]
+        """The command lines whose changes are not in the journal yet."""
+        return [json.loads(record)["command"] for record in self.commands().values()]
 
     def save_command(self, key: str, record: str, digests: Iterable[str]) -> None:
         self._store.database.execute(

@@ -14,9 +14,10 @@ from pathlib import Path
 import filelock
 
 from coding_kit.base.errors import Refusal, refusing
-from coding_kit.base.replies import clip, printable, size, valid_unicode
-from coding_kit.base.stores import open_database, private_folder
-from coding_kit.journal import large_contents, room
+from coding_kit.base.messages import Message, for_json, verbatim
+from coding_kit.base.replies import clip, printable, size
+from coding_kit.base.stores import Migration, open_database, private_folder
+from coding_kit.journal import format_4, large_contents, room
 from coding_kit.journal.changes import Change, Keep, Step, digest_of, dump_steps, load_steps
 from coding_kit.journal.notices import Notice
 
@@ -31,7 +32,7 @@ LOOSE_SECONDS = 600
 # SQLite copies a bound value twice, so anything larger is written in place.
 _BOUND_BYTES = 1 << 20
 
-_MIGRATIONS = [
+_MIGRATIONS: list[Migration] = [
     [
         """CREATE TABLE changes (
             number INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, summary TEXT NOT NULL,
@@ -71,6 +72,7 @@ _MIGRATIONS = [
             ends_undo INTEGER NOT NULL
         )""",
     ],
+    lambda database: _to_format_4(database),
 ]
 # What parsing a damaged row can raise.
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
@@ -94,9 +96,14 @@ def reading_records() -> Iterator[None]:
         raise _DamagedRecord("a record cannot be read") from error
 
 
+def _to_format_4(database: sqlite3.Connection) -> None:
+    with reading_records():
+        format_4.migrate(database)
+
+
 @dataclass(frozen=True)
 class NewChange:
-    summary: str
+    summary: Message
     steps: Sequence[Step]
     only_by_name: bool = False
     undoes: Sequence[int] = ()
@@ -184,10 +191,10 @@ class Store:
                 with suppress(FileNotFoundError):
                     os.replace(path, aside / path.name)
         self._connect()
-        notice = Notice("damaged", (), str(aside))
+        notice = Notice("damaged", (), verbatim(str(aside)))
         self.warnings.append(notice.text)
         with self.writing():
-            self.add(NewChange("set a damaged journal aside", [], True, notices=[notice]))
+            self.add(NewChange(Message("change.set_aside"), [], True, notices=[notice]))
 
     def _connect(self) -> None:
         # Had someone cleared the state folder, the old connection would record into nothing.
@@ -331,7 +338,7 @@ class Store:
 
     def add_notices(self, change: Change, notices: Sequence[Notice]) -> None:
         with self.writing() as database:
-            values = (json.dumps([*change.notices, *notices], default=vars), change.number)
+            values = (json.dumps([*change.notices, *notices], default=for_json), change.number)
             database.execute("UPDATE changes SET notices = ? WHERE number = ?", values)
 
     def changes(self, condition: str = "1", *values: object, most: int = -1) -> list[Change]:
@@ -356,13 +363,15 @@ class Store:
         return row[0] if row else 0
 
     def add(self, new: NewChange, server: str = "") -> Change:
-        now, summary = time.time(), clip(valid_unicode(printable(new.summary)), 200)
+        now, summary = time.time(), new.summary.with_texts(lambda text: clip(printable(text), 200))
         lists = (new.undoes, new.partly_undoes, new.notices)
-        undoes, partly, notices = (json.dumps(each, default=vars) for each in lists)
+        said, undoes, partly, notices = (
+            json.dumps(each, default=for_json) for each in (summary, *lists)
+        )
         steps, maker = dump_steps(new.steps), (server, new.by_owner)
         number = self.database.execute(
             "INSERT INTO changes VALUES (NULL, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?)",
-            (now, summary, new.only_by_name, undoes, steps, partly, notices, *maker),
+            (now, said, new.only_by_name, undoes, steps, partly, notices, *maker),
         ).lastrowid
         return Change(number or 0, now, summary, new.steps, False, new.only_by_name, *lists, *maker)
 
@@ -417,13 +426,13 @@ def _change_from(
     return Change(
         number,
         at,
-        summary,
+        Message.load(json.loads(summary)),
         load_steps(steps),
         bool(undone),
         bool(by_name),
         json.loads(undoes),
         json.loads(partly_undoes),
-        [Notice(**fields) for fields in json.loads(notices)],
+        [Notice.load(fields) for fields in json.loads(notices)],
         server,
         bool(by_owner),
     )

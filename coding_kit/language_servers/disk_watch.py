@@ -11,8 +11,8 @@ from pathlib import Path
 from coding_kit.base.tables import LanguageServer
 from coding_kit.finding.file_tree import Listing
 from coding_kit.language_servers.protocol import FileEvent
+from coding_kit.workspace.project import Project
 from coding_kit.workspace.stamps import Stamp, differing, settled_stamp
-from coding_kit.workspace.workspace import Workspace
 
 # Of an ignored folder, which may hold generated code or a million images.
 _MOST_IGNORED_ENTRIES = 2_000
@@ -31,7 +31,7 @@ class DiskWatch:
     """It compares stamps when a server is about to be asked, so it costs nothing in between."""
 
     def __init__(
-        self, ws: Workspace, row: LanguageServer, packages: Collection[str], setup: list[Path]
+        self, ws: Project, row: LanguageServer, packages: Collection[str], setup: list[Path]
     ) -> None:
         self._ws, self._row, self._packages = ws, row, packages
         self._setup = setup

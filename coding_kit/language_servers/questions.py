@@ -18,7 +18,7 @@ from coding_kit.language_servers.references import References
 from coding_kit.language_servers.renaming import Rename
 from coding_kit.language_servers.servers import Call, Servers
 from coding_kit.language_servers.sources import Sources, Word, checked_name, find_word, lines_with
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 _log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 class Questions:
     """`may_run_unconfined`: whether, with no sandbox, a server may run the project's code."""
 
-    def __init__(self, ws: Workspace, finder: Finder, servers: Servers) -> None:
+    def __init__(self, ws: Project, finder: Finder, servers: Servers) -> None:
         self._ws, self._finder, self._servers = ws, finder, servers
         self._renamed: set[tuple[str, str]] = set()
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip, count, join_limited, printable
 from coding_kit.editing.editor import Editor
 from coding_kit.language_servers import hit_rows, new_names, targets
@@ -17,7 +18,7 @@ from coding_kit.language_servers.server import Server
 from coding_kit.language_servers.servers import Call, Servers
 from coding_kit.language_servers.sources import Word, lines_with
 from coding_kit.language_servers.targets import Target
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 _FILES_SHOWN = 60
 _LEFTOVERS_SHOWN = 100
@@ -34,7 +35,7 @@ class _Plan:
 
 @dataclass
 class Rename:
-    ws: Workspace
+    ws: Project
     servers: Servers
     call: Call
     # Gives the real path of a file that may be written, or refuses.
@@ -58,7 +59,8 @@ class Rename:
             return new[path]
 
         names = f"{self._full_name(plan.target)} to {self.new_name}"
-        change = editor.rewrite(f"rename {names}", [*new], new_text, dry_run=dry_run)
+        summary = Message("change.rename", old=self._full_name(plan.target), new=self.new_name)
+        change = editor.rewrite(summary, [*new], new_text, dry_run=dry_run)
         for path, source in new.items():
             sources.assume(self.ws.relative(path), source)
         places = count(sum(map(len, plan.edits.values())), "place")

@@ -12,7 +12,7 @@ from coding_kit.language_servers.disk_watch import DiskWatch
 from coding_kit.language_servers.positions import Place, Problem, Replacement, for_server
 from coding_kit.language_servers.protocol import Client, FileEvent
 from coding_kit.language_servers.sources import Sources, Word
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 _MOST_OPEN_FILES = 200
 
@@ -22,7 +22,7 @@ class Server:
 
     def __init__(
         self,
-        ws: Workspace,
+        ws: Project,
         row: LanguageServer,
         connection: Connection,
         client: Client,

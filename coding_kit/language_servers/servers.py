@@ -24,7 +24,7 @@ from coding_kit.language_servers.sources import Sources
 from coding_kit.language_servers.tsserver import TsserverClient
 from coding_kit.programs.toolchains import Program, Programs
 from coding_kit.sandbox.sandbox import Sandbox
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 T = TypeVar("T")
 
@@ -65,7 +65,7 @@ class Servers:
 
     def __init__(
         self,
-        ws: Workspace,
+        ws: Project,
         programs: Programs,
         sandbox: Sandbox,
         tables: LanguageServerTables,

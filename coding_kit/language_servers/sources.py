@@ -15,7 +15,7 @@ from coding_kit.finding.matching import Matcher
 from coding_kit.finding.ranking import ranked
 from coding_kit.language_servers.positions import Place, Position, column_of, for_server, index_of
 from coding_kit.workspace.encodings import Encodings
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 # By file: each line, from 0, with the index of the first place on it.
 Hits = dict[str, dict[int, int]]
@@ -26,7 +26,7 @@ NAME = re.compile(r"#?[\w$]{1,200}")
 class Sources:
     """Each file is read once, so that all of a reply speaks of the same text."""
 
-    def __init__(self, ws: Workspace, encoding: str = "") -> None:
+    def __init__(self, ws: Project, encoding: str = "") -> None:
         self._ws, self.encoding = ws, encoding
         self._encodings, self._withheld = Encodings(ws, encoding), ws.withheld()
         self._texts: dict[str, str | None] = {}

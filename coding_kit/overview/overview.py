@@ -10,13 +10,13 @@ from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import clip, join_limited, printable, take_within
 from coding_kit.finding.finder import Finder
+from coding_kit.git import Git
 from coding_kit.journal.change_text import recent_lines
 from coding_kit.journal.journal import Journal
-from coding_kit.overview.projects import Project, projects, read_start
-from coding_kit.programs.git import Git
+from coding_kit.overview.projects import Package, projects, read_start
 from coding_kit.structure.languages import language_of
 from coding_kit.workspace import agent_notes
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Folder, Project
 
 Whitelist = Mapping[str, set[str] | None]
 
@@ -34,7 +34,7 @@ _LANGUAGES = dict(
 
 
 def describe(
-    ws: Workspace,
+    ws: Project,
     finder: Finder,
     git: Git,
     journal: Journal,
@@ -68,7 +68,7 @@ def describe(
     return "\n".join(filter(None, [head, tree, notes]))
 
 
-def _other_folders(ws: Workspace) -> Iterator[str]:
+def _other_folders(ws: Project) -> Iterator[str]:
     named = [
         clip(printable(lead[:-1]), 200) + ("" if other.is_writable else " (read-only)")
         for lead, other in ws.others.items()
@@ -83,7 +83,7 @@ def _other_folders(ws: Workspace) -> Iterator[str]:
 
 
 def _summary_of(
-    other: Workspace, finder: Finder, git: Git, commands: Whitelist, *, confined: bool
+    other: Folder, finder: Finder, git: Git, commands: Whitelist, *, confined: bool
 ) -> Iterator[str]:
     names, name = finder.of(other).file_names(), clip(printable(other.lead[:-1]), 80)
     yield f"In {name}: {_languages(names)}. {clip(next(_git(git.of(other))), 250)}"
@@ -135,7 +135,7 @@ def _languages(names: Sequence[str]) -> str:
     return f"Files: {len(names):,}" + (f" ({shares})" if shares else "")
 
 
-def _likely_commands(found: Sequence[Project], only: Whitelist | None) -> Iterator[str]:
+def _likely_commands(found: Sequence[Package], only: Whitelist | None) -> Iterator[str]:
     for project in found:
         commands = [each for each in project.commands if not only or each.split()[0] in only]
         folder = clip(printable(project.folder), 80)
@@ -144,7 +144,7 @@ def _likely_commands(found: Sequence[Project], only: Whitelist | None) -> Iterat
             yield f"Likely test and lint commands{place}: {'; '.join(commands)}"
 
 
-def _allowed_when_confined(ws: Workspace) -> str:
+def _allowed_when_confined(ws: Project) -> str:
     settings = ws.settings
     may_install = settings.network or settings.grants.installs
     added = [
@@ -161,7 +161,7 @@ def _allowed_when_confined(ws: Workspace) -> str:
     )
 
 
-def _allowed(commands: Whitelist, found: Sequence[Project]) -> str:
+def _allowed(commands: Whitelist, found: Sequence[Package]) -> str:
     """Subcommands are spelled out for the programs that this project uses."""
     used = {"git"} | {command.split()[0] for project in found for command in project.commands}
     entries = [
@@ -184,7 +184,7 @@ def _recent_changes(journal: Journal) -> Iterator[str]:
     yield from recent_lines(changes)
 
 
-def _notes(ws: Workspace, room: int) -> str:
+def _notes(ws: Project, room: int) -> str:
     """Each distinct notes file, with an equal share of the room that shorter ones leave."""
     files: dict[str, str] = {}
     for name in agent_notes.NAMES:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from coding_kit.base.errors import Refusal
 from coding_kit.workspace import locating
 from coding_kit.workspace.encodings import Encodings
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Folder
 
 _READ_BYTES = 200_000
 _MANIFESTS = {
@@ -27,16 +27,17 @@ _INNER_PROJECTS = 4
 
 
 @dataclass(frozen=True)
-class Project:
+class Package:
     # "." for the workspace itself.
     folder: str
     commands: list[str]
 
 
-def read_start(ws: Workspace, name: str) -> str:
+def read_start(folder: Folder, name: str) -> str:
     """The start of a text file, or "" if there is none that the guard would let a tool read."""
+    ws = folder.project
     try:
-        asked, path = locating.locate(name, ws, follow_link=True)
+        asked, path = locating.locate(folder.lead + name, ws, follow_link=True)
         names = (asked, ws.relative(path))
         if any(map(ws.rules.is_hidden, names)) or any(map(ws.withheld().covers, names)):
             return ""
@@ -48,7 +49,7 @@ def read_start(ws: Workspace, name: str) -> str:
     return "".join(encoding.stream([data[len(encoding.bom) :]])) if encoding else ""
 
 
-def projects(ws: Workspace, names: Sequence[str]) -> list[Project]:
+def projects(ws: Folder, names: Sequence[str]) -> list[Package]:
     """The likely test and lint commands at the top, then in the nearest folders with a manifest.
 
     Commands are made of fixed words. No text from the project becomes part of one.
@@ -63,7 +64,7 @@ def projects(ws: Workspace, names: Sequence[str]) -> list[Project]:
         for folder, files in by_folder.items()
         if folder and files & _MANIFESTS and not _NOT_PROJECTS.intersection(folder.split("/"))
     ]
-    found: list[Project] = []
+    found: list[Package] = []
     for folder in ["", *sorted(inner, key=lambda name: (name.count("/"), name))[:20]]:
         prefix = folder and folder + "/"
         below = [name[len(prefix) :] for name in names if name.startswith(prefix)]
@@ -75,14 +76,14 @@ def projects(ws: Workspace, names: Sequence[str]) -> list[Project]:
             covered |= {"gradle"} if "./gradlew" in covered else set()
             commands = [command for command in commands if command.split()[0] not in covered]
         if commands:
-            found.append(Project(folder or ".", commands))
+            found.append(Package(folder or ".", commands))
         if len(found) > _INNER_PROJECTS:
             break
     return found
 
 
 class _Folder:
-    def __init__(self, ws: Workspace, prefix: str, names: list[str], top: set[str]) -> None:
+    def __init__(self, ws: Folder, prefix: str, names: list[str], top: set[str]) -> None:
         self._ws, self._prefix, self._names, self._top = ws, prefix, set(names), top
 
     def _has(self, *names: str) -> bool:

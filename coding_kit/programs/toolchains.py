@@ -13,7 +13,7 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import join_limited, printable
 from coding_kit.base.tables import ProgramTables
 from coding_kit.programs import environment, virtualenvs
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Folder, Project
 
 WINDOWS = sys.platform == "win32"
 PYTHONS = ("python3", "python")
@@ -54,7 +54,7 @@ def system_folders(
 
 
 class Programs:
-    def __init__(self, ws: Workspace, tables: ProgramTables) -> None:
+    def __init__(self, ws: Project, tables: ProgramTables) -> None:
         self._ws, self._tables = ws, tables
 
     def _system_folders(self) -> list[Path]:
@@ -125,7 +125,7 @@ def is_path(program: str) -> bool:
     return ("/" in program or os.sep in program) and not program.startswith("@")
 
 
-def _project_folders(ws: Workspace, cwd: Path, virtualenv: Path | None) -> list[Path]:
+def _project_folders(ws: Folder, cwd: Path, virtualenv: Path | None) -> list[Path]:
     folders = [virtualenv / ("Scripts" if WINDOWS else "bin")] if virtualenv else []
     inside = _up_to_root(ws, cwd)
     others = [up / "node_modules/.bin" for up in (*inside, *packages_above(ws))]
@@ -133,13 +133,13 @@ def _project_folders(ws: Workspace, cwd: Path, virtualenv: Path | None) -> list[
     return [*folders, *filter(os.path.isdir, others)]
 
 
-def packages_above(ws: Workspace) -> list[Path]:
+def packages_above(ws: Folder) -> list[Path]:
     """The Node projects that hold the workspace, into which its dependencies may be hoisted."""
     parents = (up for up in ws.root.parents if up != ws.settings.home)
     return [up for up in parents if os.path.isfile(up / "package.json")]
 
 
-def _trusted_program(ws: Workspace, name: str, system: Iterable[Path]) -> Program:
+def _trusted_program(ws: Folder, name: str, system: Iterable[Path]) -> Program:
     trusted = [folder for folder in system if _is_trusted(ws, folder)]
     for path in candidates(name, trusted):
         if _is_trusted(ws, path):
@@ -147,11 +147,11 @@ def _trusted_program(ws: Workspace, name: str, system: Iterable[Path]) -> Progra
     raise _not_found(ws, name, trusted)
 
 
-def nearest_virtualenv(ws: Workspace, cwd: Path) -> Path | None:
+def nearest_virtualenv(ws: Folder, cwd: Path) -> Path | None:
     return virtualenvs.nearest(_up_to_root(ws, cwd), ws.settings)
 
 
-def _named_by_path(ws: Workspace, name: str, cwd: Path) -> Path:
+def _named_by_path(ws: Folder, name: str, cwd: Path) -> Path:
     """A script such as ./gradlew, which is the project's own."""
     path = Path(os.path.normpath(cwd / name))
     if found := next(candidates(path.name, [path.parent]), None):
@@ -182,7 +182,7 @@ def candidates(name: str, folders: Iterable[Path]) -> Iterator[Path]:
                 yield Path(path)
 
 
-def _is_trusted(ws: Workspace, path: Path) -> bool:
+def _is_trusted(ws: Folder, path: Path) -> bool:
     roots = (folder.root for folder in ws.project.folders)
     writable = (*roots, ws.settings.state_dir, *ws.settings.grants.write)
     inside = tuple(os.path.normcase(os.path.join(folder, "")) for folder in writable)
@@ -190,7 +190,7 @@ def _is_trusted(ws: Workspace, path: Path) -> bool:
     return not any(os.path.normcase(os.path.join(one, "")).startswith(inside) for one in spellings)
 
 
-def _up_to_root(ws: Workspace, cwd: Path) -> list[Path]:
+def _up_to_root(ws: Folder, cwd: Path) -> list[Path]:
     return [cwd, *cwd.parents][: len(cwd.parts) - len(ws.root.parts) + 1]
 
 
@@ -226,7 +226,7 @@ def _nvm_default(nvm: Path) -> list[int]:
         return []
 
 
-def _spelled(ws: Workspace, folder: Path) -> str:
+def _spelled(ws: Folder, folder: Path) -> str:
     if folder.is_relative_to(ws.root):
         return ws.name(folder)
     home = ws.settings.home
@@ -234,7 +234,7 @@ def _spelled(ws: Workspace, folder: Path) -> str:
     return printable(f"~/{folder.relative_to(home).as_posix()}" if inside else str(folder))
 
 
-def _not_found(ws: Workspace, name: str, folders: Iterable[Path]) -> Refusal:
+def _not_found(ws: Folder, name: str, folders: Iterable[Path]) -> Refusal:
     searched = join_limited([_spelled(ws, folder) for folder in folders], 40)
     return Refusal(
         f"{name} is allowed but was not found. Looked in: {searched}; "

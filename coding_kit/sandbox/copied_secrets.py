@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from coding_kit.finding.finder import Finder
 from coding_kit.workspace.disk import NOFOLLOW, read_small
 from coding_kit.workspace.dotenv_files import DotenvFile
+from coding_kit.workspace.project import Folder
 from coding_kit.workspace.stamps import stamp
-from coding_kit.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Copies:
 
 
 def find(
-    ws: Workspace,
+    ws: Folder,
     finder: Finder,
     hidden: Sequence[str],
     masked: Collection[str],
@@ -52,14 +52,14 @@ def find(
     return copies
 
 
-def _shown(ws: Workspace, name: str, masked: Collection[str]) -> bytes:
+def _shown(ws: Folder, name: str, masked: Collection[str]) -> bytes:
     if name not in masked:
         return read_small(ws.root / name)
     return DotenvFile(ws, name).plain_bytes if ws.rules.is_dotenv(name) else b""
 
 
 @contextmanager
-def holding_only(ws: Workspace, name: str, shown: bytes) -> Iterator[None]:
+def holding_only(ws: Folder, name: str, shown: bytes) -> Iterator[None]:
     """Afterwards it has its own content again, unless the command has replaced or removed it."""
     with ws.disk.parent(ws.root / name) as (folder, base):
         descriptor = os.open(base, os.O_RDWR | NOFOLLOW, dir_fd=folder)

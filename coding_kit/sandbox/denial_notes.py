@@ -6,12 +6,12 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from coding_kit.base.allow_lines import Grant
+from coding_kit import grants
+from coding_kit.base.grant import Grant
 from coding_kit.base.replies import join_limited
 from coding_kit.sandbox import linked_packages, network_hints
 from coding_kit.sandbox.failures import DENIED, Cause, Failure
 from coding_kit.sandbox.policy import within
-from coding_kit.workspace import grant_checks, waiting
 from coding_kit.workspace.disk import read_small
 
 _MISSING = re.compile(r"no such file|not found|ENOENT|not exist|cannot (find|open)", re.IGNORECASE)
@@ -39,7 +39,7 @@ def notes(failure: Failure, is_key: Callable[[str], bool]) -> list[str]:
             )
         )
     return [
-        waiting.offer(failure.ws, f"Likely cause: {reason}.", wanted)
+        grants.offer(failure.ws, f"Likely cause: {reason}.", wanted)
         for reason, wanted in causes[:_MOST]
     ]
 
@@ -96,7 +96,7 @@ def _mask_causes(failure: Failure, misses_variable: bool) -> Iterator[Cause]:
     # The one nearest to where the command ran.
     masks.sort(key=lambda path: (os.path.relpath(path, policy.cwd).count(os.sep), len(path)))
     names = join_limited([failure.spelled(path) for path in masks], 3)
-    wanted = grant_checks.for_name(failure.ws, "show", failure.ws.relative(Path(masks[0])))
+    wanted = grants.for_name(failure.ws, "show", failure.ws.relative(Path(masks[0])))
     # No grant for commands shows a secret to git.
     is_git = os.path.basename(failure.program) == "git"
     reason = f"the sandbox hides {names} from commands"
@@ -149,8 +149,8 @@ def _first_grantable(failure: Failure, kind: str, paths: Sequence[str]) -> Grant
     """A whole home or temp folder is no narrow grant."""
     wide = (os.path.realpath(failure.ws.settings.home), "/tmp")
     narrow = (path for path in paths if not any(within(top, path) for top in wide))
-    grants = (grant_checks.grantable(failure.ws, Grant(kind, path)) for path in narrow)
-    return next(filter(None, grants), None)
+    wanted = (grants.grantable(failure.ws, Grant(kind, path)) for path in narrow)
+    return next(filter(None, wanted), None)
 
 
 def _named_paths(output: str, cwd: str) -> Iterator[tuple[str, bool]]:

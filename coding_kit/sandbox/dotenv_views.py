@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from coding_kit import grants
 from coding_kit.base import dotenv
 from coding_kit.base.replies import clip, join_limited, printable
 from coding_kit.sandbox.policy import Policy
-from coding_kit.workspace import grant_checks
 from coding_kit.workspace.dotenv_files import DotenvFile
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Folder
 
 # A loader reads these in every mode, and the later one wins.
 _ALWAYS_LOADED = (".env", ".env.local")
@@ -20,7 +20,7 @@ _MOST_FILES = 50
 class DotenvViews:
     """For one command, in one folder."""
 
-    def __init__(self, ws: Workspace, hidden: Iterable[str], masked: Collection[str]) -> None:
+    def __init__(self, ws: Folder, hidden: Iterable[str], masked: Collection[str]) -> None:
         self._ws = ws
         names = sorted(filter(ws.rules.is_dotenv, hidden), key=lambda n: (n.count("/"), n))
         self._all = {name: DotenvFile(ws, name) for name in names[:_MOST_FILES] if name[-1] != "/"}
@@ -83,7 +83,7 @@ class DotenvViews:
             keys = dict.fromkeys(key for n in with_secrets for key in self._all[n].secret_names)
             names = join_limited([printable(ws.lead + name) for name in with_secrets], 3)
             note = f"Commands run without the secrets of {names}: {join_limited([*keys], 20)}"
-            wanted = grant_checks.for_name(ws.project, "show", ws.lead + with_secrets[0])
+            wanted = grants.for_name(ws.project, "show", ws.lead + with_secrets[0])
             yield f"{note}. {wanted.offer}" if wanted else note
         for name in around:
             if os.path.exists(ws.path(name)) and not ws.project.holding(_real(ws, name)):
@@ -115,5 +115,5 @@ def _deciding(names: Collection[str], cwd: str) -> list[str]:
     return [n for n in names if above.get(n, nearest) == nearest and f"{n}.local" not in names]
 
 
-def _real(ws: Workspace, name: str) -> Path:
+def _real(ws: Folder, name: str) -> Path:
     return Path(os.path.realpath(ws.path(name)))

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from coding_kit.base.allow_lines import Grant
+from coding_kit.base.grant import Grant
 from coding_kit.base.replies import clip, printable
 from coding_kit.sandbox.policy import Level, Policy, within
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 DENIED = re.compile(
     r"permission denied|not permitted|read-only file|resource busy|\b(EACCES|EPERM|EROFS|EBUSY)\b",
@@ -26,7 +26,7 @@ class Cause(NamedTuple):
 
 @dataclass(frozen=True)
 class Failure:
-    ws: Workspace
+    ws: Project
     # The end of it. A command can print anything, so this only ever leads to a question.
     output: str
     program: str

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from coding_kit.base.tables import SandboxTables
 from coding_kit.finding.finder import Finder
-from coding_kit.programs.git import Git, GitUse
+from coding_kit.git import Git, GitUse
+from coding_kit.git.setup import GitSetup
 from coding_kit.sandbox import copied_secrets
 from coding_kit.sandbox.dotenv_views import DotenvViews
-from coding_kit.sandbox.git_setup import GitSetup
 from coding_kit.sandbox.guarded_files import GuardedFiles, GuardedFileScan
 from coding_kit.sandbox.masks import Masks
 from coding_kit.sandbox.policy import Policy, outermost, within
 from coding_kit.sandbox.private_home import Mirrored
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Folder
 
 
 class FolderGuard:
@@ -70,7 +70,7 @@ class Guarded:
     emptied: Mapping[str, bytes] = field(default_factory=dict)
 
     @property
-    def ws(self) -> Workspace:
+    def ws(self) -> Folder:
         return self.guard.ws
 
     def lock(self, policy: Policy) -> None:

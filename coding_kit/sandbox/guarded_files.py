@@ -13,8 +13,8 @@ from typing import NamedTuple
 from coding_kit.base.tables import SandboxTables
 from coding_kit.finding.changed_files import changed
 from coding_kit.workspace.cursor import Cursor, open_cursor
+from coding_kit.workspace.project import Folder
 from coding_kit.workspace.stamps import Stamp, is_coarse, settled_stamp
-from coding_kit.workspace.workspace import Workspace
 
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
@@ -43,7 +43,7 @@ class GuardedFiles:
 class GuardedFileScan:
     """Each look checks the time of every folder, and lists again only those that changed."""
 
-    def __init__(self, ws: Workspace, tables: SandboxTables) -> None:
+    def __init__(self, ws: Folder, tables: SandboxTables) -> None:
         self.ws, self.settings, self._tables = ws, ws.settings, tables
         self._folders: dict[str, _Folder] = {}
         self.last: GuardedFiles | None = None

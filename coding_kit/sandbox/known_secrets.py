@@ -15,8 +15,8 @@ from coding_kit.base.secret_settings import Secret
 from coding_kit.base.tables import SandboxTables
 from coding_kit.sandbox.guarded_files import GuardedFiles, GuardedFileScan
 from coding_kit.workspace.dotenv_files import DotenvFile, read_text
+from coding_kit.workspace.project import Folder, Project
 from coding_kit.workspace.stamps import Stamp, settled_stamp, stamp
-from coding_kit.workspace.workspace import Workspace
 
 # In a larger tree, a new file is looked for this often, and by every command.
 _SMALL_TREE_FOLDERS, _LOOK_SECONDS = 20, 2.0
@@ -28,7 +28,7 @@ _CERTIFICATE = re.compile(r"-----BEGIN (CERTIFICATE|PUBLIC KEY)-----[^-]*")
 class KnownSecrets:
     """A value stays masked after its file has changed, since a log may still hold it."""
 
-    def __init__(self, ws: Workspace, tables: SandboxTables) -> None:
+    def __init__(self, ws: Project, tables: SandboxTables) -> None:
         self._ws, self._tables = ws, tables
         self._scans: dict[str, GuardedFileScan] = {}
         self._lock = threading.RLock()
@@ -41,7 +41,7 @@ class KnownSecrets:
         self._stamps: dict[tuple[str, str], Stamp | None] = {}
         self._files: dict[str, tuple[GuardedFiles, list[str]]] = {}
 
-    def scan_of(self, folder: Workspace) -> GuardedFileScan:
+    def scan_of(self, folder: Folder) -> GuardedFileScan:
         """The sandbox uses the same one, for as long as the owner's policy stays."""
         scan = self._scans.get(folder.lead)
         if scan is None or scan.ws is not folder or scan.settings is not folder.settings:
@@ -83,7 +83,7 @@ class KnownSecrets:
             Secret(content[start:end], kind) for start, end, kind in secrets.well_known(content)
         )
 
-    def _in(self, folder: Workspace, is_due: bool) -> Iterator[Secret]:
+    def _in(self, folder: Folder, is_due: bool) -> Iterator[Secret]:
         scan = self.scan_of(folder)
         with suppress(OSError):
             if is_due or scan.folder_count <= _SMALL_TREE_FOLDERS:
@@ -121,7 +121,7 @@ class KnownSecrets:
         return True
 
 
-def _most_likely(folder: Workspace, files: GuardedFiles) -> list[str]:
+def _most_likely(folder: Folder, files: GuardedFiles) -> list[str]:
     names = [name for name in (*files.hidden, *files.mixed) if not name.endswith("/")]
     names.sort(key=lambda name: (not folder.rules.is_dotenv(name), name.count("/")))
     return names[:_MOST_FILES]
@@ -132,7 +132,7 @@ def _spellings(value: str) -> set[str]:
     return {value, json.dumps(value)[1:-1], repr(value)[1:-1]}
 
 
-def secrets_of(folder: Workspace, name: str) -> list[Secret]:
+def secrets_of(folder: Folder, name: str) -> list[Secret]:
     if folder.rules.is_dotenv(name):
         return list(DotenvFile(folder, name, to_mask=True).secrets())[:_MOST_VALUES_IN_FILE]
     content = _CERTIFICATE.sub("", read_text(folder.path(name)))

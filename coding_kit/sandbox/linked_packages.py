@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
+from coding_kit import grants
 from coding_kit.sandbox.failures import Cause, Failure
-from coding_kit.workspace import path_refusals
 from coding_kit.workspace.disk import read_small
 
 _PYTHON = re.compile(r"No module named '(\w+)")
@@ -21,7 +21,7 @@ def causes(failure: Failure) -> Iterator[Cause]:
         if failure.is_outside(str(place)):
             yield Cause(
                 f"{name} is installed from {failure.spelled(str(place))}, outside the sandbox",
-                path_refusals.folder_grant(failure.ws, place, write=False),
+                grants.folder_grant(failure.ws, place, write=False),
             )
             return
 

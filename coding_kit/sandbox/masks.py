@@ -13,20 +13,19 @@ from collections import Counter
 from functools import cache
 from pathlib import Path
 
-from coding_kit.base.allow_lines import Grant
 from coding_kit.base.errors import Refusal
+from coding_kit.base.grant import Grant
 from coding_kit.base.replies import printable
 from coding_kit.base.stores import read_record, write_record
 from coding_kit.finding.finder import Finder
+from coding_kit.git import Git, repository
+from coding_kit.git.repository import Repository
 from coding_kit.journal.changes import folders_above
-from coding_kit.programs.git import Git
-from coding_kit.sandbox import repository
 from coding_kit.sandbox.guarded_files import GuardedFiles
-from coding_kit.sandbox.repository import Repository
 from coding_kit.workspace.disk import read_small
+from coding_kit.workspace.project import Folder
 from coding_kit.workspace.rules import Patterns
 from coding_kit.workspace.stamps import Stamp, settled_stamp, stamp
-from coding_kit.workspace.workspace import Workspace
 
 _FORMAT = 1
 # Each mask adds a millisecond to every command.
@@ -36,7 +35,7 @@ _MOST_MASKS = 1_500
 
 
 class Masks:
-    def __init__(self, ws: Workspace, git: Git, finder: Finder) -> None:
+    def __init__(self, ws: Folder, git: Git, finder: Finder) -> None:
         self._ws, self._git, self._finder = ws, git, finder
         self._granted = Patterns(ws.settings.grants.show)
         self._indexes: dict[Repository, tuple[Stamp | None, dict[str, str]]] = {}

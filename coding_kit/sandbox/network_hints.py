@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from coding_kit.base import own_ports
-from coding_kit.base.allow_lines import Grant, allow_line
+from coding_kit.base.grant import Grant, allow_line
 from coding_kit.sandbox.failures import DENIED, Cause, Failure
 from coding_kit.sandbox.loopbacks import Loopback
 

@@ -10,7 +10,7 @@ from coding_kit.programs.toolchains import packages_above
 from coding_kit.sandbox import pnpm_store, seatbelt, toolchain_paths
 from coding_kit.sandbox.policy import Policy, outermost, within
 from coding_kit.sandbox.private_home import PrivateHome
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Folder
 
 
 def _flutter_caches(program_folders: list[str]) -> list[str]:
@@ -20,7 +20,7 @@ def _flutter_caches(program_folders: list[str]) -> list[str]:
     return [os.path.join(folder, "cache") for folder in found]
 
 
-def _apply_owner_grants(ws: Workspace, policy: Policy, untrusted: list[str]) -> None:
+def _apply_owner_grants(ws: Folder, policy: Policy, untrusted: list[str]) -> None:
     grants = ws.settings.grants
     toolchain_paths.grant(policy, policy.write, map(str, grants.write), untrusted)
     toolchain_paths.grant(policy, policy.read, map(str, grants.read), untrusted)
@@ -31,12 +31,12 @@ def _apply_owner_grants(ws: Workspace, policy: Policy, untrusted: list[str]) -> 
     policy.denied += own
 
 
-def _writable(ws: Workspace) -> list[str]:
+def _writable(ws: Folder) -> list[str]:
     outside = (ws.settings.state_dir, *ws.settings.grants.write)
     return [*map(os.path.realpath, outside), *(str(each.root) for each in ws.project.folders)]
 
 
-def on_macos(ws: Workspace, tables: MacTables, policy: Policy, env: dict[str, str]) -> None:
+def on_macos(ws: Folder, tables: MacTables, policy: Policy, env: dict[str, str]) -> None:
     home, untrusted = str(ws.settings.home), _writable(ws)
     _apply_owner_grants(ws, policy, untrusted)
     secrets = seatbelt.in_home_with_targets(home, tables.secrets)
@@ -55,7 +55,7 @@ def on_macos(ws: Workspace, tables: MacTables, policy: Policy, env: dict[str, st
 
 
 def on_linux(
-    ws: Workspace,
+    ws: Folder,
     tables: LinuxTables,
     policy: Policy,
     program: str,

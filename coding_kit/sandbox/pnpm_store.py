@@ -14,14 +14,14 @@ from coding_kit.base.stores import private_folder
 from coding_kit.sandbox.policy import Policy, within
 from coding_kit.sandbox.toolchain_paths import follow
 from coding_kit.workspace.disk import read_small
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Folder
 
 # In YAML or in JSON, followed by the version of the store's layout.
 _RECORDED = re.compile(rb"""^\s*"?storeDir"?: ["']?(/.*store)/v[0-9]+["',]*$""", re.MULTILINE)
 
 
 def stand_in(
-    ws: Workspace, policy: Policy, program: str, env: dict[str, str], folders: Sequence[Path]
+    ws: Folder, policy: Policy, program: str, env: dict[str, str], folders: Sequence[Path]
 ) -> None:
     """`folders` may hold the project's lock file and node_modules."""
     is_used = any(os.path.exists(folder / "pnpm-lock.yaml") for folder in folders)
@@ -49,7 +49,7 @@ def _recorded(folders: Sequence[Path]) -> str:
     return ""
 
 
-def _default(ws: Workspace) -> str:
+def _default(ws: Folder) -> str:
     environ = ws.settings.environ
     data = environ.get("XDG_DATA_HOME") or ws.settings.home / ".local/share"
     return os.path.join(environ.get("PNPM_HOME") or os.path.join(data, "pnpm"), "store")

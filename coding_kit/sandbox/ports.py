@@ -18,7 +18,7 @@ from coding_kit.base.errors import cause
 from coding_kit.sandbox.loopbacks import CommandLoopback, Loopback
 from coding_kit.sandbox.policy import Backend, Policy, Prefix, closing
 from coding_kit.sandbox.relay import Relay
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 MOST_PER_JOB = 20
 _LOOK_SECONDS = 0.5
@@ -40,7 +40,7 @@ class _Served:
 class Ports:
     """One server's. A change to any command's ports happens under the one lock."""
 
-    def __init__(self, ws: Workspace) -> None:
+    def __init__(self, ws: Project) -> None:
         self._ws = ws
         self._commands: list[_Command] = []
         self._lock = threading.RLock()

@@ -13,27 +13,28 @@ from functools import cached_property
 from pathlib import Path
 from weakref import WeakSet
 
+from coding_kit import grants
 from coding_kit.base import limits
-from coding_kit.base.allow_lines import Grant
 from coding_kit.base.errors import Refusal, cause
-from coding_kit.base.replies import clip, printable
+from coding_kit.base.grant import Grant
+from coding_kit.base.replies import printable
 from coding_kit.base.tables import SandboxTables
 from coding_kit.finding.finder import Finder
+from coding_kit.git import Git, GitUse
+from coding_kit.git import inert_config as inert_git_config
+from coding_kit.grants import SetAside, TakenBack
 from coding_kit.journal.changes import folders_above
-from coding_kit.journal.notices import Notice, NoticeKind, short_list
-from coding_kit.programs.git import Git, GitUse
-from coding_kit.sandbox import inert_git_config
+from coding_kit.journal.notices import Notice, NoticeKind, short_list, why_unkept
 from coding_kit.sandbox.folder_guard import Guarded
 from coding_kit.sandbox.policy import Policy
 from coding_kit.sandbox.protected_paths import ProtectedPaths, Standing, with_contents
-from coding_kit.workspace import grant_checks, set_aside, waiting
+from coding_kit.workspace import versions
+from coding_kit.workspace.project import Project
 from coding_kit.workspace.rules import GIT_FOLDER, Patterns
-from coding_kit.workspace.set_aside import Entry, Version, topmost
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.versions import Version, topmost
 
 # One command must not push all else off the waiting list.
 _MOST_REQUESTS = 3
-_NO_HISTORY = "git's history is gone, and no copy of it was kept"
 
 
 @dataclass
@@ -49,7 +50,7 @@ class Verdict:
 class Watcher:
     """One for each server."""
 
-    def __init__(self, ws: Workspace, git: Git, finder: Finder, tables: SandboxTables) -> None:
+    def __init__(self, ws: Project, git: Git, finder: Finder, tables: SandboxTables) -> None:
         self.ws, self.git, self.finder, self.tables = ws, git, finder, tables
         self.lock = threading.Lock()
         self.watches: WeakSet[Watch] = WeakSet()
@@ -133,7 +134,7 @@ class Watch:
                 changed[name] = None
         if repositories := [name for name in changed if self._is_lost_repository(name)]:
             verdict.notices.append(
-                Notice("lost", [name + "/" for name in repositories], _NO_HISTORY)
+                Notice("lost", [name + "/" for name in repositories], why_unkept("git_history"))
             )
             changed = {n: None for n in changed if n not in repositories or n in self._after}
         in_doubt = [name for name in changed if is_job or self._may_be_the_owners(name)]
@@ -144,9 +145,9 @@ class Watch:
         if entries:
             notice = self._notice("taken_back", [each.name for each in entries])
             grant = next((each.grant for each in entries if each.grant), None)
-            verdict.notices.append(replace(notice, detail=grant.value if grant else ""))
+            verdict.notices.append(replace(notice, value=grant.value if grant else ""))
             if grant:
-                waiting.add(self._ws, grant, notice.text)
+                grants.add_request(self._ws, grant, notice.message)
                 verdict.notes.append(f"{grant.offer}. That puts it back, with no new run")
         if stuck:
             verdict.notices.append(self._notice("protected", stuck))
@@ -164,14 +165,12 @@ class Watch:
                 other._before = {n: was for n, was in other._before.items() if n not in names} | now
 
     def _notice(self, kind: NoticeKind, names: Collection[str]) -> Notice:
-        def spelled(name: str) -> str:
+        def verb(name: str) -> str:
             was, stays = name in self._before, name in self._after
-            how = "changed" if was and stays else "created" if stays else "deleted"
-            return f"{clip(printable(name), 120)} ({how})"
+            return "changed" if was and stays else "created" if stays else "deleted"
 
-        return Notice(kind, [*map(spelled, topmost(names))])
-
-    # ── What may stay ──
+        tops = topmost(names)
+        return Notice(kind, tops, verbs={name: verb(name) for name in tops})
 
     def _is_harmless(self, name: str) -> bool:
         ws, before, after = self._ws, self._before.get(name), self._after.get(name)
@@ -187,7 +186,7 @@ class Watch:
             # A new repository is judged by its hooks and settings.
             return not before and GIT_FOLDER.match(name) and ".git" in name.split("/")
         try:
-            now = set_aside.version_at(ws, name)
+            now = versions.version_at(ws, name)
             if (name, now) in self._allowed or (before and before.version == now):
                 return True
             return self._is_git_config(name) and self._has_only_inert_news(name)
@@ -216,7 +215,7 @@ class Watch:
     @cached_property
     def _allowed(self) -> set[tuple[str, Version]]:
         """What the owner put back while this ran. An earlier yes is spent."""
-        back = (each for each in set_aside.stored(self._ws) if each.is_back)
+        back = (each for each in SetAside(self._ws).stored() if each.is_back)
         return {(each.name, each.after) for each in back if each.time >= self._began}
 
     @cached_property
@@ -251,7 +250,7 @@ class Watch:
         return old == inert_git_config.without_branches(now)
 
     def _content_now(self, name: str) -> bytes:
-        with set_aside.content_at(self._ws, name)[1] as content:
+        with versions.content_at(self._ws, name)[1] as content:
             return content.read()
 
     def _is_gits_work(self, name: str, commits: Collection[str]) -> bool:
@@ -301,7 +300,7 @@ class Watch:
 
     # ── Taking back ──
 
-    def _take_back(self, names: Sequence[str]) -> tuple[list[Entry], list[str]]:
+    def _take_back(self, names: Sequence[str]) -> tuple[list[TakenBack], list[str]]:
         """What was set aside, and the names that stay as the command left them."""
         ws, wanted, entries, stuck = self._ws, dict[str, Standing | None](), [], []
         for name in names:
@@ -310,7 +309,7 @@ class Watch:
                 version = before.version if before else Version()
                 if version is None:
                     raise OSError
-                entries.append(Entry(name, version, set_aside.keep_copy(ws, name)))
+                entries.append(TakenBack(name, version, SetAside(ws).keep_copy(name)))
             except (OSError, Refusal):
                 stuck.append(name)
         # A folder stays with whatever stays in it.
@@ -322,18 +321,18 @@ class Watch:
         offered = [each.name for each in entries if not ws.rules.own.match(each.name)]
         grant = _grant_for(topmost(offered))
         entries = [e if ws.rules.own.match(e.name) else replace(e, grant=grant) for e in entries]
-        set_aside.add(ws, entries, [request.grant for request in waiting.stored(ws)])
+        SetAside(ws).add(entries, [request.grant for request in grants.stored_requests(ws)])
         failed = set()
         for entry in reversed(entries):
             try:
                 if stat.S_IFMT(entry.before.mode) != stat.S_IFMT(entry.after.mode):
-                    set_aside.remove(ws, entry.name)
+                    versions.remove(ws, entry.name)
             except OSError:
                 failed.add(entry.name)
         for entry in entries:
             try:
                 if (before := wanted[entry.name]) and entry.name not in failed:
-                    set_aside.write(ws, entry.name, before.mode, io.BytesIO(before.content or b""))
+                    versions.write(ws, entry.name, before.mode, io.BytesIO(before.content or b""))
             except OSError:
                 failed.add(entry.name)
         return [each for each in entries if each.name not in failed], [*stuck, *failed]
@@ -349,17 +348,17 @@ class Watch:
         )
 
 
-def put_to_owner(ws: Workspace, names: Collection[str], notice: Notice) -> None:
+def put_to_owner(ws: Project, names: Collection[str], notice: Notice) -> None:
     """For what stays although nobody has allowed it. Git's own files have no grant."""
-    grants = filter(None, (grant_checks.for_name(ws, "edit", name) for name in topmost(names)))
-    for grant in list(grants)[:_MOST_REQUESTS]:
-        waiting.add(ws, grant, notice.text)
+    wanted = filter(None, (grants.for_name(ws, "edit", name) for name in topmost(names)))
+    for grant in list(wanted)[:_MOST_REQUESTS]:
+        grants.add_request(ws, grant, notice.message)
 
 
 def _grant_for(names: Sequence[str]) -> Grant | None:
     """One yes for all that a command did."""
     # Its value is only a label, which every shell must take as text.
-    return Grant("restore", re.sub(r"[^\w./, +-]", "_", short_list(names))) if names else None
+    return Grant("restore", re.sub(r"[^\w./, +-]", "_", str(short_list(names)))) if names else None
 
 
 def _mode_of(folder: Path) -> int:

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coding_kit.base import limits
+from coding_kit.git.repository import Repository
 from coding_kit.sandbox.folder_guard import Guarded
 from coding_kit.sandbox.guarded_files import GuardedFiles
 from coding_kit.sandbox.policy import Policy, within
-from coding_kit.sandbox.repository import Repository
-from coding_kit.workspace import set_aside
+from coding_kit.workspace import versions
 from coding_kit.workspace.opening import Opened
-from coding_kit.workspace.set_aside import Version
+from coding_kit.workspace.project import Project
 from coding_kit.workspace.stamps import Stamp, stamp
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.versions import Version
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class ProtectedPaths:
 
     def __init__(
         self,
-        ws: Workspace,
+        ws: Project,
         folders: Sequence[Guarded],
         policy: Policy,
         control_files: Sequence[str],
@@ -104,7 +104,7 @@ def _all_of(folder: Guarded, opened: Opened, anew: bool) -> GuardedFiles:
 
 
 def with_contents(
-    ws: Workspace, found: Mapping[str, Standing], known: Mapping[str, Standing]
+    ws: Project, found: Mapping[str, Standing], known: Mapping[str, Standing]
 ) -> dict[str, Standing]:
     """The smallest are read first, while there is room. `known` spares reading one again."""
     result, room = dict(found), limits.EDIT_FILE_BYTES
@@ -115,7 +115,7 @@ def with_contents(
             result[name] = known[name]
             continue
         with suppress(OSError):
-            mode, content = set_aside.content_at(ws, name)
+            mode, content = versions.content_at(ws, name)
             with content:
                 result[name] = Standing(mode, found[name].stamp, content.read(length + 1))
     return result

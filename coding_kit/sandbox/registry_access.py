@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote, unquote
 
+from coding_kit import grants
 from coding_kit.base import own_ports
 from coding_kit.base.errors import Refusal
 from coding_kit.base.stores import private_folder, write_private
@@ -19,9 +20,8 @@ from coding_kit.programs.registries.carrier import Carried, Carrier, Obstacle, R
 from coding_kit.programs.registries.relay import Relay, Use
 from coding_kit.sandbox import private_home, toolchain_paths
 from coding_kit.sandbox.policy import Level, Policy, within
-from coding_kit.workspace import grant_checks
 from coding_kit.workspace.disk import read_small
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 # What Cargo keeps beside its settings.
 _CARGO_FOLDERS = ("registry", "git", "bin")
@@ -38,7 +38,7 @@ exec {real} "$@"
 
 
 class RegistryAccess:
-    def __init__(self, ws: Workspace, tables: SandboxTables) -> None:
+    def __init__(self, ws: Project, tables: SandboxTables) -> None:
         self._ws, self._tables, self._table = ws, tables, tables.registries
         self._relay = Relay(ws.state_dir, ws.settings.environ)
 
@@ -82,7 +82,7 @@ class RegistryAccess:
         return bool(port and int(port[1]) in closed - {80, 443})
 
     def _refusal(self, program: str, obstacle: Obstacle) -> Refusal:
-        wanted = obstacle.grant and grant_checks.grantable(self._ws, obstacle.grant)
+        wanted = obstacle.grant and grants.grantable(self._ws, obstacle.grant)
         reason = (
             f"`{program}` was not run, as it could take a stranger's package of the same name: "
         )

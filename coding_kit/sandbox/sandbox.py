@@ -19,7 +19,9 @@ from coding_kit.base.settings import Settings
 from coding_kit.base.stores import private_folder
 from coding_kit.base.tables import SandboxTables
 from coding_kit.finding.finder import Finder
-from coding_kit.programs.git import Git, GitUse
+from coding_kit.git import Git, GitUse
+from coding_kit.git.run import GitRun
+from coding_kit.git.setup import GitSetup
 from coding_kit.programs.registries.carrier import Carried, Request
 from coding_kit.programs.toolchains import Programs
 from coding_kit.sandbox import (
@@ -31,15 +33,13 @@ from coding_kit.sandbox import (
 from coding_kit.sandbox.backend_choice import Choice, choose
 from coding_kit.sandbox.failures import Failure
 from coding_kit.sandbox.folder_guard import FolderGuard, Guarded
-from coding_kit.sandbox.git_run import GitRun
-from coding_kit.sandbox.git_setup import GitSetup
 from coding_kit.sandbox.known_secrets import KnownSecrets
 from coding_kit.sandbox.policy import Level, Policy, Prefix, closing, within
 from coding_kit.sandbox.ports import Ports
 from coding_kit.sandbox.private_home import PrivateHome
 from coding_kit.sandbox.protected_changes import Watch, Watcher
 from coding_kit.sandbox.registry_access import RegistryAccess
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Folder, Project
 
 _PROMISES = {
     "full": "commands write only in the workspace, and cannot read hidden files or the home folder",
@@ -102,7 +102,7 @@ class _Command:
 class Sandbox:
     def __init__(
         self,
-        ws: Workspace,
+        ws: Project,
         programs: Programs,
         git: Git,
         finder: Finder,
@@ -302,7 +302,7 @@ class Sandbox:
             guard.look(cwd, git, locks_files=self.locks_files, builds=builds) for guard in guards
         ]
 
-    def _guard_of(self, folder: Workspace) -> FolderGuard:
+    def _guard_of(self, folder: Folder) -> FolderGuard:
         guard, scan = self._guards.get(folder.lead), self._secrets.scan_of(folder)
         if guard is None or guard.scan is not scan:
             guard = FolderGuard(scan, self._git.of(folder), self._finder.of(folder), self._tables)

@@ -11,13 +11,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Protocol, TypeVar
 
+from coding_kit import grants
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, cause, refusing
 from coding_kit.base.replies import Image, Progress, WithImage, clip, head_and_tail, valid_unicode
 from coding_kit.base.settings import Settings, refreshed
 from coding_kit.server.parts import Parts
 from coding_kit.server.toolbox import PERMISSIONS, Permission, Tool
-from coding_kit.workspace import waiting
 from coding_kit.workspace.agent_notes import AgentNotes
 
 _WORKSPACE_ID = inspect.Parameter(
@@ -291,7 +291,7 @@ async def _noting_wanted(parts: Parts, work: Awaitable[str | WithImage]) -> str 
         return await work
     except Refusal as error:
         if error.wanted:
-            await asyncio.to_thread(waiting.add, parts.workspace, error.wanted, error.reason)
+            await asyncio.to_thread(grants.add_request, parts.workspace, error.wanted, error.reason)
         raise
 
 

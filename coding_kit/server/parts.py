@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from coding_kit.base.tables import Tables
 from coding_kit.commands import running
-from coding_kit.programs.git import Git
+from coding_kit.git import Git
+from coding_kit.grants import SetAside
 from coding_kit.programs.toolchains import Programs
-from coding_kit.workspace import identity, set_aside
+from coding_kit.workspace import identity
+from coding_kit.workspace.project import Project
 from coding_kit.workspace.seen import Seen
-from coding_kit.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from coding_kit.commands.recorder import Recorder
@@ -20,11 +21,11 @@ if TYPE_CHECKING:
     from coding_kit.editing.editor import Editor
     from coding_kit.finding.finder import Finder
     from coding_kit.journal.journal import Journal
-    from coding_kit.journal.review import Review
     from coding_kit.language_servers.questions import Questions
     from coding_kit.sandbox.known_secrets import KnownSecrets
     from coding_kit.sandbox.sandbox import Sandbox
     from coding_kit.server.activity import Activity
+    from coding_kit.undo.review import Review
 
 T = TypeVar("T")
 
@@ -47,7 +48,7 @@ class _on_first_use(Generic[T]):
 class Parts:
     """The larger parts are imported on first use, so that start-up pays for none."""
 
-    def __init__(self, workspace: Workspace, tables: Tables) -> None:
+    def __init__(self, workspace: Project, tables: Tables) -> None:
         self.workspace = workspace
         self.programs = Programs(workspace, tables.programs)
         self.git = Git(workspace, self.programs)
@@ -97,7 +98,7 @@ class Parts:
 
     @_on_first_use
     def review(self) -> Review:
-        from coding_kit.journal.review import Review
+        from coding_kit.undo.review import Review
 
         return Review(self.workspace, self.journal)
 
@@ -129,7 +130,7 @@ class Parts:
     def recover(self) -> None:
         """Finish the change, and record the command, of a server that died. Never fails."""
         self.journal.recover()
-        if running.abandoned_keys(self.workspace.state_dir) or set_aside.has_news(self.workspace):
+        if running.abandoned_keys(self.workspace.state_dir) or SetAside(self.workspace).has_news():
             self._notes += self.recorder.recover()
 
     def claim_state(self) -> None:

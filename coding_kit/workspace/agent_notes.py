@@ -10,7 +10,7 @@ from typing import Any
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import join_limited
 from coding_kit.workspace import locating
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 NAMES = ("AGENTS.md", "GEMINI.md", "CLAUDE.md")
 _PATH_ARGUMENTS = ("path", "source", "destination", "directory")
@@ -20,7 +20,7 @@ class AgentNotes:
     def __init__(self) -> None:
         self._named: set[str] = set()
 
-    def about(self, ws: Workspace, tool: str, arguments: Mapping[str, Any]) -> str:
+    def about(self, ws: Project, tool: str, arguments: Mapping[str, Any]) -> str:
         """The note for a call that has succeeded, or ""."""
         if tool == "workspace_info":
             # It opens a conversation, and shows the notes at the top.
@@ -31,7 +31,7 @@ class AgentNotes:
         names = [name for folder in sorted(folders) for name in self._fresh_in(ws, folder)]
         return f"Notes for agents on work in this folder: {join_limited(names)}" if names else ""
 
-    def _fresh_in(self, ws: Workspace, folder: Path) -> Iterator[str]:
+    def _fresh_in(self, ws: Project, folder: Path) -> Iterator[str]:
         for name in NAMES:
             path = os.path.join(folder, name)
             if path in self._named or not os.path.isfile(path):
@@ -45,11 +45,11 @@ class AgentNotes:
                 yield ws.name(folder / name)
 
 
-def _up_to_the_top(ws: Workspace, path: Path) -> Iterator[Path]:
+def _up_to_the_top(ws: Project, path: Path) -> Iterator[Path]:
     return itertools.takewhile(ws.holding, itertools.chain([path], path.parents))
 
 
-def _touched(ws: Workspace, arguments: Mapping[str, Any]) -> Iterator[Path]:
+def _touched(ws: Project, arguments: Mapping[str, Any]) -> Iterator[Path]:
     lists = (value for value in arguments.values() if isinstance(value, list))
     spelled = [getattr(item, "path", None) for items in lists for item in items]
     for given in {*spelled, *map(arguments.get, _PATH_ARGUMENTS)}:

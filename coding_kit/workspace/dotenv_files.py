@@ -10,7 +10,7 @@ from coding_kit.base.dotenv import Setting
 from coding_kit.base.secret_settings import Secret
 from coding_kit.workspace.disk import read_small
 from coding_kit.workspace.own_settings import OwnSettings
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Folder, Project
 
 _TEMPLATES = (".env.example", ".env.sample", ".env.template", ".env.dist", ".dev.vars.example")
 _COMMENTED_OUT = re.compile(r"^[# \t]*(?:export |set )?([A-Z]\w* ?=.*)", re.MULTILINE)
@@ -28,7 +28,7 @@ def read_text(path: Path) -> str:
 
 
 class DotenvFile:
-    def __init__(self, folder: Workspace, name: str, *, to_mask: bool = False) -> None:
+    def __init__(self, folder: Folder, name: str, *, to_mask: bool = False) -> None:
         """A command can make a link to any file, so only `to_mask` follows one everywhere."""
         real = Path(os.path.realpath(folder.path(name)))
         target, rules = folder.project.relative(real), folder.project.rules
@@ -93,7 +93,7 @@ class DotenvFile:
         yield from secret_settings.random_parts(_LINK.sub("", rest))
 
 
-def holds_no_secret(ws: Workspace, name: str) -> bool:
+def holds_no_secret(ws: Project, name: str) -> bool:
     """Whether it is a dotenv file of plain settings, or of the model's own."""
     found = ws.split(name)
     if not (found and ws.rules.is_dotenv(name)) or ws.path(name).is_symlink():

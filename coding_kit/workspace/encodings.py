@@ -13,7 +13,7 @@ from coding_kit.base.replies import clip, printable
 from coding_kit.base.text import Encoding
 from coding_kit.workspace.disk import parents_in_repository, read_small
 from coding_kit.workspace.other_folders import is_outside, split
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Folder, Project
 
 if TYPE_CHECKING:
     from coding_kit.workspace.encoding_rules import EncodingRules
@@ -31,14 +31,15 @@ class Encodings:
     """It serves one call, as it reads each of the project's naming files only once."""
 
     def __init__(
-        self, ws: Workspace, asked: str = "", listed_folders: Collection[str] | None = None
+        self, ws: Folder, asked: str = "", listed_folders: Collection[str] | None = None
     ) -> None:
         """`listed_folders`, if known, are all in the workspace that may have a naming file."""
         self._root, self._listed_folders = ws.root, listed_folders
         self.asked = _required(asked, BY_CALL)
         self._setting = _required(ws.settings.encoding, "the owner's encoding setting")
         self._rules: dict[tuple[str, str], list[_Placed]] = {}
-        self._others = {lead: Encodings(folder) for lead, folder in ws.others.items()}
+        others = ws.others if isinstance(ws, Project) else {}
+        self._others = {lead: Encodings(folder) for lead, folder in others.items()}
 
     def of(self, name: str, head: bytes) -> Encoding | None:
         """For the file that starts with these bytes. None if it is binary."""

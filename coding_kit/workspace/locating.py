@@ -12,8 +12,8 @@ from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.replies import clip, join_limited, printable
 from coding_kit.workspace import windows_paths
+from coding_kit.workspace.project import Folder, Project
 from coding_kit.workspace.rules import fold
-from coding_kit.workspace.workspace import Workspace
 
 LITERAL_PATHS = "A path is literal; the glob of list_files and search_code takes a pattern."
 
@@ -42,7 +42,7 @@ class Outside(Refusal):
     path: Path | None = None
 
 
-def locate(given: str, ws: Workspace, *, follow_link: bool) -> tuple[str, Path]:
+def locate(given: str, ws: Project, *, follow_link: bool) -> tuple[str, Path]:
     """The workspace-relative name as asked for, and the real path. Refuses what lies outside."""
     text = _plain_path(given, ws)
     path = _with_equivalents(ws, ws.root / text)
@@ -67,7 +67,7 @@ def _too_deep(given: str) -> Refusal:
     return Refusal(f"{clip(printable(given), 80)} is over {limits.PATH_DEPTH} folders deep.")
 
 
-def _outside(given: str, ws: Workspace, path: Path | None = None) -> Outside:
+def _outside(given: str, ws: Project, path: Path | None = None) -> Outside:
     shown = (
         Path(given).relative_to(ws.root).as_posix()
         if Path(given).is_relative_to(ws.root)
@@ -83,7 +83,7 @@ def _outside(given: str, ws: Workspace, path: Path | None = None) -> Outside:
     return refusal
 
 
-def _plain_path(given: str, ws: Workspace) -> str:
+def _plain_path(given: str, ws: Project) -> str:
     text = given
     if text[:7].lower() == "file://":
         if not (start := re.match(r"file://(localhost)?(?=/)", text, re.IGNORECASE)):
@@ -118,7 +118,7 @@ def _real(path: Path) -> Path:
     return Path(os.path.realpath(real) if ".." in path.parts else real)
 
 
-def _inside(ws: Workspace, path: Path) -> Path | None:
+def _inside(ws: Project, path: Path) -> Path | None:
     return next(filter(None, (_under(folder.root, path) for folder in ws.folders)), None)
 
 
@@ -133,7 +133,7 @@ def _under(root: Path, path: Path) -> Path | None:
     return None
 
 
-def _entries(ws: Workspace, folder: Path) -> list[str]:
+def _entries(ws: Folder, folder: Path) -> list[str]:
     try:
         with ws.disk.folder(folder) as descriptor:
             return os.listdir(folder if descriptor is None else descriptor)
@@ -141,7 +141,7 @@ def _entries(ws: Workspace, folder: Path) -> list[str]:
         return []
 
 
-def _as_listed(ws: Workspace, path: Path) -> Path:
+def _as_listed(ws: Folder, path: Path) -> Path:
     """Spell each name as its folder does, so that a file has one name on a case-folding disk."""
     found = str(ws.root)
     for part in path.parts[len(ws.root.parts) :]:
@@ -154,7 +154,7 @@ def _as_listed(ws: Workspace, path: Path) -> Path:
     return Path(found)
 
 
-def _with_equivalents(ws: Workspace, path: Path) -> Path:
+def _with_equivalents(ws: Project, path: Path) -> Path:
     """Swap each missing name for the one entry that a person could not tell from it."""
     if os.path.lexists(path):
         return path
@@ -169,7 +169,7 @@ def _with_equivalents(ws: Workspace, path: Path) -> Path:
     return found
 
 
-def _equivalent(ws: Workspace, folder: Path, name: str) -> str | None:
+def _equivalent(ws: Project, folder: Path, name: str) -> str | None:
     real = _inside(ws, _real(folder))
     if real is None or ws.rules.is_hidden(ws.relative(real)):
         return None
@@ -199,18 +199,18 @@ def respelled(source: Path, destination: Path, given: str) -> Path:
     return destination
 
 
-def mode_of(ws: Workspace, path: Path) -> int:
+def mode_of(ws: Project, path: Path) -> int:
     """The entry's type and permissions; 0 if there is none."""
     with refusing(f"reach {ws.name(path)}"):
         status = ws.disk.lstat(path)
     return status.st_mode if status else 0
 
 
-def is_folder(ws: Workspace, path: Path) -> bool:
+def is_folder(ws: Project, path: Path) -> bool:
     return stat.S_ISDIR(mode_of(ws, path))
 
 
-def refuse_special_file(ws: Workspace, path: Path, *, link_allowed: bool) -> None:
+def refuse_special_file(ws: Project, path: Path, *, link_allowed: bool) -> None:
     mode = mode_of(ws, path)
     if stat.S_ISLNK(mode):
         if not link_allowed:
@@ -225,7 +225,7 @@ def refuse_folder_spelling(given: str) -> None:
         raise Refusal(f"{clip(printable(given), 200)} names a folder. A file needs its full path.")
 
 
-def refuse_garbled_name(ws: Workspace, path: Path) -> None:
+def refuse_garbled_name(ws: Project, path: Path) -> None:
     """A stray line break, or `src\\new.py` escaped once too few, must not make a second file."""
     for entry in (path, *path.parents):
         if re.search("[\x00-\x1f]", entry.name) and not os.path.lexists(entry):
@@ -235,7 +235,7 @@ def refuse_garbled_name(ws: Workspace, path: Path) -> None:
             )
 
 
-def entries_from(ws: Workspace, top: Path) -> Iterator[tuple[Path, bool]]:
+def entries_from(ws: Project, top: Path) -> Iterator[tuple[Path, bool]]:
     """`top` as `.` and all below it, relative to it, each with whether it is a link."""
     mode = mode_of(ws, top)
     yield Path(), stat.S_ISLNK(mode)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from coding_kit.base.errors import Refusal
 from coding_kit.base.file_locks import sole_writer
 from coding_kit.base.stores import read_record, write_record
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Folder
 
 _FORMAT = 1
 _MOST = 2_000
@@ -19,7 +19,7 @@ class OwnSettings:
     A text is a setting's spelling, a whole file, or the journal's digest of a file as it was left.
     """
 
-    def __init__(self, folder: Workspace, name: str) -> None:
+    def __init__(self, folder: Folder, name: str) -> None:
         self._path = folder.project.state_dir / "own-settings.json"
         self._name = folder.lead + name
         self._digests: set[str] = set()

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coding_apps import allow as allow_command
-from coding_kit.base.allow_lines import Grant
+from coding_kit import grants
 from coding_kit.base.errors import Refusal
-from coding_kit.workspace import allowing
+from coding_kit.base.grant import Grant
 from tests import harness
 from tests.harness import posix_only, write_config, write_tree
 
@@ -142,9 +142,9 @@ def test_waiting_refusals_are_counted_listed_and_dismissed(agent, allow):
 def test_a_newer_waiting_list_is_left_alone(agent, allow, environ):
     agent.refused("write_file", path=".envrc", content="")
     (file,) = Path(environ["MCP_STATE_DIR"]).glob("workspaces/*/waiting.json")
-    file.write_text('{"format": 2}')
+    file.write_text('{"format": 3}')
     assert offered(agent.refused("write_file", path=".envrc", content=""))
-    assert file.read_text() == '{"format": 2}'
+    assert file.read_text() == '{"format": 3}'
     with pytest.raises(Refusal, match="newer release"):
         allow()
 
@@ -233,7 +233,7 @@ def test_a_linked_config_file_stays_a_link(allow, config, tmp_path):
 def test_grants_made_at_once_all_land(root, environ):
     ws = harness.open_workspace(root, environ)
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda port: allowing.grant(ws, Grant("port", str(port))), range(1, 9)))
+        list(pool.map(lambda port: grants.grant(ws, Grant("port", str(port))), range(1, 9)))
     assert sorted(harness.settings_for([str(root)], environ).grants.ports) == list(range(1, 9))
 
 

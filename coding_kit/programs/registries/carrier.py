@@ -12,16 +12,16 @@ from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from coding_kit.base.allow_lines import Grant
+from coding_kit import grants
 from coding_kit.base.config_file import with_tilde
+from coding_kit.base.grant import Grant
 from coding_kit.base.replies import printable
 from coding_kit.base.tables import Registry
 from coding_kit.programs.registries import logins
 from coding_kit.programs.registries.routes import Route
 from coding_kit.programs.toolchains import PYTHONS
-from coding_kit.workspace import grant_checks
 from coding_kit.workspace.disk import read_small
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 # `${NAME:default}/rest`, in a table.
 _MOVABLE = re.compile(r"\$\{(\w+):?([^}]*)\}(.*)")
@@ -118,7 +118,7 @@ Reach = Callable[[Route, bool], str]
 
 
 class Carrier:
-    def __init__(self, ws: Workspace, request: Request, reach: Reach) -> None:
+    def __init__(self, ws: Project, request: Request, reach: Reach) -> None:
         self.ws, self.request, self._reach = ws, request, reach
         self.home, self.environ = ws.settings.home, ws.settings.environ
         self.carried = Carried()
@@ -182,7 +182,7 @@ class Carrier:
             name, is_private = self.ws.name(real), self.ws.rules.is_hidden(self.ws.relative(real))
             if any(map(real.is_relative_to, self.request.masked)):
                 inner = self.ws.relative(real)
-                grant = grant_checks.for_name(self.ws, "show", inner) or Grant("show", real.name)
+                grant = grants.for_name(self.ws, "show", inner) or Grant("show", real.name)
         elif self.request.confined and not any(map(real.is_relative_to, self._readable)):
             grant = Grant("read", with_tilde(real if self.ws.holding(path) else path, self.home))
         is_written = any(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from coding_kit.base.tables import Registry
 from coding_kit.programs.registries import cargo, go, logins, maven, npm, python, unparsed
 from coding_kit.programs.registries.carrier import Carrier, Reach, Request
-from coding_kit.workspace.workspace import Workspace
+from coding_kit.workspace.project import Project
 
 _READERS: dict[str, Callable[[Carrier, Registry], None]] = {
     "npm": npm.carry,
@@ -17,7 +17,7 @@ _READERS: dict[str, Callable[[Carrier, Registry], None]] = {
 }
 
 
-def carry(ws: Workspace, table: Mapping[str, Registry], request: Request, reach: Reach) -> Carrier:
+def carry(ws: Project, table: Mapping[str, Registry], request: Request, reach: Reach) -> Carrier:
     carrier = Carrier(ws, request, reach)
     for name, row in table.items():
         _READERS.get(name, unparsed.carry)(carrier, row)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, tostring
 
-from coding_kit.base.allow_lines import Grant
+from coding_kit.base.grant import Grant
 from coding_kit.base.tables import Registry
 from coding_kit.programs.registries import logins
 from coding_kit.programs.registries.carrier import Carrier, Source

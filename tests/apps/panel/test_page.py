@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from coding_apps.panel.browser import write_link_page
-from coding_apps.panel.messages import PAGE
+from coding_apps.panel.page_words import PAGE
 from coding_apps.panel.preferences import Preferences
 from tests import harness
 from tests.apps.panel import rig

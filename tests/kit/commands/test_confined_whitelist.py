@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 import mcp_coding_agent as server
-from coding_kit.workspace import allowing
+from coding_kit import grants
 from tests.command_support import fake_program
 from tests.harness import isolated_environ, linux_only, need, open_parts, open_workspace, write_tree
 
@@ -193,7 +193,7 @@ def test_everyday_commands_are_accepted(judge, command):
 @pytest.mark.parametrize(("command", "cause", "grant"), ROWS)
 def test_a_refusal_names_its_cause_and_its_grant(judge, command, cause, grant):
     refusal = judge.refusal(command)
-    assert cause in refusal.reason
+    assert cause in str(refusal.reason)
     assert str(refusal.wanted or "") == grant
 
 
@@ -202,7 +202,7 @@ def lifted(folder, command, *flags):
     judge = Judge(folder)
     with pytest.raises(server.Refusal) as refused:
         server.validate_command(command, open_workspace(judge.root, judge.environ, *flags))
-    allowing.grant(judge.parts.workspace, refused.value.wanted)
+    grants.grant(judge.parts.workspace, refused.value.wanted)
     ws = open_workspace(judge.root, judge.environ, *flags)
     return server.validate_command(command, ws), refused.value, ws
 
@@ -241,7 +241,7 @@ def test_a_grant_opens_only_what_it_names(tmp_path, command, still_refused):
 def test_with_no_sandbox_a_refusal_says_that_this_is_why(tmp_path, command, grant):
     argv, refusal, _ = lifted(tmp_path, command, "--sandbox", "off")
     assert argv == shlex.split(command)
-    assert refusal.reason.startswith("Commands run with no sandbox here")
+    assert str(refusal.reason).startswith("Commands run with no sandbox here")
     assert refusal.wanted.value == grant
 
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coding_kit.base.errors import Refusal
-from coding_kit.commands import respelling
+from coding_kit.whitelist import respelling
 from tests.command_support import fake_program, job_in, output_of, script
 from tests.harness import git, linux_only, need, write_config, write_tree
 

@@ -1,6 +1,5 @@
 """Build output, what is closed or still being written, and whose change is whose."""
 
-import json
 import os
 import random
 import re
@@ -9,10 +8,9 @@ from contextlib import closing
 
 import pytest
 
+from coding_kit import grants
 from coding_kit.base import limits
-from coding_kit.commands.recording import Recording
 from coding_kit.journal.notices import BUILT, Notice
-from coding_kit.workspace import allowing
 from tests import harness
 from tests.command_support import RawServer, job_in
 from tests.harness import posix_only, until, write_tree
@@ -84,7 +82,7 @@ def test_a_build_over_the_owners_is_one_change_that_names_its_output(agent, root
     assert reply.endswith("c1: changed build/index.html; created log; deleted build/js/app-1f.js]")
     with closing(harness.open_parts(root, environ).journal) as journal:
         (change,) = journal.recent(9)
-    assert not change.only_by_name and change.notices == [Notice("output", ["build/"], BUILT)]
+    assert not change.only_by_name and change.notices == [Notice("output", ["build/"], value=BUILT)]
     agent.ok("undo_patch")
     assert (root / "build/js/app-1f.js").read_text() == "old" and not (root / "log").exists()
 
@@ -390,16 +388,5 @@ def test_after_the_server_dies_all_is_the_jobs_and_nothing_is_removed(connect, r
     (root / "__pycache__/go").touch()
     assert "may be the owner's" in connect().ok("read_file", path="notes.md")
     assert recorded_names(root, environ) == ([], [".envrc", "notes.md"])
-    (request,) = allowing.waiting(harness.open_workspace(root, environ))
+    (request,) = grants.waiting(harness.open_workspace(root, environ))
     assert str(request.grant) == "edit ./.envrc" and (root / ".envrc").exists()
-
-
-def test_a_running_commands_record_from_the_last_release_loads():
-    created = {"kind": "file", "digest": "d", "mode": 420, "owner": [0, 0], "attributes": {}}
-    step = {"name": "a", "before": None, "after": created, "moved_to": "", "noticed": [0, 1.5]}
-    stored = {"job": "j1", "summary": "run x", "background": True, "seconds": 1800, "masked": []}
-    stored |= {"key": "k", "started": 1.0, "steps": {"a": [step]}, "others": []}
-    stored["notices"] = [{"kind": "protected", "names": [".envrc (created)"], "detail": ""}]
-    recording = Recording.load(json.dumps(stored))
-    assert recording.digests() == {"d"} and ".envrc" in recording.notices[0].text
-    assert Recording.load(recording.dump()).changes() == recording.changes()

@@ -16,7 +16,7 @@ from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.commands import snapshot
 from coding_kit.journal.store import Store
-from coding_kit.journal.undo import UndoRequest
+from coding_kit.undo.undo import UndoRequest
 from coding_kit.workspace import stamps
 from tests import harness
 from tests.command_support import change_in, script, started

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coding_kit.commands import command_line
+from coding_kit.whitelist import command_line
 from mcp_coding_agent import REFUSED_ARGUMENTS, Refusal, validate_command
 from tests.harness import git, need, open_workspace, posix_only, write_config, write_tree
 

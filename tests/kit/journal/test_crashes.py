@@ -110,7 +110,7 @@ def recover(parts):
 
 
 def summaries(parts):
-    return [(change.summary, change.undone) for change in parts.journal.recent(99)]
+    return [(str(change.summary), change.undone) for change in parts.journal.recent(99)]
 
 
 @posix_only

@@ -10,9 +10,10 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from coding_kit import grants
 from coding_kit.base import limits
 from coding_kit.journal import entries
-from coding_kit.workspace import stamps, waiting
+from coding_kit.workspace import stamps
 from tests import harness
 from tests.harness import linux_only, need, posix_only, write_tree
 from tests.kit.journal.support import command_for, run, sparse, tree
@@ -167,7 +168,7 @@ def test_work_goes_on_beside_what_is_too_big(confined, root):
 def test_the_grant_that_a_failure_names_frees_the_file(confined, root, environ):
     command = command_for(root, "os.remove('models/v1/weights.bin')")
     confined.ok("run_command", command=command)
-    (request,) = waiting.stored(harness.open_workspace(root, environ))
+    (request,) = grants.stored_requests(harness.open_workspace(root, environ))
     allow = [*harness.CLI, "allow", request.grant.kind, request.grant.value]
     subprocess.run(allow, cwd=root, env=environ, check=True)
     reply = confined.ok("run_command", command=command)

@@ -9,7 +9,7 @@ import pytest
 
 from coding_kit.journal import retention
 from coding_kit.journal.changes import digest_of, digests_of
-from coding_kit.journal.undo import UndoRequest
+from coding_kit.undo.undo import UndoRequest
 from tests import harness
 from tests.harness import git, posix_only, write_tree
 from tests.kit.journal.support import PRELUDE, recorded, run, tree

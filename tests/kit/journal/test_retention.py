@@ -10,7 +10,7 @@ import pytest
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.journal.changes import digest_of
-from coding_kit.journal.undo import UndoRequest
+from coding_kit.undo.undo import UndoRequest
 from tests.harness import open_parts
 from tests.kit.journal.support import recorded
 

@@ -9,7 +9,7 @@ import pytest
 
 from coding_kit.base.errors import Refusal
 from coding_kit.journal.changes import digest_of, is_under, renamed
-from coding_kit.journal.undo import UndoRequest
+from coding_kit.undo.undo import UndoRequest
 from tests import harness
 from tests.harness import write_tree
 from tests.kit.journal.support import recorded

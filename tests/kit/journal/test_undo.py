@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from coding_kit.base.messages import Message
 from coding_kit.journal import entries
 from coding_kit.journal.changes import Step, in_workable_order
 from coding_kit.journal.store import NewChange
@@ -44,7 +45,11 @@ def record(parts, action, **options):
     after = states()
     steps = [Step(name, before.get(name), after.get(name)) for name in {*before, *after}]
     return parts.journal.record(
-        NewChange("run", in_workable_order(s for s in steps if s.before != s.after), **options)
+        NewChange(
+            Message("change.run", command="x"),
+            in_workable_order(s for s in steps if s.before != s.after),
+            **options,
+        )
     )
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from coding_kit.base import limits
-from coding_kit.commands.plan import Command, Step
 from coding_kit.processes import job_registry, jobs
+from coding_kit.whitelist.plan import Command, Step
 from tests import harness
 from tests.command_support import job_in, output_of, script, started
 from tests.harness import until

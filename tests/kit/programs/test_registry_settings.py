@@ -11,8 +11,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from coding_kit.base import own_ports
-from coding_kit.base.allow_lines import Grant
 from coding_kit.base.errors import Refusal
+from coding_kit.base.grant import Grant
 from coding_kit.programs.registries import routes
 from coding_kit.programs.registries.carrier import Request
 from coding_kit.programs.registries.carrying import carry

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from coding_kit.programs.git import overrides
+from coding_kit.git.asking import overrides
 from tests import harness
 from tests.command_support import fake_program, output_of, script
 from tests.harness import linux_only, need, posix_only, write_tree

@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
-from coding_kit.base.allow_lines import Grant
-from coding_kit.workspace import allowing
+from coding_kit import grants
+from coding_kit.base.grant import Grant
 from tests import harness
 from tests.harness import linux_only, write_config, write_tree
 from tests.kit.sandbox.probes import Shell, confined, reads, writes
@@ -26,7 +26,7 @@ def other(tmp_path):
 
 def offered(ws, reply):
     """The grant that ends the reply, which must be the latest to wait."""
-    grant = allowing.waiting(ws)[0].grant
+    grant = grants.waiting(ws)[0].grant
     assert reply.endswith(f"{grant.offer}]"), reply
     return grant
 
@@ -39,7 +39,7 @@ def test_read_and_write_open_one_path_each(project, backend, home, ws, other):
     write = offered(ws, shell.script(f"open('{home}/out/new', 'w')"))
     assert (read, write) == (Grant("read", "~/data/a"), Grant("write", "~/out"))
     for grant in (read, write):
-        allowing.grant(ws, grant)
+        grants.grant(ws, grant)
     attempts = {f"read {name}": reads(home / name) for name in ("data/a", "data/b", "out2/old")}
     attempts |= {f"write {name}": writes(home / name) for name in ("data/a", "out/new", "out2/new")}
     assert project.serve(backend, workspace=other).succeeding(attempts) == set()
@@ -47,7 +47,7 @@ def test_read_and_write_open_one_path_each(project, backend, home, ws, other):
     assert (home / "out/new").exists()
     assert offered(ws, shell.script(f"open('{home}/data/a', 'w')")) == Grant("write", "~/data/a")
     for grant in (read, write):
-        allowing.withdraw(ws, grant)
+        grants.withdraw(ws, grant)
     assert shell.succeeding(attempts) == set()
 
 
@@ -55,7 +55,7 @@ def test_read_and_write_open_one_path_each(project, backend, home, ws, other):
 def test_a_link_in_the_place_of_a_freed_folder_opens_nothing(project, backend, root, home, ws):
     write_tree(home, {"data/a": "canary"})
     (root / "big").mkdir()
-    allowing.grant(ws, Grant("write", "big"))
+    grants.grant(ws, Grant("write", "big"))
     (root / "big").rmdir()
     (root / "big").symlink_to(home / "data")
     attempts = {"read": reads("big/a"), "write": writes("big/a")}
@@ -65,7 +65,7 @@ def test_a_link_in_the_place_of_a_freed_folder_opens_nothing(project, backend, r
 def test_env_passes_one_variable_and_never_a_key(project, environ, ws, other):
     environ |= dict.fromkeys(("DB_URL", "DB_PASS", "SOME_API_KEY"), "x")
     shell = project.serve("bubblewrap")
-    allowing.grant(ws, offered(ws, shell.script("import os\nos.environ['DB_URL']")))
+    grants.grant(ws, offered(ws, shell.script("import os\nos.environ['DB_URL']")))
     attempts = {name: f"assert {name!r} in os.environ" for name in ("DB_URL", "DB_PASS")}
     assert shell.succeeding(attempts) == {"DB_URL"}
     assert project.serve("bubblewrap", workspace=other).succeeding(attempts) == set()
@@ -78,7 +78,7 @@ def test_show_unmasks_one_file_for_commands(project, root, ws, other):
     write_tree(root, files)
     write_tree(other, files)
     shell = project.serve("bubblewrap")
-    allowing.grant(ws, offered(ws, shell.script("import os\nos.environ['DB_URL']")))
+    grants.grant(ws, offered(ws, shell.script("import os\nos.environ['DB_URL']")))
     attempts = {name: reads(name) for name in files}
     assert shell.succeeding(attempts) == {".env"}
     assert project.serve("bubblewrap", workspace=other).succeeding(attempts) == set()
@@ -92,7 +92,7 @@ def test_a_granted_path_can_be_a_commands_argument(project, root, home, ws):
     for path, words in ((".env", "show ./.env"), (home / "data/a", "read ~/data/a")):
         refusal = shell.agent.refused("run_command", command=f"python3 cat.py {path}")
         assert refusal.endswith(f"allow {words}`")
-        allowing.grant(ws, allowing.waiting(ws)[0].grant)
+        grants.grant(ws, grants.waiting(ws)[0].grant)
         assert "canary" in shell.passes(f"python3 cat.py {path}")
     for command in (f"python3 cat.py {home}/data/b", "git diff .env"):
         shell.agent.refused("run_command", command=command)
@@ -106,7 +106,7 @@ def test_installs_gives_the_network_to_install_commands_alone(project, home, env
         environ["PATH"] = f"{home}/.local/bin:{environ['PATH']}"
         shell = project.serve("bubblewrap")
         assert shell.agent.refused("run_command", command="npm ci").endswith("allow installs`")
-        allowing.grant(ws, allowing.waiting(ws)[0].grant)
+        grants.grant(ws, grants.waiting(ws)[0].grant)
         shell.passes("npm ci")
         assert shell.run("npm test").startswith("exit code 1")
         elsewhere = project.serve("bubblewrap", workspace=other)
@@ -117,7 +117,7 @@ def test_command_lets_one_subcommand_run(project, home, environ, ws, other):
     write_tree(home, {".local/bin/frob": "#!/bin/sh\n"})
     (home / ".local/bin/frob").chmod(0o755)
     shell = project.serve("bubblewrap")
-    allowing.grant(ws, Grant("command", "frob sync"))
+    grants.grant(ws, Grant("command", "frob sync"))
     shell.passes("frob sync")
     assert "allow command" in shell.agent.refused("run_command", command="frob wipe")
     project.serve("bubblewrap", workspace=other).agent.refused("run_command", command="frob sync")
@@ -127,7 +127,7 @@ def test_command_lets_one_subcommand_run(project, home, environ, ws, other):
 
 def test_edit_leaves_the_file_locked_to_commands(project, root, ws):
     write_tree(root, {".envrc": ""})
-    allowing.grant(ws, Grant("edit", ".envrc"))
+    grants.grant(ws, Grant("edit", ".envrc"))
     shell = project.serve("bubblewrap")
     assert shell.succeeding({"write": writes(".envrc")}) == set()
     shell.agent.ok("write_file", path=".envrc", content="x")
@@ -154,7 +154,7 @@ def test_a_failed_download_offers_installs_and_no_other_failure_does(project, ws
     shell = project.serve("bubblewrap")
     download = "raise SystemExit('failed to download `serde`: Could not resolve host')"
     assert "allow installs" not in shell.script("raise SystemExit('getaddrinfo ENOTFOUND api')")
-    allowing.grant(ws, offered(ws, shell.script(download)))
+    grants.grant(ws, offered(ws, shell.script(download)))
     assert shell.script(download).endswith("has the network.]")
 
 
@@ -170,5 +170,5 @@ def test_a_command_cannot_grant_or_ask_for_our_own_files(project, backend, envir
     shell.script(f"open({config!r}, 'w').write('network = true')")
     shell.script(f"open('{home}/new', 'w')")
     shell.script(f"open({environ['MCP_STATE_DIR']!r} + '/waiting.json', 'w')")
-    assert allowing.granted(ws) == [] and allowing.waiting(ws) == []
+    assert grants.granted(ws) == [] and grants.waiting(ws) == []
     assert not harness.open_workspace(ws.root, environ).settings.network

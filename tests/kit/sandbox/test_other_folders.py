@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
+from coding_kit import grants
 from coding_kit.base import limits
-from coding_kit.base.allow_lines import READ_ONLY, Grant
-from coding_kit.workspace import allowing
+from coding_kit.base.grant import READ_ONLY, Grant
 from tests import harness
 from tests.harness import linux_only, need, write_tree
 from tests.kit.journal.support import finish, paused_job, run, sparse, tree
@@ -35,12 +35,12 @@ def test_a_grant_opens_the_folder_to_the_next_command_and_no_further(project, ba
     attempts |= {"third": reads("../third/a.txt"), "own": writes("own")}
     shell = project.serve(backend)
     assert shell.succeeding(attempts) == {"own"}
-    allowing.grant(ws, Grant("folder", "../api", READ_ONLY))
+    grants.grant(ws, Grant("folder", "../api", READ_ONLY))
     assert shell.succeeding(attempts) == {"own", "read"}
     assert f"allow folder {api}`" in shell.script("open('../api/a.txt', 'w')")
-    allowing.grant(ws, API)
+    grants.grant(ws, API)
     assert shell.succeeding(attempts) == {"own", "read", "write"}
-    allowing.withdraw(ws, API)
+    grants.withdraw(ws, API)
     assert shell.succeeding(attempts) == {"own"}
 
 
@@ -59,7 +59,7 @@ def test_both_folders_are_guarded_wherever_the_command_runs(project, root, api, 
         for name in (".vscode/tasks.json", ".git/hooks/pre-commit", "big.bin", "new"):
             attempts[f"{folder.name} write {name}"] = writes(folder / name)
         attempts[f"{folder.name} move"] = f"os.rename('{folder}/deep', '{folder}/moved')"
-    allowing.grant(ws, API)
+    grants.grant(ws, API)
     shell = project.serve("bubblewrap")
     shell.root, inner = root / directory, shell.run
     shell.run = lambda command: inner(command, directory=directory)
@@ -68,7 +68,7 @@ def test_both_folders_are_guarded_wherever_the_command_runs(project, root, api, 
 
 @confined
 def test_a_command_in_a_read_only_folder_writes_only_the_project(project, backend, root, api, ws):
-    allowing.grant(ws, Grant("folder", "../api", READ_ONLY))
+    grants.grant(ws, Grant("folder", "../api", READ_ONLY))
     write_tree(api, {"make.py": "open('../project/client.py', 'w'); open('here', 'w')"})
     reply = project.serve(backend).run("python3 make.py", directory="../api")
     assert "created client.py" in reply and "only to be read" in reply
@@ -77,7 +77,7 @@ def test_a_command_in_a_read_only_folder_writes_only_the_project(project, backen
 
 def test_with_no_sandbox_only_git_looks_into_a_read_only_folder(project, api, ws):
     project.commit({"make.py": ""}, at=api)
-    allowing.grant(ws, Grant("folder", "../api", READ_ONLY))
+    grants.grant(ws, Grant("folder", "../api", READ_ONLY))
     agent = project.serve("off").agent
     assert "start" in agent.ok("inspect_git", command="log", directory="../api")
     for command in ("python3 make.py", "git add ."):
@@ -90,7 +90,7 @@ def test_what_a_command_does_in_both_is_one_change(project, backend, root, api, 
     write_tree(api, {".gitignore": "data/\n"})
     agent = project.serve(backend).agent
     run(agent, root, "pass")
-    allowing.grant(ws, API)
+    grants.grant(ws, API)
     before = tree(root), tree(api)
     source = "shutil.rmtree('../api/data'); Path('../api/c').write_text('c'); os.remove('own.txt')"
     reply = run(agent, root, source)
@@ -101,22 +101,22 @@ def test_what_a_command_does_in_both_is_one_change(project, backend, root, api, 
 
 def test_a_grant_that_comes_or_goes_during_a_job_is_no_change_of_the_job(agent, root, api, ws):
     job = paused_job(agent, root, "pause(); Path('made').touch()")
-    allowing.grant(ws, API)
+    grants.grant(ws, API)
     agent.ok("patch_file", path="../api/a.txt", search="canary", replace="patched")
     agent.ok("move_or_rename_file", source="../api/data", destination="data")
     run(agent, root, "pass")
-    allowing.withdraw(ws, API)
+    grants.withdraw(ws, API)
     run(agent, root, "pass")
     assert "change c3: created made]" in finish(agent, root, job).replace(". ", "]")
 
 
 def test_a_job_that_outlives_the_grant_is_still_recorded(agent, root, api, ws):
-    allowing.grant(ws, API)
+    grants.grant(ws, API)
     job = paused_job(agent, root, "pause(); os.remove('../api/a.txt')")
-    allowing.withdraw(ws, API)
+    grants.withdraw(ws, API)
     run(agent, root, "pass")
     assert "change c1: deleted ../api/a.txt" in finish(agent, root, job)
-    allowing.grant(ws, API)
+    grants.grant(ws, API)
     agent.ok("undo_patch", change="c1")
     assert (api / "a.txt").read_text() == "canary"
 
@@ -127,7 +127,7 @@ def test_many_big_files_never_open_the_folder_above(project, api, ws):
     for number in range(102):
         sparse(api / f"{number}.bin", limits.SNAPSHOT_FILE_BYTES + 1)
         sparse(project.root / f"{number}.bin", limits.SNAPSHOT_FILE_BYTES + 1)
-    allowing.grant(ws, API)
+    grants.grant(ws, API)
     attempts = {"third": reads("../third/a.txt"), "big": writes("../api/1.bin"), "own": writes("a")}
     assert project.serve("bubblewrap").succeeding(attempts) == {"own"}
 
@@ -137,14 +137,14 @@ def test_git_works_in_the_folder(project, backend, root, api, ws, environ):
     project.commit({"own.txt": ""})
     project.commit({"a.txt": "one", ".env": "old"}, at=api)
     write_tree(api, {"a.txt": "two", ".env": "canary"})
-    allowing.grant(ws, API)
+    grants.grant(ws, API)
     shell = project.serve(backend)
     shown = shell.agent.ok("inspect_git", command="diff", directory="../api")
     assert "+two" in shown and "canary" not in shown and "../api/.env" in shown
     shell.passes("cd ../api && git commit -am second")
     assert project.git("show", "--name-only", "--format=%s", at=api).split() == ["second", "a.txt"]
     (notice,) = harness.open_parts(root, environ).journal.find().notices
-    assert notice.detail.startswith("in ../api, commit on")
+    assert str(notice.detail).startswith("in ../api, commit on")
     assert "directory=../api" in shell.agent.refused("run_command", command="git add ../api/a.txt")
     assert 'directory="../api"' in shell.agent.refused("run_command", command="git -C ../api log")
     if backend != "off":
@@ -158,7 +158,7 @@ def test_two_folders_of_one_repository_commit_apart(project, backend, root, tmp_
     top = tmp_path / "repo"
     project.commit({"web/a": "1", "api/a": "1", "third/a": "1"}, at=top)
     write_tree(top, {"web/a": "2", "api/a": "2", "third/a": "2"})
-    allowing.grant(harness.open_workspace(top / "web", environ), API)
+    grants.grant(harness.open_workspace(top / "web", environ), API)
     shell = project.serve(backend, workspace=top / "web")
     project.git("branch", "start", at=top)
     shell.passes("git commit -am api", directory="../api")
@@ -174,7 +174,7 @@ def test_a_git_pointer_into_the_other_folder_does_not_bare_it(project, root, api
     write_tree(api, {"objects/.keep": "", "refs/.keep": "", "HEAD": "ref: refs/heads/main\n"})
     write_tree(root, {".git": f"gitdir: {api}/worktrees/x\n"})
     assert "No commits yet" in project.git("status")
-    allowing.grant(ws, API)
+    grants.grant(ws, API)
     assert "not a git repository" in project.serve("bubblewrap").run("git status")
 
 
@@ -182,7 +182,7 @@ def test_a_git_pointer_into_the_other_folder_does_not_bare_it(project, root, api
 def test_the_folders_own_virtualenv_is_used(project, backend, api, ws, environ):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", api / ".venv"], check=True)
     write_tree(api, {"which.py": "import sys; print(sys.prefix)"})
-    allowing.grant(ws, API)
+    grants.grant(ws, API)
     assert f"{api}/.venv" in project.serve(backend).passes("python3 which.py", directory="../api")
 
 
@@ -198,7 +198,7 @@ def test_a_package_that_is_linked_from_outside_offers_its_folder(project, root, 
     (root / "node_modules/cart").symlink_to(api)
     shell, wanted = project.serve("bubblewrap"), Grant("folder", str(api), READ_ONLY)
     for command in ("python3 a.py", "node a.js"):
-        assert wanted.offer in shell.run(command)
-    allowing.grant(ws, wanted)
+        assert str(wanted.offer) in shell.run(command)
+    grants.grant(ws, wanted)
     for command in ("python3 a.py", "node a.js"):
         shell.passes(command)

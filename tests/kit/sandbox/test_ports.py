@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from coding_kit import grants
 from coding_kit.base import own_ports
-from coding_kit.base.allow_lines import Grant
 from coding_kit.base.errors import Refusal
-from coding_kit.workspace import allowing
+from coding_kit.base.grant import Grant
 from tests import harness
 from tests.harness import free_port, is_listening, linux_only, until
 from tests.kit.sandbox.probes import Shell
@@ -169,20 +169,20 @@ def test_allow_port_opens_that_port_for_that_project(shell, project, root, envir
     ws = harness.open_workspace(root, environ)
     with owners_server() as port, owners_server() as second:
         assert shell.run(f"python3 ask.py {port} 1").endswith(f"allow port {port}`]")
-        (request,) = allowing.waiting(ws)
+        (request,) = grants.waiting(ws)
         shell.run(f"python3 ask.py {port} 1200", background=True)
-        allowing.grant(ws, request.grant)
+        grants.grant(ws, request.grant)
         assert from_command(shell, port) == "owner"
         assert "answer: owner" in shell.agent.ok("wait_command", job="j2")
         assert from_command(shell, second) is None
         assert from_command(other, port) is None
-        allowing.withdraw(ws, request.grant)
+        grants.withdraw(ws, request.grant)
         assert from_command(shell, port) is None
 
 
 def test_a_granted_port_is_the_jobs_while_the_owner_does_not_use_it(shell, root, environ):
     port = free_port()
-    allowing.grant(harness.open_workspace(root, environ), Grant("port", str(port)))
+    grants.grant(harness.open_workspace(root, environ), Grant("port", str(port)))
     start(shell, port)
     assert from_host(port) == b"job"
 
@@ -190,11 +190,11 @@ def test_a_granted_port_is_the_jobs_while_the_owner_does_not_use_it(shell, root,
 def test_no_grant_opens_a_port_of_ours(shell, root, environ):
     ws = harness.open_workspace(root, environ)
     with owners_server() as port:
-        allowing.grant(ws, Grant("port", str(port)))
+        grants.grant(ws, Grant("port", str(port)))
         own_ports.announce(ws.settings.state_dir, port)
         assert "belongs to this server" in shell.run(f"python3 ask.py {port} 1")
         with pytest.raises(Refusal, match="no grant opens it"):
-            allowing.grant(ws, Grant("port", str(port)), everywhere=True)
+            grants.grant(ws, Grant("port", str(port)), everywhere=True)
 
 
 def test_a_port_that_the_system_chose_stays_closed_under_network(project, root, environ):
@@ -218,7 +218,7 @@ def test_a_port_that_the_system_chose_stays_closed_under_network(project, root, 
 
 def test_a_server_in_another_folder_is_reached_from_the_project(shell, root, environ):
     harness.write_tree(root.parent / "api", {"server.py": SERVER})
-    allowing.grant(harness.open_workspace(root, environ), Grant("folder", "../api"))
+    grants.grant(harness.open_workspace(root, environ), Grant("folder", "../api"))
     port = free_port()
     shell.run(f"python3 server.py api 127.0.0.1 {port}", directory="../api", until="ready")
     assert from_command(shell, port) == "api"

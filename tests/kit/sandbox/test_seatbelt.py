@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coding_kit.base import own_ports
-from coding_kit.programs.git_command import GitCommand
+from coding_kit.git.command import GitCommand
 from coding_kit.sandbox import denial_notes, seatbelt
 from coding_kit.sandbox.backend_choice import Choice
 from coding_kit.sandbox.failures import Failure

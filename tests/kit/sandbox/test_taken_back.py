@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coding_kit.base.allow_lines import Grant
+from coding_kit import grants
 from coding_kit.base.errors import Refusal
-from coding_kit.sandbox import inert_git_config
-from coding_kit.workspace import allowing, set_aside
+from coding_kit.base.grant import Grant
+from coding_kit.git import inert_config as inert_git_config
+from coding_kit.grants import SetAside
 from tests import harness
 from tests.harness import linux_only, need, posix_only, write_tree
 from tests.kit.commands.support import while_running
@@ -33,12 +34,12 @@ def unconfined(connect):
 
 
 def wanted(ws):
-    return [str(request.grant) for request in allowing.waiting(ws)]
+    return [str(request.grant) for request in grants.waiting(ws)]
 
 
 def say_yes(ws):
-    (request,) = allowing.waiting(ws)
-    allowing.grant(ws, request.grant)
+    (request,) = grants.waiting(ws)
+    grants.grant(ws, request.grant)
 
 
 def serve(start, backend):
@@ -79,7 +80,7 @@ git('config', 'core.hooksPath', '.husky/_')
     assert os.listdir(root / "app/.vscode") == []
     assert wanted(ws) == ['restore "app/.git/config, app/.husky, app/.vscode/tasks.json"']
     say_yes(ws)
-    assert "hooksPath" in config.read_text() and allowing.granted(ws) == [] == wanted(ws)
+    assert "hooksPath" in config.read_text() and grants.granted(ws) == [] == wanted(ws)
     for name in ("app/.vscode/tasks.json", "app/.husky/_/h"):
         assert (root / name).read_text() == name
 
@@ -117,7 +118,7 @@ def test_an_install_that_sets_up_hooks_asks_once(project, unconfined, root, ws):
     prepare += "os.makedirs('.husky/_', exist_ok=True); Path('.husky/_/h').write_text('sh')"
     for _ in range(2):
         assert ".git/config (changed), .husky/_ (created)" in run(unconfined, root, prepare)
-    assert len(set_aside.stored(ws)) == 3
+    assert len(SetAside(ws).stored()) == 3
     say_yes(ws)
     assert "never" not in run(unconfined, root, prepare)
 
@@ -136,7 +137,7 @@ def test_a_yes_for_one_path_grants_nothing_and_is_spent(launch, root, environ, w
     agent, source = launch(), "Path('.envrc').write_text('use node')"
     run(agent, root, source)
     subprocess.run([*harness.CLI, "allow", "restore", ".envrc"], cwd=root, env=environ, check=True)
-    assert (root / ".envrc").read_text() == "use node" and allowing.granted(ws) == []
+    assert (root / ".envrc").read_text() == "use node" and grants.granted(ws) == []
     (root / ".envrc").unlink()
     assert "Taken back" in run(agent, root, source)
     assert not (root / ".envrc").exists() and wanted(ws) == ["restore .envrc"]
@@ -188,8 +189,8 @@ def test_a_yes_to_one_thing_puts_back_no_other(project, unconfined, root, ws):
     project.commit({"a": ""})
     run(unconfined, root, "Path('.git/hooks/pre-push').touch(); Path('.envrc').touch()")
     with pytest.raises(Refusal, match="is not waiting"):
-        allowing.grant(ws, Grant("restore", ".git/hooks/pre-push"))
-    allowing.grant(ws, Grant("edit", "*"))
+        grants.grant(ws, Grant("restore", ".git/hooks/pre-push"))
+    grants.grant(ws, Grant("edit", "*"))
     assert (root / ".envrc").exists() and not (root / ".git/hooks/pre-push").exists()
 
 
@@ -198,7 +199,7 @@ def test_a_second_folder_and_a_worktrees_hooks_are_covered(project, connect, roo
     project.commit({"a": ""}, at=main)
     project.commit({"a": ""}, at=api)
     project.git("worktree", "add", "-q", str(root), at=main)
-    allowing.grant(harness.open_workspace(root, environ), Grant("folder", str(api)))
+    grants.grant(harness.open_workspace(root, environ), Grant("folder", str(api)))
     planted = ("../main/.git/hooks/pre-push", "../api/.envrc")
     agent = connect("--sandbox", "off")
     run(agent, root, f"for name in {planted}: Path(name).write_text('x')")
@@ -215,7 +216,7 @@ def test_what_a_models_git_checks_out_beside_a_job_stays(project, connect, root,
     project.commit({"app/.envrc": "new"})
     project.git("branch", "new")
     project.git("checkout", "-q", "old")
-    allowing.grant(ws, Grant("edit", ".envrc"))
+    grants.grant(ws, Grant("edit", ".envrc"))
     agent = serve(connect, "bubblewrap")
     job = paused_job(agent, root, "pause()")
     replies = agent.ok("run_command", command="git switch new") + finish(agent, root, job)

@@ -8,12 +8,12 @@ from contextlib import closing
 import pytest
 
 from coding_apps.history import commands as history
-from coding_kit.base.allow_lines import READ_ONLY, Grant
+from coding_kit import grants
 from coding_kit.base.errors import Refusal
+from coding_kit.base.grant import READ_ONLY, Grant
 from coding_kit.editing.editor import Edit
 from coding_kit.journal import entries
 from coding_kit.journal.transaction import Transaction
-from coding_kit.workspace import allowing
 from tests import harness
 from tests.harness import posix_only, write_config, write_tree
 from tests.trees import snapshot
@@ -42,7 +42,7 @@ def owner(root, environ):
 
     def change(grant, *, remove=False):
         ws = harness.open_workspace(root, environ)
-        (allowing.withdraw if remove else allowing.grant)(ws, grant)
+        (grants.withdraw if remove else grants.grant)(ws, grant)
 
     return change
 
@@ -53,8 +53,8 @@ def allowed(api, owner):
 
 
 def offered(root, environ, reply):
-    grant = allowing.waiting(harness.open_workspace(root, environ))[0].grant
-    assert reply.endswith(grant.offer), reply
+    grant = grants.waiting(harness.open_workspace(root, environ))[0].grant
+    assert reply.endswith(str(grant.offer)), reply
     return grant
 
 

@@ -1,0 +1,104 @@
+"""The refusals that wait for a grant, for the owner to see. A record here grants nothing."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from coding_kit.base.errors import Refusal
+from coding_kit.base.file_locks import sole_writer
+from coding_kit.base.grant import Grant
+from coding_kit.base.messages import Message, verbatim
+from coding_kit.base.replies import clip, valid_unicode
+from coding_kit.base.stores import read_record, write_record
+from coding_kit.grants import checks
+from coding_kit.grants.set_aside import SetAside
+from coding_kit.workspace.project import Project
+
+# Format 1 held each reason as English.
+_FORMAT = 2
+_NAME = "waiting.json"
+_MOST = 20
+_REASON_CHARS = 300
+
+
+@dataclass(frozen=True)
+class Request:
+    grant: Grant
+    # What the model was told. It can hold names that the model chose.
+    reason: Message
+    # When it was last refused, and how often in all.
+    time: float
+    count: int
+
+
+def offer(ws: Project, reason: Message | str, wanted: Grant | None) -> str:
+    """A note that ends with the grant's line, which then waits. Without a grant, the reason."""
+    grant = wanted and checks.grantable(ws, wanted)
+    if not grant:
+        return str(reason)
+    add_request(ws, grant, reason)
+    return f"{reason} {grant.offer}"
+
+
+def add_request(ws: Project, wanted: Grant, reason: Message | str) -> None:
+    """Never fails. What the owner could not grant is left out."""
+    with suppress(Refusal), sole_writer(requests_path(ws)):
+        grant, before = checks.checked(ws, wanted), stored_requests(ws)
+        count = 1 + sum(request.count for request in before if request.grant == grant)
+        reason = reason if isinstance(reason, Message) else verbatim(reason)
+        reason = reason.with_texts(lambda text: clip(valid_unicode(text), _REASON_CHARS))
+        others = [request for request in before if request.grant != grant]
+        _write(ws, [Request(grant, reason, time.time(), count), *others][:_MOST])
+
+
+def remove_request(ws: Project, grant: Grant) -> bool:
+    """Gives whether it was waiting."""
+    if all(request.grant != grant for request in stored_requests(ws)):
+        return False
+    with sole_writer(requests_path(ws)):
+        _write(ws, [request for request in stored_requests(ws) if request.grant != grant])
+    return True
+
+
+def stored_requests(ws: Project) -> list[Request]:
+    """The latest first."""
+    rows = (read_record(requests_path(ws), _FORMAT) or {}).get("requests", [])
+    try:
+        requests = [*map(_request_from, rows)]
+    except (TypeError, KeyError, AttributeError):
+        raise Refusal(
+            f"{requests_path(ws)} is damaged. Once it is moved away, a new one is made."
+        ) from None
+    if all(request.grant.kind != "restore" for request in requests):
+        return requests
+    # `allow edit` may have put it back.
+    aside = {each.grant for each in SetAside(ws).stored() if not each.is_back}
+    return [each for each in requests if each.grant.kind != "restore" or each.grant in aside]
+
+
+def projects_with_requests(state_dir: Path) -> list[Path]:
+    """The folders in which something has waited."""
+    found = []
+    for file in state_dir.glob(f"workspaces/*/{_NAME}"):
+        with suppress(Refusal, KeyError, TypeError):
+            found.append(Path((read_record(file, _FORMAT) or {})["project"]))
+    return sorted(set(found))
+
+
+def _request_from(row: dict[str, Any]) -> Request:
+    reason = verbatim(said) if isinstance(said := row["reason"], str) else Message.load(said)
+    return Request(Grant(**row["grant"]), reason, row["time"], row["count"])
+
+
+def _write(ws: Project, requests: list[Request]) -> None:
+    rows = [
+        vars(each) | {"grant": vars(each.grant), "reason": each.reason.stored()}
+        for each in requests
+    ]
+    write_record(requests_path(ws), _FORMAT, {"project": str(ws.root), "requests": rows})
+
+
+def requests_path(ws: Project) -> Path:
+    return ws.state_dir / _NAME

@@ -1,0 +1,1 @@
+"""Taking changes back, and their net effect for the owner's review."""

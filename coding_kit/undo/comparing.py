@@ -1,0 +1,367 @@
+"""One row for each path whose state without the chosen changes differs from its state now."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from coding_kit.base.errors import cause
+from coding_kit.journal import databases
+from coding_kit.journal.changes import (
+    Change,
+    State,
+    Step,
+    differ,
+    folders_above,
+    is_folder,
+    is_unkept,
+)
+from coding_kit.undo.disk_tree import DiskTree, Node
+from coding_kit.undo.net_changes import Item, NetChanges, Pair, Stretch, joined
+from coding_kit.undo.reverting import Conflict
+
+
+@dataclass
+class NetFile:
+    """A file or folder under its present name."""
+
+    name: str
+    before: State | None = None
+    after: State | None = None
+    moved_from: str = ""
+    # Why it cannot be undone now, if it cannot.
+    conflict: Conflict | None = None
+    # The changes that touched it, oldest first.
+    changes: list[Change] = field(default_factory=list)
+    kind: str = "file"
+    # Where someone else's edits cannot be left out of `before` and `after`: the changes' own part.
+    own_edits: Sequence[Stretch] = ()
+    # Whether someone else's edits are on both sides.
+    is_merged: bool = False
+    pairs: Sequence[Pair] = ()
+    # Where the files on its two sides came from, and went to.
+    other_names: Collection[str] = ()
+    # The folder of build output that it is in.
+    output: str = ""
+    # Someone else has deleted or renamed it since.
+    is_gone: bool = False
+
+    @property
+    def verb(self) -> str:
+        if self.before and not self.after and not self.is_gone:
+            return "deleted"
+        return "moved" if self.moved_from else "changed" if self.before else "created"
+
+    @property
+    def has_job(self) -> bool:
+        return any(change.may_be_the_owners for change in self.changes)
+
+    @property
+    def during_job(self) -> bool:
+        """Whether it is shown as perhaps the owner's own save."""
+        return self.has_job and not self.output
+
+    @property
+    def stops_bulk_undo(self) -> bool:
+        return bool(self.conflict) and not (self.is_gone or self.has_job)
+
+    @property
+    def step(self) -> Step:
+        return Step(self.name, self.before, self.after)
+
+
+@dataclass(slots=True)
+class Outcome:
+    """What a file holds now, and what it would without the chosen changes."""
+
+    node: Node | None = None
+    now: State | None = None
+    wanted: State | None = None
+    conflict: Conflict | None = None
+    stretches: Sequence[Stretch] = ()
+    is_mixed: bool = False
+    is_merged: bool = False
+
+
+class Comparison:
+    """With `changed_since`, it is of the past: a file is as its last step left it.
+
+    Of one that was only moved the disk is asked, unless it is at or below one of those names.
+    """
+
+    def __init__(
+        self, net: NetChanges, tree: DiskTree, changed_since: Collection[str] | None = None
+    ) -> None:
+        self.net, self.tree, self._on_disk = net, tree, changed_since is None
+        self._changed_since = changed_since or ()
+        self._outcomes: dict[Item, Outcome] = {}
+        self._rows_by_item: dict[Item, list[NetFile]] = {}
+        # The names that only the disk could tell.
+        self.met: list[str] = []
+        with tree.places:
+            while self._list_scattered_folders():
+                pass
+            self.pairs = net.pairs()
+            self.rows = self._rows()
+
+    def _list_scattered_folders(self) -> bool:
+        """A folder that cannot be shown as moved in one piece is shown by what is in it."""
+        known = len(self.met)
+        for pair in self.net.pairs().values():
+            item = pair.item
+            if not pair.is_scattered or is_in(pair.name, self._changed_since):
+                continue
+            if item and (node := self.tree.find(pair.name)):
+                self.met += [
+                    joined(pair.name, each) for each in node.children.keys() - item.children
+                ]
+        for name in self.met[known:]:
+            self.net.meet(name)
+        return len(self.met) > known
+
+    def outcome(self, item: Item) -> Outcome:
+        if item not in self._outcomes:
+            self._outcomes[item] = self._outcome(item)
+        return self._outcomes[item]
+
+    def _outcome(self, item: Item) -> Outcome:
+        found, holder = Outcome(stretches=item.stretches), item.source or item
+        name, stretches = holder.name, found.stretches
+        try:
+            self._look(holder, found)
+            if found.node and stretches and _has_digest(stretches[-1], found.node.unkept_digest):
+                stretches = [*stretches[:-1], replace(stretches[-1], after=found.now)]
+            if stretches and found.node and found.node.kind == "other":
+                raise Conflict(stretches[-1].change, name, "is no longer a regular file")
+            if stretches and self._on_disk and is_unkept(found.now):
+                problem = "is too big to keep a copy of. Once it is moved away, the undo works"
+                raise Conflict(stretches[-1].change, name, problem)
+            found.wanted, found.is_merged = self.tree.reverter.reverted(name, found.now, stretches)
+        except Conflict as conflict:
+            found.conflict, found.wanted = conflict, stretches[0].before
+            found.is_mixed = len(stretches) > 1 or differ(found.now, stretches[-1].after)
+        except OSError as error:
+            if stretches:
+                problem = f"cannot be read: {cause(error)}"
+                found.conflict = Conflict(stretches[-1].change, name, problem)
+                found.wanted, found.now = stretches[0].before, stretches[-1].after
+        if item.source:
+            return Outcome(wanted=found.wanted)
+        if not item.had and not (stretches and stretches[0].before is None):
+            found.wanted = None
+        return found
+
+    def _look(self, item: Item, found: Outcome) -> None:
+        if item.edits and not (self._on_disk and self.tree.ws.split(item.name)):
+            found.now = item.edits[-1].after
+        elif item.exists and self._changed_since and is_in(item.name, self._changed_since):
+            found.now = State("folder") if item.is_folder else State("file", "unknown")
+        elif item.holds_its_place:
+            found.node = node = self.tree.find(item.name)
+            found.now = node.state if node and node.kind != "other" else None
+
+    # ── Rows ──
+
+    def _rows(self) -> list[NetFile]:
+        rows = [row for pair in self.pairs.values() if (row := self._row(pair))]
+        filled = {folder for row in rows for folder in _folders_of(row.pairs[0])}
+        shown = []
+        for row in rows:
+            # A folder that came or went with its files is left out.
+            if row.name in filled and not row.moved_from and not _stays_folder(row):
+                row.before, row.after = (
+                    None if is_folder(s) else s for s in (row.before, row.after)
+                )
+                if not (state := row.before or row.after):
+                    continue
+                row.kind = state.kind
+            shown.append(row)
+        return sorted(_with_renames(shown), key=lambda row: row.name)
+
+    def _row(self, pair: Pair) -> NetFile | None:
+        earlier, item = pair.earlier, pair.item
+        row = NetFile(pair.name, pairs=[pair], output=self.net.output_folder(pair.name))
+        if pair.is_move and item:
+            node = self.tree.find(pair.name)
+            row.moved_from, row.kind = item.home_name, node.kind if node else "file"
+            if self._on_disk and not node and self.tree.find(row.moved_from):
+                return None
+            row.is_gone = self._on_disk and not node
+        if earlier is not item or (item and item.edits):
+            old = self.outcome(earlier) if earlier else None
+            new = self.outcome(item) if item else None
+            row.before = (
+                old.wanted if old else new.wanted if new and item and not item.had else None
+            )
+            if new:
+                row.after = new.now
+            elif old and earlier and not earlier.exists and not earlier.is_away:
+                row.after = old.now
+            for each in (old, new):
+                if each and each.conflict:
+                    row.conflict = each.conflict
+                    row.own_edits = each.stretches if each.is_mixed else ()
+            row.is_merged = bool(old and old.is_merged)
+            if new and new.conflict and new is old and not new.now:
+                row.is_gone = bool(new.stretches[-1].after)
+        if row.output and row.conflict:
+            # It has been built again. Undo passes over it, and after that it is done with.
+            if all(change.undone for change in pair.changes):
+                return None
+            row.conflict, row.own_edits, row.is_gone = None, (), False
+        if not differ(row.before, row.after) and not (row.conflict and row.before):
+            if not row.moved_from:
+                return None
+            row.before = row.after = None
+        if state := row.after or row.before:
+            row.kind = state.kind
+        row.changes = _in_order(pair.changes)
+        if pair.moves:
+            row.other_names = {n for e in pair.items for n in ((e.source or e).name, e.home_name)}
+        return row
+
+    def matching(self, paths: Collection[str], *, row_first: bool) -> list[NetFile]:
+        """The rows at and below these paths. With `row_first`, a row's path means that row alone.
+
+        A database's side files go with it.
+        """
+        exact = {row.name for row in self.rows}.intersection(paths) if row_first else set()
+        mains, tops = set(map(databases.main_file, paths)), set(paths) - exact
+        return [
+            row
+            for row in self.rows
+            if databases.main_file(row.name) in mains
+            or (tops and any(is_in(name, tops) for name in names_of(row, former=not row_first)))
+        ]
+
+    def rows_of(self, item: Item) -> list[NetFile]:
+        """The rows that cannot be undone unless this file can."""
+        if not self._rows_by_item:
+            for row in self.rows:
+                for each in (each for pair in row.pairs for each in pair.items):
+                    self._rows_by_item.setdefault(each, []).append(row)
+        names = {item.name, item.home_name}
+        return self._rows_by_item.get(item) or [
+            row for row in self.rows if any(is_in(n, names) for n in names_of(row, former=False))
+        ]
+
+    def paths_of(self, rows: Iterable[NetFile]) -> list[Pair]:
+        """What keeping these rows keeps: their paths, and the folders that went with them alone."""
+        pairs = {pair: None for row in rows for pair in row.pairs}
+        others = [pair for row in self.rows for pair in row.pairs if pair not in pairs]
+        needed = {name for pair in others for name in (pair.name, *_folders_of(pair))}
+        for name in {folder for pair in pairs for folder in _folders_of(pair)} - needed:
+            if (pair := self.pairs.get(name)) and pair.earlier is not pair.item:
+                pairs[pair] = None
+        return sorted(pairs, key=lambda pair: pair.name)
+
+    def last_copies(self) -> list[NetFile]:
+        """The rows that hold a copy of a job's file, where that file itself does not come back."""
+        undone = (p for row in self.rows if not row.conflict for p in row.pairs)
+        back = {id(edit) for pair in undone for item in pair.items for edit in item.edits}
+        lost = _deleted_contents(e for e in self.net.saves_in_danger if id(e) not in back)
+        copies: set[Item] = set()
+        while lost and (
+            more := [
+                item
+                for item in self.net.items
+                if item not in copies
+                and any(e.after and e.after.digest in lost for e in item.edits)
+            ]
+        ):
+            copies.update(more)
+            lost |= _deleted_contents(edit for item in more for edit in item.edits)
+        return [row for row in self.rows if row.after and row.pairs[0].item in copies]
+
+    def narrow(self, rows: Sequence[NetFile], only: Collection[str]) -> None:
+        """Count all other rows as kept, and what has no row and is outside `only`."""
+        chosen = {pair for row in rows for pair in row.pairs}
+        others = [row for row in self.rows if row.pairs[0] not in chosen]
+        kept = self.paths_of(others)
+        mains = {databases.main_file(row.name) for row in rows}
+        folders = {folder for pair in chosen for folder in _folders_of(pair)}
+        if only:
+            kept += [
+                pair
+                for pair in set(self.pairs.values()) - chosen - set(kept)
+                if pair.name not in folders
+                and databases.main_file(pair.name) not in mains
+                and not is_in(pair.name, only)
+            ]
+        self.rows = list(rows)
+        if kept:
+            self.net.keep(sorted(kept, key=lambda pair: pair.name))
+            self._outcomes.clear()
+
+
+def is_in(name: str, tops: Collection[str]) -> bool:
+    return name in tops or "." in tops or any(folder in tops for folder in folders_above(name))
+
+
+def unnetted(whole: Comparison, without_jobs: Comparison) -> list[NetFile]:
+    """The changes that only cancel a job's, as when a note that the owner saved is deleted."""
+    shown = {pair.name for row in whole.rows for pair in row.pairs}
+    shown.update(row.moved_from for row in whole.rows)
+    return [
+        row
+        for row in without_jobs.rows
+        if row.name not in shown
+        and row.kind != "folder"
+        and differ(row.before, row.after)
+        and any(
+            item.settled and item.edits and (item is row.pairs[0].item or not item.exists)
+            for item in row.pairs[0].items
+        )
+    ]
+
+
+def _deleted_contents(edits: Iterable[Stretch]) -> set[str]:
+    states = (edit.before for edit in edits if not edit.after)
+    return {state.digest for state in states if state and state.digest and not state.is_empty}
+
+
+def _has_digest(stretch: Stretch, digest: str) -> bool:
+    return bool(digest) and stretch.after is not None and stretch.after.digest == digest
+
+
+def _stays_folder(row: NetFile) -> bool:
+    return is_folder(row.before) and is_folder(row.after)
+
+
+def _folders_of(pair: Pair) -> set[str]:
+    """Those above the path, and above the one that it was moved from."""
+    found = set(folders_above(pair.name))
+    return found.union(folders_above(pair.left)) if pair.left else found
+
+
+def names_of(row: NetFile, *, former: bool) -> set[str]:
+    names = {row.name, row.moved_from} - {""}
+    items = (item for pair in row.pairs for item in pair.items) if former else ()
+    return names.union(*(item.names for item in items))
+
+
+def _in_order(changes: Iterable[Change]) -> list[Change]:
+    return [change for _, change in sorted({each.number: each for each in changes}.items())]
+
+
+def _with_renames(rows: Sequence[NetFile]) -> list[NetFile]:
+    """A command's rename is a deletion and a creation of one content, and makes one row."""
+    ends: dict[str, tuple[list[NetFile], list[NetFile]]] = {}
+    for row in rows:
+        item, *others = row.pairs[0].items
+        if item.edits and not (
+            others or item.settled or row.moved_from or row.conflict or (row.before and row.after)
+        ):
+            step = item.edits[-1] if row.before else item.edits[0]
+            state = step.before or step.after
+            if state and state.digest and not state.is_empty and not (step.before and step.after):
+                ends.setdefault(state.digest, ([], []))[row.before is None].append(row)
+    merged = set()
+    for deleted, created in ends.values():
+        if len(deleted) == len(created) == 1:
+            (old,), (new,) = deleted, created
+            origin = old.pairs[0].items[0].home_name
+            new.before, new.moved_from = old.before, origin
+            new.other_names = {*new.other_names, *old.other_names, origin}
+            new.pairs = [*new.pairs, *old.pairs]
+            new.changes = _in_order([*old.changes, *new.changes])
+            merged.add(old.name)
+    return [row for row in rows if row.name not in merged]

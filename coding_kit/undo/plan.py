@@ -1,0 +1,324 @@
+"""Work out the steps that take each file home, on a model of the tree, before any is touched."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from coding_kit import grants
+from coding_kit.journal import databases
+from coding_kit.journal.changes import (
+    Change,
+    State,
+    Step,
+    differ,
+    is_folder,
+    is_unkept,
+    same_content,
+)
+from coding_kit.undo.comparing import Comparison
+from coding_kit.undo.disk_tree import Node
+from coding_kit.undo.net_changes import Item, joined
+from coding_kit.undo.reverting import Conflict
+from coding_kit.workspace.own_settings import OwnSettings
+
+_READ, _WRITE = 0o500, 0o700
+
+
+class Plan:
+    """A file that has a conflict is left as it is, and its row says why."""
+
+    def __init__(self, comparison: Comparison, change: Change, *, by_owner: bool) -> None:
+        """`change` is named in a conflict of a file that only went along with its folder."""
+        self._comparison, self._tree, self._change = comparison, comparison.tree, change
+        self._ws, self._by_owner = self._tree.ws, by_owner
+        self.steps: list[Step] = []
+        # The same without those that only make way for others.
+        self.effects: list[Step] = []
+        self.conflicts: list[Conflict] = []
+        self.occupied_folders: list[str] = []
+        self.forbidden: list[str] = []
+        self.already_back: list[str] = []
+        # Build output that has a conflict, which stops nothing else.
+        self.rebuilt: list[str] = []
+        # The databases that would be replaced or removed.
+        self._databases: dict[Path, Item] = {}
+        # Those that leave their place, and may be put aside until they do.
+        self._leaving: set[Node] = set()
+        # Those of them that are folders, and would be removed if they were empty.
+        self._spare: set[Node] = set()
+        self._aside: dict[Node, tuple[str, Item]] = {}
+        # The folders that are writable for now, each with the state that it ends in.
+        self._opened: dict[Node, State] = {}
+        items = [each for each in comparison.net.items if each.changes or _differs(each)]
+        self._edited = {each.name: each for each in items if each.edits and each.holds_its_place}
+        with self._tree.places:
+            self._plan([item for item in items if self._attempt(item, self._has_work)])
+
+    def block_open_database(self) -> None:
+        """Add a conflict for a database that a program has open. It takes a look at them all."""
+        if busy := databases.in_use(self._databases):
+            item, problem = self._databases[busy], "is open in a running program"
+            name = self._ws.relative(busy)
+            self._block(item, self._conflict(item, name, f"{problem}, which has to stop first"))
+
+    def _plan(self, items: Sequence[Item]) -> None:
+        """Edit and remove in place, then fill each home from the top down, then clear up."""
+        outcome = self._comparison.outcome
+        folders: list[tuple[Item, Node]] = []
+        homing: list[tuple[Item, Node | None]] = []
+        for item in items:
+            if not item.stretches and item.had and not item.source:
+                node = self._tree.find(item.name)
+            elif (node := outcome(item).node) and outcome(item).wanted is None:
+                if node.kind == "folder":
+                    folders.append((item, node))
+                else:
+                    self._set(node, None)
+                continue
+            elif node and differ(node.state, outcome(item).wanted):
+                self._set(node, outcome(item).wanted)
+            if node is None or item.is_away:
+                homing.append((item, node))
+        self._leaving = {node for _, node in (*folders, *homing) if node}
+        folders = self._remove_if_empty(folders)
+        for item, node in sorted(homing, key=lambda each: self._turn(*each)):
+            self._attempt(item, partial(self._take_home, node=node))
+        for _, node in self._remove_if_empty(folders):
+            if node in self._leaving:
+                self.occupied_folders.append(node.name)
+        for name, item in self._aside.values():
+            self._block(item, self._conflict(item, name, "holds other files now"))
+        for node, state in sorted(self._opened.items(), key=lambda each: -len(each[0].name)):
+            self.steps.append(Step(node.name, node.state, state))
+
+    def _turn(self, item: Item, node: Node | None) -> tuple[int, int, bool, str]:
+        name = item.home_name
+        kind = node.kind if node else getattr(self._comparison.outcome(item).wanted, "kind", "")
+        rank = (0, name.count("/")) if kind == "folder" else (1 if node else 2, 0)
+        return *rank, self._tree.find(name) is not None, name
+
+    def _attempt(self, item: Item, action: Callable[[Item], bool | None]) -> bool:
+        try:
+            return bool(action(item))
+        except Conflict as conflict:
+            if self._comparison.net.output_folder(item.name):
+                self.rebuilt.append(item.name)
+            else:
+                self._block(item, conflict)
+            return False
+
+    def _conflict(self, item: Item, name: str, problem: str) -> Conflict:
+        return Conflict(item.changes[-1] if item.changes else self._change, name, problem)
+
+    def _block(self, item: Item, conflict: Conflict) -> None:
+        is_withheld = not self._by_owner and self._ws.withheld().covers(conflict.name)
+        if is_withheld or self._ws.rules.is_hidden(conflict.name):
+            conflict.overlap = None
+        self.conflicts.append(conflict)
+        for row in self._comparison.rows_of(item):
+            row.conflict = row.conflict or conflict
+
+    # ── What may be done ──
+
+    def _has_work(self, item: Item) -> bool:
+        """Raises Conflict."""
+        name, home, is_edited = item.name, item.home_name, bool(item.stretches)
+        has_content = bool(is_edited or item.source or item.had != item.exists)
+        if not has_content and not item.is_away:
+            return False
+        for each in (name, home) if item.is_away else (name,):
+            self._require_open(item, each)
+        if not is_edited and item.had and not item.source:
+            return self._may_move(item, self._tree.find(name) if item.holds_its_place else None)
+        first = item.edits[0].before if item.edits else None
+        names = {name, home, item.source.name if item.source else name}
+        is_link = bool(first and first.kind == "link")
+        if any(self._is_forbidden(each, as_link=is_link) for each in names) and not (
+            names == {name} and self._is_own_dotenv_write(item)
+        ):
+            self.forbidden.append(name)
+            return False
+        found = self._comparison.outcome(item)
+        if found.conflict:
+            raise found.conflict
+        now, wanted = found.now, found.wanted
+        if not differ(now, wanted):
+            if item.edits and same_content(now, first) and differ(first, item.edits[-1].after):
+                self.already_back.append(name)
+            return bool(wanted) and item.is_away and self._may_move(item, found.node)
+        if is_unkept(now):
+            problem = "is too big to keep a copy of. Once it is moved away, the undo works"
+            raise self._conflict(item, name, problem)
+        if wanted and not same_content(now, wanted) and not self._holds(wanted):
+            problem = "cannot be restored: the journal no longer holds its earlier content"
+            raise self._conflict(item, name, problem)
+        self._check_database(item, name)
+        return not (found.node and wanted and item.is_away) or self._may_move(item, found.node)
+
+    def _holds(self, state: State) -> bool:
+        is_on_disk = state.digest in self._tree.large_files and not is_unkept(state)
+        return is_on_disk or self._tree.reverter.holds(state)
+
+    def _may_move(self, item: Item, node: Node | None) -> bool:
+        name, home = item.name, item.home_name
+        if node is None:
+            if not item.is_away or self._tree.find(home):
+                return False
+            raise self._conflict(item, name, "has been moved or replaced since")
+        for below, inner in node.walk() if item.is_away else ():
+            is_link = inner.kind == "link"
+            if self._is_forbidden(name + below) or self._is_forbidden(
+                home + below, as_link=is_link
+            ):
+                problem = "would move from or to a hidden or unwritable path"
+                raise self._conflict(item, name + below, problem)
+        return item.is_away
+
+    def _check_database(self, item: Item, name: str) -> None:
+        """Each of a database's files must be one that this undo leaves as it was back then."""
+        main = databases.main_file(name)
+        folder = self._tree.find(main.rpartition("/")[0])
+        beside: Mapping[str, Node] = folder.children if folder else {}
+        members = [main, *(main + end for end in databases.LOGS)]
+        found = {each: beside.get(each.rpartition("/")[2]) for each in members}
+        files = [node for node in found.values() if node and node.kind == "file"]
+        if not any(node.state and node.is_database for node in files):
+            return
+        self._databases[files[0].path] = item
+        for member, node in found.items():
+            now = node.state if node in files and node else None
+            if edited := self._edited.get(member):
+                is_known = not self._comparison.outcome(edited).is_merged and any(
+                    same_content(now, state) or is_unkept(state)
+                    for state in (edited.edits[0].before, edited.edits[-1].after)
+                )
+            else:
+                is_known = now is None or now.is_empty or (member == name and not item.edits)
+            if not is_known:
+                problem = "has been written since, and a database is restored whole or not at all"
+                raise self._conflict(item, main, problem)
+
+    def _require_open(self, item: Item, name: str) -> None:
+        found = self._ws.split(name)
+        if not (found and found[0].is_writable):
+            wanted = grants.folder_grant(self._ws, self._ws.path(name), write=True)
+            line = f"`{wanted.command}`" if wanted else "`allow folder`"
+            problem = f"is in a folder that is closed to changes, until {line}"
+            raise self._conflict(item, name, problem)
+
+    def _is_forbidden(self, name: str, *, as_link: bool = False) -> bool:
+        rules = self._ws.rules
+        if self._by_owner:
+            return rules.own.match(name) or ".git" in name.lower().split("/")
+        return (
+            not rules.tools_may_write(name)
+            or rules.is_hidden(name)
+            or (as_link and rules.leads_to_protected(name))
+        )
+
+    def _is_own_dotenv_write(self, item: Item) -> bool:
+        """Whether it brings a deleted one back, or takes back only what write_file last added."""
+        rules, found = self._ws.rules, self._ws.split(item.name)
+        if not (found and rules.is_dotenv(item.name) and rules.tools_may_write(item.name)):
+            return False
+        own = OwnSettings(*found)
+        states = [*(edit.after for edit in item.edits), self._comparison.outcome(item).now]
+        return all(state is None or state.digest in own for state in states)
+
+    # ── Steps ──
+
+    def _take_home(self, item: Item, node: Node | None) -> None:
+        above, _, base = item.home_name.rpartition("/")
+        folder = self._folder(item, above)
+        wanted = None if node else self._comparison.outcome(item).wanted
+        occupant = folder.children.get(base)
+        if node:
+            self._leaving.discard(node)
+        if occupant and (occupant is node or (is_folder(wanted) and occupant in self._spare)):
+            self._leaving.discard(occupant)
+            return
+        if occupant and occupant not in self._leaving:
+            problem = "holds other files now" if occupant.children else "has been created since"
+            raise self._conflict(item, item.home_name, problem)
+        if node and (folder.name + "/").startswith(node.name + "/"):
+            raise self._conflict(item, node.name, "has been moved or replaced since")
+        if occupant:
+            self._aside[occupant] = (occupant.name, item)
+            self._move(occupant, folder, f"{base}.{os.urandom(3).hex()}.aside")
+        if node:
+            name = self._aside.pop(node, (node.name,))[0]
+            self.effects.append(Step(name, moved_to=joined(folder.name, base)))
+            self._move(node, folder, base)
+        elif wanted:
+            self._create(folder, base, wanted, item.deletion)
+
+    def _folder(self, item: Item, name: str) -> Node:
+        """Folders on the way that have gone are made again."""
+        if (node := self._tree.find(name)) is None:
+            above, _, base = name.rpartition("/")
+            node = self._create(self._folder(item, above), base, State("folder"))
+        if node.kind != "folder":
+            raise self._conflict(item, name, "is no longer a folder")
+        return node
+
+    def _remove_if_empty(self, folders: Sequence[tuple[Item, Node]]) -> list[tuple[Item, Node]]:
+        """Gives those that stay."""
+        staying = []
+        for item, node in sorted(folders, key=lambda each: -each[1].name.count("/")):
+            if node.children or node not in self._leaving:
+                staying.append((item, node))
+            else:
+                self._set(node, None)
+                self._aside.pop(node, None)
+        self._spare = {node for _, node in staying}
+        return staying
+
+    def _create(
+        self, folder: Node, base: str, state: State, restores: tuple[int, str] | None = None
+    ) -> Node:
+        self._open(folder)
+        node = folder.add(base, state)
+        self._record(node, Step(node.name, None, state, restores=restores))
+        return node
+
+    def _set(self, node: Node, state: State | None) -> None:
+        self._open(node.folder, _READ if state and node.kind == "folder" else _WRITE)
+        self._record(node, Step(node.name, node.state, state))
+        if state is None:
+            node.remove()
+
+    def _record(self, node: Node, step: Step) -> None:
+        """A folder that is to be read-only is closed once all else is done."""
+        self.effects.append(step)
+        self._opened.pop(node, None)
+        if (after := step.after) and (opened := _with_bits(after, _WRITE)) is not after:
+            self._opened[node], step = after, replace(step, after=opened)
+        node.state = step.after
+        if differ(step.before, step.after):
+            self.steps.append(step)
+
+    def _move(self, node: Node, folder: Node, base: str) -> None:
+        for each in (node.folder, folder, node if node.kind == "folder" else None):
+            self._open(each)
+        name = node.name
+        node.move(folder, base)
+        self.steps.append(Step(name, moved_to=node.name))
+
+    def _open(self, folder: Node | None, bits: int = _WRITE) -> None:
+        if folder and folder.folder:
+            self._open(folder.folder, _READ)
+            if (state := folder.state) and _with_bits(state, bits) is not state:
+                self._opened[folder], folder.state = state, _with_bits(state, _WRITE)
+                self.steps.append(Step(folder.name, state, folder.state))
+
+
+def _differs(item: Item) -> bool:
+    return item.had != item.exists or (item.had and item.is_away)
+
+
+def _with_bits(state: State, bits: int) -> State:
+    if state.kind == "folder" and state.mode is not None and state.mode & bits != bits:
+        return replace(state, mode=state.mode | bits)
+    return state

@@ -1,0 +1,85 @@
+"""Which of the notices that the model got the owner is shown: those that still hold."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from coding_kit.base.messages import Message
+from coding_kit.grants import SetAside
+from coding_kit.journal.changes import Change, folders_above, is_under
+from coding_kit.journal.notices import Notice
+from coding_kit.journal.store import Store
+from coding_kit.undo.comparing import NetFile, names_of
+from coding_kit.workspace.project import Project
+
+Told = tuple[Change, Notice]
+
+# What an undo says of itself is no news to the owner.
+_NOT_FOR_REVIEW = ("already_back", "left_alone", "output")
+# These are about a change's own work, and so end with its undo.
+_WHILE_IN_FORCE = ("alongside", "interrupted", "warning")
+# These say that never-written paths stay changed.
+_WHILE_CHANGED = ("left_in_place", "protected")
+
+
+def notices_of(changes: Sequence[Change]) -> list[Told]:
+    """The jobs' ids mean nothing to the owner, so that commands overlapped is said once."""
+    found = [
+        (change, notice)
+        for change in changes
+        for notice in change.notices
+        if notice.kind not in _NOT_FOR_REVIEW
+        and not (change.undone and notice.kind in _WHILE_IN_FORCE)
+    ]
+    overlapped = [change for change, notice in found if notice.kind == "alongside"]
+    once = [
+        (change, Notice("warning", (), Message("journal.side_by_side")))
+        for change in overlapped[-1:]
+    ]
+    return [each for each in found if each[1].kind != "alongside"] + once
+
+
+def unreviewed_notices(
+    ws: Project, store: Store, history: Sequence[Change], rows: Sequence[NetFile]
+) -> list[Told]:
+    """Oldest first. `rows` are those of the whole review."""
+    reviewed, keeps = store.reviewed(), store.keeps()
+    history = [change for change in history if change.number > reviewed]
+
+    def is_kept(change: Change, name: str) -> bool:
+        return any(
+            name in keep.names or (keep.below and is_under(name, keep.below))
+            for keep in keeps
+            if keep.up_to >= change.number
+        )
+
+    found = []
+    for change, notice in notices_of(history):
+        paths, ended = notice.names, _ended(ws, change, notice, history, rows)
+        if not paths or not all(path in ended or is_kept(change, path) for path in paths):
+            names = [path for path in paths if path not in ended]
+            found.append((change, replace(notice, names=names)))
+    return found
+
+
+def _ended(
+    ws: Project,
+    change: Change,
+    notice: Notice,
+    history: Sequence[Change],
+    rows: Sequence[NetFile],
+) -> set[str]:
+    """The paths of which the notice is no longer true."""
+    if notice.kind == "taken_back":
+        later = [name for each in history if each.number > change.number for name in each.names]
+        return _with_folders([*later, *(e.name for e in SetAside(ws).stored() if e.is_back)])
+    if notice.kind in _WHILE_CHANGED:
+        # Of what the journal does not record, such as git's hooks, no undo ends it.
+        own = (each for each in history if each.summary == change.summary)
+        recorded = [step.name for each in own for step in each.steps]
+        changed = [name for row in rows for name in names_of(row, former=True)]
+        return _with_folders(recorded) - _with_folders(changed)
+    return set()
+
+
+def _with_folders(names: Collection[str]) -> set[str]:
+    return {*names, *(folder for name in names for folder in folders_above(name))}

@@ -1,0 +1,1 @@
+"""From what a model typed to a command that may run."""

@@ -1,0 +1,103 @@
+"""Split a command without a shell, and find the parts of it that may be paths."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from coding_kit.base.errors import Refusal
+from coding_kit.whitelist.subcommands import Use as Use
+
+_MOST_CHARS = 100_000
+_AT_WORD_START = r"(?<![^ \t])"
+_OPERATOR = rf"&&|\|\||\$\(|{_AT_WORD_START}2>&1|(?:{_AT_WORD_START}[12&])?>>?|[;&|<`\n\r]"
+# On Windows a backslash separates folders; elsewhere it escapes, as in a shell.
+_PIECE = rf"(?P<space>[ \t]+)|(?P<operator>{_OPERATOR})|'(?P<single>[^']*)'|"
+_PIECES = {
+    True: _PIECE + r'"(?P<double>(?:\\.|[^"\\])*)"|(?P<join>\\\r?\n)|\\(?P<escaped>.)|(?P<plain>.)',
+    False: _PIECE + r'"(?P<literal>[^"]*)"|(?P<plain>.)',
+}
+_ESCAPE_IN_QUOTES = re.compile(r'\\(?:\n|([$`"\\]))')
+_WRAPPER_SPELLINGS = ("gradlew", "gradlew.bat", "./gradlew.bat", ".\\gradlew", ".\\gradlew.bat")
+
+
+@dataclass
+class Token:
+    text: str
+    # As it was typed, with its quotes.
+    spelling: str
+    is_operator: bool = False
+
+
+def tokens(command: str, *, escapes: bool = os.name != "nt") -> list[Token]:
+    """The words and the shell operators."""
+    found: list[Token] = []
+    in_word = False
+    for kind, text, spelling in _pieces(command.strip(), escapes):
+        if kind == "operator":
+            found.append(Token(text, spelling, is_operator=True))
+        elif kind != "space" and in_word:
+            found[-1].text += text
+            found[-1].spelling += spelling
+        elif kind != "space":
+            found.append(Token(text, spelling))
+        in_word = kind not in ("space", "operator")
+    return found
+
+
+def _pieces(command: str, escapes: bool) -> Iterator[tuple[str, str, str]]:
+    if "\0" in command or len(command) > _MOST_CHARS:
+        raise Refusal(f"A command holds no NUL character and at most {_MOST_CHARS:,} characters.")
+    for piece in re.finditer(_PIECES[escapes], command, re.DOTALL):
+        kind = piece.lastgroup or ""
+        text = piece[kind]
+        if kind == "plain" and text in ("'\"\\" if escapes else "'\""):
+            raise Refusal("The command has an unclosed quote or ends in a backslash.")
+        # Taken as text, the idiom -m "$(cat <<EOF …)" would be committed as the message.
+        if kind in ("double", "literal") and text.startswith("$(cat <<"):
+            raise Refusal(
+                "There is no shell, so `$(cat <<` is not run. Text in quotes may hold line breaks."
+            )
+        if kind != "join":
+            yield kind, _ESCAPE_IN_QUOTES.sub(r"\1", text) if kind == "double" else text, piece[0]
+
+
+def split(command: str, *, escapes: bool = os.name != "nt") -> list[str]:
+    found = tokens(command, escapes=escapes)
+    if operators := [token.text for token in found if token.is_operator]:
+        # In `pytest 2>&1 | tail`, the pipe is what cannot be done.
+        raise Refusal(_no_shell(min(operators, key=lambda operator: operator == "2>&1")))
+    words = [token.text for token in found]
+    if not words:
+        raise Refusal("command is empty. It is a program and its arguments, such as `git status`.")
+    if words[0] in _WRAPPER_SPELLINGS:
+        words[0] = "./gradlew"
+    return words
+
+
+def _no_shell(operator: str) -> str:
+    shown = "A line break" if operator.isspace() else f"`{operator}`"
+    if operator in ("$(", "`"):
+        instead = " The inner command can run first, and its output be written into this one."
+    elif operator == "<":
+        instead = " A command has no input."
+    elif ">" in operator:
+        instead = " Both output streams come in the reply."
+    else:
+        instead = ""
+    return f"{shown} is a shell operator, and there is no shell; in quotes it is text.{instead}"
+
+
+def possible_paths(arguments: Sequence[str], text_options: set[str]) -> list[str]:
+    """Every part of the arguments that a program might open."""
+    found = []
+    for before, argument in zip(["", *arguments], arguments, strict=False):
+        option, _, value = argument.partition("=")
+        is_value = before in text_options and not argument.startswith("-")
+        if is_value or option in text_options:
+            continue
+        whole = argument[2:] if argument.startswith("-") else argument
+        # @file lists arguments, a.py::test names a test, and a value can be a list or `xml:path`.
+        found += [whole.removeprefix("@").partition("::")[0], value]
+        found += re.split(r"[,=]|(?<=\w\w):(?!//)", value or argument)
+    return list(dict.fromkeys(found))

@@ -1,0 +1,180 @@
+"""A `Folder` is one root with its rules. A `Project` is the workspace and its allowed folders.
+
+A folder's names start at its root. The project takes the names of them all, as in `../api/x.py`.
+"""
+
+import copy
+import os
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from coding_kit.base.errors import Refusal, refusing
+from coding_kit.base.replies import printable
+from coding_kit.base.settings import Settings, for_other_folder
+from coding_kit.base.tables import SecretTables
+from coding_kit.workspace import identity, other_folders
+from coding_kit.workspace.disk import Disk
+from coding_kit.workspace.exclusions import Exclusions
+from coding_kit.workspace.rules import PathRules
+
+
+class Folder:
+    """`settings` and `rules` are replaced when the owner's policy changes, so nobody keeps them."""
+
+    state_dir: Path
+
+    def __init__(
+        self, project: "Project", root: Path, settings: Settings, is_writable: bool
+    ) -> None:
+        self.project, self.root, self.disk = project, root, Disk(root)
+        # What goes before its names to make them the project's, such as `../api/`.
+        self.lead, self.is_writable = other_folders.lead_of(root, project.root), is_writable
+        # Not its own project's share, whose private home that project's commands run from.
+        self.state_dir = project.state_dir / "folders" / identity.short_hash(str(root))
+        self.settings = for_other_folder(settings, root, self.lead)
+        self.rules = self._rules_for(self.settings)
+
+    def _rules_for(
+        self, settings: Settings, others: Mapping[str, PathRules] | None = None
+    ) -> PathRules:
+        secrets, protected = self.project.lists
+        own = (settings.state_dir, settings.config_path, settings.home)
+        return PathRules(
+            self.root,
+            secrets,
+            protected=(*protected, *settings.protect),
+            owner_hidden=settings.hide,
+            owner_shown=settings.show,
+            owner_editable=settings.grants.edit,
+            own_paths=[
+                self.relative(path)
+                for path in dict.fromkeys((*own, *(path.resolve() for path in own)))
+                if path.is_relative_to(self.root)
+            ],
+            others=others,
+        )
+
+    def withheld(self, listed_folders: Collection[str] | None = None) -> Exclusions:
+        """What it keeps from the tools, as of now. An empty list keeps its folder."""
+        name = self.project.withholding_list
+        return Exclusions(self.root, name, listed_folders, empty_covers_all=True)
+
+    def path(self, name: str) -> Path:
+        return self.disk.path_of(name)
+
+    def relative(self, path: Path) -> str:
+        """The exact relative POSIX path, for rules and records."""
+        return self.disk.name_of(path)
+
+    def name(self, path: Path) -> str:
+        """The path as replies spell it."""
+        return printable(self.project.relative(path))
+
+
+class Project(Folder):
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        secrets: SecretTables,
+        protected: Iterable[str],
+        withholding_list: str = "",
+    ) -> None:
+        self.withholding_list = withholding_list
+        # By lead. Each is made anew when the policy changes or its folder is replaced.
+        self.others: Mapping[str, Folder] = {}
+        self.granted = other_folders.Granted()
+        self.project, self.lead, self.is_writable = self, "", True
+        self.lists = secrets, tuple(protected)
+        self.root = _checked_root(settings)
+        with refusing(f"open the workspace {settings.workspace}"):
+            self.disk = Disk(self.root, exists=os.path.isdir(self.root))
+        # This folder's share of the state folder. Whoever writes there creates it.
+        self.state_dir = identity.state_folder_of(self.root, settings.state_dir)
+        self.apply(settings)
+
+    @property
+    def main(self) -> Folder:
+        """The workspace's own folder."""
+        return self
+
+    @property
+    def folders(self) -> list[Folder]:
+        return [self.main, *self.others.values()]
+
+    def apply(self, settings: Settings) -> None:
+        """Go by these settings from now on. They name the same folder."""
+        self.granted, others = other_folders.granted(settings, self.root), {}
+        for root, is_writable in self.granted.usable.items():
+            with suppress(OSError):
+                other = Folder(self, root, settings, is_writable)
+                others[other.lead] = other
+        self.rules = self._rules_for(settings, {lead: each.rules for lead, each in others.items()})
+        if others or self.disk.others:
+            self.disk = self.disk.joined({lead: other.disk for lead, other in others.items()})
+        self.settings, self.others = settings, others
+
+    def open_other(self, root: Path, settings: Settings) -> Folder:
+        return Folder(self, root, settings, is_writable=False)
+
+    def follow_others(self) -> None:
+        """An allowed folder may have gone, come back or been replaced."""
+        if not (self.settings.grants.folders or self.settings.grants.read_only_folders):
+            return
+        with suppress(OSError):
+            is_same = self.granted == other_folders.granted(self.settings, self.root)
+            if is_same and not any(other.disk.was_replaced() for other in self.others.values()):
+                return
+        self.apply(self.settings)
+
+    def reopened(self) -> "Project":
+        """The same settings and rules, for the folder that stands at `root` now."""
+        fresh = copy.copy(self)
+        fresh.project, fresh.disk = fresh, Disk(self.root)
+        fresh.state_dir = identity.state_folder_of(self.root, self.settings.state_dir)
+        fresh.apply(self.settings)
+        return fresh
+
+    def withheld(self, listed_folders: Collection[str] | None = None) -> Exclusions:
+        """What the project keeps from the tools, as of now. An empty list keeps its folder."""
+        others = {lead: other.withheld() for lead, other in self.others.items()}
+        return Exclusions(
+            self.root, self.withholding_list, listed_folders, empty_covers_all=True, others=others
+        )
+
+    def holding(self, path: Path) -> Folder | None:
+        """The one of `folders` that a real path lies in."""
+        return next((each for each in self.folders if each.disk.is_under_root(path)), None)
+
+    def split(self, name: str) -> tuple[Folder, str] | None:
+        """A name's folder, and the name within that. None if that folder is not allowed now."""
+        if not other_folders.is_outside(name):
+            return self.main, name
+        found = other_folders.split(name, self.others)
+        return found and (found[0], found[1] or ".")
+
+
+def _checked_root(settings: Settings) -> Path:
+    root = Path(os.path.realpath(settings.workspace))
+    # The guard can judge paths in the default folder before serving has created it.
+    if settings.workspace_is_default and not os.path.lexists(root):
+        return root
+    if not os.path.isdir(root):
+        problem = (
+            "is not a folder" if os.path.exists(root) else "does not exist or cannot be opened"
+        )
+        raise Refusal(
+            f"The workspace {settings.workspace} {problem}. Name an existing project folder."
+        )
+    if root.parent == root or (os.path.isdir(settings.home) and root.samefile(settings.home)):
+        raise Refusal(
+            f"The workspace {settings.workspace} is a whole disk or the home folder. "
+            "Name one project's folder."
+        )
+    state = settings.state_dir.resolve()
+    if root == state or root.is_relative_to(state / "workspaces"):
+        raise Refusal(
+            f"The workspace {settings.workspace} is this server's state. Name a project folder."
+        )
+    return root
