@@ -166,7 +166,7 @@ def _change(ws: Project, wanted: Grant, flags: argparse.Namespace) -> list[str]:
         _refuse_key(grant)
         is_new = grants.grant(ws, grant, everywhere=flags.everywhere)
         lead = "Allowed" if is_new else "Already allowed"
-        said = [f"{lead} for {where}: {grant}", grants.meaning(grant)]
+        said = [f"{lead} for {where}: {grant}", str(grants.meaning(grant))]
     if not settings.follows_config:
         said.append("The config file lies where commands can write, so this needs a restart.")
     return said
@@ -180,7 +180,7 @@ def _refuse_key(grant: Grant) -> None:
 
 def _as_json(ws: Project) -> dict[str, Any]:
     def described(grant: Grant) -> dict[str, Any]:
-        return {**asdict(grant), "command": grant.command, "meaning": grants.meaning(grant)}
+        return {**asdict(grant), "command": grant.command, "meaning": str(grants.meaning(grant))}
 
     return {
         "project": str(ws.root),

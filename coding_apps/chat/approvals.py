@@ -82,7 +82,7 @@ def _wanted_since(ws: Project, since: float) -> list[Request]:
 
 def _grant_question(id: str, request: Request) -> Approval:
     grant = request.grant
-    rows = [f"allow {grant}", grants.meaning(grant), f"The model was told: {request.reason}"]
+    rows = [f"allow {grant}", str(grants.meaning(grant)), f"The model was told: {request.reason}"]
     warning = "It lasts, for every client of this project, until `allow --remove` withdraws it."
     warning = "" if grant.kind == "restore" else warning
     return Approval(id, "allow", "text", "\n".join(rows), warning, str(grant))

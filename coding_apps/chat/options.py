@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from coding_kit.base.config import check_table
+from coding_kit.base.config import Shape, check_table, one_of
 from coding_kit.base.errors import Refusal
 from coding_kit.base.settings import Settings, project_tables
 
@@ -25,22 +25,32 @@ URL_VARIABLES = {"gemini": "GOOGLE_GEMINI_BASE_URL", "openai": "OPENAI_BASE_URL"
 _CONTEXT_TOKENS = {"gemini": 1_000_000, "openai": 128_000}
 _LEAST_CONTEXT_TOKENS = 4_000
 
-_KEYS: dict[str, type] = {
+_PROFILE: Shape = {
+    **dict.fromkeys(("provider", "model", "base_url", "api_family", "api_key_env"), str),
+    "context_tokens": int,
+}
+_CHAT: Shape = {
     "profile": str,
     "provider": str,
     "model": str,
     "approval_mode": str,
     "max_iterations": int,
-    "profiles": dict,
-    "mcp_servers": dict,
+    "profiles": {"*": _PROFILE},
+    "mcp_servers": {"*": dict},
 }
-_PROFILE_KEYS: dict[str, type] = {
-    **dict.fromkeys(("provider", "model", "base_url", "api_family", "api_key_env"), str),
-    "context_tokens": int,
+_STDIO_SERVER: Shape = {
+    "transport": one_of(["stdio"]),
+    "enabled": bool,
+    "command": str,
+    "args": list[str],
+    "env": {"*": str},
 }
-_SERVER_KEYS: dict[str, type] = {"transport": str, "enabled": bool}
-_STDIO_KEYS: dict[str, type] = {**_SERVER_KEYS, "command": str, "args": list, "env": dict}
-_HTTP_KEYS: dict[str, type] = {**_SERVER_KEYS, "url": str, "headers": dict}
+_HTTP_SERVER: Shape = {
+    "transport": one_of(["http", "sse"]),
+    "enabled": bool,
+    "url": str,
+    "headers": {"*": str},
+}
 
 
 @dataclass(frozen=True)
@@ -92,18 +102,17 @@ class Options:
 def load_options(flags: argparse.Namespace, settings: Settings) -> Options:
     table, path = settings.app_tables["chat"], settings.config_path
     for where, own in chat_tables(settings):
-        check_table(own, _KEYS, path, f"{where}.")
-    written = _subtables(table, "profiles", path)
+        check_table(own, _CHAT, path, f"{where}.")
+    written = table.get("profiles", {})
     profiles = {}
     for name, values in written.items():
-        check_table(values, _PROFILE_KEYS, path, f"chat.profiles.{name}.")
         try:
             profiles[name] = _profile(values, {}, settings.environ)
         except Refusal as error:
             raise Refusal(f"chat.profiles.{name} in {path}: {error}") from None
 
     chosen, values, sources = _choose_model(flags, settings, written)
-    given = {key: value for key in _PROFILE_KEYS if (value := getattr(flags, key, None))}
+    given = {key: value for key in _PROFILE if (value := getattr(flags, key, None))}
     sources |= {key: f"--{key.replace('_', '-')}" for key in given}
 
     mode = flags.approval_mode or table.get("approval_mode", "review")
@@ -186,18 +195,13 @@ def load_servers(settings: Settings) -> dict[str, OtherServer]:
 def server_tables(settings: Settings) -> dict[str, dict[str, Any]]:
     """A project's entry with a command or URL stands alone: it inherits no header or variable."""
     merged: dict[str, dict[str, Any]] = {}
-    for _, table in chat_tables(settings):
-        for name, values in _subtables(table, "mcp_servers", settings.config_path).items():
+    for where, table in chat_tables(settings):
+        servers = {"mcp_servers": table.get("mcp_servers", {})}
+        check_table(servers, _CHAT, settings.config_path, f"{where}.")
+        for name, values in servers["mcp_servers"].items():
             is_whole = values.keys() & {"command", "url"}
             merged[name] = values if is_whole else merged.get(name, {}) | values
     return merged
-
-
-def _subtables(table: Mapping[str, Any], key: str, path: Path) -> dict[str, dict[str, Any]]:
-    found: dict[str, dict[str, Any]] = table.get(key, {})
-    check_table({key: found}, {key: dict}, path, "chat.")
-    check_table(found, dict.fromkeys(found, dict), path, f"chat.{key}.")
-    return found
 
 
 def _check_choice(what: str, value: str, choices: tuple[str, ...]) -> None:
@@ -251,12 +255,8 @@ def checked_server(name: str, values: Mapping[str, Any], path: Path) -> OtherSer
         raise Refusal(f"{prefix} in {path}: a name is up to 32 letters, digits, and single - or _.")
     if bool(values.get("command")) == bool(values.get("url")):
         raise Refusal(f"{prefix} in {path} needs either command or url.")
-    check_table(values, _HTTP_KEYS if "url" in values else _STDIO_KEYS, path, f"{prefix}.")
-    transports = ("http", "sse") if "url" in values else ("stdio",)
-    server = OtherServer(**{"transport": transports[0], **values})
-    for key, strings in (("env", server.env), ("headers", server.headers)):
-        check_table(strings, dict.fromkeys(strings, str), path, f"{prefix}.{key}.")
-    _check_choice(f"{prefix}.transport in {path}", server.transport, transports)
+    check_table(values, _HTTP_SERVER if "url" in values else _STDIO_SERVER, path, f"{prefix}.")
+    server = OtherServer(**{"transport": "http" if "url" in values else "stdio", **values})
     if "url" in values:
         _check_url(f"{prefix}.url in {path}", server.url)
     return server

@@ -18,7 +18,7 @@ from mcp_coding_agent import PROGRAMS
 
 MOST_SECONDS = 24 * 60 * 60
 
-_KEYS: dict[str, type] = {"env": list, "timeout_seconds": int}
+_KEYS = {"env": list[str], "timeout_seconds": int}
 _PASSED = ["HOME", "TMPDIR", "LANG", "LC_ALL"]
 if os.name == "nt":
     # Windows' own names for these, and those without which no program starts or opens a socket.

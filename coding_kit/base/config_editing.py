@@ -35,16 +35,13 @@ def edit(path: Path, home: Path, change: Callable[[Any], None]) -> None:
     except (ValueError, KeyError, TOMLKitError):
         is_right = False
     if not is_right:
-        raise Refusal(
-            f"{path} cannot be changed without spoiling its layout, so nothing changed. Change "
-            'it by hand, or give each table a header of its own, such as [projects."~/code/shop"].'
-        )
+        raise Refusal.of("config.layout", path=str(path))
     if "\r\n" in text:
         edited = edited.replace("\n", "\r\n")
     try:
         content = encoding.bom + encoding.encode(edited)
     except UnicodeEncodeError:
-        raise Refusal(f"{path} is not UTF-8, and cannot hold this. Save it as UTF-8.") from None
+        raise Refusal.of("config.not_utf8", path=str(path)) from None
     ConfigFile(content, path, home)
     _replace(Path(os.path.realpath(path)), content)
 
@@ -99,7 +96,7 @@ def _without_empty(value: object) -> object:
 def _replace(file: Path, content: bytes) -> None:
     mode = file.stat().st_mode if file.exists() else None
     if mode is not None and not os.access(file, os.W_OK):
-        raise Refusal(f"{file} is read-only. Nothing changed.")
+        raise Refusal.of("config.read_only", path=str(file))
     write_private(file, content)
     if mode is not None:
         with suppress(OSError):

@@ -5,45 +5,53 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from coding_kit.base.config import NUMBERS, check_table, parse_config
+from annotated_types import Ge, Interval, Predicate
+
+from coding_kit.base.config import Shape, check_table, one_of, parse_config
 from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message
 
 SANDBOX_CHOICES = ("auto", "require", "off", "bubblewrap", "landlock", "seatbelt")
 
 # Tables that belong to an app, which checks their keys itself.
 APP_TABLES = ("chat", "delegate", "panel")
-_PROJECT_KEYS: dict[str, type] = {
+_LEAST_MEMORY_MB = 50
+_PORTS = list[Annotated[int, Interval(ge=1, le=65535)]]
+_SUBCOMMANDS = list[Annotated[str, Predicate(lambda text: bool(text.strip()))]]
+_PROJECT: Shape = {
     "read_only": bool,
-    "tools": list,
-    "sandbox": str,
+    "tools": Annotated[list[str] | str, Message("type.strings")],
+    "sandbox": one_of(SANDBOX_CHOICES),
     "network": bool,
-    "command_memory_mb": int,
+    "command_memory_mb": Annotated[
+        int, Ge(_LEAST_MEMORY_MB), Message("config.memory", least=_LEAST_MEMORY_MB)
+    ],
     "encoding": str,
-    "hide": list,
-    "show": list,
-    "protect": list,
-    "commands": dict,
-    "grants": dict,
+    **dict.fromkeys(("hide", "show", "protect"), list[str]),
+    "commands": {
+        "*": Annotated[
+            Annotated[bool, Predicate(bool)] | _SUBCOMMANDS, Message("config.subcommands")
+        ]
+    },
+    "grants": {
+        **dict.fromkeys("read write env show edit folders read_only_folders".split(), list[str]),
+        "installs": bool,
+        "ports": Annotated[_PORTS, Message("config.ports")],
+    },
     "chat": dict,
 }
-_KEYS: dict[str, type] = {
+_FILE: Shape = {
     "workspace": str,
     "http": bool,
     "host": str,
     "port": int,
     "public_host": str,
-    **_PROJECT_KEYS,
+    **_PROJECT,
     **dict.fromkeys(APP_TABLES, dict),
-    "projects": dict,
+    "projects": {"*": _PROJECT},
 }
-_GRANT_KEYS: dict[str, type] = {
-    **dict.fromkeys("read write env show edit folders read_only_folders".split(), list),
-    "installs": bool,
-    "ports": NUMBERS,
-}
-_LEAST_MEMORY_MB = 50
 # A project's value of these takes the place of the general one. Its other lists are added.
 _REPLACED = ("tools", "args")
 
@@ -62,16 +70,13 @@ class ConfigFile:
     def __init__(self, content: bytes, path: Path, home: Path) -> None:
         self.path, self.home = path, home
         self.top = parse_config(content, path)
-        self._check(self.top, _KEYS, "")
+        check_table(self.top, _FILE, path)
+        self._respell(self.top, "")
         self.projects: dict[str, dict[str, Any]] = self.top.get("projects", {})
-        check_table(self.projects, dict.fromkeys(self.projects, dict), path, "projects.")
         for name, table in self.projects.items():
             if not name.startswith(("~/", "~" + os.sep)) and not os.path.isabs(name):
-                raise Refusal(
-                    f'projects."{name}" in {path} must name a folder by its whole path, as in '
-                    '[projects."~/code/shop"].'
-                )
-            self._check(table, _PROJECT_KEYS, f'projects."{name}".')
+                raise Refusal.of("config.project_path", name=name, path=str(path))
+            self._respell(table, f'projects."{name}".')
 
     def absolute(self, path: str) -> Path:
         return absolute(path, self.home, self.path.parent)
@@ -98,36 +103,15 @@ class ConfigFile:
             table = _merged(table, self.projects[name])
         return table
 
-    def _check(self, table: dict[str, Any], keys: Mapping[str, type], prefix: str) -> None:
+    def _respell(self, table: dict[str, Any], prefix: str) -> None:
         if isinstance(table.get("tools"), str):
             table["tools"] = [table["tools"]]
-        check_table(table, keys, self.path, prefix)
-        grants = table.get("grants", {})
-        check_table(grants, _GRANT_KEYS, self.path, f"{prefix}grants.")
-        if table.get("sandbox") and table["sandbox"] not in SANDBOX_CHOICES:
-            raise Refusal(
-                f"{prefix}sandbox in {self.path} must be one of {', '.join(SANDBOX_CHOICES)}."
-            )
-        if table.get("command_memory_mb", _LEAST_MEMORY_MB) < _LEAST_MEMORY_MB:
-            raise Refusal(
-                f"{prefix}command_memory_mb in {self.path} is in megabytes, and must be "
-                f"{_LEAST_MEMORY_MB} or more. Without it, the limit follows the machine's memory."
-            )
-        if not all(0 < port < 65536 for port in grants.get("ports", ())):
-            raise Refusal(f"{prefix}grants.ports in {self.path} takes numbers from 1 to 65535.")
-        for holder, names in ((table, ("hide", "show", "protect")), (grants, ("show", "edit"))):
-            for key in holder.keys() & names:
-                where = f" under {prefix}{key} in {self.path}"
+        for holder in (table, table.get("grants", {})):
+            for key in holder.keys() & {"hide", "show", "protect", "edit"}:
+                opens, place = key in ("show", "edit"), (prefix + key, self.path)
                 holder[key] = [
-                    checked_pattern(text, self.home, where, opens=key in ("show", "edit"))
-                    for text in holder[key]
+                    checked_pattern(text, self.home, place, opens=opens) for text in holder[key]
                 ]
-        for program, value in table.get("commands", {}).items():
-            if value is not True and not _is_subcommands(value):
-                raise Refusal(
-                    f"{prefix}commands.{program} in {self.path} must be true or a list of "
-                    "subcommands."
-                )
 
 
 def absolute(path: str, home: Path, base: Path | None = None) -> Path:
@@ -145,7 +129,9 @@ def with_tilde(path: Path, home: Path) -> str:
     return path.as_posix()
 
 
-def checked_pattern(text: str, home: Path, where: str = "", *, opens: bool = False) -> str:
+def checked_pattern(
+    text: str, home: Path, place: tuple[str, Path] | None = None, *, opens: bool = False
+) -> str:
     """A pattern that can never match would leave a secret in sight without a word.
 
     One that `opens` a path may lead into another folder, and outlive that folder's grant.
@@ -154,15 +140,11 @@ def checked_pattern(text: str, home: Path, where: str = "", *, opens: bool = Fal
     inner = re.sub(r"^(\.\./)+", "", pattern) if opens else pattern
     foreign = re.search(r"^(~/|!|[A-Za-z]:/)|(^|/)\.\./|\{.*,.*\}", inner)
     if foreign or not pattern.strip("./ ") or pattern.startswith(f"{home.as_posix()}/"):
-        raise Refusal(
-            f"{text!r}{where} would match nothing. A pattern is relative to the "
-            "workspace, such as secrets/ or *.sqlite3, with *, ** and ? as its only wildcards."
+        where = place and Message(
+            "config.pattern_under", pattern=repr(text), key=place[0], path=str(place[1])
         )
+        raise Refusal.of("config.bad_pattern", pattern=where or repr(text))
     return pattern
-
-
-def _is_subcommands(value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(one, str) and one.strip() for one in value)
 
 
 def _is_same(one: Path, other: Path) -> bool:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from coding_kit.base.errors import Refusal, refusing
+from coding_kit.base.messages import Message
 from coding_kit.base.stores import private_folder
 
 _SECONDS = 30
@@ -14,9 +15,9 @@ _SECONDS = 30
 def sole_writer(path: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
-    with refusing(f"write {path}"):
+    with refusing(Message("store.write", path=str(path))):
         try:
             with FileLock(private_folder(path.parent) / f".{path.name}.lock", _SECONDS):
                 yield
         except Timeout:
-            raise Refusal(f"Another program is still writing {path}. Nothing changed.") from None
+            raise Refusal.of("store.busy", path=str(path)) from None

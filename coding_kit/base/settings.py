@@ -123,7 +123,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(prog=prog, description=description, allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
-        raise Refusal(f"{message}. `{self.prog} --help` lists the options.")
+        raise Refusal.of("start.bad_flag", problem=message, program=self.prog)
 
 
 def add_workspace_argument(parser: argparse.ArgumentParser) -> None:
@@ -172,7 +172,7 @@ def load_settings(
 
     named = chosen("workspace", None, "MCP_WORKSPACE_DIR")
     if named == "":
-        raise Refusal("The workspace is an empty string. Name the project folder.")
+        raise Refusal.of("start.empty_workspace")
     workspace = absolute(named or str(default_workspace or "my_coding_workspace"), home)
     state = environ.get("MCP_STATE_DIR") or platformdirs.user_state_dir(PROGRAM, appauthor=False)
     fixed = {key: given[key] for key in given.keys() & {"read_only", "sandbox", "network"}}
@@ -296,7 +296,7 @@ def _policy(config: ConfigFile, workspace: Path) -> dict[str, Any]:
 
 def parse_port(value: object) -> int:
     if not re.fullmatch(r"[0-9]{1,5}", str(value)) or int(str(value)) > 65535:
-        raise Refusal(f"The port must be a number from 0 to 65535, not {value!r}.")
+        raise Refusal.of("start.bad_port", value=repr(value))
     return int(str(value))
 
 
@@ -304,7 +304,7 @@ def parse_public_host(value: str) -> str:
     """The host, with its port if it has one. A pasted `https://NAME/` works too."""
     name = value.lower().removeprefix("https://").removesuffix("/")
     if name and not re.fullmatch(r"([a-z0-9_.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?", name):
-        raise Refusal(f"--public-host takes a host name such as demo.example.com, not {value!r}.")
+        raise Refusal.of("start.bad_host", value=repr(value))
     return name
 
 
@@ -313,5 +313,5 @@ def _tool_names(value: str | Sequence[str] | None) -> tuple[str, ...]:
         return ()
     names = tuple(re.findall(r"[^,\s]+", value if isinstance(value, str) else ",".join(value)))
     if not names:
-        raise Refusal("The list of tools is empty. Name some, or `core`; the default is all.")
+        raise Refusal.of("start.no_tools")
     return names

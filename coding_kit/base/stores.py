@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from coding_kit.base.errors import Refusal, refusing
+from coding_kit.base.messages import Message
 
 Migration = Sequence[str] | Callable[[sqlite3.Connection], None]
 
@@ -22,7 +23,7 @@ def private_folder(path: Path) -> Path:
     if not path.is_dir():
         if path.parent != path:
             private_folder(path.parent)
-        with refusing(f"create the state folder {path} (MCP_STATE_DIR names another)"):
+        with refusing(Message("store.create_folder", path=str(path))):
             path.mkdir(mode=0o700, exist_ok=True)
     return path
 
@@ -30,7 +31,7 @@ def private_folder(path: Path) -> Path:
 def write_private(path: Path, data: bytes) -> None:
     """Replace a file in one step, readable by its owner alone."""
     private_folder(path.parent)
-    with refusing(f"write {path}"):
+    with refusing(Message("store.write", path=str(path))):
         descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
         try:
             with open(descriptor, "wb") as file:
@@ -51,7 +52,7 @@ def write_record(path: Path, version: int, record: Mapping[str, Any]) -> None:
 
 def read_record(path: Path, version: int) -> dict[str, Any] | None:
     """What `write_record` stored, or None if there is no such file."""
-    with refusing(f"read {path}"):
+    with refusing(Message("store.read", path=str(path))):
         try:
             record = json.loads(path.read_bytes())
         except FileNotFoundError:
@@ -59,7 +60,7 @@ def read_record(path: Path, version: int) -> dict[str, Any] | None:
         except ValueError:
             record = None
     if not isinstance(record, dict) or not isinstance(record.get("format"), int):
-        raise Refusal(f"{path} is damaged. Once it is moved away, a new one is made.")
+        raise Refusal.of("store.damaged", path=str(path))
     _refuse_newer(path, record["format"], version)
     return record
 
@@ -72,7 +73,7 @@ def open_database(path: Path, migrations: Sequence[Migration]) -> sqlite3.Connec
     """
     private_folder(path.parent)
     # Closing a second descriptor would drop the locks of a connection this process already has.
-    with refusing(f"create {path}"), suppress(FileExistsError):
+    with refusing(Message("store.create", path=str(path))), suppress(FileExistsError):
         os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
     try:
         connection = sqlite3.connect(
@@ -84,7 +85,7 @@ def open_database(path: Path, migrations: Sequence[Migration]) -> sqlite3.Connec
             connection.close()
             raise
     except sqlite3.Error as error:
-        raise Refusal(f"Cannot open {path}: {error}.") from error
+        raise Refusal.of("store.cannot_open", path=str(path), error=str(error)) from error
     return connection
 
 
@@ -124,7 +125,4 @@ def _use_wal(connection: sqlite3.Connection) -> None:
 
 def _refuse_newer(path: Path, found: int, known: int) -> None:
     if found > known:
-        raise Refusal(
-            f"{path} has format {found}, and this mcp-coding-agent reads up to {known}. "
-            "A newer release opens it; the file was not changed."
-        )
+        raise Refusal.of("store.newer", path=str(path), found=found, known=known)

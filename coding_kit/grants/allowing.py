@@ -10,6 +10,7 @@ from coding_kit.base.config_file import ConfigFile, Entry, with_tilde
 from coding_kit.base.errors import Refusal
 from coding_kit.base.file_locks import sole_writer
 from coding_kit.base.grant import READ_ONLY, TO_TOOLS, Grant
+from coding_kit.base.messages import Message
 from coding_kit.grants import checks
 from coding_kit.grants.requests import Request, remove_request, stored_requests
 from coding_kit.grants.set_aside import SetAside, TakenBack
@@ -29,29 +30,6 @@ _KEYS = {
     ("folder", ""): ("grants", "folders"),
     ("folder", READ_ONLY): ("grants", "read_only_folders"),
 }
-_MEANINGS = {
-    ("installs", ""): "Package managers' install commands can use the network, and so can the "
-    "install scripts that they run. Other commands stay offline.",
-    ("command", ""): "`{}` can run, confined like any other command.",
-    ("port", ""): "Commands can reach port {} on this machine's loopback.",
-    (
-        "env",
-        "",
-    ): "Commands get the server's variable {}, if it has one, and can print it.",
-    ("read", ""): "Commands can read {}, and print it.",
-    ("write", ""): "Commands can change or delete {}. Undo may not bring it back.",
-    ("show", ""): "Commands can read and change {}. Replies still mask its secrets.",
-    ("show", TO_TOOLS): "Tools and commands can read and change {}, so the model sees it.",
-    ("edit", ""): "Tools can write {}, which other programs may run unasked. What a command "
-    "wrote there stays, or is put back.",
-    ("restore", ""): "What a command did to {} is put back, this once. Other programs may run it "
-    "unasked.",
-    (
-        "folder",
-        "",
-    ): "Tools and commands can read and change {}.",
-    ("folder", READ_ONLY): "Tools and commands can read {}.",
-}
 
 
 @dataclass(frozen=True)
@@ -62,9 +40,9 @@ class Given:
     entry: Entry
 
 
-def meaning(grant: Grant) -> str:
+def meaning(grant: Grant) -> Message:
     """What the grant lets, for whoever is about to give it."""
-    return _MEANINGS[grant.kind, grant.option].format(grant.value)
+    return Message(f"meaning.{grant.kind}{grant.option}", value=grant.value)
 
 
 def granted(ws: Project) -> list[Given]:
@@ -121,10 +99,10 @@ def grant(ws: Project, wanted: Grant, *, everywhere: bool = False) -> bool:
 def _restore(ws: Project, wanted: Grant, *, everywhere: bool) -> bool:
     """This one is not stored: it acts once."""
     if everywhere:
-        raise Refusal("`allow restore` is for one project, so it does not take --everywhere.")
+        raise Refusal.of("grant.restore_everywhere")
     entries = [each for each in SetAside(ws).stored() if each.grant == wanted]
     if not entries:
-        raise Refusal(f"`{wanted}` is not waiting. `{PROGRAM} allow` lists what is.")
+        raise Refusal.of("grant.not_waiting", grant=str(wanted), program=PROGRAM)
     remove_request(ws, wanted)
     _put_back(ws, lambda each: each.grant == wanted)
     return not all(each.is_back for each in entries)
@@ -134,7 +112,7 @@ def _put_back(ws: Project, is_allowed: Callable[[TakenBack], bool]) -> None:
     try:
         SetAside(ws).put_back(is_allowed)
     except Refusal as refusal:
-        raise Refusal(f"Allowed, but {refusal}") from None
+        raise Refusal.of("grant.allowed_but", problem=refusal.reason) from None
 
 
 def withdraw(ws: Project, unwanted: Grant, *, everywhere: bool = False) -> None:
@@ -148,14 +126,16 @@ def withdraw(ws: Project, unwanted: Grant, *, everywhere: bool = False) -> None:
         _edit_config(ws, add=[], remove=entries)
 
 
-def _why_not_withdrawn(old: Grant, given: list[Given]) -> str:
+def _why_not_withdrawn(old: Grant, given: list[Given]) -> Message:
     for had in given:
         if covers(had.grant, old) or covers(old, had.grant) or had.grant.value == old.value:
-            where = "every project" if had.everywhere else "this project"
-            flags = "--remove --everywhere" if had.everywhere else "--remove"
-            line = had.grant.command.replace(" allow ", f" allow {flags} ", 1)
-            return f"Nothing changed. `{had.grant}` is allowed for {where}; `{line}` withdraws it."
-    return f"`{old}` is not among the grants, so nothing changed."
+            line = f"{PROGRAM} allow --remove{' --everywhere' * had.everywhere} {had.grant}"
+            return Message(
+                "grant.allowed_everywhere" if had.everywhere else "grant.allowed_here",
+                grant=str(had.grant),
+                line=line,
+            )
+    return Message("grant.not_given", grant=str(old))
 
 
 def _edit_config(ws: Project, *, add: list[Entry], remove: list[Entry]) -> None:

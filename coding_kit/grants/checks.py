@@ -1,6 +1,5 @@
 """Check a grant before it is stored, and give it the one spelling in which it is stored."""
 
-import difflib
 import os
 import re
 import sys
@@ -8,9 +7,11 @@ from pathlib import Path
 
 import coding_kit
 from coding_kit.base import own_ports
+from coding_kit.base.config import closest
 from coding_kit.base.config_file import absolute, checked_pattern, with_tilde
 from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import READ_ONLY, TO_TOOLS, Grant
+from coding_kit.base.messages import Message
 from coding_kit.workspace import other_folders
 from coding_kit.workspace.other_folders import holds, is_outside, overlap
 from coding_kit.workspace.project import Folder, Project
@@ -48,10 +49,10 @@ def spelled(ws: Project, grant: Grant) -> Grant:
         value = checked_pattern(value, home, opens=True)
     elif kind == "port":
         if not re.fullmatch(r"[0-9]{1,5}", value) or not 0 < int(value) < 65536:
-            raise Refusal(f"A port is a number from 1 to 65535, not {value!r}.")
+            raise Refusal.of("grant.bad_port", value=repr(value))
         value = str(int(value))
     elif kind == "env" and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_()]*", value):
-        raise Refusal("`allow env` takes a variable's name alone, such as DATABASE_URL.")
+        raise Refusal.of("grant.bad_variable")
     elif kind == "command":
         value = _command(value)
     elif kind == "restore":
@@ -69,11 +70,11 @@ def checked(ws: Project, grant: Grant) -> Grant:
     elif grant.kind in ("show", "edit"):
         name = grant.value.removeprefix("./").strip("/")
         if ws.split(name) is None:
-            raise Refusal(f"{name} is in no allowed folder. `allow folder` comes first.")
+            raise Refusal.of("grant.no_folder", name=name)
         if ws.rules.own.match(name):
-            raise Refusal(f"{name} belongs to this server, and no grant opens it.")
+            raise Refusal.of("grant.servers_file", name=name)
         if grant.kind == "edit" and GIT_FOLDER.match(name):
-            raise Refusal(f"{name} belongs to git, and no grant lets the tools write it.")
+            raise Refusal.of("grant.gits_file", name=name)
     return grant
 
 
@@ -100,23 +101,25 @@ def _anchored(name: str) -> str:
 
 def _check_shape(grant: Grant) -> None:
     if grant.kind not in KINDS:
-        close = difflib.get_close_matches(grant.kind, KINDS, 1)
-        hint = f"The closest is {close[0]}." if close else f"Kinds: {', '.join(KINDS)}."
-        raise Refusal(f"There is no grant called {grant.kind!r}. {hint}")
+        hint = closest(grant.kind, KINDS) or Message("grant.kinds", kinds=[*KINDS])
+        raise Refusal.of("grant.unknown", name=repr(grant.kind), hint=hint)
     example = Grant(grant.kind, KINDS[grant.kind])
     if bool(grant.value.strip()) != bool(example.value):
-        needs = "needs a value" if example.value else "takes no value"
-        raise Refusal(f"`allow {grant.kind}` {needs}, as in `{example.command}`.")
+        raise Refusal.of(
+            "grant.needs_value" if example.value else "grant.takes_no_value",
+            name=grant.kind,
+            example=example.command,
+        )
     if grant.option and _OPTIONS.get(grant.option) != grant.kind:
-        raise Refusal(f"{grant.option} does not go with `allow {grant.kind}`.")
+        raise Refusal.of("grant.bad_option", option=grant.option, name=grant.kind)
     if not grant.value.isprintable() or len(grant.value) > _LONGEST_VALUE:
-        raise Refusal(f"A grant's value is one line of up to {_LONGEST_VALUE} visible characters.")
+        raise Refusal.of("grant.bad_value", n=_LONGEST_VALUE)
 
 
 def _command(value: str) -> str:
     program, *words = value.split()
     if re.search(r"[;|&`<>]|\$\(", value) or program.startswith("-") or "=" in program:
-        raise Refusal('`allow command` takes one program or subcommand, such as "just deploy".')
+        raise Refusal.of("grant.bad_command")
     # Python's subcommands are its modules.
     if program.startswith("python") and words[:1] == ["-m"] and words[1:]:
         del words[0]
@@ -125,27 +128,30 @@ def _command(value: str) -> str:
 
 def _check_port(ws: Project, port: int) -> None:
     if port in own_ports.in_use(ws.settings.state_dir):
-        raise Refusal(f"Port {port} belongs to this server or its panel, and no grant opens it.")
+        raise Refusal.of("grant.servers_port", port=port)
 
 
 def _check_path(ws: Project, grant: Grant) -> None:
     settings = ws.settings
     real = Path(os.path.realpath(absolute(grant.value, settings.home)))
     writes = grant.kind == "write" or (grant.kind == "folder" and not grant.option)
-    own = {"config file": settings.config_path, "state folder": settings.state_dir}
+    own = {"config": settings.config_path, "state": settings.state_dir}
     if writes and (grant.kind == "folder" or not ws.holding(real)):
-        own |= {"code": Path(coding_kit.__file__).parent, "Python": Path(sys.prefix)}
+        own |= {"code": Path(coding_kit.__file__).parent, "python": Path(sys.prefix)}
     for what, path in own.items():
         if overlap(real, Path(os.path.realpath(path))) or holds(real, path.parent):
-            raise Refusal(
-                f"{grant.value} would open this server's {what}, {path}. Name a path apart from it."
+            raise Refusal.of(
+                "grant.opens_server",
+                name=grant.value,
+                what=Message(f"servers_own.{what}"),
+                path=str(path),
             )
     if not os.path.exists(real):
-        raise Refusal(f"{grant.value} does not exist. Create it first, or check its spelling.")
+        raise Refusal.of("grant.missing_path", name=grant.value)
     if grant.kind == "folder":
         others = [other.root for other in ws.others.values() if other.root != real]
         if problem := other_folders.why_unusable(real, settings, ws.root, others):
-            raise Refusal(f"{grant.value} {problem}. Name another project's folder.")
+            raise Refusal.of("grant.bad_folder", name=grant.value, problem=problem)
     elif folder := ws.holding(real):
         _check_inner_path(ws, grant, real, folder)
 
@@ -153,12 +159,10 @@ def _check_path(ws: Project, grant: Grant) -> None:
 def _check_inner_path(ws: Project, grant: Grant, real: Path, folder: Folder) -> None:
     name = ws.relative(real)
     if grant.kind == "read":
-        raise Refusal(
-            f"{grant.value} is in the project, which commands can read. For a hidden file: "
-            f"`{Grant('show', _anchored(name)).command}`"
-        )
+        line = Grant("show", _anchored(name)).command
+        raise Refusal.of("grant.readable", name=grant.value, line=line)
     if ws.rules.is_protected(name):
-        raise Refusal(f"{grant.value} is never written by commands. `allow edit` is for the tools.")
+        raise Refusal.of("grant.never_written", name=grant.value)
     if not folder.is_writable:
         line = spelled(ws, Grant("folder", str(folder.root))).command
-        raise Refusal(f"{grant.value} is in a folder that is only read. `{line}` opens that.")
+        raise Refusal.of("grant.only_read", name=grant.value, line=line)

@@ -1,11 +1,13 @@
 """Why one path is hidden or never written, and the grant that would open it."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import READ_ONLY, TO_TOOLS, Grant
-from coding_kit.base.replies import clip, join_limited, printable
+from coding_kit.base.messages import Message, listed, sentences
+from coding_kit.base.replies import clip, printable
 from coding_kit.grants import checks
 from coding_kit.workspace import other_folders
 from coding_kit.workspace.dotenv_files import DotenvFile
@@ -27,63 +29,65 @@ def folder_grant(ws: Project, path: Path, *, write: bool) -> Grant | None:
     return checks.grantable(ws, Grant("folder", str(top), option)) if top else None
 
 
-def read_only_refusal(ws: Project, name: str, more: str = "") -> Refusal:
-    message = f"{printable(name)} is in a folder that the owner allows only to be read{more}."
-    return Refusal(message, wanted=folder_grant(ws, ws.path(name), write=True))
+def read_only_refusal(ws: Project, name: str, more: Message | None = None) -> Refusal:
+    wanted = folder_grant(ws, ws.path(name), write=True)
+    return Refusal.of("path.read_only", name=printable(name), more=more, wanted=wanted)
 
 
 def refuse_git_across_folders(ws: Project, cwd: Path, argument: str) -> None:
     holder = ws.holding(Path(os.path.normpath(cwd / argument))) if ws.others else None
     if holder and holder is not ws.holding(cwd):
-        raise Refusal(
-            f"{clip(printable(argument), 200)} is in another folder, and git works in one at a "
-            f"time. directory={ws.name(holder.root)} runs it there, with paths that start there."
+        raise Refusal.of(
+            "path.git_across_folders",
+            name=clip(printable(argument), 200),
+            folder=ws.name(holder.root),
         )
 
 
 def never_written_refusal(ws: Project, name: str) -> Refusal:
     folder, inner = ws.split(name) or (ws, name)
     if ws.rules.own.match(name):
-        reason = "it belongs to this server"
+        why = Message("guarded.servers")
     elif GIT_FOLDER.match(inner):
-        reason = "it belongs to git, whose commands change it"
+        why = Message("guarded.gits")
     elif Patterns(folder.settings.protect).match(inner):
-        reason = "the owner protects it"
+        why = Message("guarded.protected")
     elif inner.rpartition("/")[2] == ws.withholding_list:
-        reason = "it lists what is withheld from the tools"
+        why = Message("guarded.withholding_list")
     else:
-        reason = "other programs act on what it says without asking"
-    message = f"{printable(name)} is never written: {reason}."
+        why = Message("guarded.acted_on")
+    message = Message("path.never_written", name=printable(name), why=why)
     return Refusal(message, wanted=checks.for_name(ws, "edit", name))
 
 
 def hidden_refusal(ws: Project, name: str) -> Refusal:
     folder, inner = ws.split(name) or (ws, name)
     if ws.rules.own.match(name):
-        reason = "it belongs to this server"
+        why = Message("guarded.servers")
     elif folder.rules.owner_hidden.match(inner):
-        reason = "the owner hides it"
+        why = Message("guarded.owner_hides")
     else:
-        reason = "it may hold secrets"
-    message = f"{printable(name)} is hidden because {reason}."
+        why = Message("guarded.secrets")
+    message = Message("path.hidden", name=printable(name), why=why)
     # The keys of a withheld file are withheld too.
     if ws.rules.is_dotenv(name) and not ws.withheld().covers(name):
-        message += _about_dotenv(folder, inner)
+        message = sentences(message, *_about_dotenv(folder, inner))
     return Refusal(message, wanted=checks.for_name(ws, "show", name, TO_TOOLS))
 
 
-def _about_dotenv(folder: Folder, name: str) -> str:
+def _about_dotenv(folder: Folder, name: str) -> Iterator[Message]:
     if not os.path.lexists(folder.path(name)):
-        return " It does not exist; write_file can create it."
+        yield Message("path.dotenv_missing")
+        return
     file = DotenvFile(folder, name)
-    groups = {
-        "Plain keys": [key for key in file.names if key not in file.secret_names],
-        "Secret keys": file.secret_names,
-    }
-    rows = [f" {label}: {join_limited(keys, 60)}." for label, keys in groups.items() if keys]
-    if rows and file.is_own:
-        rows.append(" write_file wrote all of it, and can replace it.")
-    return "".join(rows) + ' write_file with mode="append" adds a key.' if rows else ""
+    if plain := [key for key in file.names if key not in file.secret_names]:
+        yield Message("path.plain_keys", keys=listed(plain, 60))
+    if file.secret_names:
+        yield Message("path.secret_keys", keys=listed(file.secret_names, 60))
+    if file.names and file.is_own:
+        yield Message("path.dotenv_own")
+    if file.names:
+        yield Message("path.dotenv_append")
 
 
 def command_refusal(ws: Project, path: Path, refusal: Refusal) -> Refusal | None:

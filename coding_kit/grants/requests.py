@@ -68,9 +68,7 @@ def stored_requests(ws: Project) -> list[Request]:
     try:
         requests = [*map(_request_from, rows)]
     except (TypeError, KeyError, AttributeError):
-        raise Refusal(
-            f"{requests_path(ws)} is damaged. Once it is moved away, a new one is made."
-        ) from None
+        raise Refusal.of("store.damaged", path=str(requests_path(ws))) from None
     if all(request.grant.kind != "restore" for request in requests):
         return requests
     # `allow edit` may have put it back.

@@ -11,9 +11,10 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from coding_kit.base import limits
-from coding_kit.base.errors import Refusal, cause
+from coding_kit.base.errors import Refusal, cause, os_error
 from coding_kit.base.file_locks import sole_writer
 from coding_kit.base.grant import Grant
+from coding_kit.base.messages import Message, sentences
 from coding_kit.base.replies import printable
 from coding_kit.base.stores import private_folder, read_record, write_private, write_record
 from coding_kit.workspace.project import Project
@@ -89,9 +90,7 @@ class SetAside:
                 grant = row["grant"] and Grant(**row["grant"])
                 entries.append(TakenBack(**{**row, **versions, "grant": grant}))
         except (TypeError, KeyError):
-            raise Refusal(
-                f"{self._record} is damaged. Once it is moved away, a new one is made."
-            ) from None
+            raise Refusal.of("store.damaged", path=str(self._record)) from None
         return entries
 
     def put_back(self, is_allowed: Callable[[TakenBack], bool]) -> None:
@@ -113,11 +112,14 @@ class SetAside:
                         entries[entries.index(entry)] = done
                 except OSError as error:
                     copy = self.copy_path(name, entry.after)
-                    where = f" The copy is {copy}." if copy.exists() else ""
-                    problems.append(f"{printable(name)} was not put back: {cause(error)}.{where}")
+                    problem = Message(
+                        "grant.not_put_back", name=printable(name), cause=cause(error)
+                    )
+                    where = Message("grant.copy_is", path=str(copy)) if copy.exists() else None
+                    problems.append(sentences(problem, where))
             self._write_record(entries)
         if problems:
-            raise Refusal(" ".join(problems[:3]))
+            raise Refusal(sentences(*problems[:3]))
 
     def _put_back(self, entry: TakenBack) -> bool:
         """Gives False if it was there already."""
@@ -125,7 +127,7 @@ class SetAside:
         if now == after:
             return False
         if now != entry.before:
-            raise OSError(0, "it has been changed since")
+            raise os_error(Message("cause.changed_since"))
         if stat.S_IFMT(now.mode) != stat.S_IFMT(after.mode):
             remove(self._ws, entry.name)
         if stat.S_ISDIR(after.mode):

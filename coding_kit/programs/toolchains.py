@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coding_kit.base.errors import Refusal
-from coding_kit.base.replies import join_limited, printable
+from coding_kit.base.messages import Message, listed
+from coding_kit.base.replies import printable
 from coding_kit.base.tables import ProgramTables
 from coding_kit.programs import environment, virtualenvs
 from coding_kit.workspace.project import Folder, Project
@@ -157,9 +158,9 @@ def _named_by_path(ws: Folder, name: str, cwd: Path) -> Path:
     if found := next(candidates(path.name, [path.parent]), None):
         return found
     if os.path.isfile(path):
-        raise Refusal(f"{name} is not executable. `chmod +x {name}` mends that.")
-    place = "the workspace's top folder" if cwd == ws.project.root else ws.name(cwd)
-    raise Refusal(f"There is no {name} in {place}. `directory` names the folder that holds it.")
+        raise Refusal.of("program.not_executable", name=name)
+    place = Message("program.top_folder") if cwd == ws.project.root else ws.name(cwd)
+    raise Refusal.of("program.not_here", name=name, place=place)
 
 
 def _refuse_missing_interpreter(name: str, path: Path) -> None:
@@ -167,9 +168,8 @@ def _refuse_missing_interpreter(name: str, path: Path) -> None:
     with suppress(OSError), open(path, "rb") as file:
         line = re.match(rb"#! *(/[^ \t\n\0]*)", file.read(256))
         if line and not WINDOWS and not os.path.exists(line[1]):
-            raise Refusal(
-                f"{name} cannot start: its interpreter {printable(os.fsdecode(line[1]))} does not "
-                "exist. A moved virtualenv or CRLF line endings cause this."
+            raise Refusal.of(
+                "program.no_interpreter", name=name, path=printable(os.fsdecode(line[1]))
             )
 
 
@@ -235,9 +235,5 @@ def _spelled(ws: Folder, folder: Path) -> str:
 
 
 def _not_found(ws: Folder, name: str, folders: Iterable[Path]) -> Refusal:
-    searched = join_limited([_spelled(ws, folder) for folder in folders], 40)
-    return Refusal(
-        f"{name} is allowed but was not found. Looked in: {searched}; "
-        "and in the usual homes of pyenv, nvm, Homebrew and other toolchains, where they exist. "
-        "The owner can install it, or add its folder to the server's PATH."
-    )
+    searched = listed([_spelled(ws, folder) for folder in folders], 40)
+    return Refusal.of("program.not_found", name=name, folders=searched)

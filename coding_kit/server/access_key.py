@@ -7,6 +7,7 @@ import secrets
 from filelock import FileLock
 
 from coding_kit.base.errors import Refusal, refusing
+from coding_kit.base.messages import Message
 from coding_kit.base.settings import Settings
 from coding_kit.base.stores import private_folder, read_record, write_record
 
@@ -20,10 +21,7 @@ class AccessKey:
         self.path = settings.state_dir / "access-key.json"
         self._given = settings.access_key
         if self._given and not re.fullmatch(r"[A-Za-z0-9._~-]{16,}", self._given):
-            raise Refusal(
-                "MCP_ACCESS_KEY must be at least 16 letters, digits or ._~- characters. "
-                "Without the variable, a random key is made."
-            )
+            raise Refusal.of("start.short_key")
 
     @property
     def from_environment(self) -> bool:
@@ -33,14 +31,14 @@ class AccessKey:
         if key := self._given or self._stored():
             return key
         with (
-            refusing(f"create {self.path}"),
+            refusing(Message("store.create", path=str(self.path))),
             FileLock(private_folder(self.path.parent) / "access-key.lock"),
         ):
             return self._stored() or self.rotate()
 
     def rotate(self) -> str:
         if self._given:
-            raise Refusal("The key comes from MCP_ACCESS_KEY. A new value and a restart rotate it.")
+            raise Refusal.of("start.key_from_variable")
         key = secrets.token_urlsafe(32)
         write_record(self.path, _FORMAT, {"key": key})
         return key

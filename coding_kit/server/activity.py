@@ -1,11 +1,12 @@
 """The latest calls on a folder, and its pause, shared by every server that has the folder open."""
 
+import json
 import logging
 import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.lists import items_in
+from coding_kit.base.messages import Message, verbatim
 from coding_kit.base.replies import clip, join_limited, printable
 from coding_kit.base.stores import open_database, write_record
 
@@ -27,6 +29,8 @@ _MIGRATIONS = [
         )"""
     ],
     ["ALTER TABLE calls ADD COLUMN reason TEXT NOT NULL DEFAULT ''"],
+    # From here on, a reason is a stored Message in `message`. Older ones stay English.
+    ["ALTER TABLE calls ADD COLUMN message TEXT NOT NULL DEFAULT ''"],
 ]
 # Never the arguments that can hold a file's text.
 _TARGET_ARGUMENTS = ("path", "source", "destination", "command", "job", "change", "only")
@@ -44,7 +48,7 @@ class Call:
     outcome: str
     transport: str
     # Why it was refused, as the model was told.
-    reason: str
+    reason: Message | None
 
 
 class Activity:
@@ -65,7 +69,7 @@ class Activity:
         if paused:
             write_record(self._pause_file, 1, {"since": time.time()})
         else:
-            with refusing(f"remove {self._pause_file}"):
+            with refusing(Message("store.remove", path=str(self._pause_file))):
                 self._pause_file.unlink(missing_ok=True)
 
     def record(
@@ -75,13 +79,15 @@ class Activity:
         outcome: str,
         started: float,
         transport: str,
-        reason: str = "",
+        reason: Message | None = None,
         mask: Callable[[str], str] = str,
     ) -> None:
         target = printable(mask(_target(arguments)))
         row = (started, time.time() - started, printable(clip(tool, 60)), target)
+        masked = reason and reason.with_texts(lambda text: _first_line(mask(text)))
+        message = json.dumps(masked.stored()) if masked else ""
         with self._pending_lock:
-            self._pending.append((*row, outcome, transport, _first_line(reason)))
+            self._pending.append((*row, outcome, transport, "", message))
             if len(self._pending) == 1:
                 timer = threading.Timer(_FLUSH_SECONDS, self._flush)
                 timer.daemon = True
@@ -92,7 +98,7 @@ class Activity:
         self._flush()
         with self._database_lock:
             rows = self._database().execute("SELECT * FROM calls ORDER BY id DESC LIMIT ?", (most,))
-            return [Call(*row) for row in rows]
+            return [*map(_call_from, rows)]
 
     def close(self) -> None:
         self._flush()
@@ -117,7 +123,7 @@ class Activity:
                 with self._database() as database:
                     database.execute("BEGIN IMMEDIATE")
                     database.executemany(
-                        "INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", rows
+                        "INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", rows
                     )
                     database.execute(
                         "DELETE FROM calls WHERE id <= (SELECT max(id) FROM calls) - ?",
@@ -140,6 +146,12 @@ def _target(arguments: Mapping[str, Any]) -> str:
     return join_limited(list(texts), limits.EDITS)
 
 
-def _first_line(reason: str) -> str:
-    """The later lines of a refusal can quote a file's text."""
-    return printable(clip(reason.removeprefix("No file changed.\n").partition("\n")[0], 600))
+def _first_line(text: str) -> str:
+    return printable(clip(text.partition("\n")[0], 600))
+
+
+def _call_from(row: Sequence[Any]) -> Call:
+    *fields, english, message = row
+    older = verbatim(english) if english else None
+    fields.append(Message.load(json.loads(message)) if message else older)
+    return Call(*fields)

@@ -6,7 +6,7 @@ import inspect
 import json
 import re
 import typing
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -15,13 +15,13 @@ from pydantic_core import ErrorDetails
 
 from coding_kit.base.errors import Refusal
 from coding_kit.base.lists import items_in
-from coding_kit.base.replies import clip, join_limited, valid_unicode
+from coding_kit.base.messages import Message, listed
+from coding_kit.base.replies import clip, valid_unicode
 
 Schema = dict[str, Any]
 
 # Gemini rejects a schema with any other keyword.
 _KEYWORDS = "type enum items description minimum maximum default properties required".split()
-_TYPE_WORDS = {"boolean": "true or false", "integer": "a whole number", "string": "a string"}
 # Gemini CLI adds this to calls.
 _CLIENT_EXTRAS = ("wait_for_previous",)
 _LARGEST_NUMBER = 10**18
@@ -52,7 +52,7 @@ class Arguments:
         generated = self._model.model_json_schema()
         self.schema = _plain_schema(generated, generated.get("$defs", {}))
 
-    def unknown(self, given: Collection[str]) -> str:
+    def unknown(self, given: Collection[str]) -> Message | None:
         return _unknown(given, self.schema["properties"])
 
     def renamed(self, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -71,7 +71,8 @@ class Arguments:
         try:
             checked = self._model.model_validate(prepared)
         except ValidationError as error:
-            raise Refusal(_explained(error.errors()[0], self.schema)) from None
+            first = error.errors()[0]
+            raise Refusal(_explained(first, first["loc"], self.schema)) from None
         return {name: getattr(checked, name) for name in prepared}
 
 
@@ -123,9 +124,9 @@ def _prepared(given: Mapping[str, Any], properties: Schema) -> dict[str, Any]:
         elif schema["type"] == "string" and type(value) is int:
             value = str(value)
         elif schema["type"] == "integer" and _is_no_count(value):
-            raise Refusal(_must_be(name, _TYPE_WORDS["integer"], value))
+            raise Refusal(_must_be(name, Message("type.integer"), value))
         elif isinstance(value, str) and valid_unicode(value) != value:
-            raise Refusal(f"{name} holds a lone surrogate, which is not valid Unicode.")
+            raise Refusal.of("argument.surrogate", name=name)
         values[name] = value
     return values
 
@@ -145,9 +146,9 @@ def _prepared_strings(name: str, value: Any) -> list[str]:
     items = value if isinstance(value, list) else [value] if value != "" else []
     for item in items:
         if not isinstance(item, str):
-            raise Refusal(_must_be(name, "a list of strings", value))
+            raise Refusal(_must_be(name, Message("type.strings"), value))
         if valid_unicode(item) != item:
-            raise Refusal(f"{name} holds a lone surrogate, which is not valid Unicode.")
+            raise Refusal.of("argument.surrogate", name=name)
     return items
 
 
@@ -155,39 +156,38 @@ def _prepared_items(name: str, value: Any, schema: Schema, outer: Collection[str
     items = []
     for number, item in enumerate(items_in(value), 1):
         if not isinstance(item, dict):
-            wanted = f"a list of objects with {', '.join(schema['properties'])}"
+            wanted = Message("type.objects", keys=[*schema["properties"]])
             raise Refusal(_must_be(name, wanted, value))
         try:
             if unknown := _unknown(item, schema["properties"], outer):
-                raise Refusal(f"unknown {unknown}. Nothing was changed.")
+                raise Refusal.of("argument.unknown_inside", which=unknown)
             items.append(_prepared(item, schema["properties"]))
         except Refusal as error:
-            raise Refusal(f"Item {number} of {name}: {error}") from None
+            raise Refusal.of("argument.item", n=number, name=name, problem=error.reason) from None
     return items
 
 
-def _explained(error: ErrorDetails, schema: Schema) -> str:
-    *outer, name = error["loc"]
-    place = ""
-    if outer:
-        place = f"Item {int(outer[1]) + 1} of {outer[0]}: "
-        schema = schema["properties"][outer[0]]["items"]
+def _explained(error: ErrorDetails, place: Sequence[str | int], outer: Schema) -> Message:
+    name, schema = str(place[0]), outer["properties"][place[0]]
+    if place[2:]:
+        problem = _explained(error, place[2:], schema["items"])
+        return Message("argument.item", n=int(place[1]) + 1, name=name, problem=problem)
     if error["type"] == "missing":
-        return f"{place}{name} is missing."
-    schema = schema["properties"][name]
+        return Message("argument.missing", name=name)
     if "enum" in schema:
-        wanted = "one of " + ", ".join(schema["enum"])
+        wanted = Message("type.one_of", choices=schema["enum"])
     elif error["type"] not in ("greater_than_equal", "less_than_equal"):
-        wanted = _TYPE_WORDS[schema["type"]]
+        wanted = Message(f"type.{schema['type']}")
     elif "maximum" in schema:
-        wanted = f"from {schema['minimum']} to {schema['maximum']}"
+        wanted = Message("type.range", least=schema["minimum"], most=schema["maximum"])
     else:
-        wanted = f"{schema['minimum']} or more"
-    return place + _must_be(str(name), wanted, error["input"])
+        wanted = Message("type.at_least", least=schema["minimum"])
+    return _must_be(name, wanted, error["input"])
 
 
-def _must_be(name: str, wanted: str, value: Any) -> str:
-    return f"{name} must be {wanted}, not {clip(json.dumps(value, ensure_ascii=False), 60)}."
+def _must_be(name: str, wanted: Message, value: Any) -> Message:
+    given = clip(json.dumps(value, ensure_ascii=False), 60)
+    return Message("argument.must_be", name=name, type=wanted, value=given)
 
 
 def _meant(name: str, names: Collection[str]) -> list[str]:
@@ -197,9 +197,11 @@ def _meant(name: str, names: Collection[str]) -> list[str]:
     ]
 
 
-def _unknown(given: Collection[str], known: Collection[str], outer: Collection[str] = ()) -> str:
+def _unknown(
+    given: Collection[str], known: Collection[str], outer: Collection[str] = ()
+) -> Message | None:
     """Name each unknown argument with the one probably meant, then the right ones."""
-    described = []
+    described: list[Message | str] = []
     for name in given:
         if name in known or name in _CLIENT_EXTRAS:
             continue
@@ -208,9 +210,10 @@ def _unknown(given: Collection[str], known: Collection[str], outer: Collection[s
         if not meant:
             described.append(clip(name, 40))
         elif meant[0] in known:
-            described.append(f"{clip(name, 40)} (probably {meant[0]})")
+            described.append(Message("argument.probably", name=clip(name, 40), meant=meant[0]))
         else:
-            described.append(f"{clip(name, 40)} ({meant[0]} goes beside the list, not inside it)")
+            described.append(Message("argument.beside", name=clip(name, 40), meant=meant[0]))
     if not described:
-        return ""
-    return f"argument {join_limited(described)}. Arguments: {', '.join(known) or 'none'}"
+        return None
+    right = [*known] or Message("argument.none")
+    return Message("argument.which", names=listed(described), known=right)

@@ -14,6 +14,7 @@ from typing import Annotated, Any, Protocol, TypeVar
 from coding_kit import grants
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, cause, refusing
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import Image, Progress, WithImage, clip, head_and_tail, valid_unicode
 from coding_kit.base.settings import Settings, refreshed
 from coding_kit.server.parts import Parts
@@ -26,11 +27,6 @@ _WORKSPACE_ID = inspect.Parameter(
     default=None,
     annotation=Annotated[str | None, "From workspace_info, if it gives one"],
 )
-_PERMISSION_WORDS: dict[Permission, str] = {
-    "read": "read only",
-    "edit": "edit",
-    "run": "edit and run",
-}
 
 T = TypeVar("T")
 
@@ -42,6 +38,8 @@ class Reply:
     text: str
     is_error: bool = False
     image: Image | None = None
+    # For an app in this process. Unlike the text, it is not masked.
+    refusal: Refusal | None = None
 
 
 class Service(Protocol):
@@ -54,26 +52,28 @@ class Service(Protocol):
 
 def find_tool(tools: Mapping[str, Tool], name: str) -> Tool:
     if name not in tools:
-        raise Refusal(f"There is no tool {clip(name, 60)} here. Tools: {', '.join(tools)}.")
+        raise Refusal.of("call.no_tool", name=clip(name, 60), tools=[*tools])
     return tools[name]
 
 
 async def answer(work: Awaitable[str | WithImage], mask: Callable[[str], str] = str) -> Reply:
     """Turn a tool's outcome into a reply: valid Unicode, within budget, never a traceback."""
+    outcome: str | WithImage | Refusal
     try:
-        text, is_error = await work, False
+        outcome = await work
     except Refusal as error:
-        text, is_error = str(error), True
+        outcome = error
     except OSError as error:
-        text, is_error = f"The call failed: {cause(error)}.", True
+        outcome = Refusal.of("call.failed", cause=cause(error))
     except Exception as error:
         _log.exception("A tool failed")
-        text = (
-            f"The server met an internal error ({type(error).__name__}); its log has the details."
-        )
-        is_error = True
-    words, image = (text.text, text.image) if isinstance(text, WithImage) else (text, None)
-    return Reply(valid_unicode(head_and_tail(mask(words), limits.REPLY_CHARS)), is_error, image)
+        outcome = Refusal.of("call.internal_error", type=type(error).__name__)
+    refusal = outcome if isinstance(outcome, Refusal) else None
+    text, image = (
+        (outcome.text, outcome.image) if isinstance(outcome, WithImage) else (outcome, None)
+    )
+    shown = valid_unicode(head_and_tail(mask(str(text)), limits.REPLY_CHARS))
+    return Reply(shown, refusal is not None, image, refusal)
 
 
 class Gate:
@@ -154,11 +154,14 @@ class Gate:
 
     async def call(self, name: str, arguments: Mapping[str, Any], progress: Progress) -> Reply:
         await self._follow_folder()
-        parts, started, outcome, reason = self.parts, time.time(), "cancelled", ""
+        parts, started, outcome, reason = self.parts, time.time(), "cancelled", None
         try:
-            work = _noting_wanted(parts, self._run(parts, name, arguments, progress))
-            reply = await answer(work, parts.secrets.masked)
-            outcome, reason = ("refused", reply.text) if reply.is_error else ("ok", "")
+            reply = await answer(self._run(parts, name, arguments, progress), parts.secrets.masked)
+            refusal = reply.refusal
+            outcome, reason = ("refused", refusal.message) if refusal else ("ok", None)
+            if refusal and refusal.wanted:
+                told = refusal.reason.with_texts(parts.secrets.masked)
+                await asyncio.to_thread(grants.add_request, parts.workspace, refusal.wanted, told)
             notes = [
                 f"[{valid_unicode(parts.secrets.masked(note))}]" for note in parts.take_notes()
             ]
@@ -183,9 +186,7 @@ class Gate:
                 self.tools = _with_workspace_id(self._offered(settings))
                 self._offered_for = settings
         except Refusal as error:
-            raise Refusal(
-                f"{error} Calls are refused until the owner has mended the config file."
-            ) from None
+            raise Refusal.of("call.bad_config", problem=error.reason) from None
         if settings is not ws.settings:
             ws.apply(settings)
         else:
@@ -198,7 +199,7 @@ class Gate:
 
         def run() -> T:
             _prepare(parts)
-            with refusing(f"read {clip(path, 300)}"):
+            with refusing(Message("store.read", path=clip(path, 300))):
                 return read(parts)
 
         try:
@@ -214,17 +215,12 @@ class Gate:
 
     async def _permitted_tool(self, parts: Parts, name: str) -> Tool:
         if self.suspended or parts.activity.paused:
-            raise Refusal(
-                "The owner has paused access to this folder. Resume in the control panel ends "
-                "the pause; `mcp-coding-agent panel`, given this folder, opens it."
-            )
+            raise Refusal.of("call.paused")
         await self.follow_policy()
         tool = find_tool(self.tools, name)
         if not self._permits(tool):
-            raise Refusal(
-                f'{name} is not permitted: the owner chose "{_PERMISSION_WORDS[self.permission]}" '
-                "in the control panel."
-            )
+            chosen = Message(f"permission.{self.permission}")
+            raise Refusal.of("call.not_permitted", tool=name, permission=chosen)
         return tool
 
     async def _run(
@@ -250,7 +246,7 @@ class Gate:
         if tool.is_async:
             # A job started on a workspace that has just been closed would never be ended.
             if parts is not self.parts:
-                raise Refusal("The folder or its permission changed during the call. Nothing ran.")
+                raise Refusal.of("call.overtaken")
             text = await tool.function(parts, **values)
             # A command may have written a secret, and printed it.
             await asyncio.to_thread(parts.secrets.learn)
@@ -262,15 +258,7 @@ class Gate:
 
     def _check_workspace_id(self, given: str | None) -> None:
         if self.workspace_id and given != self.workspace_id:
-            problem = (
-                "is out of date: the folder or its permission has changed"
-                if given
-                else "is missing"
-            )
-            raise Refusal(
-                f"workspace_id {problem}. workspace_info gives the current folder and its id. "
-                "Nothing was changed."
-            )
+            raise Refusal.of("call.old_id" if given else "call.no_id")
 
     async def close(self) -> None:
         await self.parts.close()
@@ -286,19 +274,10 @@ def _with_workspace_id(tools: Mapping[str, Tool]) -> dict[str, Tool]:
     }
 
 
-async def _noting_wanted(parts: Parts, work: Awaitable[str | WithImage]) -> str | WithImage:
-    try:
-        return await work
-    except Refusal as error:
-        if error.wanted:
-            await asyncio.to_thread(grants.add_request, parts.workspace, error.wanted, error.reason)
-        raise
-
-
 def _prepare(parts: Parts) -> None:
-    with refusing("open the workspace folder, which was moved or deleted"):
+    with refusing(Message("call.open_moved")):
         if parts.workspace.disk.was_replaced():
-            raise Refusal("The folder was replaced during the call. Nothing was changed.")
+            raise Refusal.of("call.replaced")
     parts.claim_state()
     parts.recover()
     parts.secrets.learn()
@@ -310,7 +289,7 @@ def _record(
     arguments: Mapping[str, Any],
     outcome: str,
     started: float,
-    reason: str = "",
+    reason: Message | None = None,
 ) -> None:
     transport = "http" if parts.workspace.settings.http else "stdio"
     mask = parts.secrets.masked

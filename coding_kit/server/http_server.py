@@ -18,9 +18,9 @@ def listen(host: str, port: int, flag: str = "--port") -> socket.socket:
         listener = socket.create_server((host, port), family=family, backlog=512)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            raise Refusal(f"Port {port} on {host} is in use. {flag} chooses another.") from error
-        raise Refusal(
-            f"Cannot listen on {host}:{port}: {cause(error)}. --host and {flag} choose another."
+            raise Refusal.of("start.port_in_use", port=port, host=host, flag=flag) from error
+        raise Refusal.of(
+            "start.cannot_listen", host=host, port=port, cause=cause(error), flag=flag
         ) from error
     # Connections inherit this. Without it each reply's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

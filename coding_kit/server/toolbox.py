@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar
 from annotated_types import Interval
 
 from coding_kit.base.errors import Refusal
-from coding_kit.base.replies import join_limited
+from coding_kit.base.messages import Message, listed, sentences
 from coding_kit.base.settings import Settings
 
 if typing.TYPE_CHECKING:
@@ -83,18 +83,18 @@ class Tool:
             | ({} if self.read_only else {"destructiveHint": self.destructive}),
         }
 
-    def bind(self, given: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
+    def bind(self, given: Mapping[str, Any]) -> tuple[dict[str, Any], Message | None]:
         """The checked arguments, and a note on any that a reading tool ignores."""
         if self.read_only:
             given = self._arguments.renamed(given)
         unknown = self._arguments.unknown(given)
         if unknown and not self.read_only:
-            raise Refusal(f"Unknown {unknown}. Nothing was changed.")
-        note = f"Ignored the unknown {unknown}." if unknown else ""
+            raise Refusal.of("argument.unknown", which=unknown)
+        note = unknown and Message("argument.ignored", which=unknown)
         try:
             return self._arguments.check(given), note
         except Refusal as error:
-            raise Refusal(f"{error} {note}".strip()) from None
+            raise Refusal(sentences(error.reason, note)) from None
 
 
 class Toolbox(dict[str, Tool]):
@@ -119,7 +119,7 @@ class Toolbox(dict[str, Tool]):
         """The tools that the owner's settings leave, where `core` in them stands for these."""
         chosen = set(settings.tools or self)
         if unknown := sorted(chosen - {"core", *self}):
-            raise Refusal(f"Unknown tool {join_limited(unknown)}. Tools: core, {', '.join(self)}.")
+            raise Refusal.of("start.unknown_tool", names=listed(unknown), tools=[*self])
         if "core" in chosen:
             chosen |= core
         return {

@@ -15,6 +15,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from coding_kit.base.errors import os_error
+from coding_kit.base.messages import Message
 from coding_kit.workspace import other_folders
 
 HAS_DIR_FD = os.open in os.supports_dir_fd
@@ -139,9 +141,9 @@ class Disk:
         mode = os.fstat(opened).st_mode
         if not stat.S_ISREG(mode):
             os.close(opened)
-            raise OSError(
-                errno.EISDIR if stat.S_ISDIR(mode) else errno.EINVAL, "not a regular file"
-            )
+            if stat.S_ISDIR(mode):
+                raise OSError(errno.EISDIR, "a folder")
+            raise os_error(Message("cause.not_a_file"), errno.EINVAL)
         return io.FileIO(opened, "r")
 
     def read(self, path: Path) -> bytes:

@@ -137,10 +137,7 @@ def _read(folder: Path, kind: str) -> "EncodingRules | None":
 def _required(name: str, source: str) -> Encoding | None:
     encoding = encoding_named(name, source) if name.strip() else None
     if name.strip() and not encoding:
-        raise Refusal(
-            f"{clip(printable(name), 40)}, which {source} names, is no known encoding. Names are "
-            "such as utf-8, cp1252, cp1251, cp932, gbk, big5, euc-kr or utf-16-le."
-        )
+        raise Refusal.of("encoding_name.unknown", name=clip(printable(name), 40), source=source)
     return encoding
 
 

@@ -10,12 +10,13 @@ from urllib.parse import unquote
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, refusing
-from coding_kit.base.replies import clip, join_limited, printable
+from coding_kit.base.messages import Message, listed, sentences
+from coding_kit.base.replies import clip, printable
 from coding_kit.workspace import windows_paths
 from coding_kit.workspace.project import Folder, Project
 from coding_kit.workspace.rules import fold
 
-LITERAL_PATHS = "A path is literal; the glob of list_files and search_code takes a pattern."
+LITERAL_PATHS = Message("path.literal")
 
 _WINDOWS = os.name == "nt"
 _MOST_CHARS = 4096
@@ -64,7 +65,7 @@ def locate(given: str, ws: Project, *, follow_link: bool) -> tuple[str, Path]:
 
 
 def _too_deep(given: str) -> Refusal:
-    return Refusal(f"{clip(printable(given), 80)} is over {limits.PATH_DEPTH} folders deep.")
+    return Refusal.of("path.too_deep", name=clip(printable(given), 80), n=limits.PATH_DEPTH)
 
 
 def _outside(given: str, ws: Project, path: Path | None = None) -> Outside:
@@ -73,11 +74,10 @@ def _outside(given: str, ws: Project, path: Path | None = None) -> Outside:
         if Path(given).is_relative_to(ws.root)
         else given
     )
-    leads = join_limited([printable(lead) for lead in ws.others])
-    refusal = Outside(
-        f"{clip(printable(shown), 200)} is outside the workspace, or links to a place outside. "
-        "Paths are relative to the workspace, such as src/app.py"
-        + (f", or start with {leads}." if leads else ".")
+    refusal = Outside.of(
+        "path.outside_all" if ws.others else "path.outside",
+        name=clip(printable(shown), 200),
+        leads=listed([*map(printable, ws.others)]),
     )
     refusal.path = path
     return refusal
@@ -93,7 +93,7 @@ def _plain_path(given: str, ws: Project) -> str:
         if _WINDOWS and _FOREIGN.match(text, 1):
             text = text[1:]
     if "\0" in text or len(text) > _MOST_CHARS:
-        raise Refusal(f"A path holds no NUL character and at most {_MOST_CHARS:,} characters.")
+        raise Refusal.of("path.malformed", n=_MOST_CHARS)
     if text.count("/") > 2 * limits.PATH_DEPTH:
         raise _too_deep(given)
     if re.match(r"~([\\/]|$)", text) and not os.path.lexists(ws.root / "~"):
@@ -101,8 +101,8 @@ def _plain_path(given: str, ws: Project) -> str:
     if _WINDOWS:
         drives = (ws.settings.workspace.drive, *(folder.root.drive for folder in ws.folders))
         if problem := windows_paths.problem(text, drives):
-            hint = f" {LITERAL_PATHS}" if "*" in text else ""
-            raise Refusal(f"{clip(printable(given), 200)} {problem}.{hint}")
+            said = Message(f"windows_path.{problem}", name=clip(printable(given), 200))
+            raise Refusal(sentences(said, LITERAL_PATHS if "*" in text else None))
     elif _FOREIGN.match(text):
         raise _outside(given, ws)
     return text
@@ -181,10 +181,8 @@ def _equivalent(ws: Project, folder: Path, name: str) -> str | None:
         wanted = spell(name)
         twins = sorted(entry for entry in entries if spell(entry) == wanted)
         if len(twins) > 1:
-            choices = join_limited([ascii(twin) for twin in twins])
-            raise Refusal(
-                f"{printable(name)} looks like several names: {choices}. The exact one picks it."
-            )
+            choices = listed([ascii(twin) for twin in twins])
+            raise Refusal.of("path.ambiguous", name=printable(name), names=choices)
         if twins:
             return twins[0]
     return None
@@ -201,7 +199,7 @@ def respelled(source: Path, destination: Path, given: str) -> Path:
 
 def mode_of(ws: Project, path: Path) -> int:
     """The entry's type and permissions; 0 if there is none."""
-    with refusing(f"reach {ws.name(path)}"):
+    with refusing(Message("path.reach", name=ws.name(path))):
         status = ws.disk.lstat(path)
     return status.st_mode if status else 0
 
@@ -214,25 +212,22 @@ def refuse_special_file(ws: Project, path: Path, *, link_allowed: bool) -> None:
     mode = mode_of(ws, path)
     if stat.S_ISLNK(mode):
         if not link_allowed:
-            raise Refusal(f"{ws.name(path)} is a symbolic link that loops.")
+            raise Refusal.of("path.link_loop", name=ws.name(path))
     elif mode and not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
-        raise Refusal(f"{ws.name(path)} is a pipe, socket or device, not a regular file or folder.")
+        raise Refusal.of("path.special", name=ws.name(path))
 
 
 def refuse_folder_spelling(given: str) -> None:
     """`docs/` must not quietly become a file called docs."""
     if re.search(r"[\\/]\.{0,2}\Z", given):
-        raise Refusal(f"{clip(printable(given), 200)} names a folder. A file needs its full path.")
+        raise Refusal.of("path.folder_spelling", name=clip(printable(given), 200))
 
 
 def refuse_garbled_name(ws: Project, path: Path) -> None:
     """A stray line break, or `src\\new.py` escaped once too few, must not make a second file."""
     for entry in (path, *path.parents):
         if re.search("[\x00-\x1f]", entry.name) and not os.path.lexists(entry):
-            raise Refusal(
-                f"{clip(ws.name(path), 200)} holds a line break or other control character, and "
-                "no such name exists. Folders are separated by /."
-            )
+            raise Refusal.of("path.garbled", name=clip(ws.name(path), 200))
 
 
 def entries_from(ws: Project, top: Path) -> Iterator[tuple[Path, bool]]:
@@ -243,7 +238,7 @@ def entries_from(ws: Project, top: Path) -> Iterator[tuple[Path, bool]]:
     while pending:
         inner = pending.pop()
         with (
-            refusing(f"look inside {ws.name(top / inner)}"),
+            refusing(Message("path.look_inside", name=ws.name(top / inner))),
             ws.disk.folder(top / inner) as descriptor,
             os.scandir(top / inner if descriptor is None else descriptor) as entries,
         ):

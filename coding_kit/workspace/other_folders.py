@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from coding_kit.base.messages import Message
 from coding_kit.base.settings import Settings
 
 T = TypeVar("T")
@@ -20,7 +21,7 @@ class Granted:
     # By real path, whether it may be changed.
     usable: dict[Path, bool] = field(default_factory=dict)
     # By the path in the config file, why it stays closed.
-    unusable: dict[Path, str] = field(default_factory=dict)
+    unusable: dict[Path, Message] = field(default_factory=dict)
 
 
 def lead_of(folder: Path, root: Path) -> str:
@@ -53,7 +54,7 @@ def granted(settings: Settings, root: Path) -> Granted:
             continue
         problem = why_unusable(real[path], settings, root, found.usable)
         if not problem and _has_link_in(path, writable):
-            problem = "is named through a link that commands could change"
+            problem = Message("other_folder.linked")
         if problem:
             found.unusable[path] = problem
         else:
@@ -61,18 +62,24 @@ def granted(settings: Settings, root: Path) -> Granted:
     return found
 
 
-def why_unusable(real: Path, settings: Settings, root: Path, others: Iterable[Path]) -> str:
+def why_unusable(
+    real: Path, settings: Settings, root: Path, others: Iterable[Path]
+) -> Message | None:
     if not os.path.isdir(real):
-        return "is not a folder" if os.path.exists(real) else "does not exist"
+        return (
+            Message("other_folder.not_a_folder")
+            if os.path.exists(real)
+            else Message("other_folder.missing")
+        )
     if real.parent == real or holds(real, settings.home):
-        return "is a whole disk or holds the home folder"
+        return Message("other_folder.too_wide")
     if overlap(real, root):
-        return "overlaps this project"
+        return Message("other_folder.overlaps_project")
     own = (settings.state_dir, settings.config_path)
     if any(overlap(real, Path(os.path.realpath(path))) or holds(real, path) for path in own):
-        return "would open this server's config or state"
+        return Message("other_folder.opens_server")
     other = next((other for other in others if overlap(real, other)), None)
-    return f"overlaps the allowed folder {other}" if other else ""
+    return Message("other_folder.overlaps", path=str(other)) if other else None
 
 
 def _has_link_in(path: Path, folders: list[Path]) -> bool:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from coding_kit.base.errors import Refusal, refusing
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import printable
 from coding_kit.base.settings import Settings, for_other_folder
 from coding_kit.base.tables import SecretTables
@@ -88,7 +89,7 @@ class Project(Folder):
         self.project, self.lead, self.is_writable = self, "", True
         self.lists = secrets, tuple(protected)
         self.root = _checked_root(settings)
-        with refusing(f"open the workspace {settings.workspace}"):
+        with refusing(Message("start.open", path=str(settings.workspace))):
             self.disk = Disk(self.root, exists=os.path.isdir(self.root))
         # This folder's share of the state folder. Whoever writes there creates it.
         self.state_dir = identity.state_folder_of(self.root, settings.state_dir)
@@ -161,20 +162,11 @@ def _checked_root(settings: Settings) -> Path:
     if settings.workspace_is_default and not os.path.lexists(root):
         return root
     if not os.path.isdir(root):
-        problem = (
-            "is not a folder" if os.path.exists(root) else "does not exist or cannot be opened"
-        )
-        raise Refusal(
-            f"The workspace {settings.workspace} {problem}. Name an existing project folder."
-        )
+        kind = "not_a_folder" if os.path.exists(root) else "missing"
+        raise Refusal.of(f"workspace.{kind}", path=str(settings.workspace))
     if root.parent == root or (os.path.isdir(settings.home) and root.samefile(settings.home)):
-        raise Refusal(
-            f"The workspace {settings.workspace} is a whole disk or the home folder. "
-            "Name one project's folder."
-        )
+        raise Refusal.of("workspace.too_wide", path=str(settings.workspace))
     state = settings.state_dir.resolve()
     if root == state or root.is_relative_to(state / "workspaces"):
-        raise Refusal(
-            f"The workspace {settings.workspace} is this server's state. Name a project folder."
-        )
+        raise Refusal.of("workspace.is_state", path=str(settings.workspace))
     return root

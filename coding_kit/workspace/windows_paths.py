@@ -10,21 +10,21 @@ _DEVICE = re.compile(
 
 
 def problem(text: str, drives: Iterable[str]) -> str | None:
-    """Why the path is refused, judged without touching it: looking up a share sends credentials."""
+    """The kind of its refusal, judged without touching it: a share would get credentials."""
     path = PureWindowsPath(text)
     if path.drive and path.drive.lower() not in map(str.lower, drives):
-        return "is on another drive or share, outside the workspace"
+        return "other_drive"
     if path.drive and not path.root:
-        return "is relative to a drive, not to the workspace"
+        return "drive_relative"
     for part in path.parts[1:] if path.anchor else path.parts:
         if ":" in part:
-            return "names an alternate data stream"
+            return "stream"
         if _DEVICE.fullmatch(part):
-            return "names a Windows device"
+            return "device"
         if part != ".." and part.endswith((".", " ")):
-            return "has a name that ends in a dot or a space, which Windows drops"
+            return "dropped_ending"
         if re.search(r'[<>"|?*\x00-\x1f]', part):
-            return "holds a character that Windows does not allow in a name"
+            return "character"
     return None
 
 

@@ -92,7 +92,9 @@ def test_the_config_and_its_grants_hold_and_the_request_waits(reviewed, connect,
 def test_the_activity_has_the_reason_of_a_refusal(top):
     with closing(Activity(share(top, "reviewed"))) as activity:
         newest, *earlier = activity.latest()
-    assert len(earlier) == 6 and newest.outcome == "refused" and "never written" in newest.reason
+    assert (
+        len(earlier) == 6 and newest.outcome == "refused" and "never written" in str(newest.reason)
+    )
 
 
 def test_the_port_of_a_server_that_still_runs_is_known(top):

@@ -15,6 +15,7 @@ from urllib.request import url2pathname
 from coding_kit import grants
 from coding_kit.base.config_file import with_tilde
 from coding_kit.base.grant import Grant
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import printable
 from coding_kit.base.tables import Registry
 from coding_kit.programs.registries import logins
@@ -51,7 +52,7 @@ class Obstacle:
     """Why a package manager cannot follow the owner's settings."""
 
     programs: Collection[str]
-    reason: str
+    reason: Message
     grant: Grant | None
     # Whether its other commands download too.
     beyond_installs: bool = False
@@ -246,7 +247,7 @@ class Carrier:
         plain, own = logins.taken_from(route.address)
         for variable in self._filled_in:
             if variable.is_closed and variable.text in plain:
-                self.refuse(row, variable, "is a part of a registry's address")
+                self.refuse(row, variable, Message("registry.in_address"))
                 return plain.replace(variable.text, variable.name)
         if own and not source.is_closed:
             return route.address
@@ -283,15 +284,15 @@ class Carrier:
         if ("pip" if self.request.program in PYTHONS else self.request.program) in row.programs:
             self.carried.withheld |= {each.name: each.grant for each in sources if each.grant}
 
-    def refuse(self, row: Registry, source: Source, what: str) -> None:
+    def refuse(self, row: Registry, source: Source, what: Message) -> None:
         """`what` says what the source does, as in "names a registry"."""
-        reason = f"{source.name} {what}"
+        reason = Message("registry.obstacle", source=source.name, what=what)
         obstacle = Obstacle(row.programs, reason, source.grant, row.downloads_as_it_builds)
         self.carried.obstacles.append(obstacle)
 
     def refuse_malformed(self, row: Registry, source: Source) -> None:
         if source.is_closed:
-            self.refuse(row, source, "is malformed, and may name a registry")
+            self.refuse(row, source, Message("registry.malformed"))
 
 
 def is_among(name: str, patterns: Iterable[str]) -> bool:

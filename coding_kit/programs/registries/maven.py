@@ -6,6 +6,7 @@ from dataclasses import replace
 from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, tostring
 
 from coding_kit.base.grant import Grant
+from coding_kit.base.messages import Message
 from coding_kit.base.tables import Registry
 from coding_kit.programs.registries import logins
 from coding_kit.programs.registries.carrier import Carrier, Source
@@ -48,9 +49,9 @@ def _carry(carrier: Carrier, row: Registry, source: Source, settings: Element) -
         before, closed = carrier.expand(source, (url.text or "").strip(), _VARIABLE)
         holder, headers = servers.get(_text(place, "id"), (source, {}))
         if headers and not carrier.request.confined:
-            carrier.refuse(row, holder, f"holds the login for a repository in {source.name}")
+            carrier.refuse(row, holder, Message("registry.login_for_repository", file=source.name))
         if headers is None:
-            carrier.refuse(row, holder, "holds a login that only Maven can decrypt or use")
+            carrier.refuse(row, holder, Message("registry.maven_only"))
         route = Route(before, headers or {}, connection)
         url.text = carrier.address(row, next(iter(closed), source), route)
         is_changed |= bool(closed) or url.text != before
@@ -82,7 +83,7 @@ def _pass_plain_variables(carrier: Carrier, row: Registry, source: Source) -> No
             if not logins.may_be_in(f"{variable.name}={variable.text}"):
                 carrier.carried.env[variable.name] = variable.text
             elif tag == "url" and not carrier.request.confined:
-                carrier.refuse(row, variable, "is a part of a registry's address")
+                carrier.refuse(row, variable, Message("registry.in_address"))
 
 
 def _text(element: Element, name: str) -> str:
@@ -161,5 +162,5 @@ def _check_project(carrier: Carrier, row: Registry, settings: Element, servers: 
             name = _text(place, "id")
             is_mirrored = patterns & {"*", "external:*", name} and f"!{name}" not in patterns
             if name in servers and name not in own and not is_mirrored:
-                what = f"holds the login for a repository that {manifest.name} names"
+                what = Message("registry.login_for_named", file=manifest.name)
                 carrier.refuse(row, servers[name][0], what)

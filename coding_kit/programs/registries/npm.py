@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from coding_kit.base.messages import Message
 from coding_kit.base.tables import Registry
 from coding_kit.programs.registries import logins
 from coding_kit.programs.registries.carrier import Carrier, Source, host_of, is_among
@@ -68,7 +69,7 @@ def _outrank(
         is_used = any(f"{scope}/" in each.text for each in carrier.near(_MANIFESTS))
         is_missing = is_used and not any(os.path.isdir(up / "node_modules") for up in folders)
         others = replace(row, programs=_ONLY_VARIABLES, downloads_as_it_builds=is_missing)
-        carrier.refuse(others, source, f"names the registry of {scope}")
+        carrier.refuse(others, source, Message("registry.scope", scope=scope))
 
 
 def _files(carrier: Carrier, row: Registry) -> tuple[list[Source], list[Source]]:
@@ -151,9 +152,9 @@ def _address(
     address, source = registry.value, registry.closed or registry.source
     for name in re.findall(_VARIABLE, address):
         if name in carrier.environ:
-            carrier.refuse(row, carrier.variable(name), "is a part of a registry's address")
+            carrier.refuse(row, carrier.variable(name), Message("registry.in_address"))
         else:
-            what = f"has {name} in a registry's address, and the server was started without it"
+            what = Message("registry.unset_variable", name=name)
             carrier.refuse(row, replace(registry.source, grant=None), what)
     by_place: dict[str, dict[str, _Setting]] = {}
     for each in found:

@@ -13,6 +13,7 @@ from typing import Any
 
 import tomlkit
 
+from coding_kit.base.messages import Message
 from coding_kit.base.tables import Registry
 from coding_kit.programs.registries import logins
 from coding_kit.programs.registries.carrier import (
@@ -30,7 +31,7 @@ _INDEX_OPTION = re.compile(
     r"(?<!\S)(?:-i|--(?:extra-)?index-url|--(?:default-)?index)[= \t]+(?:([\w.-]+)=)?(\S+://\S+)"
 )
 _HELPERS = ("keyring-provider", "client-cert")
-_UNCARRIED_LOGIN = "names a keyring or a client certificate, which only `pip` itself can use"
+_UNCARRIED_LOGIN = Message("registry.keyring")
 
 
 class _Indexes:
@@ -154,7 +155,7 @@ def carry_uv(carrier: Carrier, row: Registry) -> None:
         else:
             # uv finds this one itself, and prefers it to any copy.
             for holder in indexes.holders:
-                carrier.refuse(row, holder, f"holds the login for an index in {source.name}")
+                carrier.refuse(row, holder, Message("registry.login_for_index", file=source.name))
     if any(each.is_closed and not each.in_home for each in own):
         carrier.carried.env.pop("UV_CONFIG_FILE", None)
     if copy:
@@ -230,7 +231,7 @@ def check_project(carrier: Carrier, row: Registry, settings: list[Source]) -> No
         for source in closed:
             is_named = name and source.name.endswith(f"_{_in_capitals(name)}_PASSWORD")
             if is_named or re.search(mention, source.text):
-                what = f"holds the login for {host_of(address)}, an index that the project names"
+                what = Message("registry.login_for_host", host=host_of(address))
                 carrier.refuse(row, source, what)
 
 

@@ -2,11 +2,12 @@
 
 import re
 
+from coding_kit.base.messages import Message
 from coding_kit.base.tables import Registry
 from coding_kit.programs.registries import logins, python
 from coding_kit.programs.registries.carrier import Carrier
 
-_WITH_LOGIN = "names a registry and may hold a login, so commands are not given it"
+_WITH_LOGIN = Message("registry.with_login")
 
 
 def carry(carrier: Carrier, row: Registry) -> None:
@@ -27,7 +28,7 @@ def carry(carrier: Carrier, row: Registry) -> None:
         elif source.is_owners and text == source.text:
             carrier.show(source, str(source.path))
         elif is_private or not source.is_owners:
-            carrier.refuse(row, source, "names a registry, and commands cannot read it")
+            carrier.refuse(row, source, Message("registry.unreadable"))
     for source in variables:
         if any(logins.values_in(source.text)):
             if source.is_closed:

@@ -30,7 +30,7 @@ def test_a_list_of_strings_has_a_plain_schema():
     ],
 )
 def test_a_list_of_strings_is_taken_as_it_was_meant(sent, meant):
-    assert TOOLS["chain"].bind({"then": sent}) == ({"then": meant}, "")
+    assert TOOLS["chain"].bind({"then": sent}) == ({"then": meant}, None)
 
 
 @pytest.mark.parametrize("sent", [[{"command": "a"}], [["a"]], [None], 3])
