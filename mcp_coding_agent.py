@@ -15,7 +15,8 @@ import asyncio
 import base64
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -23,6 +24,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from coding_kit import VERSION, grants
 from coding_kit.base import limits, masking, tables
 from coding_kit.base.errors import Refusal, refusing
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import Progress, WithImage, printable
 from coding_kit.base.settings import (
     PROGRAM,
@@ -34,15 +36,15 @@ from coding_kit.base.settings import (
     add_workspace_argument,
     load_settings,
 )
-from coding_kit.base.tables import AnyBut
+from coding_kit.base.tables import Commands, Rule
 from coding_kit.editing import reading
 from coding_kit.finding.missing_paths import PathKind
-from coding_kit.git import arguments as git_arguments
+from coding_kit.git import parse_arguments
 from coding_kit.server import startup
 from coding_kit.server.gate import Gate, Service
 from coding_kit.server.parts import Parts
 from coding_kit.server.toolbox import Toolbox, between
-from coding_kit.whitelist import command_line, plan, whitelist
+from coding_kit.whitelist import command_line, plan, rules, whitelist
 from coding_kit.workspace import dotenv_files, locating
 from coding_kit.workspace.exclusions import Exclusions
 from coding_kit.workspace.project import Project
@@ -237,18 +239,9 @@ def _check_contents(ws: Project, source: Path, destination: Path | None, *, stay
 
 # ── The command whitelist ───────────────────────────────────────────────────────────────────────
 # ALLOWED_COMMANDS holds everywhere. Where the operating system confines a command, so does
-# CONFINED_COMMANDS: a model that can write a test can run any code in the sandbox anyway, so there
-# the list only stops accidents. The project's own scripts, and the programs in its virtualenv,
-# node_modules/.bin and vendor/bin, then need no entry.
-
-
-def _phrases(text: str) -> set[str]:
-    return {" ".join(phrase.split()) for phrase in text.split(",")} - {""}
-
-
-def _any_arguments(programs: str) -> dict[str, None]:
-    return dict.fromkeys(programs.split())
-
+# TOOLCHAIN_COMMANDS: a model that can write a test can run any code in the sandbox anyway, so there
+# the list only names programs, and its rules stop accidents. The project's own scripts, and the
+# programs in its virtualenv, node_modules/.bin and vendor/bin, then need no entry.
 
 _PYTHON_MODULES = _words("pytest unittest doctest ruff flake8 black mypy compileall py_compile")
 _PACKAGE_SCRIPTS = _words("test run build check lint format typecheck list why")
@@ -258,7 +251,8 @@ _GRADLE_TASKS = _words("""
 """)
 
 # Program → its subcommands, where `*` stands for any text; None allows any arguments. To allow
-# more, add a line here, or run `mcp-coding-agent allow command`.
+# more, add a line here, or run `mcp-coding-agent allow command`. If a program that imports this
+# module takes something out of an entry, what is left of it is all that runs, even in a sandbox.
 ALLOWED_COMMANDS: dict[str, set[str] | None] = {
     "flutter": _words("analyze test build clean gen-l10n"),
     "dart": _words("analyze test format fix compile doc"),
@@ -290,268 +284,290 @@ ALLOWED_COMMANDS: dict[str, set[str] | None] = {
     """),
 }
 
-_Commands = Mapping[str, set[str] | AnyBut | None]
-_REGISTRY = _words("""
-    login logout adduser owner access token team org dist-tag deprecate config set global link
-    unlink dlx
-""")
-_LOOPBACK = _words("""
-    localhost localhost[:/]* 127.0.0.1[:/]* http://localhost http://localhost[:/]*
-    http://127.0.0.1 http://127.0.0.1[:/]* https://localhost[:/]* https://127.0.0.1[:/]*
-    http://0.0.0.0[:/]*
-""")
-_PUB_OFFLINE = _phrases("pub run, pub deps, pub remove")
-# With the options of CONFINED_GIT_OPTIONS.
-CONFINED_GIT = _words(
-    "init switch checkout restore stash merge rebase cherry-pick revert mv reflog"
-)
-CONFINED_COMMANDS: dict[str, _Commands] = {
-    "Python": {
-        # Any module. One that is a program of these tables is checked as that program.
-        **dict.fromkeys(("python3", "python"), AnyBut(_words("code pdb timeit webbrowser"))),
-        "pip": _words("list show freeze check uninstall inspect"),
-        "uv": _phrases("""
-            init, venv, lock, remove, tree, export, build, format, version, pip list, pip show,
-            pip freeze, pip check, pip tree, pip uninstall, python list, python find, python pin
-        """),
-        "poetry": _phrases("new, init, check, show, build, remove, version, env info, env list"),
-        "pdm": _words("init info list build remove"),
-        "pipenv": _words("graph verify requirements uninstall"),
-        "hatch": _words("test fmt build version"),
-        "pixi": _words("init list info tree"),
-        "pre-commit": _words("run validate-config"),
-        "prek": _words("run validate-config"),
-        "mkdocs": _words("build serve new"),
-        "maturin": _words("build develop"),
-        **_any_arguments("""
-            ruff tox nox coverage isort pylint pyright basedpyright ty pyrefly bandit yapf autopep8
-            codespell sphinx-build django-admin flask fastapi uvicorn gunicorn streamlit alembic
-        """),
-    },
-    "Node": {
-        "node": _words("--run="),
-        "npm": _phrases("""
-            start, init, pack, why, uninstall, remove, prune, rebuild, pkg, fund, query, help
-        """),
-        "pnpm": AnyBut(_REGISTRY | _words("env setup self-update server")),
-        "yarn": AnyBut(_REGISTRY | _words("npm plugin policies")),
-        "bun": AnyBut(_REGISTRY | _words("upgrade repl")),
-        "deno": _words("test run task check lint fmt bench compile doc info init serve"),
-        **_any_arguments("tsc tsx eslint prettier biome jest vitest mocha vite playwright"),
-    },
-    "Go": {
-        "go": _phrases("""
-            run, generate, tool, fix, clean, env, help, work, mod init, mod tidy, mod edit,
-            mod graph, mod why, mod vendor
-        """),
-        **_any_arguments("""
-            gofmt gofumpt goimports golangci-lint staticcheck revive gotestsum mockgen mockery
-            stringer wire sqlc templ air
-        """),
-    },
-    "Rust": {
-        "cargo": AnyBut(_words("login logout owner yank install uninstall release")),
-        **_any_arguments("rustc rustfmt rustdoc mdbook"),
-    },
-    "Java and Kotlin": {
-        "gradle": AnyBut(_words("release upload* jib bootBuildImage")),
-        "./gradlew": AnyBut(_words("release upload* jib bootBuildImage")),
-        "mvn": AnyBut(_words("release:* jib:* spring-boot:build-image")),
-        "sbt": AnyBut(_words("release")),
-        **_any_arguments("java javac jar kotlinc kotlin ktlint detekt google-java-format"),
-    },
-    ".NET": {"dotnet": AnyBut(_phrases("nuget, workload, dev-certs, user-secrets, tool install"))},
-    "Ruby": {
-        "bundle": _words("check list show info init remove"),
-        "rake": AnyBut(_words("release release:*")),
-        **_any_arguments("ruby rails rspec rubocop standardrb brakeman srb steep yard jekyll"),
-    },
-    "PHP": {
-        "composer": AnyBut(_words("global self-update selfupdate config")),
-        **_any_arguments("php phpunit pest phpstan psalm phpcs phpcbf php-cs-fixer pint"),
-    },
-    "Swift": {
-        "swift": _words("build test run format package"),
-        "tuist": _words("generate build test clean graph"),
-        "pod": _phrases("lib lint"),
-        **_any_arguments("swiftc xcodebuild xcodegen swiftlint swiftformat swift-format"),
-    },
-    "Elixir": {
-        "mix": AnyBut(_words("hex.* archive.install escript.install")),
-        "rebar3": AnyBut(_words("hex")),
-        **_any_arguments("elixir elixirc"),
-    },
-    "C and C++": {
-        **_any_arguments("""
-            cmake ctest meson ninja cc c++ gcc g++ clang clang++ nvcc clang-format clang-tidy
-            cppcheck gcov gcovr valgrind compute-sanitizer autoreconf pkg-config
-        """),
-    },
-    "Dart and Flutter": {
-        "dart": _PUB_OFFLINE | _words("run create *.dart"),
-        "flutter": _PUB_OFFLINE | _words("create"),
-        "melos": AnyBut(set()),
-    },
-    "Any project": {
-        "git": CONFINED_GIT,
-        "make": AnyBut(set()),
-        "just": AnyBut(set()),
-        "task": AnyBut(set()),
-        "mise": _words("run tasks ls"),
-        "bazel": _words("build test run query coverage clean info"),
-        "buf": _words("build generate lint format breaking"),
-        # For a dev server's pages.
-        "curl": _LOOPBACK,
-        **_any_arguments("protoc shellcheck shfmt actionlint yamllint markdownlint typos chmod"),
-    },
-}
-
-# Under confinement, a program of the first name follows the rules of the second.
-OTHER_NAMES = {
-    "python3.[0-9]*": "python3",
-    "pip3": "pip",
-    "pip3.[0-9]*": "pip",
-    "py.test": "pytest",
-    "gradlew": "gradle",
-    "mvnw": "mvn",
-    "gmake": "make",
-    "bazelisk": "bazel",
-}
-
-# A script, target or installed program with such a name is refused, and so is such a name as its
-# first argument, unless it starts like one of INWARD_NAMES.
-OUTWARD_NAMES = _words("""
-    *publish* *deploy* *docker* podman* kubectl helm terraform twine vercel semantic-release
-""")
-INWARD_NAMES = _words("test* lint* check* format* build* django-admin manage.py")
-
-# An `allow` line is for the owner to type. In the sandbox it could grant nothing anyway.
-OWNERS_PROGRAMS = {PROGRAM, "coding_apps.cli"}
-
-# Each of these starts another program, which is checked in turn. These are their only options,
-# so that none downloads a package: `-n=` takes a value; `--color=?` may have one attached.
+# Names that say that something publishes, deploys or uses containers, unless it starts as a check.
+_INWARD = "!test*|!lint*|!check*|!format*|!build*|!django-admin|!manage.py"
+_OUTWARD = "*publish*|*deploy*|*docker*|podman*|kubectl|helm|terraform|twine|vercel"
+_OUTWARD += f"|semantic-release|{_INWARD}"
+_TAKE_A_PACKAGE = "!show|!info|!why|!search|!help|!new|!init|!create|!remove|!uninstall"
+_LOOPBACK = "!localhost[:/]*|!127.0.0.1[:/]*|!http*://localhost|!http*://localhost[:/]*"
+_LOOPBACK += "|!http*://127.0.0.1|!http*://127.0.0.1[:/]*|!http://0.0.0.0[:/]*"
 _NPM_OPTIONS = _words("""
     -w= -C= -s -q --workspace= --workspaces --include-workspace-root --prefix= --silent --quiet
     --if-present --loglevel=
 """)
-_NPX_OPTIONS = _NPM_OPTIONS | _words("-y --yes --no --no-install --offline")
-_PNPM_OPTIONS = _words("""
-    -F= -C= -r -w -s --filter= --filter-prod= --dir= --recursive --workspace-root --silent
-    --parallel --stream --if-present --no-bail --reporter= --workspace-concurrency=
+_GRADLE_OPTIONS = _words("""
+    -x= --exclude-task= -p= --project-dir= --tests= --console= --warning-mode= --max-workers=
+    --configuration= -D= -P=
 """)
-_UV_OPTIONS = _words("-q -v --quiet --verbose --offline --no-cache --directory= --project=")
-LAUNCHERS: dict[str, set[str]] = {
-    "uv run": _UV_OPTIONS
-    | _words("""
-        -m -p= --module --python= --group= --only-group= --no-group= --all-groups --dev --no-dev
-        --no-default-groups --extra= --all-extras --package= --all-packages --frozen --locked
-        --no-sync --no-project --active --script
-    """),
-    **{f"{tool} run": set() for tool in ("poetry", "pdm", "pipenv", "hatch")},
-    "pixi run": _words("-e= --environment= --frozen --locked"),
-    "npx": _NPX_OPTIONS,
-    "npm exec": _NPX_OPTIONS,
-    "pnpm exec": _PNPM_OPTIONS,
-    "yarn exec": set(),
-    "bunx": _words("--bun --no-install"),
-    "bundle exec": set(),
-    "composer exec": set(),
-    "mise exec": set(),
-    "fvm": set(),
-    "xcrun": _words("--sdk="),
-}
+_PYTHON_OPTIONS = _words("-B -b -E -I -O -P -q -s -u -v -W= -X= -m=")
 
-# Under confinement, what may stand before a subcommand: options, and words that choose a package
-# or a toolchain.
-LEADING_OPTIONS: dict[str, set[str]] = {
-    "npm": _NPM_OPTIONS,
-    "pnpm": _PNPM_OPTIONS,
-    "yarn": _words("-s -A -p -t --silent --cwd= --all --parallel --topological"),
-    "bun": _words("-F= --filter= --cwd= --bun --watch --hot --silent"),
-    "uv": _UV_OPTIONS,
-    "pip": _words("-q -v --quiet --no-cache-dir"),
-    "poetry": _words("-C= -P= -q -n --directory= --project= --quiet --no-interaction"),
-    "go": _words("-C="),
-    "cargo": _words("-q -v --quiet --verbose --offline --locked --frozen --color="),
-    "composer": _words("-d= -n -q --working-dir= --no-interaction --quiet"),
-    "dotnet": _words("--info --list-sdks --list-runtimes"),
-    "curl": _words("""
-        -s -S -i -I -L -f -v -k -X= -H= -d= -F= -o= -w= -m= -b= -u= --silent --show-error --include
-        --head --location --fail --request= --header= --data= --data-raw= --json= --output=
-        --write-out= --max-time= --retry= --retry-connrefused --compressed
-    """),
-}
-SELECTORS = {"yarn": _phrases("workspace *, workspaces foreach"), "cargo": {"+*"}}
-
-# With `allow installs` these get the network, and so do the install scripts that they run. They
-# also run under --network. One that is in CONFINED_COMMANDS too runs offline without either.
-_PUB = _phrases("pub get, pub add, pub upgrade, pub downgrade, pub outdated, pub remove")
-INSTALL_COMMANDS: dict[str, set[str]] = {
-    "python3": {"pip install"},
-    "python": {"pip install"},
-    "pip": {"install"},
-    "uv": _phrases("sync, add, remove, lock, venv, pip install, pip sync, pip compile"),
-    "poetry": _words("install sync add remove lock update"),
-    "pdm": _words("install sync add remove lock update"),
-    "pipenv": _words("install sync lock update"),
-    "pixi": _words("install add update"),
-    "pre-commit": _words("install-hooks"),
-    "npm": _words(
-        "install i ci add update uninstall remove dedupe create outdated audit view info"
+# `Commands` says what each field is for, and `Rule(patterns, matches, passes)` how a pattern reads.
+# For Python, a pattern's first argument is the module after -m.
+TOOLCHAIN_COMMANDS = {
+    "Python": Commands(
+        programs=_words("""
+            pytest ruff flake8 black mypy tox nox coverage isort pylint pyright basedpyright ty
+            pyrefly bandit yapf autopep8 codespell sphinx-build django-admin flask fastapi uvicorn
+            gunicorn streamlit alembic
+        """),
+        runners=_words("""
+            python3 python pip uv poetry pdm pipenv hatch pixi pre-commit prek mkdocs maturin
+        """),
+        other_names={"python3.[0-9]*": "python3", "pip3": "pip", "pip3.[0-9]*": "pip"}
+        | {"py.test": "pytest"},
+        options={
+            **dict.fromkeys(("python3", "python"), _PYTHON_OPTIONS),
+            "pip": _words("-q -v --quiet --no-cache-dir"),
+            "uv": _words("""
+                -q -v --quiet --verbose --offline --no-cache --directory= --project= --color= -p=
+                --python= --group= --only-group= --no-group= --extra= --package= --env-file=
+                --no-extra= --index= --index-url= --default-index= --config-file= --cache-dir=
+            """),
+            "poetry": _words("-C= -P= -q -n --directory= --project= --quiet --no-interaction"),
+            "pixi": _words("-e= --environment="),
+        },
+        launchers=Rule("uv|poetry|pdm|pipenv|hatch|pixi run", "uv -q run pytest", "uv help run"),
+        downloads=Rule("uv run ... -w|--with*", "uv run --with rich a.py", "uv run pytest -w"),
+        installs=Rule(
+            """python3|python pip install, pip install, uv sync|add|remove|lock|venv,
+            uv pip install|sync|compile, poetry|pdm install|sync|add|remove|lock|update,
+            pipenv install|sync|lock|update, pixi install|add|update, pre-commit install-hooks""",
+            matches="python3 -m pip install six, pip -q install six, uv --project api sync",
+            passes="python3 pip install, uv --project sync tree, uv pip list, poetry env use 3.12",
+        ),
+        offline=Rule("uv venv|lock|remove, poetry|pdm remove", "uv lock", "uv sync"),
+        refused=Rule(
+            """python3|python code|pdb|timeit|webbrowser, uv tool run|install|upgrade, pixi exec,
+            uv|poetry|pdm|hatch|pixi self|self-update|global|auth, maturin|pixi upload""",
+            matches="python3 -m timeit 1, uv tool run ruff, uv auth token, maturin upload",
+            passes="python3 -m http.server, uv tool list, uv tree --outdated",
+        ),
+        inline_code=Rule("python3|python -c", "python3 -Bc1", "python3 a.py -c 1"),
+        refused_options=Rule(
+            """pip ... --user|-t|--target|--prefix|--root|--python, mypy ... --install-types,
+            pip|uv ... --system|--break-system-packages""",
+            matches="pip install --user six, python3 -m mypy --install-types",
+            passes="pip list --user",
+        ),
     ),
-    # Only their own subcommands: any other word is a script of the project's.
-    "pnpm": _words("install i add update remove dedupe fetch create outdated audit"),
-    "yarn": _words("install add remove create"),
-    "bun": _words("install i add update remove create outdated"),
-    "deno": _words("install add cache"),
-    "go": _phrases("get, mod download, mod tidy, mod vendor"),
-    "cargo": _words("fetch add update generate-lockfile vendor"),
-    "gradle": _words("dependencies"),
-    "./gradlew": _words("dependencies"),
-    "mvn": _words("dependency:resolve dependency:resolve-plugins dependency:go-offline"),
-    "dotnet": _phrases("restore, add, package add, tool restore"),
-    "bundle": _words("install add update lock outdated"),
-    "composer": _words("install require update remove outdated audit create-project"),
-    "swift": _phrases("package resolve, package update"),
-    "pod": _words("install update"),
-    "mix": _words("deps.get deps.update local.hex local.rebar"),
-    "flutter": _PUB,
-    "dart": _PUB,
+    "Node": Commands(
+        programs=_words("node npx bunx tsc tsx eslint prettier biome jest vitest mocha vite")
+        | {"playwright"},
+        runners=_words("npm pnpm yarn bun deno"),
+        options={
+            "node": _words("""
+                --import= --require= -r= --enable-source-maps --no-warnings --trace-warnings
+                --trace-uncaught --experimental-strip-types --experimental-vm-modules --watch
+                --experimental-test-coverage --max-old-space-size= --test-only --test-name-pattern=
+                --test-skip-pattern= --test-reporter= --test-concurrency= --test-timeout=
+                --test-force-exit --test-update-snapshots --expose-gc --conditions= --loader=
+                --experimental-transform-types --experimental-test-module-mocks --env-file=
+                --experimental-sqlite --experimental-loader= --env-file-if-exists= --stack-size=
+                --no-deprecation --trace-deprecation --unhandled-rejections= --watch-path=
+                --test-reporter-destination= --test-coverage-include= --test-coverage-exclude=
+            """),
+            **dict.fromkeys(("npm", "npx"), _NPM_OPTIONS),
+            "pnpm": _words("""
+                -F= -C= -r -w -s --filter= --filter-prod= --dir= --recursive --workspace-root
+                --silent --parallel --stream --if-present --no-bail --reporter=
+                --workspace-concurrency=
+            """),
+            "yarn": _words("-s -A -p -t --silent --cwd= --all --parallel --topological"),
+            "bun": _words("-F= --filter= --cwd= --bun --watch --hot --silent"),
+        },
+        selectors=Rule(
+            "yarn workspace *, yarn workspaces foreach", "yarn workspace a add b", "yarn"
+        ),
+        launchers=Rule("npx|bunx, npm|pnpm|yarn exec, npm|bun x", "npm exec -- tsc", "pnpm x"),
+        downloads=Rule(
+            "npx|bunx|npm|pnpm|bun ... -p|--package|-c|--call|--shell-mode",
+            matches="npx -p frob frob, pnpm exec -c frob",
+            passes="npx tsc -p web, npm ls -p",
+        ),
+        # Only their own subcommands: any other word is a script of the project's.
+        installs=Rule(
+            """npm install|i|ci|add|update|uninstall|remove|dedupe|create|outdated|audit|view|info,
+            pnpm install|i|add|update|remove|dedupe|fetch|create|outdated|audit, yarn $,
+            yarn install|add|remove|create, bun install|i|add|update|remove|create|outdated,
+            deno install|add|cache""",
+            matches="npm ci, pnpm --filter web add ms, yarn",
+            passes="npm run install, pnpm --reporter install run x, pnpm Install, yarn -v",
+        ),
+        offline=Rule("npm uninstall|remove", "npm remove ms", "npm add ms"),
+        outward=Rule(
+            f"npm|pnpm|yarn|bun run|run-script {_OUTWARD}, node --run {_OUTWARD}",
+            matches="npm run deploy, pnpm run --any-flag deploy, node --run=deploy",
+            passes="npm test -- deploy, npm run build:docker, pnpm run lint deploy",
+        ),
+        refused=Rule(
+            """npm|pnpm|yarn|bun adduser|owner|access|token|team|org|dist-tag|deprecate|config|set,
+            npm|pnpm|yarn|bun global|link|unlink|dlx, pnpm env|setup|self-update|server,
+            npm explore, yarn npm|plugin|policies, bun|deno upgrade|repl""",
+            matches="npm token list, pnpm dlx frob",
+            passes="npm root, npm pkg set a=b",
+        ),
+        inline_code=Rule("node|bun|tsx ... -e|--eval|-p|--print", "node -pe 1", "node a.js -e 1"),
+        refused_options=Rule(
+            "npm|pnpm|yarn|bun|deno ... -g|--global|--location|--script-shell|--node-options",
+            matches="npm install -g ms, npm test --script-shell=x",
+            passes="npm test -- -g login",
+        ),
+    ),
+    "Go": Commands(
+        programs=_words("""
+            gofmt gofumpt goimports golangci-lint staticcheck revive gotestsum mockgen mockery
+            stringer wire sqlc templ air
+        """),
+        runners=["go"],
+        options={"go": ["-C="]},
+        installs=Rule("go get, go mod download|tidy|vendor", "go -C api get x", "go help get"),
+        offline=Rule("go mod tidy|vendor", "go mod tidy", "go mod download"),
+        refused_options=Rule(
+            "go ... -exec|--exec|-toolexec|--toolexec|-vettool|--vettool",
+            "go test -exec=x",
+            "go vet",
+        ),
+    ),
+    "Rust": Commands(
+        programs=_words("rustc rustfmt rustdoc mdbook"),
+        runners=["cargo"],
+        options={"cargo": _words("-q -v --quiet --verbose --offline --locked --frozen --color=")},
+        selectors=Rule("cargo +*", "cargo +nightly fetch", "cargo test +1"),
+        installs=Rule("cargo fetch|add|update|generate-lockfile|vendor", "cargo add a", "cargo -V"),
+        refused=Rule("cargo owner|yank|install|uninstall|release", "cargo yank", "cargo test yank"),
+        refused_options=Rule(
+            "cargo ... --config", "cargo test --config x", "cargo run -- --config"
+        ),
+    ),
+    "Java and Kotlin": Commands(
+        programs=_words("java javac jar kotlinc kotlin ktlint detekt google-java-format"),
+        runners=_words("gradle ./gradlew mvn sbt"),
+        with_goals=_words("gradle ./gradlew mvn sbt"),
+        other_names={"gradlew": "gradle", "mvnw": "mvn"},
+        options={
+            **dict.fromkeys(("gradle", "./gradlew"), _GRADLE_OPTIONS),
+            "mvn": _words("-pl= --projects= -P= -D= --define= -T= --threads= -rf= --resume-from=")
+            | {"--file="},
+        },
+        installs=Rule(
+            """gradle|./gradlew dependencies,
+            mvn dependency:resolve|dependency:resolve-plugins|dependency:go-offline""",
+            matches="gradle :app:dependencies, mvn -q dependency:resolve",
+            passes="gradle dependencies test, mvn install",
+        ),
+        refused=Rule(
+            """gradle|./gradlew release|upload*|jib|bootBuildImage, sbt release,
+            mvn release:*|jib:*|spring-boot:build-image""",
+            matches="gradle test :app:jib, mvn release:prepare",
+            passes="gradle assembleRelease, mvn -P release test",
+        ),
+    ),
+    ".NET": Commands(
+        runners=["dotnet"],
+        installs=Rule(
+            "dotnet restore|add, dotnet package add, dotnet tool restore",
+            "dotnet restore",
+            "dotnet --info",
+        ),
+        refused=Rule(
+            "dotnet nuget|workload|dev-certs|user-secrets, dotnet tool install",
+            matches="dotnet user-secrets list",
+            passes="dotnet tool list",
+        ),
+    ),
+    "Ruby": Commands(
+        programs=_words("ruby rails rspec rubocop standardrb brakeman srb steep yard jekyll"),
+        runners=_words("bundle rake"),
+        with_goals=["rake"],
+        options={"rake": _words("-C= --rakefile=")},
+        launchers=Rule("bundle exec", "bundle exec rspec", "bundle list"),
+        installs=Rule("bundle install|add|update|lock|outdated, bundle $", "bundle", "bundle -v"),
+        refused=Rule("rake release|release:*", "rake test release", "rake test"),
+        inline_code=Rule("ruby ... -e", "ruby -e 1", "ruby -Itest a.rb"),
+    ),
+    "PHP": Commands(
+        programs=_words("php phpunit pest phpstan psalm phpcs phpcbf php-cs-fixer pint"),
+        runners=["composer"],
+        options={"composer": _words("-d= -n -q --working-dir= --no-interaction --quiet")},
+        launchers=Rule("composer exec", "composer exec phpunit", "composer test"),
+        installs=Rule(
+            "composer install|require|update|remove|outdated|audit|create-project",
+            matches="composer -n install",
+            passes="composer -d install test",
+        ),
+        refused=Rule(
+            "composer global|self-update|selfupdate|config", "composer global", "composer"
+        ),
+        inline_code=Rule("php ... -r", "php -r 1", "php artisan test"),
+    ),
+    "Swift": Commands(
+        programs=_words("xcrun swiftc xcodebuild xcodegen swiftlint swiftformat swift-format"),
+        runners=_words("swift tuist pod"),
+        options={"xcrun": ["--sdk="]},
+        launchers=Rule("xcrun", "xcrun --sdk macosx swift test", "swift test"),
+        installs=Rule("swift package resolve|update, pod install|update", "pod install", "pod env"),
+        refused=Rule("pod trunk, tuist auth|share", "pod trunk me", "pod lib lint"),
+        inline_code=Rule("swift -e", "swift -e 1", "swift run app -e"),
+    ),
+    "Elixir": Commands(
+        programs=_words("elixir elixirc"),
+        runners=_words("mix rebar3"),
+        installs=Rule("mix deps.get|deps.update|local.hex|local.rebar", "mix deps.get", "mix deps"),
+        refused=Rule(
+            "mix hex.*|archive.install|escript.install, rebar3 hex", "mix hex.user", "mix"
+        ),
+        inline_code=Rule("elixir ... -e|--eval", "elixir -e 1", "elixir a.exs"),
+    ),
+    "C and C++": Commands(
+        programs=_words("""
+            cmake ctest meson ninja cc c++ gcc g++ clang clang++ nvcc clang-format clang-tidy
+            cppcheck gcov gcovr valgrind compute-sanitizer autoreconf pkg-config
+        """)
+    ),
+    "Dart and Flutter": Commands(
+        programs=["fvm"],
+        runners=_words("dart flutter melos"),
+        launchers=Rule("fvm", "fvm flutter test", "flutter test"),
+        installs=Rule(
+            "flutter|dart pub get|add|upgrade|downgrade|outdated|remove", "dart pub get", "dart pub"
+        ),
+        offline=Rule("flutter|dart pub remove", "dart pub remove a", "dart pub add a"),
+        refused=Rule(
+            "flutter run|attach|drive|install|upgrade, flutter|dart pub login|logout|token|global",
+            matches="flutter run, flutter -d chrome run, fvm flutter run, dart pub login",
+            passes="flutter pub run build_runner, dart run",
+        ),
+    ),
+    "Any project": Commands(
+        programs=_words("git curl protoc shellcheck shfmt actionlint yamllint markdownlint typos")
+        | {"chmod"},
+        runners=_words("make just task mise bazel buf"),
+        with_goals=_words("make just task"),
+        other_names={"gmake": "make", "bazelisk": "bazel"},
+        options={
+            "make": _words("-C= --directory= -I="),
+            "just": _words("-d= --working-directory= --justfile="),
+            "task": _words("-d= --dir= -t= --taskfile="),
+            "curl": _words("""
+                -H= -d= -F= -o= -w= -m= -b= -c= -u= --header= --data= --data-raw= --json= --output=
+                --write-out= --max-time= --data-binary= --data-urlencode= --form= --cookie= -T= -D=
+            """),
+        },
+        launchers=Rule("mise exec|x", "mise exec -- pytest", "mise run lint"),
+        # Curl is for a dev server's pages.
+        refused=Rule(
+            f"curl ... *.*|*://*|{_LOOPBACK}",
+            matches="curl example.test, curl -s localhost:80 https://example.test",
+            passes="curl --retry 3 -o a.json http://127.0.0.1:8000/a.json",
+        ),
+        inline_code=Rule("make ... -E*|-[!-CI]*E*|--ev*", "make -sE x", "make -CEngine"),
+    ),
 }
-# With no subcommand, these install.
-BARE_INSTALLS = _words("yarn bundle")
-# Under confinement, an install with one of these needs no grant.
-OFFLINE_OPTIONS = _words("--offline --no-index --local")
 
 # Refused as whole arguments of any program, in any position, but for a launcher's own `exec`.
 REFUSED_ARGUMENTS = _words("--force -f push reset rm sudo eval exec")
 
-# Options that run inline code. Python's and Node's are not among their options below.
-INLINE_OPTIONS: dict[str, set[str]] = {
-    "make": _words("-E --eval"),
-    "ruby": _words("-e"),
-    "php": _words("-r"),
-    **{name: _words("-e --eval -p --print") for name in ("bun", "tsx")},
-    "elixir": _words("-e --eval"),
-}
-
-# Options that run another program or install outside the project. They are refused with no sandbox,
-# and in an install.
-_GLOBAL_INSTALL = "-g --global --location --script-shell --node-options"
-REFUSED_OPTIONS: dict[str, set[str]] = {
-    "pip": _words("--user -t --target --prefix --root --python --break-system-packages"),
-    "npm": _words(_GLOBAL_INSTALL),
-    "pnpm": _words(_GLOBAL_INSTALL),
-    "yarn": _words(_GLOBAL_INSTALL),
-    "cargo": _words("--config"),
-    "go": _words("-exec --exec -toolexec --toolexec -vettool --vettool"),
-    "bun": _words(_GLOBAL_INSTALL),
-    "deno": _words(_GLOBAL_INSTALL),
-    "uv": _words("--system --break-system-packages"),
-    "mypy": _words("--install-types"),
-}
-
-# The only options that these take.
+# The only options that git takes: `-n=` takes a value; `--color=?` may have one attached.
 _GIT_DIFF = """
     -p -u -s -w -b -z -R -a -U=? -M=? -C=? -S= -G= --patch --no-patch --stat=? --numstat --raw
     --shortstat --summary --compact-summary --name-only --name-status --unified=? --word-diff=?
@@ -633,7 +649,7 @@ CONFINED_GIT_OPTIONS: dict[str, set[str]] = {
     "reflog": _words(_GIT_HISTORY),
     "reflog show": _words(_GIT_HISTORY),
 }
-GIT_RULES = git_arguments.GitRules(
+GIT_RULES = tables.GitRules(
     options=GIT_OPTIONS,
     confined_options=CONFINED_GIT_OPTIONS,
     # These run with the workspace read-only, and are all that inspect_git takes.
@@ -644,42 +660,40 @@ GIT_RULES = git_arguments.GitRules(
     listing=_words("branch tag"),
     listing_options=_words("-l --list --contains --merged --no-merged --points-at"),
 )
-PYTHON_OPTIONS = _words("-B -b -E -I -O -P -q -s -u -v -W= -X= -m=")
-NODE_OPTIONS = _words("""
-    --import= --require= -r= --enable-source-maps --no-warnings --trace-warnings --trace-uncaught
-    --experimental-strip-types --experimental-vm-modules --experimental-test-coverage
-    --max-old-space-size= --test-only --test-name-pattern= --test-skip-pattern= --test-reporter=
-    --test-concurrency= --test-timeout= --test-force-exit --test-update-snapshots --watch
-    --expose-gc --conditions= --experimental-transform-types --experimental-test-module-mocks
-    --experimental-sqlite --loader= --experimental-loader= --env-file= --env-file-if-exists=
-    --no-deprecation --trace-deprecation --unhandled-rejections= --stack-size= --watch-path=
-    --test-reporter-destination= --test-coverage-include= --test-coverage-exclude=
-""")
 
-# Programs that take several goals, each with the options whose next argument is not a goal.
-_GRADLE_VALUES = _words("""
-    -x --exclude-task -p --project-dir --tests --console --warning-mode --max-workers
-    --configuration -D -P
-""")
-GOAL_OPTION_VALUES = {
-    "gradle": _GRADLE_VALUES,
-    "./gradlew": _GRADLE_VALUES,
-    "make": _words("-C --directory -I"),
-    "mvn": _words("-pl --projects -P -D --define -T --threads -rf --resume-from --file"),
-    "sbt": set(),
-    "rake": _words("-C --rakefile"),
-    "just": _words("-d --working-directory --justfile"),
-    "task": _words("-d --dir -t --taskfile"),
-}
-
-# Options whose value is a pattern or a name, which may look like a path and is none. The guard
-# checks every other argument as a path.
-TEXT_OPTIONS = _words("""
-    -k -m -run -bench -skip --grep --name --plain-name --tests --testNamePattern
-    --test-name-pattern --test-skip-pattern --exclude --extend-exclude --filter
-""")
-# Make's -k and Gradle's -m take no value.
-GOAL_TEXT_OPTIONS = _words("--tests")
+WHITELIST = tables.WhitelistTables(
+    everywhere=ALLOWED_COMMANDS,
+    as_written=deepcopy(ALLOWED_COMMANDS),
+    toolchains=TOOLCHAIN_COMMANDS.values(),
+    git=GIT_RULES,
+    # The name of a runner's subcommand, script or target, or of a program that is not listed.
+    outward=Rule(
+        f"* {_OUTWARD}|!*.dart",
+        matches="npm --prefix x publish, make test docker-up, uv run twine upload, docker ps",
+        passes="pytest -k deploy, cargo test publish, make test-deploy, git log --grep deploy",
+    ),
+    # The word right after such a name, unless it is a file or a package.
+    outward_argument=Rule(
+        f"* *|{_INWARD}|{_TAKE_A_PACKAGE} {_OUTWARD}|!*[./\\]*",
+        matches="npx cdk deploy, pnpm cdk deploy, dart pub publish, mise run deploy",
+        passes="npx knip ./deploy, pip show docker, cargo run -- publish, pnpm dev --mode deploy",
+    ),
+    logins=Rule("* login|logout", matches="npm login, cargo -q login", passes="npm test login"),
+    # In the sandbox an `allow` line could grant nothing anyway.
+    owners_only=Rule(
+        f"{PROGRAM}|coding_apps.cli ... allow",
+        matches="python3 -m coding_apps.cli allow installs",
+        passes="python3 -m coding_apps.cli log",
+    ),
+    offline=Rule("* ... --offline|--no-index|--local", matches="npm ci --offline", passes="npm ci"),
+    refused_arguments=REFUSED_ARGUMENTS,
+    # Options whose value is a pattern or a name, which may look like a path and is none. The guard
+    # checks every other argument as a path.
+    text_options=_words("""
+        -k -m -run -bench -skip --grep --name --plain-name --tests --testNamePattern
+        --test-name-pattern --test-skip-pattern --exclude --extend-exclude --filter
+    """),
+)
 
 # What `NAME=value` may not set, in any letter case. The variable also reaches the program that
 # starts the sandbox.
@@ -699,36 +713,9 @@ VARIABLES = tables.VariableTables(
 )
 
 
-def _whitelist_tables() -> tables.WhitelistTables:
-    return tables.WhitelistTables(
-        everywhere=ALLOWED_COMMANDS,
-        confined={
-            name: entry for each in CONFINED_COMMANDS.values() for name, entry in each.items()
-        },
-        other_names=OTHER_NAMES,
-        launchers=LAUNCHERS,
-        leading_options=LEADING_OPTIONS,
-        selectors=SELECTORS,
-        outward_names=OUTWARD_NAMES,
-        inward_names=INWARD_NAMES,
-        owners_programs=OWNERS_PROGRAMS,
-        installs=INSTALL_COMMANDS,
-        bare_installs=BARE_INSTALLS,
-        offline_options=OFFLINE_OPTIONS,
-        refused_arguments=REFUSED_ARGUMENTS,
-        refused_options=REFUSED_OPTIONS,
-        inline_options=INLINE_OPTIONS,
-        python_options=PYTHON_OPTIONS,
-        node_options=NODE_OPTIONS,
-        goal_programs=GOAL_OPTION_VALUES,
-        text_options=TEXT_OPTIONS,
-        goal_text_options=GOAL_TEXT_OPTIONS,
-    )
-
-
-def allowed_commands(settings: Settings) -> dict[str, set[str] | None]:
-    """What is allowed with no sandbox, with granted installs and the owner's additions."""
-    return whitelist.allowed_commands(_whitelist_tables(), settings, confined=False)
+def whitelist_tables() -> tables.WhitelistTables:
+    """Made for each command, so that a change to ALLOWED_COMMANDS holds at once."""
+    return replace(WHITELIST, everywhere=ALLOWED_COMMANDS)
 
 
 def validate_command(
@@ -749,17 +736,17 @@ def _check_command(
     parts: Parts, command: str, folder: Path, *, ahead: bool = False
 ) -> whitelist.Verdict:
     """With `ahead`, a script or program that is not there yet passes."""
-    ws, words = parts.workspace, command_line.split(command)
-    confined = parts.sandbox.level != "none"
+    ws, confined = parts.workspace, parts.sandbox.level != "none"
     verdict = whitelist.Whitelist(
-        tables=_whitelist_tables(),
-        settings=ws.settings,
-        confined=confined,
+        tables=whitelist_tables(),
+        project=ws,
         programs=parts.programs,
-        folder=folder,
-        check_git=lambda use: _check_git(use, ws, folder),
+        confined=confined,
+        cwd=folder,
         ahead=ahead,
-    ).check(words)
+    ).check(command_line.split(command))
+    for name in verdict.stored:
+        _check_name(ws, (ws.holding(folder) or ws.main).lead + name, write=False)
     for program in verdict.programs:
         # A virtualenv's python is a link out of the workspace.
         _guarded(folder / program, ws, follow_link=False)
@@ -773,15 +760,6 @@ def _check_command(
         if verdict.argv[0] == "git":
             grants.refuse_git_across_folders(ws, folder, path)
     return verdict
-
-
-def _check_git(use: command_line.Use, ws: Project, folder: Path) -> list[str]:
-    """Check git's subcommand and options, and give the arguments that may be paths."""
-    granted = ws.settings.commands.get("git", set())
-    paths, stored = git_arguments.check(use, GIT_RULES, granted, ws.name(folder), TEXT_OPTIONS)
-    for name in stored:
-        _check_name(ws, (ws.holding(folder) or ws).lead + name, write=False)
-    return paths
 
 
 def _check_path_argument(
@@ -806,7 +784,7 @@ def _approve(parts: Parts, typed: plan.Typed, *, only_looks: bool = False) -> pl
     """All that is checked before a command runs."""
     ws, confined = parts.workspace, parts.sandbox.level != "none"
     if mask := masking.MASK.search(" ".join([typed.command, *typed.variables.values()])):
-        raise Refusal(f"{mask[0]} is a reply's mask for a secret, which no command is given.")
+        raise Refusal.of("whitelist.mask", mask=mask[0])
     folder = _guarded(typed.directory, ws, to_run_in=not only_looks)
     if not typed.ahead:
         parts.finder.require(folder, "folder")
@@ -816,9 +794,9 @@ def _approve(parts: Parts, typed: plan.Typed, *, only_looks: bool = False) -> pl
     if not confined:
         for value in variables.values():
             _check_path_argument(ws, folder, value, confined)
-    git = git_arguments.parse(verdict.argv[1:], GIT_RULES) if is_git else None
-    if not (ws.holding(folder) or ws).is_writable and (git.writes if git else not confined):
-        why = ", and this git command writes" if git else ", and no sandbox holds a command to that"
+    git = parse_arguments(verdict.argv[1:], GIT_RULES) if is_git else None
+    if not (ws.holding(folder) or ws.main).is_writable and (git.writes if git else not confined):
+        why = Message("whitelist.git_writes" if git else "whitelist.unconfined")
         raise grants.read_only_refusal(ws, ws.relative(folder), why)
     return plan.Command(
         argv=verdict.argv,
@@ -1318,7 +1296,7 @@ SANDBOX = tables.SandboxTables(
     macos=MACOS,
     git=GIT,
     registries=REGISTRIES,
-    installs=INSTALL_COMMANDS,
+    installs=rules.spelled_out(each.installs for each in TOOLCHAIN_COMMANDS.values()),
 )
 
 # A language server starts on first use, confined like a command, but read-only and offline.
@@ -1458,14 +1436,14 @@ def describe_workspace(parts: Parts, gate: Gate, *, with_notes: bool) -> str:
     from coding_kit.overview.overview import describe
 
     confined = gate.may_run and parts.sandbox.level != "none"
-    commands = allowed_commands(parts.workspace.settings) if gate.may_run else {}
+    allowed = whitelist.allowed_commands(whitelist_tables(), parts.workspace.settings)
     return describe(
         parts.workspace,
         parts.finder,
         parts.git,
         parts.journal,
         access=gate.describe_access(),
-        commands=commands,
+        commands=allowed if gate.may_run else {},
         confined=confined,
         describe_sandbox=lambda: parts.commands.describe_sandbox(),
         with_notes=with_notes,
@@ -1809,13 +1787,8 @@ async def inspect_git(
     directory: FilePath = ".",
 ) -> str:
     """Run a git command that only looks: status, diff, log, show, blame, grep and the like."""
-
-    def approve(typed: plan.Typed) -> plan.Command:
-        approved = _approve(parts, git_arguments.with_program(typed), only_looks=True)
-        git_arguments.require_inspecting(approved)
-        return approved
-
-    steps = await asyncio.to_thread(plan.plan, [command], directory, approve)
+    approve = partial(_approve, parts, only_looks=True)
+    steps = await asyncio.to_thread(plan.inspecting, command, directory, approve)
     return await parts.commands.run(
         steps, timeout=limits.TIMEOUT_SECONDS, background=False, tail=0, until="", progress=progress
     )

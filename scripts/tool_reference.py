@@ -9,7 +9,7 @@ from typing import Any
 import mcp_coding_agent as server
 from coding_kit.base import limits
 from coding_kit.base.replies import size
-from coding_kit.base.tables import AnyBut
+from coding_kit.base.tables import Rule
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "tools.md"
 
@@ -30,7 +30,8 @@ something refuses an argument that it does not know; a reading tool answers and 
 ignored. Under the [control panel](panel.md), changing tools also need the `workspace_id` that
 `workspace_info` gives, and any tool refuses an old one.
 
-`--tools core` offers only the eight marked *core*.
+`--tools core` offers only the eight marked *core*. A required argument is **bold**; `=` gives a
+default.
 """
 
 LIMITS = f"""\
@@ -61,55 +62,58 @@ output |
 """
 
 
-def argument_rows(schema: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+def arguments(schema: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
     for name, argument in schema["properties"].items():
-        kind = " or ".join(f"`{choice}`" for choice in argument.get("enum", ())) or argument["type"]
-        if "minimum" in argument:
-            top = f" to {argument['maximum']}" if "maximum" in argument else " or more"
-            kind += f", {argument['minimum']}{top}"
-        default = f"`{json.dumps(argument['default'])}`" if "default" in argument else ""
-        if name in schema.get("required", ()):
-            default = "required"
-        meaning = argument.get("description", "").replace("*", "\\*")
-        yield f"| `{prefix}{name}` | {kind} | {default} | {meaning} |"
+        default = f"={json.dumps(argument['default'])}" if "default" in argument else ""
+        bold = "**" * (name in schema.get("required", ()))
+        facts = ["/".join(f"`{choice}`" for choice in argument.get("enum", ()))]
+        if "maximum" in argument:
+            facts.append(f"{argument['minimum']}–{argument['maximum']}")
+        elif not default and argument["type"] != "string":
+            facts.append(argument["type"])
+        facts.append(argument.get("description", "").replace("*", "\\*"))
+        meaning = "; ".join(filter(None, facts))
+        yield f"{bold}`{prefix}{name}{default}`{bold}" + (meaning and f": {meaning}")
         if "properties" in argument.get("items", ()):
-            yield from argument_rows(argument["items"], f"{name}[].")
+            yield from arguments(argument["items"], f"{name}[].")
 
 
-def listed(words: Iterable[str]) -> str:
+def choices(words: Iterable[str]) -> str:
     return ", ".join(f"`{word}`" for word in sorted(words))
 
 
-def allowed_after(program: str, allowed: set[str] | AnyBut | None) -> str:
-    if isinstance(allowed, AnyBut):
-        kind = "module" if program.startswith("python") else "name"
-        return f"any {kind}" + (f" but {listed(allowed.refused)}" if allowed.refused else "")
-    return "anything" if allowed is None else listed(allowed)
+def patterns(rules: Iterable[Rule]) -> str:
+    found = (" ".join(each.split()) for rule in rules for each in rule.patterns.split(",") if each)
+    return ", ".join(f"`{pattern}`" for pattern in found)
 
 
-def command_rows(commands: Mapping[str, set[str] | AnyBut | None]) -> Iterator[str]:
-    """Programs with the same rule share a row."""
+def entries(commands: Mapping[str, set[str] | None]) -> Iterator[str]:
+    """Programs with the same subcommands share a line."""
     programs = defaultdict(list)
     for program, allowed in commands.items():
-        programs[allowed_after(program, allowed)].append(program)
-    yield from ("| Program | Allowed after it |", "|---|---|")
-    yield from (f"| {listed(names)} | {rule} |" for rule, names in programs.items())
+        programs["any arguments" if allowed is None else choices(allowed)].append(program)
+    return (f"- {choices(names)}: {allowed}" for allowed, names in programs.items())
 
 
 def whitelist() -> str:
+    toolchains = server.TOOLCHAIN_COMMANDS
+    outward = server.WHITELIST.outward.patterns.split()[1].split("|")
+    refused = [server.WHITELIST.logins, *(each.refused for each in toolchains.values())]
     lines = [
         "## Allowed commands",
         "",
-        "[Commands](commands.md#what-may-run) has the rules around these tables. Python and Node",
-        "also run a script in the workspace; Python's entries are `-m` modules.",
-        *("", "### Everywhere", "", *command_rows(server.ALLOWED_COMMANDS)),
+        "[Commands](commands.md#what-may-run) has the rules around these lists. `a|b` is either",
+        "word, `*` any text, `...` any arguments, `!` an exception, and `$` the end. Python's",
+        "entries are `-m` modules.",
+        *("", "### Everywhere", "", *entries(server.ALLOWED_COMMANDS)),
         *("", "### With `allow installs` or `--network`", ""),
-        *command_rows(server.INSTALL_COMMANDS),
-        *("", "### In a sandbox", "", f"Launchers: {listed(server.LAUNCHERS)}."),
-        *("", f"Refused by name: {listed(server.OUTWARD_NAMES)}."),
+        patterns(each.installs for each in toolchains.values()),
+        *("", "### In a sandbox", ""),
+        *(f"- {name}: {choices({*it.programs, *it.runners})}" for name, it in toolchains.items()),
+        *("", f"Launchers: {patterns(each.launchers for each in toolchains.values())}."),
+        *("", f"Refused by name: {choices(each for each in outward if each[0] != '!')}."),
+        *("", f"Also refused: {patterns(refused)}."),
     ]
-    for ecosystem, commands in server.CONFINED_COMMANDS.items():
-        lines += ["", f"#### {ecosystem}", "", *command_rows(commands)]
     return "\n".join(lines) + "\n"
 
 
@@ -122,8 +126,8 @@ def render() -> str:
             "",
             tool.description + (f" *({', '.join(marks)})*" if marks else ""),
         ]
-        if rows := list(argument_rows(tool.listing["inputSchema"])):
-            lines += ["", "| Argument | Type | Default | Meaning |", "|---|---|---|---|", *rows]
+        if found := [f"- {each}" for each in arguments(tool.listing["inputSchema"])]:
+            lines += ["", *found]
         sections.append("\n".join(lines) + "\n")
     return "\n".join([*sections, whitelist(), LIMITS])
 

@@ -1,9 +1,11 @@
 """Read a program's options against the list of those it may be given."""
 
 import re
-from collections.abc import Iterator
+import string
+from collections.abc import Iterable, Iterator
 
 from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message, sentences
 from coding_kit.base.replies import clip
 
 # These always take the next argument, whatever it looks like.
@@ -11,7 +13,7 @@ _TAKE_ANY_VALUE = ("-m", "--message", "-e")
 
 
 def parse_options(
-    words: Iterator[str], options: set[str], subject: str, hint: str = ""
+    words: Iterator[str], options: set[str], subject: str, hint: Message | None = None
 ) -> Iterator[tuple[str, str]]:
     """Each `(option, value)`, with an empty option for a plain argument. It reads no further
     than it is asked to."""
@@ -31,12 +33,22 @@ def parse_options(
                     yield option, attached or ""
                     break
                 if option not in options or (attached is not None and option.startswith("--")):
-                    listed = " ".join(sorted(known.rstrip("=?") for known in options))
-                    raise Refusal(
-                        f"`{subject} {clip(option, 40)}` is not allowed.{hint} Allowed "
-                        f"options: {listed}. The owner can add one in mcp_coding_agent.py."
-                    )
+                    used = Message("whitelist.not_allowed", used=f"{subject} {clip(option, 40)}")
+                    listed = Message("whitelist.options", names=" ".join(sorted(bare(options))))
+                    raise Refusal(sentences(used, hint, listed))
                 yield option, ""
+
+
+def bare(options: Iterable[str]) -> set[str]:
+    """In a list, `-n=` takes a value, and `--color=?` may have one attached."""
+    return {option.rstrip("=?") for option in options}
+
+
+def with_unknown(options: set[str], words: Iterable[str]) -> set[str]:
+    """The list with which any option is read. One that it lacked takes no separate value."""
+    others = {f"-{letter}" for letter in string.ascii_letters + string.digits}
+    others |= {word.partition("=")[0] for word in words if word.startswith("--")}
+    return options | {each + "=?" * each.startswith("--") for each in others - bare(options)}
 
 
 def _next_value(option: str, words: Iterator[str]) -> str:
@@ -45,10 +57,7 @@ def _next_value(option: str, words: Iterator[str]) -> str:
     # `git log --format --output=a.py` empties a.py before it fails.
     if re.match("-[^0-9]", value) and option not in _TAKE_ANY_VALUE:
         joined = f"{option}={value}" if option.startswith("--") else option + value
-        raise Refusal(
-            f"`{option}` needs a value. One that starts with a dash is joined to it, as in "
-            f"`{clip(joined, 60)}`."
-        )
+        raise Refusal.of("whitelist.needs_value", option=option, joined=clip(joined, 60))
     return value
 
 

@@ -36,34 +36,86 @@ class RebuildableTables:
 
 
 @dataclass(frozen=True)
-class AnyBut:
-    """For a program that runs whatever the project defines: scripts, targets, tasks or plugins."""
+class Rule:
+    """This program with these words. Each field is a list with commas between its members.
 
-    refused: set[str]
+    A pattern is a program and its first arguments, between which options may stand. In it, `a|b`
+    is either word, `!c` excepts one, and `*` is any text, in either letter case. `...` skips any
+    arguments, and `$` says that none follows.
+    """
+
+    patterns: str = ""
+    # Commands that it must match, and that it must not. A test runs them.
+    matches: str = ""
+    passes: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Commands:
+    """What the whitelist knows of one toolchain."""
+
+    # In a sandbox these take any arguments that no rule refuses. A runner's first word names a
+    # subcommand, script or target, and so must not be an outward name or a login.
+    programs: Collection[str] = ()
+    runners: Collection[str] = ()
+    # The runners that take several such words.
+    with_goals: Collection[str] = ()
+    # In a sandbox, a program of the first name follows the rules of the second.
+    other_names: Mapping[str, str] = field(default_factory=dict)
+    # Those that may stand before an install, and those whose value is no subcommand, as `-C=`.
+    # With no sandbox, Python and Node take no others.
+    options: Mapping[str, Collection[str]] = field(default_factory=dict)
+    # Words that only choose a package or a toolchain, and are skipped.
+    selectors: Rule = Rule()
+    # These start another program, which is checked in turn; `downloads` are their refused options.
+    launchers: Rule = Rule()
+    downloads: Rule = Rule()
+    # With `allow installs` these get the network. Without, only the `offline` ones run.
+    installs: Rule = Rule()
+    offline: Rule = Rule()
+    # Refused until the owner allows them: for an outward name, or for what they are known to do.
+    outward: Rule = Rule()
+    refused: Rule = Rule()
+    inline_code: Rule = Rule()
+    # Refused with no sandbox and in an install: they run a program or install outside the project.
+    refused_options: Rule = Rule()
+
+    def __contains__(self, program: str) -> bool:
+        return program in self.programs or program in self.runners
+
+
+@dataclass(frozen=True, kw_only=True)
+class GitRules:
+    """A key is a subcommand, or one with its action."""
+
+    options: Mapping[str, set[str]]
+    # What a sandbox adds to them.
+    confined_options: Mapping[str, set[str]]
+    inspecting: set[str]
+    # These inspect if they are given no name, or one of `listing_options`.
+    listing: set[str]
+    listing_options: set[str]
 
 
 @dataclass(frozen=True, kw_only=True)
 class WhitelistTables:
     everywhere: Mapping[str, set[str] | None]
-    confined: Mapping[str, set[str] | AnyBut | None]
-    other_names: Mapping[str, str]
-    launchers: Mapping[str, set[str]]
-    leading_options: Mapping[str, set[str]]
-    selectors: Mapping[str, Collection[str]]
-    outward_names: Collection[str]
-    inward_names: Collection[str]
-    owners_programs: Collection[str]
-    installs: Mapping[str, set[str]]
-    bare_installs: Collection[str]
-    offline_options: set[str]
+    # That list before any program changed it.
+    as_written: Mapping[str, set[str] | None]
+    toolchains: Collection[Commands]
+    git: GitRules
+    outward: Rule
+    outward_argument: Rule
+    logins: Rule
+    owners_only: Rule
+    offline: Rule
     refused_arguments: Collection[str]
-    refused_options: Mapping[str, set[str]]
-    inline_options: Mapping[str, set[str]]
-    python_options: set[str]
-    node_options: set[str]
-    goal_programs: Mapping[str, set[str]]
-    text_options: set[str]
-    goal_text_options: set[str]
+    text_options: Collection[str]
+
+    def is_narrowed(self, program: str) -> bool:
+        """Whether something was taken out of its entry, which then holds in a sandbox too."""
+        now, before = self.everywhere.get(program, set()), self.as_written.get(program, set())
+        return now is not None and (before is None or not before <= now)
 
 
 @dataclass(frozen=True, kw_only=True)

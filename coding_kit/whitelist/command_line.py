@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from coding_kit.base.errors import Refusal
-from coding_kit.whitelist.subcommands import Use as Use
+from coding_kit.base.messages import Message, sentences
 
 _MOST_CHARS = 100_000
 _AT_WORD_START = r"(?<![^ \t])"
@@ -47,17 +47,15 @@ def tokens(command: str, *, escapes: bool = os.name != "nt") -> list[Token]:
 
 def _pieces(command: str, escapes: bool) -> Iterator[tuple[str, str, str]]:
     if "\0" in command or len(command) > _MOST_CHARS:
-        raise Refusal(f"A command holds no NUL character and at most {_MOST_CHARS:,} characters.")
+        raise Refusal.of("no_shell.malformed", most=_MOST_CHARS)
     for piece in re.finditer(_PIECES[escapes], command, re.DOTALL):
         kind = piece.lastgroup or ""
         text = piece[kind]
         if kind == "plain" and text in ("'\"\\" if escapes else "'\""):
-            raise Refusal("The command has an unclosed quote or ends in a backslash.")
+            raise Refusal.of("no_shell.unclosed")
         # Taken as text, the idiom -m "$(cat <<EOF …)" would be committed as the message.
         if kind in ("double", "literal") and text.startswith("$(cat <<"):
-            raise Refusal(
-                "There is no shell, so `$(cat <<` is not run. Text in quotes may hold line breaks."
-            )
+            raise Refusal.of("no_shell.here_document")
         if kind != "join":
             yield kind, _ESCAPE_IN_QUOTES.sub(r"\1", text) if kind == "double" else text, piece[0]
 
@@ -69,26 +67,24 @@ def split(command: str, *, escapes: bool = os.name != "nt") -> list[str]:
         raise Refusal(_no_shell(min(operators, key=lambda operator: operator == "2>&1")))
     words = [token.text for token in found]
     if not words:
-        raise Refusal("command is empty. It is a program and its arguments, such as `git status`.")
+        raise Refusal.of("no_shell.empty")
     if words[0] in _WRAPPER_SPELLINGS:
         words[0] = "./gradlew"
     return words
 
 
-def _no_shell(operator: str) -> str:
-    shown = "A line break" if operator.isspace() else f"`{operator}`"
+def _no_shell(operator: str) -> Message:
+    if operator.isspace():
+        return Message("no_shell.line_break")
+    reason = Message("no_shell.operator", operator=operator)
     if operator in ("$(", "`"):
-        instead = " The inner command can run first, and its output be written into this one."
-    elif operator == "<":
-        instead = " A command has no input."
-    elif ">" in operator:
-        instead = " Both output streams come in the reply."
-    else:
-        instead = ""
-    return f"{shown} is a shell operator, and there is no shell; in quotes it is text.{instead}"
+        return sentences(reason, Message("no_shell.inner_command"))
+    if operator == "<":
+        return sentences(reason, Message("no_shell.no_input"))
+    return sentences(reason, Message("no_shell.both_streams") if ">" in operator else None)
 
 
-def possible_paths(arguments: Sequence[str], text_options: set[str]) -> list[str]:
+def possible_paths(arguments: Sequence[str], text_options: Collection[str]) -> list[str]:
     """Every part of the arguments that a program might open."""
     found = []
     for before, argument in zip(["", *arguments], arguments, strict=False):

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip
 from coding_kit.base.tables import VariableTables
-from coding_kit.git import GitUse
+from coding_kit.git import GitUse, writing_refusal
 from coding_kit.whitelist import respelling
 from coding_kit.whitelist.command_line import Token, tokens
 
@@ -57,7 +58,7 @@ Approve = Callable[[Typed], Command]
 def plan(lines: Sequence[str], directory: str, approve: Approve) -> list[Step]:
     """Raises Refusal if any command is not allowed, with another call if that would pass."""
     if len(lines) > limits.COMMANDS_IN_CALL:
-        raise Refusal(f"A call runs at most {limits.COMMANDS_IN_CALL} commands. None ran.")
+        raise Refusal.of("no_shell.too_many", most=limits.COMMANDS_IN_CALL)
     try:
         return _steps(lines, directory, approve)
     except Refusal as refusal:
@@ -67,10 +68,30 @@ def plan(lines: Sequence[str], directory: str, approve: Approve) -> list[Step]:
         try:
             _steps(call.commands, directory, approve)
         except Refusal as also:
-            if str(also.reason) in str(refusal.reason):
+            if _cause(also.reason) == _cause(refusal.reason):
                 raise refusal from None
-            raise Refusal(f"{refusal.reason} Also: {also.reason}", wanted=also.wanted) from None
-        raise Refusal(f"{refusal.reason} This call works: {call.spelled(directory)}") from None
+            both = Message("no_shell.also", reason=refusal.reason, also=also.reason)
+            raise Refusal(both, wanted=also.wanted) from None
+        spelled = call.spelled(directory)
+        raise Refusal.of("no_shell.call", reason=refusal.reason, call=spelled) from None
+
+
+def _cause(reason: Message) -> object:
+    return reason.fields["reason"] if reason.kind == "no_shell.nothing_ran" else reason
+
+
+def inspecting(line: str, directory: str, approve: Approve) -> list[Step]:
+    """For inspect_git, which takes `status` as well as `git status`, and nothing that writes."""
+
+    def approve_git(typed: Typed) -> Command:
+        if typed.command.split()[:1] not in (["git"], ["git.exe"]):
+            typed = replace(typed, command=f"git {typed.command or 'status'}")
+        command = approve(typed)
+        if command.git is None or command.git.writes:
+            raise writing_refusal(command.argv[1:])
+        return command
+
+    return plan([line], directory, approve_git)
 
 
 def _steps(lines: Sequence[str], directory: str, approve: Approve) -> list[Step]:
@@ -82,7 +103,7 @@ def _steps(lines: Sequence[str], directory: str, approve: Approve) -> list[Step]
         except Refusal as refusal:
             if len(lines) == 1:
                 raise
-            reason = f"Nothing ran. In `{clip(line, 60)}`: {refusal.reason}"
+            reason = Message("no_shell.nothing_ran", line=clip(line, 60), reason=refusal.reason)
             raise Refusal(reason, wanted=refusal.wanted) from None
         # As in a shell, a `cd` holds for the commands after it.
         directory = typed.directory
@@ -112,10 +133,7 @@ def _taken_apart(line: str, directory: str) -> Typed:
 def _assignment(token: Token) -> tuple[str, str]:
     name, _, value = token.text.partition("=")
     if re.search(r"(?<!\\)\$[A-Za-z_{]", re.sub("'[^']*'", "", token.spelling)):
-        raise Refusal(
-            f"There is no shell, so the `$` in {name} is not expanded. The value can be written "
-            "out; a relative path starts in the command's folder."
-        )
+        raise Refusal.of("no_shell.not_expanded", name=name)
     return name, value
 
 
@@ -128,20 +146,11 @@ def checked_variables(
         if _is_listed(name, tables.ignored):
             continue
         if is_git and not _is_listed(name, tables.for_git):
-            raise Refusal(
-                f"{name} cannot be set for git, which it could redirect. "
-                f"These can: {', '.join(sorted(tables.for_git))}."
-            )
+            raise Refusal.of("whitelist.variable_for_git", name=name, names=sorted(tables.for_git))
         if _is_listed(name, tables.refused) and not _is_listed(name, tables.for_git):
-            raise Refusal(
-                f"{name} cannot be set: it loads code, or redirects git or the search for "
-                "programs, before the sandbox starts."
-            )
+            raise Refusal.of("whitelist.variable", name=name)
         if not confined and _is_listed(name, tables.refused_unconfined):
-            raise Refusal(
-                f"Commands run with no sandbox here, so {name} cannot be set: it can run inline "
-                "code or another program."
-            )
+            raise Refusal.of("whitelist.variable_unconfined", name=name)
         kept[name] = value
     return kept
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
+from coding_kit.base.messages import Message
 from coding_kit.whitelist.command_line import Token, tokens
 
 _TOOLS = {
@@ -21,7 +22,6 @@ _TOOLS = {
     "move_or_rename_file": "mv",
     "copy_file": "cp",
     "create_directory": "mkdir",
-    "delete_file or delete_directory": "rm del",
     "delete_directory": "rmdir",
     "workspace_info": "pwd",
     "stop_command": "kill pkill",
@@ -47,32 +47,28 @@ _LONG_FOR_F = {
 _MOST_EXPANDED = 50
 
 
-def is_habit(program: str) -> bool:
-    return bool(instead_of(program, program))
-
-
-def instead_of(program: str, name: str) -> str:
+def instead_of(program: str, name: str) -> Message | None:
     """What does the job of a program that is not allowed; `name` is without its folder."""
     for tool, programs in _TOOLS.items():
         if name in programs.split():
-            return f"{tool} does that job."
+            return Message("no_shell.tool", tool=tool)
+    if name in ("rm", "del"):
+        return Message("no_shell.deleting")
     if re.match(r"\w+=", program):
-        return "Only run_command takes variables, before the program."
+        return Message("no_shell.variables")
     if name in _SHELLS:
-        return "No shell runs; a script of the project's is named by its path, as in ./test.sh."
+        return Message("no_shell.shell")
     if name in ("source", ".", "activate"):
-        return "The project's virtualenv is used without it."
+        return Message("no_shell.activating")
     if name in _DOWNLOADERS:
-        return "It downloads a program; one that is installed runs by its own name."
-    if name in (*_WRAPPERS, "export"):
-        return "A command needs no wrapper."
-    return ""
+        return Message("no_shell.downloader")
+    return Message("no_shell.wrapper") if name in (*_WRAPPERS, "export") else None
 
 
 def without_whole_argument(
     argv: Sequence[str], at: int, text_options: Collection[str], folder: Path
-) -> str:
-    """The same command in which `argv[at]` is no whole argument, or "" if there is none."""
+) -> Message:
+    """The same command in which `argv[at]` is no whole argument, if there is one."""
     words, before, word = list(argv), argv[at - 1], argv[at]
     long_options = [_LONG_FOR_F[name] for name in argv[:at] if name in _LONG_FOR_F]
     if word == "-f" and long_options:
@@ -82,8 +78,8 @@ def without_whole_argument(
     elif os.path.lexists(folder / word) and words[:at] != ["git"]:
         words[at] = f"./{word}"
     else:
-        return ""
-    return f"`{shlex.join(words)}`"
+        return Message("whitelist.owner_can_run")
+    return Message("whitelist.spelling", command=shlex.join(words))
 
 
 def with_wildcards_expanded(argv: Sequence[str], folder: Path) -> str:

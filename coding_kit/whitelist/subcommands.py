@@ -1,162 +1,175 @@
-"""Check one program's subcommand, goals or script, read as the program itself would."""
+"""Check one program's subcommand, goals or script against its entry and its toolchain's rules."""
 
+import os
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import Grant
-from coding_kit.base.options import parse_options
+from coding_kit.base.messages import Message, sentences
+from coding_kit.base.options import parse_options, with_unknown
 from coding_kit.base.replies import clip
+from coding_kit.base.tables import Commands, Rule, WhitelistTables
+from coding_kit.whitelist import rules
+from coding_kit.whitelist.rules import Match
 
-_INLINE = " Inline code is not run; a script in the workspace is."
-
-
-@dataclass(frozen=True)
-class Outward:
-    """The names that say that a script or target publishes, deploys or starts containers."""
-
-    names: Collection[str]
-    unless: Collection[str]
-
-    def leading(self, words: Sequence[str]) -> Sequence[str]:
-        """The words up to such a name: `deploy:web`, `cdk deploy`. None of `test deploy`, nor of
-        `eslint ./deploy`."""
-        for at, word in enumerate(words[:2]):
-            is_file = at > 0 and re.search(r"[./\\]", word)
-            if word.startswith("-") or is_file or _matches(word, self.unless):
-                break
-            if _matches(word, self.names):
-                return words[: at + 1]
-        return ()
+_INLINE = Message("whitelist.inline_code")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Use:
-    """One use of a whitelisted program. Each method checks it, or raises Refusal."""
+    """One program of a command. Each method checks its arguments, or raises Refusal."""
 
     program: str
-    arguments: Sequence[str]
-    allowed: set[str] | None
-    # The subcommands that need the network.
-    installs: set[str]
-    # Whether the operating system confines it.
-    confined: bool
-    outward: Outward
-    # If it runs whatever the project defines: its own subcommands that are refused.
-    any_but: Collection[str] | None = None
+    # Its subcommands that are allowed by name; None allows any arguments.
+    listed: set[str] | None
+    # Whether a sandbox allows all else that no rule refuses.
+    is_open: bool
+    may_install: bool
+    toolchain: Commands
+    tables: WhitelistTables
+
+    @property
+    def options(self) -> Collection[str]:
+        return self.toolchain.options.get(self.program, ())
+
+    def find(self, words: Sequence[str], *wanted: Rule, surely: bool = False) -> list[Match]:
+        return rules.find(wanted, [self.program, *words], self.options, surely=surely)
+
+    def plain(self, words: Sequence[str]) -> list[rules.Word]:
+        return [word for word in rules.read(words, self.options) if not word.is_option]
 
     def lists(self, words: Sequence[str]) -> bool:
-        """Whether the words start with a subcommand that is allowed by name."""
-        return self.allowed is None or starts_with_any(words, self.allowed)
+        return self.listed is None or any(_starts_with(words, each) for each in self.listed)
 
-    def subcommand(self) -> None:
-        """The first arguments must be one of the allowed subcommands."""
-        self.require(self.arguments)
+    def subcommand(self, words: Sequence[str], after: str = "") -> bool:
+        """Gives whether it is an install. `after` stands before the words, as -m does.
 
-    def goals(self, options_with_values: set[str]) -> list[str]:
-        """Every argument that is no option must be allowed, for tools that run several goals."""
+        The strictest rule that matches wins: a refusal, then the network, then the list.
+        """
+        prefix, toolchain = f"{self.program} {after}".rstrip(), self.toolchain
+        install = self.find(words, toolchain.installs, surely=True)
+        if install and not words:
+            words = ["install"]
+        self.refuse_outward(words, prefix)
+        if self.lists(words):
+            return bool(install)
+        if self.is_open:
+            logins = self.tables.logins if self.program in toolchain.runners else Rule()
+            if match := self._not_granted(self.find(words, toolchain.refused, logins), words):
+                wanted = Grant("command", " ".join([prefix, *match.named]))
+                raise Refusal(_not_allowed(prefix, match.named + match.rest), wanted=wanted)
+            if self.find(words, toolchain.offline, self.tables.offline):
+                return bool(install)
+        if install and not self.may_install:
+            used = _spelled(prefix, install[0].named + install[0].rest or words)
+            raise Refusal.of("whitelist.needs_network", used=used, wanted=Grant("installs"))
+        if not self.is_open:
+            raise self._not_listed(words, prefix)
+        if not install and self.find(words, toolchain.installs):
+            raise Refusal.of("whitelist.unclear_install", used=_spelled(prefix, words))
+        return bool(install)
+
+    def refuse_outward(self, words: Sequence[str], prefix: str) -> None:
+        found = self.find(words, self.toolchain.outward)
+        if self.program in self.toolchain.runners:
+            found += self.find(words, self.tables.outward)
+            # What follows `add` or `why` is a package, whatever it is called.
+            if not (self.lists(words) or self.find(words, self.toolchain.installs)):
+                found += self.find(words, self.tables.outward_argument, surely=True)
+        if match := self._not_granted(found, words):
+            raise outward_refusal([prefix, *match.named])
+
+    def _not_granted(self, found: Iterable[Match], words: Sequence[str]) -> Match | None:
+        """An entry lifts a refusal only if it names as much: `run` does not lift `run deploy`."""
+        for match in () if self.listed is None else found:
+            if not any(
+                len(entry.split()) >= len(each) - len(match.rest) and _starts_with(each, entry)
+                for entry in self.listed or ()
+                for each in (match.named + match.rest, words)
+            ):
+                return match
+        return None
+
+    def _not_listed(self, words: Sequence[str], prefix: str) -> Refusal:
+        listed = sorted(self.listed or ())
+        installs = rules.spelled_out([self.toolchain.installs]).get(self.program, ())
+        groups = {each.partition(" ")[0] for each in (*listed, *installs) if " " in each}
+        # The fewest words that name what is asked for: `login`, `-r build`, `pub token`.
+        ends = (at for at, word in enumerate(words, 1) if word[:1] != "-" and word not in groups)
+        reason = sentences(
+            _not_allowed(prefix, words),
+            Message("whitelist.options_go_after") if words and words[0][:1] == "-" else None,
+            Message("whitelist.allowed_after", prefix=prefix, names=listed) if listed else None,
+        )
+        wanted = Grant("command", " ".join([prefix, *words[: next(ends, None)]]))
+        return Refusal(reason, wanted=wanted)
+
+    def goals(self, words: Sequence[str]) -> list[str]:
+        """For a program that runs several, each of which is a subcommand."""
         goals = []
-        words = iter(self.arguments)
-        for word in words:
-            if word in options_with_values:
-                next(words, None)
-            elif self.program == "make" and re.fullmatch(r"[0-9]+|\w+=[\w./,:+@-]*", word):
+        for word in (each.text for each in self.plain(words)):
+            if self.program == "make" and re.fullmatch(r"[0-9]+|\w+=[\w./,:+@-]*", word):
                 continue
-            elif self.program == "make" and re.match(r"-[A-Za-z]*E|--ev", word):
-                raise self._option_refusal(word)
-            elif "=" in word and not word.startswith("-"):
-                if self.allowed is not None and self.any_but is None:
-                    raise Refusal(f"`{self.program} {clip(word, 60)}` is not allowed.")
-            elif not word.startswith("-"):
+            if "=" not in word:
                 # Gradle puts the project before the task, as in :app:test.
                 goals.append(word.rpartition(":")[2] if "gradle" in self.program else word)
-                self.require(goals[-1:])
+            elif self.listed is not None and not self.is_open:
+                raise Refusal(_not_allowed(self.program, [word]))
         return goals
 
-    def python(self, options: set[str]) -> tuple[str, list[str]]:
-        """Gives the script, or else the module with its arguments."""
-        words = iter(self.arguments)
-        for option, value in parse_options(words, options, self.program, _INLINE):
-            if option == "-m":
+    def interpreted(self, arguments: Sequence[str], folder: Path) -> tuple[str, list[str]]:
+        """For Python and Node: the script, or Python's module with its arguments, or neither."""
+        is_node = self.program == "node"
+        # With one of these, Node finds its own files.
+        modes = {"--test", "--check"} if self.listed is None else self.listed
+        known = {*self.options, *(modes if is_node else ())}
+        takes_any = self.is_open or self.listed is None
+        readable = with_unknown(known, arguments) if takes_any else known
+        words, own, script = iter(arguments), list[str](), ""
+        has_mode = has_unknown = False
+        for option, value in parse_options(words, readable, self.program, _INLINE):
+            own += filter(None, (option, value))
+            if self.find([option], self.toolchain.inline_code):
+                raise Refusal(sentences(_not_allowed(self.program, [option]), _INLINE))
+            if is_node and "data:" in value.lower():
+                raise Refusal(sentences(Message("whitelist.data_url"), _INLINE))
+            if option == "-m" and not is_node:
                 return "", [value, *words]
-            if not option and value != "-":
-                return value, []
-        raise Refusal(f"{self.program} runs a script in the workspace, or a module with -m.")
+            if option:
+                has_mode |= is_node and not modes.isdisjoint((option, f"{option}="))
+                has_unknown |= known.isdisjoint((option, f"{option}="))
+            elif value != "-" and (not has_unknown or os.path.isfile(folder / value)):
+                script = value
+                break
+        self.refuse_outward(own, self.program)
+        if script or ((has_mode or has_unknown) and "-" not in arguments):
+            return "" if has_mode else script, []
+        if is_node:
+            raise Refusal.of("whitelist.node_runs")
+        raise Refusal.of("whitelist.python_runs", program=self.program)
 
-    def node(self, options: set[str]) -> str:
-        """Gives the script, unless a mode such as --test finds its own files."""
-        modes = {"--test", "--check"} if self.allowed is None else self.allowed
-        has_mode = False
-        for option, value in parse_options(iter(self.arguments), options | modes, "node", _INLINE):
-            if "data:" in value.lower():
-                raise Refusal(f"A data: URL is not allowed.{_INLINE}")
-            has_mode |= option in modes or f"{option}=" in modes
-            if not option and value != "-":
-                return "" if has_mode else value
-        if has_mode and "-" not in self.arguments:
-            return ""
-        raise Refusal("node runs a script in the workspace, or --test.")
-
-    def refuse_options(self, refused: Collection[str]) -> None:
-        for argument in self.arguments:
-            if argument == "--":
-                return
-            option = argument.partition("=")[0]
-            if option in refused:
-                raise self._option_refusal(option)
-
-    def _option_refusal(self, option: str) -> Refusal:
-        return Refusal(
-            f"`{clip(option, 40)}` is not allowed with {self.program}: it runs inline code or "
-            "another program, or installs outside the project. The owner can run the command."
-        )
-
-    def require(self, words: Sequence[str], after: str = "") -> None:
-        """The words must start with an allowed subcommand. `after` stands before them, as -m."""
-        if self.lists(words):
-            return
-        prefix = f"{self.program} {after}".rstrip()
-        used = f"`{prefix} {clip(' '.join(words[:2]), 60)}".rstrip() + "`"
-        if starts_with_any(words, self.installs):
-            raise Refusal(f"{used} needs the network.", wanted=Grant("installs"))
-        if outward := self.outward.leading(words):
-            raise outward_refusal([prefix, *outward])
-        if self.any_but is not None and not starts_with_any(words, self.any_but):
-            return
-        listed = ", ".join(sorted(self.allowed or ()))
-        order = " Options go after the subcommand." if words and words[0].startswith("-") else ""
-        others = f" Allowed after `{prefix}`: {listed}." if listed and self.any_but is None else ""
-        raise Refusal(
-            f"{used} is not allowed.{order}{others}",
-            wanted=Grant("command", " ".join([prefix, *self._up_to_subcommand(words)])),
-        )
-
-    def _up_to_subcommand(self, words: Sequence[str]) -> Sequence[str]:
-        """The fewest words that name what is asked for: `publish`, `-r build`, `pub publish`."""
-        known = {*(self.allowed or ()), *self.installs, *(self.any_but or ())}
-        groups = {subcommand.partition(" ")[0] for subcommand in known if " " in subcommand}
-        for at, word in enumerate(words):
-            if not word.startswith("-") and word not in groups:
-                return words[: at + 1]
-        return words
+    def refuse_options(self, rule: Rule, command: Sequence[str]) -> None:
+        if found := rules.find([rule], command):
+            option = clip(found[0].named[-1], 40)
+            raise Refusal.of("whitelist.option", option=option, program=self.program)
 
 
 def outward_refusal(words: Sequence[str]) -> Refusal:
     used = " ".join(words)
-    return Refusal(
-        f"`{clip(used, 80)}` is not allowed: by its name it publishes, deploys or uses containers.",
-        wanted=Grant("command", used),
-    )
+    return Refusal.of("whitelist.outward", used=clip(used, 80), wanted=Grant("command", used))
 
 
-def starts_with_any(words: Sequence[str], subcommands: Iterable[str]) -> bool:
-    return any(
-        len(words) >= len(wanted) and all(map(fnmatchcase, words, wanted))
-        for wanted in map(str.split, subcommands)
-    )
+def _not_allowed(prefix: str, words: Sequence[str]) -> Message:
+    return Message("whitelist.not_allowed", used=_spelled(prefix, words))
 
 
-def _matches(word: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(word.lower(), pattern) for pattern in patterns)
+def _spelled(prefix: str, words: Sequence[str]) -> str:
+    return f"{prefix} {clip(' '.join(words[:2]), 60)}".rstrip()
+
+
+def _starts_with(words: Sequence[str], entry: str) -> bool:
+    return len(words) >= len(entry.split()) and all(map(fnmatchcase, words, entry.split()))

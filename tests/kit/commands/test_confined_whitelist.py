@@ -118,6 +118,25 @@ flutter create app
 chmod +x scripts/check.sh
 curl -sS -X POST http://localhost:5173/api/items
 curl http://0.0.0.0:8000/
+cargo -V
+npm root
+npm --any-flag test
+uv tree --outdated
+uv run --any-flag pytest
+uv run --help
+node --any-flag a.js -p 3000
+node --title shop a.js
+python3 -S a.py
+go version -m a.py
+poetry env use 3.12
+pytest -k deploy
+pytest deploy
+cargo test publish
+npm test -- deploy
+npm why dockerode
+pnpm --filter docker-utils build
+gradle test --tests DeployTest
+git log --grep deploy
 """
 
 # With the grant that lifts it, if there is one.
@@ -153,6 +172,14 @@ uv sync => needs the network => installs
 python3 -m pip install six => needs the network => installs
 dotnet restore => needs the network => installs
 mvn dependency:go-offline => needs the network => installs
+pnpm run deploy => publishes => command "pnpm run deploy"
+npm run deploy => publishes => command "npm run deploy"
+npm --prefix web publish => publishes => command "npm publish"
+npm --any-flag web publish => publishes => command "npm publish"
+yarn workspace web deploy => publishes => command "yarn deploy"
+node --run deploy => publishes => command "node --run deploy"
+uv run twine upload => publishes => command twine
+flutter -d chrome run => not allowed => command "flutter run"
 sudo make test => The owner can run it
 git push => whole argument
 uv run git push => whole argument
@@ -218,6 +245,8 @@ def test_the_offered_grant_lifts_the_refusal(tmp_path, command):
         ("just deploy", "just publish"),
         ("docker compose up", "docker run x"),
         ("npx cdk deploy", "npx cdk publish"),
+        ("npm run deploy", "npm run publish"),
+        ("make docker-up", "make docker-up deploy"),
         ("npm install", "npm publish"),
         ("npm install", "npm install -g x"),
     ],
@@ -266,7 +295,25 @@ def test_windows_spellings_name_the_same_program(judge):
         ("pnpm --reporter install run x", False),
         ("make install", False),
         ("./pip install", False),
+        ("python3 -m npm install", False),
+        ("yarn --any-flag", False),
+        ("yarn workspaces run install", False),
+        ("npm --any-flag install --offline", False),
     ],
 )
 def test_only_a_package_managers_own_install_counts_as_one(judge, command, installs):
     assert judge.verdict(command).installs == installs
+
+
+@pytest.mark.parametrize("command", ["pnpm --any-flag install run x", "pip --isolated install six"])
+def test_what_may_or_may_not_be_an_install_is_refused(judge, command):
+    assert judge.refusal(command).reason.kind == "whitelist.unclear_install"
+
+
+def test_the_strictest_rule_wins(judge):
+    assert judge.refusal("npm install -g x").reason.kind == "whitelist.option"
+    assert judge.refusal("npm --any-flag publish exec tsc").reason.kind == "whitelist.outward"
+
+
+def test_granting_one_word_of_the_projects_program_leaves_its_others_open(tmp_path):
+    assert server.validate_command("cdk synth", lifted(tmp_path, "cdk deploy")[2])
