@@ -4,15 +4,18 @@ Usage: install.py server|tray|test [--check]. With --check, the exit code says w
 """
 
 import os
+import re
 import subprocess
 import sys
 import time
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 
 CHECKOUT = Path(os.path.abspath(__file__)).parent.parent
 VENV = CHECKOUT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 UNFINISHED = CHECKOUT / ".cache" / "installing"
+LOG = CHECKOUT / ".cache" / "install.log"
 
 if sys.platform == "win32":
     import _winapi
@@ -46,8 +49,8 @@ else:
         return descriptor
 
 
-def say(message: str) -> None:
-    print(f"mcp-coding-agent: {message}", file=sys.stderr, flush=True)
+def say(message: str, end: str = "\n") -> None:
+    print(f"mcp-coding-agent: {message}", end=end, file=sys.stderr, flush=True)
 
 
 def stamp() -> bytes:
@@ -59,31 +62,65 @@ def is_installed(purpose: str) -> bool:
     return PYTHON.exists() and record.exists() and record.read_bytes() == stamp()
 
 
-def install(purpose: str, lock: int) -> bool:
-    if is_installed(purpose):
-        return True
+def run(lock: int, *command: str | Path) -> int:
+    """Its output goes to the log, and a terminal gets a dot for each few seconds that it takes."""
+    # The child holds the lock too, so a start that follows a killed one waits for its pip.
+    with subprocess.Popen(command, stdin=lock, stdout=PIPE, stderr=STDOUT) as child:
+        while True:
+            try:
+                output = child.communicate(timeout=3)[0]
+                break
+            except subprocess.TimeoutExpired:
+                if sys.stderr.isatty():
+                    print(".", end="", file=sys.stderr, flush=True)
+    with LOG.open("ab") as log:
+        log.write(output)
+    return child.returncode
 
-    def run(*command: str | Path, quiet: bool = False) -> int:
-        # The child holds the lock too, so a start that follows a killed one waits for its pip.
-        output = subprocess.DEVNULL if quiet else None
-        return subprocess.call(command, stdin=lock, stdout=output, stderr=output)
 
+def run_steps(purpose: str, lock: int) -> int:
     # A killed pip can leave a package that looks installed and is not.
     recent = "import sys; sys.exit(sys.version_info < (3, 11))"
-    usable = not UNFINISHED.exists() and PYTHON.exists() and run(PYTHON, "-I", "-c", recent) == 0
+    usable = (
+        not UNFINISHED.exists() and PYTHON.exists() and not run(lock, PYTHON, "-I", "-c", recent)
+    )
     UNFINISHED.touch()
-    say(f"installing into {VENV}; this happens once and takes about a minute")
-    installed = stamp()
     target = str(CHECKOUT) if purpose == "server" else f"{CHECKOUT}[{purpose}]"
-    code = 0 if usable else run(sys.executable, "-I", "-m", "venv", "--clear", VENV)
-    if code == 0 and run(PYTHON, "-I", "-c", "import pip", quiet=True):
-        code = run(PYTHON, "-I", "-m", "ensurepip")
-    code = code or run(PYTHON, "-I", "-m", "pip", "install", "--prefer-binary", "-e", target)
+    code = 0 if usable else run(lock, sys.executable, "-I", "-m", "venv", "--clear", VENV)
+    if code == 0 and run(lock, PYTHON, "-I", "-c", "import pip"):
+        code = run(lock, PYTHON, "-I", "-m", "ensurepip")
+    # A question would wait unseen, and a notice of a newer pip would pass for the cause.
+    options = ["--no-input", "--disable-pip-version-check", "--prefer-binary"]
+    code = code or run(lock, PYTHON, "-I", "-m", "pip", "install", *options, "-e", target)
     # pip's own failures are 1 and 2; any other code means that it was ended.
     if code in (0, 1, 2):
         UNFINISHED.unlink()
+    return code
+
+
+def cause(log: str, code: int) -> str:
+    """pip says "No matching distribution" when it is offline too, after its last retry."""
+    if "Retry(total=0" in log:
+        return "The package index could not be reached. Check the network and any proxy."
+    if code not in (1, 2):
+        return f"It was ended, with code {code}."
+    errors = re.findall(r"^\s*ERROR: (.*\S)", log, re.MULTILINE)
+    return (errors or log.strip().splitlines() or ["It gave no reason."])[-1]
+
+
+def install(purpose: str, lock: int) -> bool:
+    if is_installed(purpose):
+        return True
+    installed, code = stamp(), None
+    LOG.write_bytes(b"")
+    say("installing, once; this takes about a minute ...", end="")
+    try:
+        code = run_steps(purpose, lock)
+    finally:
+        print(" done" if code == 0 else " failed", file=sys.stderr, flush=True)
     if code:
-        say("the install failed, as shown above. It needs the network; a new start tries again.")
+        say(cause(LOG.read_text(errors="replace"), code))
+        say(f"A new start tries again. The whole log is {LOG}")
         return False
     for name in {purpose, "server"}:
         (VENV / f"installed-{name}").write_bytes(installed)

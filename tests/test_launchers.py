@@ -3,6 +3,7 @@ import os
 import shlex
 import shutil
 import signal
+import socket
 import subprocess
 from pathlib import Path
 
@@ -86,8 +87,39 @@ def test_an_interrupted_then_doubled_first_start_speaks_only_json_rpc(first_star
     for output in outputs:
         assert output, log
         assert json.loads(output)["result"]["serverInfo"]["name"] == "mcp-coding-agent"
-    assert log.count("installing into") == 1
     assert (checkout / "my_coding_workspace").is_dir()
+
+
+def test_an_install_shows_one_line_and_keeps_what_pip_said_in_a_log(first_start):
+    checkout, _, shown = first_start
+    # The second start may say that it waits, at any place in the first one's line.
+    waiting = "mcp-coding-agent: waiting for another start to finish installing\n"
+    (line,) = shown.replace(waiting, "").splitlines()
+    assert "installing" in line and line.endswith(" done")
+    assert "Successfully installed" in (checkout / ".cache/install.log").read_text()
+
+
+def test_a_failed_install_gives_its_cause_and_its_log(tmp_path, environ):
+    checkout = copy_checkout(tmp_path / "checkout")
+
+    def cause(**pip_settings):
+        result = subprocess.run(
+            [checkout / "start_mcp.sh"],
+            env={**environ, "PIP_CONFIG_FILE": os.devnull, **pip_settings},
+            input=INITIALIZE,
+            capture_output=True,
+            text=True,
+        )
+        progress, said, where = result.stderr.splitlines()
+        assert (result.returncode, result.stdout) == (1, "")
+        assert progress.endswith(" failed") and where.endswith(f"{checkout}/.cache/install.log")
+        return said
+
+    assert "No matching distribution" in cause(PIP_NO_INDEX="1")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        index = f"http://127.0.0.1:{closed.getsockname()[1]}/"
+        assert "could not be reached" in cause(PIP_INDEX_URL=index, PIP_RETRIES="1")
 
 
 def test_a_desktop_app_starts_it_through_a_link_with_spaces_everywhere(
