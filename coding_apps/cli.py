@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 
 import mcp_coding_agent
 from coding_kit.base.errors import Refusal
-from coding_kit.base.settings import SUBCOMMANDS
 from coding_kit.server.startup import exit_code
 
 App = Callable[[Sequence[str], Mapping[str, str]], int]
@@ -36,7 +35,6 @@ _APPS = {
     "init": ("coding_apps.chat.command:init", "start a skill for the chat"),
     "delegate": ("coding_apps.delegate.command:main", "serve tools that drive a second agent"),
 }
-# Not reserved: a folder of such a name is served.
 _WORDS_FOR_FLAGS = {"help": "--help", "version": "--version"}
 
 
@@ -46,25 +44,18 @@ def main() -> int:
 
 def _run(arguments: list[str]) -> int:
     word = arguments[0] if arguments else ""
-    if word in _APPS and not _serves_a_folder(arguments):
+    if word in _APPS:
         module, _, function = _APPS[word][0].partition(":")
         app: App = getattr(importlib.import_module(module), function)
         return app(arguments[1:], os.environ)
+    if word in _WORDS_FOR_FLAGS:
+        # `help chat` is `chat --help`.
+        topic = [name for name in arguments[1:2] if word == "help" and name in _APPS]
+        return _run([*topic, _WORDS_FOR_FLAGS[word]])
     if word.isalpha() and word != "serve" and not os.path.isdir(word):
-        if word in _WORDS_FOR_FLAGS:
-            # `help chat` is `chat --help`.
-            topic = [name for name in arguments[1:2] if word == "help" and name in _APPS]
-            return _run([*topic, _WORDS_FOR_FLAGS[word]])
         _refuse_misspelt_command(word)
     rows = [f"  {name:15}{summary}" for name, (_, summary) in _APPS.items()]
     return mcp_coding_agent.serve(arguments, os.environ, "\n".join(["other commands:", *rows]))
-
-
-def _serves_a_folder(arguments: list[str]) -> bool:
-    """A word that was not reserved from the first release yields to a folder of that name."""
-    if arguments[0] in SUBCOMMANDS or not os.path.isdir(arguments[0]) or "--help" in arguments:
-        return False
-    return not mcp_coding_agent.server_parser().parse_known_args(arguments)[1]
 
 
 def _refuse_misspelt_command(word: str) -> None:
