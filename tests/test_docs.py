@@ -1,12 +1,19 @@
+"""The docs name all that is public, stay short, and link to what exists."""
+
 import re
 import runpy
+import sys
 
 import pytest
 
 import mcp_coding_agent
-from tests.harness import PROJECT, settings_for, write_config
+from coding_apps import cli
+from coding_kit.base.settings import SUBCOMMANDS
+from tests.harness import PROJECT
 
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+MANUAL = sorted((PROJECT / "docs").glob("*.md"))
+PAGES = [*sorted(PROJECT.glob("*.md")), *MANUAL]
+MOST_WORDS = 24_000
 
 
 def read(page):
@@ -18,12 +25,21 @@ def test_the_tool_reference_matches_the_code():
     assert read(PROJECT / "docs" / "tools.md") == render(), "run scripts/tool_reference.py"
 
 
-def test_the_settings_page_names_every_flag_and_its_example_loads(root, environ):
-    page = read(PROJECT / "docs" / "settings.md")
-    flags = set(re.findall(r"--(?!no-)[a-z-]+", mcp_coding_agent.server_parser().format_help()))
-    assert {flag for flag in flags if flag not in page} == set()
-    write_config(environ, re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
-    assert settings_for([str(root)], environ).commands["just"] == {"test"}
+def test_the_docs_stay_within_their_words():
+    assert sum(len(read(page).split()) for page in PAGES) < MOST_WORDS
+
+
+@pytest.mark.parametrize("command", SUBCOMMANDS)
+def test_the_docs_name_every_flag_of_a_command_and_give_it_no_other(command, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["mcp-coding-agent", command, "--help"])
+    with pytest.raises(SystemExit):
+        cli.main()
+    flag = re.compile(r"(?<![\w-])--[a-z][a-z-]*[a-z]\b")
+    real = set(flag.findall(capsys.readouterr().out))
+    text = "".join(map(read, PAGES))
+    assert real - set(flag.findall(text)) == set()
+    shown = re.findall(rf"(?:mcp-coding-agent |`){command} [^`\n#]*", text)
+    assert set(flag.findall(" ".join(shown))) - real == set()
 
 
 def test_the_docs_name_every_guarded_pattern():
@@ -33,13 +49,23 @@ def test_the_docs_name_every_guarded_pattern():
 
 
 def test_the_readme_lists_every_page():
-    readme = read(PAGES[0])
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    readme = read(PROJECT / "README.md")
+    assert [page.name for page in MANUAL if f"docs/{page.name}" not in readme] == []
 
 
-@pytest.mark.parametrize(
-    "page", sorted({*PAGES, *PROJECT.glob("*.md")}), ids=lambda page: page.name
-)
+def test_the_source_names_only_pages_that_exist():
+    sources = [
+        *PROJECT.glob("coding_*/**/*.py"),
+        *PROJECT.glob("benchmarks/*.py"),
+        *PROJECT.glob("extensions/vscode/src/**/*.ts"),
+        PROJECT / "extensions/vscode/README.md",
+        PROJECT / "mcp_coding_agent.py",
+    ]
+    named = {name for path in sources for name in re.findall(r"docs/([\w-]+\.md)", read(path))}
+    assert named and named <= {page.name for page in MANUAL}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```", "", read(page), flags=re.DOTALL)
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
