@@ -3,6 +3,7 @@
 Usage: install.py server|tray|test [--check]. With --check, the exit code says whether it is done.
 """
 
+import io
 import os
 import re
 import subprocess
@@ -140,6 +141,9 @@ def take_lock() -> int:
 
 
 def main(purpose: str) -> int:
+    # On Windows a pipe gets a code page, which may lack the letters of the log's path.
+    if isinstance(sys.stderr, io.TextIOWrapper) and not sys.stderr.isatty():
+        sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         if install(purpose, take_lock()):
             return 0
