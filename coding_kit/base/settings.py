@@ -17,18 +17,10 @@ from coding_kit.base.config import read_config
 from coding_kit.base.config_file import APP_TABLES, SANDBOX_CHOICES, ConfigFile, absolute
 from coding_kit.base.errors import Refusal
 
-SUBCOMMANDS = (
-    "serve",
-    "log",
-    "diff",
-    "undo",
-    "setup",
-    "doctor",
-    "panel",
-    "chat",
-    "init",
-    "delegate",
-)
+SUBCOMMANDS = """
+    serve status keep log diff undo allow setup doctor panel chat chat-endpoint chat-servers init
+    delegate
+""".split()
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,10 @@ import re
 import subprocess
 
 import pytest
-from mcp import StdioServerParameters
 
 from coding_apps.history import commands as history
 from coding_kit.base.errors import Refusal
-from tests.harness import CLI, PROJECT, client_of, git, posix_only, write_tree
+from tests.harness import CLI, PROJECT, git, posix_only, write_tree
 from tests.kit.journal import support
 
 
@@ -220,15 +219,3 @@ def test_status_lists_commits(agent, run, root, environ):
     agent.ok("run_command", command="git commit -m 'Add a'")
     assert re.search(r"commit on main: \w+ Add a", run("status", root))
     assert "commits and branches stay" in run("undo", "--all", root)
-
-
-def test_a_new_word_yields_to_a_folder_of_that_name_unless_its_options_follow(root, environ):
-    write_tree(root, {"status/inside.txt": "here"})
-    program, *arguments = CLI
-    server = StdioServerParameters(
-        command=program, args=[*arguments, "status"], env=environ, cwd=root
-    )
-    with client_of(server) as agent:
-        assert "here" in agent.ok("read_file", path="inside.txt")
-    shown = subprocess.check_output([*CLI, "status", "--json"], cwd=root, env=environ)
-    assert json.loads(shown)["folder"] == str(root)

@@ -14,7 +14,7 @@ export interface ChangedFile {
   removed: number | null;
   hidden: boolean;
   during_job: boolean;
-  gone?: boolean;
+  gone: boolean;
   edited_by_owner: boolean;
   conflict: string | null;
   changes: string[];
