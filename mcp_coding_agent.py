@@ -36,7 +36,15 @@ from coding_kit.base.settings import (
     add_workspace_argument,
     load_settings,
 )
-from coding_kit.base.tables import Commands, Rule
+from coding_kit.base.toolchain import (
+    LanguageServer,
+    Registry,
+    Rule,
+    Suggestion,
+    Toolchain,
+    by_folder,
+    combined,
+)
 from coding_kit.editing import reading
 from coding_kit.finding.missing_paths import PathKind
 from coding_kit.git import parse_arguments
@@ -132,21 +140,6 @@ NEVER_WRITTEN = _words("""
 # What a project lists in such a file is withheld from the tools. Commands still see it.
 WITHHOLDING_LIST = ".aiexclude"
 
-# Left out of listings and searches unless git tracks them or the call asks for them.
-IGNORED = tables.IgnoreTables(
-    folders=_words("""
-        .hg .svn .jj node_modules bower_components build dist target __pycache__ .venv venv .tox
-        .nox .eggs .mypy_cache .pytest_cache .ruff_cache .hypothesis .ipynb_checkpoints htmlcov
-        .gradle .dart_tool .pub-cache Pods DerivedData .build .next .nuxt .svelte-kit .turbo
-        .parcel-cache .angular .terraform .cache
-    """),
-    files=_words(".DS_Store Thumbs.db"),
-    # A folder that holds one of these is a virtualenv or a cache, whatever it is called.
-    folder_markers=_words("pyvenv.cfg conda-meta CACHEDIR.TAG"),
-    # What a project lists in such a file is left out even if git tracks it.
-    list_name=".geminiignore",
-)
-
 
 def open_workspace(settings: Settings) -> Project:
     return Project(
@@ -222,7 +215,7 @@ def _check_contents(ws: Project, source: Path, destination: Path | None, *, stay
     """A move, copy or deletion touches every path below it, under the old name and the new."""
     withheld = ws.withheld()
     if not stays and any(source == other.root for other in ws.others.values()):
-        raise Refusal(f"{ws.name(source)} is an allowed folder itself. What is inside it can go.")
+        raise Refusal.of("tool.allowed_folder", name=ws.name(source))
     for inner, is_link in locating.entries_from(ws, source):
         old = ws.relative(source / inner)
         # As in a build's output.
@@ -234,12 +227,12 @@ def _check_contents(ws: Project, source: Path, destination: Path | None, *, stay
             _check_name(ws, new, write=True)
             withheld.refuse(new)
             if is_link and ws.rules.leads_to_protected(new):
-                raise Refusal(f"A link at {printable(new)} would lead to a never-written path.")
+                raise Refusal.of("tool.link_to_protected", name=printable(new))
 
 
 # ── The command whitelist ───────────────────────────────────────────────────────────────────────
 # ALLOWED_COMMANDS holds everywhere. Where the operating system confines a command, so does
-# TOOLCHAIN_COMMANDS: a model that can write a test can run any code in the sandbox anyway, so there
+# TOOLCHAINS: a model that can write a test can run any code in the sandbox anyway, so there
 # the list only names programs, and its rules stop accidents. The project's own scripts, and the
 # programs in its virtualenv, node_modules/.bin and vendor/bin, then need no entry.
 
@@ -301,10 +294,24 @@ _GRADLE_OPTIONS = _words("""
 """)
 _PYTHON_OPTIONS = _words("-B -b -E -I -O -P -q -s -u -v -W= -X= -m=")
 
-# `Commands` says what each field is for, and `Rule(patterns, matches, passes)` how a pattern reads.
+_PYTHON = "pyproject.toml setup.py setup.cfg tox.ini noxfile.py"
+_GRADLE = "build.gradle build.gradle.kts settings.gradle settings.gradle.kts"
+_APP_DATA = "Library/Application Support"
+_CONFIG = "${XDG_CONFIG_HOME:.config}"
+_NETRC = ["${NETRC:.netrc}", "_netrc"]
+_PYTHON_MANIFESTS = _words("pyproject.toml uv.toml requirements*.txt requirements*.in")
+
+
+def _in_app_folders(name: str) -> list[str]:
+    """A file where Linux, macOS and Windows keep a program's settings."""
+    return [f"{_CONFIG}/{name}", f"{_APP_DATA}/{name}", f"${{APPDATA}}/{name}"]
+
+
+# All that is known of each toolchain: its commands, and then what they are given.
+# coding_kit/base/toolchain.py says what each field is for, and how a rule's patterns read.
 # For Python, a pattern's first argument is the module after -m.
-TOOLCHAIN_COMMANDS = {
-    "Python": Commands(
+TOOLCHAINS = {
+    "Python": Toolchain(
         programs=_words("""
             pytest ruff flake8 black mypy tox nox coverage isort pylint pyright basedpyright ty
             pyrefly bandit yapf autopep8 codespell sphinx-build django-admin flask fastapi uvicorn
@@ -349,8 +356,130 @@ TOOLCHAIN_COMMANDS = {
             matches="pip install --user six, python3 -m mypy --install-types",
             passes="pip list --user",
         ),
+        posix_folders="$PYENV_ROOT/shims ~/.pyenv/shims ~/.pixi/bin".split(),
+        late_folders="""
+            ~/.pyenv/versions/*/bin ~/Library/Python/*/bin
+            /Library/Frameworks/Python.framework/Versions/*/bin ~/miniforge3/bin ~/miniconda3/bin
+            ~/anaconda3/bin
+        """.split(),
+        windows_folders="""
+            ~/.pyenv/pyenv-win/shims $LOCALAPPDATA/Programs/Python/*
+            $LOCALAPPDATA/Programs/Python/*/Scripts
+        """.split(),
+        variables=_words("PYENV_VERSION CONDA_PREFIX"),
+        path_variables=_words("PYENV_ROOT PIP_CERT REQUESTS_CA_BUNDLE"),
+        settings={
+            # What a script printed before a timeout would otherwise die in its buffer.
+            "PYTHONUNBUFFERED": "1",
+            "PYTHONIOENCODING": "utf-8",
+            "PIP_NO_INPUT": "1",
+            "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        },
+        offline_settings={"UV_OFFLINE": "1", "UV_NO_SYNC": "1"},
+        readable_in_home=_words("""
+            .local/share/uv/tools .local/share/pipx .local/pipx .virtualenvs
+            .local/share/virtualenvs .cache/pypoetry/virtualenvs .conda/envs miniconda3 anaconda3
+            miniforge3 mambaforge micromamba .local/share/pypoetry/venv .pixi/bin
+        """),
+        linked_into_home=_words(".pyenv .local/share/uv/python"),
+        version_files=[".python-version"],
+        read_only_caches={"PRE_COMMIT_HOME": ".cache/pre-commit"},
+        mac_secrets=[".pypirc"],
+        packages=_words("""
+            __pycache__ .venv .tox .nox .eggs .mypy_cache .pytest_cache .ruff_cache .hypothesis
+        """),
+        ignored=_words("venv .ipynb_checkpoints htmlcov"),
+        dependencies={".tox .nox .eggs": _PYTHON, ".pixi": "pixi.toml pyproject.toml"},
+        caches={
+            "__pycache__": "*.py",
+            ".mypy_cache .pytest_cache .ruff_cache .hypothesis": _PYTHON,
+            "htmlcov": ".coverage",
+        },
+        build_output={"build dist": _PYTHON},
+        manifests=_words("pyproject.toml setup.py setup.cfg requirements.txt manage.py"),
+        registries={
+            "pip": Registry(
+                programs=["pip", "pip3"],
+                files=[
+                    *"/etc/xdg/pip/pip.conf /etc/pip.conf ${PROGRAMDATA}/pip/pip.ini".split(),
+                    f"/{_APP_DATA}/pip/pip.conf",
+                    *".pip/pip.conf pip/pip.ini ${APPDATA}/pip/pip.ini".split(),
+                    *_in_app_folders("pip/pip.conf"),
+                    "${PIP_CONFIG_FILE}",
+                ],
+                login_files=_NETRC,
+                variables=_words("""
+                    PIP_*INDEX* PIP_FIND_LINKS PIP_TRUSTED_HOST PIP_PROXY PIP_*CERT
+                    PIP_KEYRING_PROVIDER PIP_*_BINARY PIP_REQUIRE_HASHES
+                """),
+                keys=_words("""
+                    *index* find-links trusted-host cert *-binary require-hashes uploaded-prior-to
+                    timeout retries
+                """),
+                manifests=_PYTHON_MANIFESTS - {"pyproject.toml", "uv.toml"},
+                locks=_words("requirements*.txt"),
+            ),
+            "uv": Registry(
+                programs=["uv"],
+                files=[
+                    *"/etc/uv/uv.toml /etc/xdg/uv/uv.toml ${PROGRAMDATA}/uv/uv.toml".split(),
+                    *(f"{_CONFIG}/uv/uv.toml", "${APPDATA}/uv/uv.toml", "${UV_CONFIG_FILE}"),
+                ],
+                near=["pyproject.toml", "uv.toml"],
+                login_files=[
+                    *_NETRC,
+                    "${XDG_DATA_HOME:.local/share}/uv/credentials/credentials.toml",
+                ],
+                variables=_words("""
+                    UV_*INDEX* UV_FIND_LINKS UV_INSECURE_HOST UV_NATIVE_TLS UV_SYSTEM_CERTS
+                    UV_EXCLUDE_NEWER
+                """),
+                keys=_words("""
+                    index *-index *index-url index-strategy find-links *insecure-host native-tls
+                    system-certs exclude-newer* no-build* *-binary
+                """),
+                manifests=_PYTHON_MANIFESTS,
+                locks=_PYTHON_MANIFESTS | _words("uv.lock pylock*.toml"),
+            ),
+            "Poetry": Registry(
+                programs=["poetry"],
+                login_files=[*_NETRC, *_in_app_folders("pypoetry/auth.toml")],
+                variables=_words("POETRY_HTTP_BASIC_* POETRY_PYPI_MIRROR_URL"),
+                manifests=["pyproject.toml"],
+            ),
+            "PDM": Registry(
+                programs=["pdm"],
+                files=[*_in_app_folders("pdm/config.toml"), "${LOCALAPPDATA}/pdm/pdm/config.toml"],
+                near=["pdm.toml"],
+                login_files=_NETRC,
+                variables=["PDM_PYPI_*"],
+                publishing=r"(?m)^\[repository\..*\n(?:(?!\[).*\n?)*",
+                manifests=["pyproject.toml"],
+            ),
+            "Pipenv": Registry(
+                programs=["pipenv"],
+                login_files=_NETRC,
+                variables=["PIPENV_PYPI_MIRROR"],
+                manifests=_words("Pipfile Pipfile.lock"),
+            ),
+            "pixi": Registry(
+                programs=["pixi"],
+                files=[*_in_app_folders("pixi/config.toml"), "${PIXI_HOME:.pixi}/config.toml"],
+                login_files=[".rattler/credentials.json"],
+            ),
+        },
+        language_server=LanguageServer(
+            language="Python",
+            suffixes=(".py", ".pyi"),
+            commands=["ty server"],
+            manifests=("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"),
+            setup_files=("ty.toml", ".gitignore"),
+            # With this it starts no other program, and it is our own copy.
+            options={"untrustedWorkspace": True},
+            runs_project_code=False,
+        ),
     ),
-    "Node": Commands(
+    "Node": Toolchain(
         programs=_words("node npx bunx tsc tsx eslint prettier biome jest vitest mocha vite")
         | {"playwright"},
         runners=_words("npm pnpm yarn bun deno"),
@@ -412,8 +541,105 @@ TOOLCHAIN_COMMANDS = {
             matches="npm install -g ms, npm test --script-shell=x",
             passes="npm test -- -g login",
         ),
+        posix_folders="""
+            $NVM_DIR/versions/node/*/bin ~/.nvm/versions/node/*/bin ~/.volta/bin
+            ~/.local/share/fnm/aliases/default/bin ~/.local/share/pnpm ~/Library/pnpm ~/.yarn/bin
+            ~/.npm-global/bin ~/.bun/bin ~/.deno/bin
+        """.split(),
+        windows_folders="$PROGRAMFILES/nodejs $APPDATA/npm $LOCALAPPDATA/pnpm".split(),
+        path_variables=_words("""
+            NVM_DIR VOLTA_HOME PNPM_HOME COREPACK_HOME PLAYWRIGHT_BROWSERS_PATH NODE_EXTRA_CA_CERTS
+        """),
+        settings={"npm_config_update_notifier": "false", "COREPACK_ENABLE_DOWNLOAD_PROMPT": "0"},
+        offline_settings={"npm_config_offline": "true", "npm_config_yes": "false"},
+        readable_in_home=_words("""
+            .config/nvm .fnm .local/share/fnm .bun/bin .local/share/pnpm .deno/bin
+        """),
+        linked_into_home=_words("""
+            .nvm .volta .nodenv .cache/node/corepack .cache/ms-playwright .cache/Cypress
+        """),
+        version_files=[".node-version"],
+        read_only_caches={"DENO_DIR": ".cache/deno"},
+        mac_secrets=[".npmrc"],
+        mac_caches=_words(".npm .yarn/berry Library/pnpm/store .bun/install/cache"),
+        packages=_words("node_modules bower_components .turbo .parcel-cache .angular"),
+        ignored=_words(".next .nuxt .svelte-kit"),
+        dependencies={"node_modules": "package.json", "bower_components": "bower.json"},
+        caches={
+            ".next .nuxt .svelte-kit .turbo .parcel-cache .angular": "package.json",
+            ".nyc_output .vite node_modules": "package.json",
+        },
+        build_output={"build dist coverage": "package.json"},
+        manifests=["package.json"],
+        registries={
+            "npm": Registry(
+                programs=_words("npm pnpm yarn bun deno"),
+                files="""
+                    ${NPM_CONFIG_PREFIX}/etc/npmrc ${NPM_CONFIG_GLOBALCONFIG}
+                    ${NPM_CONFIG_USERCONFIG:.npmrc}
+                """.split(),
+                near=[".npmrc"],
+                variables=_words("""
+                    NPM_CONFIG_REGISTRY NPM_CONFIG_@* NPM_CONFIG_//* NPM_CONFIG__* NPM_CONFIG_CAFILE
+                    NPM_CONFIG_STRICT_SSL NPM_CONFIG_*PROXY NPM_CONFIG_IGNORE_SCRIPTS
+                """),
+                keys=_words("""
+                    ca cafile strict-ssl noproxy replace-registry-host *lockfile* package-lock
+                    ignore-scripts before min*-release-age* allow-* audit* fund save-* *peer*
+                    engine-strict install-* fetch-* *hoist* node-linker *workspace* resolution-mode
+                """),
+                locks=_words("""
+                    package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml bun.lock
+                    deno.lock node_modules/.package-lock.json node_modules/.modules.yaml
+                    node_modules/.pnpm/lock.yaml node_modules/.yarn-integrity
+                """),
+            ),
+            "Corepack": Registry(programs=["pnpm", "yarn"], variables=["COREPACK_NPM_*"]),
+            "pnpm": Registry(
+                programs=["pnpm"],
+                files=[
+                    f"{folder}/{name}"
+                    for folder in (f"{_CONFIG}/pnpm", "Library/Preferences/pnpm")
+                    for name in ("rc", "config.yaml", "auth.ini")
+                ],
+                variables=["PNPM_CONFIG_*REGISTRY"],
+                naming="registr(y|ies) *[=:]",
+                # From version 12, no variable outranks a scope in this file.
+                locks=[".npmrc"],
+            ),
+            "Yarn": Registry(
+                programs=["yarn"],
+                files=[".yarnrc", ".yarnrc.yml"],
+                near=[".yarnrc", ".yarnrc.yml"],
+                variables=_words("YARN_REGISTRY YARN_NPM_REGISTRY_SERVER YARN_NPM_AUTH_*"),
+                naming=r"""registry"? +["h]|npmRegistryServer""",
+            ),
+            "Bun": Registry(
+                programs=["bun"],
+                files=[".bunfig.toml", f"{_CONFIG}/.bunfig.toml"],
+                near=["bunfig.toml"],
+                variables=_words("BUN_CONFIG_REGISTRY BUN_CONFIG_TOKEN"),
+            ),
+            "Deno": Registry(programs=["deno"], variables=_words("JSR_URL DENO_AUTH_TOKENS")),
+        },
+        language_server=LanguageServer(
+            language="TypeScript",
+            suffixes=(".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs"),
+            commands=[
+                "tsserver --disableAutomaticTypingAcquisition --useInferredProjectPerProjectRoot",
+                "tsc --lsp --stdio",
+            ],
+            installed_by="`npm install --save-dev typescript` adds one",
+            manifests=("package.json", "tsconfig.json", "jsconfig.json"),
+            setup_files=("tsconfig.base.json", "tsconfig.app.json", "tsconfig.node.json"),
+            options={
+                "providePrefixAndSuffixTextForRename": True,
+                "disableAutomaticTypeAcquisition": True,
+            },
+            loads_only_open_files=True,
+        ),
     ),
-    "Go": Commands(
+    "Go": Toolchain(
         programs=_words("""
             gofmt gofumpt goimports golangci-lint staticcheck revive gotestsum mockgen mockery
             stringer wire sqlc templ air
@@ -427,8 +653,37 @@ TOOLCHAIN_COMMANDS = {
             "go test -exec=x",
             "go vet",
         ),
+        posix_folders="$GOROOT/bin /usr/local/go/bin ~/go/bin".split(),
+        windows_folders=["$PROGRAMFILES/Go/bin"],
+        variables=_words("GOPATH GOMODCACHE GOFLAGS GOTOOLCHAIN CGO_ENABLED"),
+        path_variables=["GOROOT"],
+        readable_in_home=_words("go/bin sdk"),
+        mac_caches=["go/pkg", f"{_APP_DATA}/go"],
+        mac_cache_variables=_words("GOMODCACHE GOCACHE"),
+        build_output={"vendor": "go.mod"},
+        manifests=["go.mod"],
+        suggestions=[Suggestion("go.mod", "go test ./...; go vet ./...")],
+        registries={
+            "Go": Registry(
+                programs=["go"],
+                files=[*_in_app_folders("go/env"), "${GOENV}"],
+                login_files=_NETRC,
+                variables=_words("GOPROXY GOPRIVATE GONOPROXY GOSUMDB GONOSUMDB GOINSECURE GOVCS"),
+                keys=_words("GOPROXY GOPRIVATE GONOPROXY GOSUMDB GONOSUMDB GOINSECURE GOVCS"),
+            ),
+        },
+        language_server=LanguageServer(
+            language="Go",
+            suffixes=(".go",),
+            commands=["gopls serve"],
+            installed_by="`go install golang.org/x/tools/gopls@latest` adds one",
+            manifests=("go.work", "go.mod"),
+            setup_files=("go.sum",),
+            options={"pullDiagnostics": True},
+            variables={"GOPROXY": "off"},
+        ),
     ),
-    "Rust": Commands(
+    "Rust": Toolchain(
         programs=_words("rustc rustfmt rustdoc mdbook"),
         runners=["cargo"],
         options={"cargo": _words("-q -v --quiet --verbose --offline --locked --frozen --color=")},
@@ -438,8 +693,73 @@ TOOLCHAIN_COMMANDS = {
         refused_options=Rule(
             "cargo ... --config", "cargo test --config x", "cargo run -- --config"
         ),
+        posix_folders="$CARGO_HOME/bin ~/.cargo/bin".split(),
+        windows_folders=["~/.cargo/bin"],
+        variables=_words("CARGO_HOME RUSTUP_TOOLCHAIN RUSTFLAGS CARGO_HTTP_CAINFO"),
+        path_variables=["RUSTUP_HOME"],
+        readable_in_home=[".cargo/bin"],
+        linked_into_home=[".rustup"],
+        version_files=_words("rust-toolchain rust-toolchain.toml"),
+        package_caches={
+            ".cargo": {
+                "registry/index": 5,
+                "registry/cache": 2,
+                "registry/src": 2,
+                "git/db": 1,
+                "git/checkouts": 2,
+            }
+        },
+        mac_secrets=_words(".cargo/credentials .cargo/credentials.toml"),
+        mac_caches=_words("""
+            .cargo/registry .cargo/git .cargo/.package-cache .cargo/.package-cache-mutate
+            .cargo/.global-cache .cargo/.global-cache-journal
+        """),
+        dependencies={"debug release": ".rustc_info.json"},
+        build_output={"target": "Cargo.toml"},
+        manifests=["Cargo.toml"],
+        suggestions=[Suggestion("Cargo.toml", "cargo test; cargo clippy", covers_modules=True)],
+        registries={
+            "Cargo": Registry(
+                programs=["cargo"],
+                files=["${CARGO_HOME:.cargo}/config.toml", "${CARGO_HOME:.cargo}/config"],
+                near=[".cargo/config.toml", ".cargo/config"],
+                login_files=[
+                    "${CARGO_HOME:.cargo}/credentials.toml",
+                    "${CARGO_HOME:.cargo}/credentials",
+                ],
+                variables=_words("""
+                    CARGO_REGISTRIES_*_INDEX CARGO_REGISTRIES_*_TOKEN CARGO_REGISTRIES_*_PROTOCOL
+                    CARGO_REGISTRY_DEFAULT CARGO_NET_GIT_FETCH_WITH_CLI
+                """),
+                keys=_words("""
+                    source.* registries.*.index registries.*.protocol registry.default http.*
+                    net.retry net.git-fetch-with-cli
+                """),
+                downloads_as_it_builds=True,
+            ),
+        },
+        language_server=LanguageServer(
+            language="Rust",
+            suffixes=(".rs",),
+            commands=["rust-analyzer"],
+            installed_by="`rustup component add rust-analyzer rust-src` adds one",
+            manifests=("Cargo.toml",),
+            setup_files=("Cargo.lock", "build.rs"),
+            # Without the experimental ones, it does not report a name that is unknown.
+            options={"checkOnSave": False, "diagnostics": {"experimental": {"enable": True}}},
+            variables={
+                "CARGO_NET_OFFLINE": "true",
+                "RUSTUP_AUTO_INSTALL": "0",
+                # Offline, cargo gives it the standard library without the links between its crates.
+                # If cargo cannot read that library's manifest at all, it uses links of its own.
+                "CARGO_UNSTABLE_ALLOW_FEATURES": "unstable-options lockfile-path",
+                "CARGO_TARGET_DIR": "~/.cache/rust-analyzer-target",
+            },
+            reports_status=True,
+            reads_changes_late=True,
+        ),
     ),
-    "Java and Kotlin": Commands(
+    "Java and Kotlin": Toolchain(
         programs=_words("java javac jar kotlinc kotlin ktlint detekt google-java-format"),
         runners=_words("gradle ./gradlew mvn sbt"),
         with_goals=_words("gradle ./gradlew mvn sbt"),
@@ -461,8 +781,58 @@ TOOLCHAIN_COMMANDS = {
             matches="gradle test :app:jib, mvn release:prepare",
             passes="gradle assembleRelease, mvn -P release test",
         ),
+        posix_folders="$JAVA_HOME/bin ~/.sdkman/candidates/*/current/bin".split(),
+        windows_folders=["$JAVA_HOME/bin"],
+        variables=["GRADLE_USER_HOME"],
+        path_variables=_words("JAVA_HOME MAVEN_HOME ANDROID_HOME ANDROID_SDK_ROOT"),
+        readable_in_home=_words(".gradle/jdks Android/Sdk"),
+        linked_into_home=_words(".sdkman/candidates .jdks"),
+        package_caches={".gradle": {"wrapper/dists": 3, "jdks": 1}},
+        mac_caches=[
+            *".gradle .m2/repository .m2/wrapper .android .konan".split(),
+            f"{_APP_DATA}/kotlin",
+        ],
+        mac_cache_variables=["GRADLE_USER_HOME"],
+        mac_startup_files=_words("""
+            .gradle/init.d .gradle/init.gradle .gradle/init.gradle.kts .gradle/gradle.properties
+        """),
+        packages=[".gradle"],
+        dependencies={".gradle": _GRADLE},
+        caches={".kotlin": _GRADLE},
+        build_output={"build": _GRADLE, "target": "pom.xml build.sbt"},
+        manifests=_words(f"pom.xml {_GRADLE}"),
+        suggestions=[
+            Suggestion(
+                _GRADLE, "./gradlew test; ./gradlew check", beside="gradlew", covers_modules=True
+            ),
+            Suggestion(_GRADLE, "gradle test; gradle check", covers_modules=True),
+            Suggestion("pom.xml", "mvn test", covers_modules=True),
+        ],
+        registries={
+            "Maven": Registry(
+                programs=["mvn"],
+                files=[".m2/settings.xml"],
+                login_files=[".m2/settings-security.xml"],
+                keys=_words("mirrors profiles activeProfiles pluginGroups proxies"),
+                manifests=["pom.xml"],
+                downloads_as_it_builds=True,
+            ),
+            "Gradle": Registry(
+                programs=_words("gradle ./gradlew"),
+                files=[
+                    f"${{GRADLE_USER_HOME:.gradle}}/{name}"
+                    for name in ("init.gradle", "init.gradle.kts", "init.d/*")
+                ],
+                login_files=["${GRADLE_USER_HOME:.gradle}/gradle.properties"],
+                naming="repositories",
+                downloads_as_it_builds=True,
+            ),
+            "sbt": Registry(
+                programs=["sbt"], files=[".sbt/repositories"], downloads_as_it_builds=True
+            ),
+        },
     ),
-    ".NET": Commands(
+    ".NET": Toolchain(
         runners=["dotnet"],
         installs=Rule(
             "dotnet restore|add, dotnet package add, dotnet tool restore",
@@ -474,8 +844,33 @@ TOOLCHAIN_COMMANDS = {
             matches="dotnet user-secrets list",
             passes="dotnet tool list",
         ),
+        posix_folders="$DOTNET_ROOT ~/.dotnet /usr/local/share/dotnet".split(),
+        variables=["NUGET_PACKAGES"],
+        path_variables=["DOTNET_ROOT"],
+        settings={
+            "DOTNET_NOLOGO": "1",
+            "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
+            # The owner's build server is not confined, and one that a command starts ends with it.
+            "MSBUILDDISABLENODEREUSE": "1",
+            "UseSharedCompilation": "false",
+        },
+        offline_settings={"NuGetAudit": "false"},
+        readable_in_home=[".dotnet"],
+        mac_caches=_words(".nuget/packages .local/share/NuGet"),
+        build_output={"bin obj": "*.csproj *.fsproj *.vbproj"},
+        suggestions=[Suggestion("*.sln *.slnx *.csproj *.fsproj", "dotnet test")],
+        registries={
+            "NuGet": Registry(
+                programs=["dotnet"],
+                files=[".nuget/NuGet/NuGet.Config", ".nuget/NuGet/config/*.[Cc]onfig"],
+                near=["nuget.config", "NuGet.config", "NuGet.Config"],
+                naming="<add |<clear",
+                publishing=r"(?is)<apikeys>.*?</apikeys>",
+                downloads_as_it_builds=True,
+            ),
+        },
     ),
-    "Ruby": Commands(
+    "Ruby": Toolchain(
         programs=_words("ruby rails rspec rubocop standardrb brakeman srb steep yard jekyll"),
         runners=_words("bundle rake"),
         with_goals=["rake"],
@@ -484,8 +879,31 @@ TOOLCHAIN_COMMANDS = {
         installs=Rule("bundle install|add|update|lock|outdated, bundle $", "bundle", "bundle -v"),
         refused=Rule("rake release|release:*", "rake test release", "rake test"),
         inline_code=Rule("ruby ... -e", "ruby -e 1", "ruby -Itest a.rb"),
+        posix_folders=["~/.rbenv/shims"],
+        variables=_words("RBENV_VERSION GEM_HOME GEM_PATH"),
+        path_variables=["RBENV_ROOT"],
+        readable_in_home=_words(".rvm .rubies"),
+        linked_into_home=_words(".rbenv .gem/ruby .local/share/gem/ruby"),
+        mac_secrets=[".gem/credentials"],
+        mac_caches=[".bundle/cache"],
+        build_output={"coverage": "Gemfile"},
+        manifests=["Gemfile"],
+        suggestions=[
+            Suggestion("bin/rails", "bin/rails test"),
+            Suggestion(".rspec", "bundle exec rspec", beside="Gemfile"),
+            Suggestion("Rakefile", "bundle exec rake test", beside="Gemfile"),
+        ],
+        registries={
+            "Bundler": Registry(
+                programs=["bundle"],
+                files=["${BUNDLE_USER_CONFIG:.bundle/config}"],
+                near=[".bundle/config"],
+                variables=["BUNDLE_MIRROR__*"],
+                naming="BUNDLE_MIRROR__",
+            ),
+        },
     ),
-    "PHP": Commands(
+    "PHP": Toolchain(
         programs=_words("php phpunit pest phpstan psalm phpcs phpcbf php-cs-fixer pint"),
         runners=["composer"],
         options={"composer": _words("-d= -n -q --working-dir= --no-interaction --quiet")},
@@ -499,8 +917,28 @@ TOOLCHAIN_COMMANDS = {
             "composer global|self-update|selfupdate|config", "composer global", "composer"
         ),
         inline_code=Rule("php ... -r", "php -r 1", "php artisan test"),
+        mac_caches=[".composer/cache"],
+        caches={".phpunit.cache": "composer.json"},
+        build_output={"vendor": "composer.json"},
+        manifests=["composer.json"],
+        suggestions=[
+            Suggestion("composer.json", "composer test", holding=r'"test"\s*:'),
+            Suggestion("phpunit.xml phpunit.xml.dist", "phpunit"),
+        ],
+        registries={
+            "Composer": Registry(
+                programs=["composer"],
+                files=["${COMPOSER_HOME:.composer}/config.json", f"{_CONFIG}/composer/config.json"],
+                login_files=[
+                    "${COMPOSER_HOME:.composer}/auth.json",
+                    f"{_CONFIG}/composer/auth.json",
+                ],
+                variables=["COMPOSER_AUTH"],
+                naming='"repositories"',
+            ),
+        },
     ),
-    "Swift": Commands(
+    "Swift": Toolchain(
         programs=_words("xcrun swiftc xcodebuild xcodegen swiftlint swiftformat swift-format"),
         runners=_words("swift tuist pod"),
         options={"xcrun": ["--sdk="]},
@@ -508,8 +946,30 @@ TOOLCHAIN_COMMANDS = {
         installs=Rule("swift package resolve|update, pod install|update", "pod install", "pod env"),
         refused=Rule("pod trunk, tuist auth|share", "pod trunk me", "pod lib lint"),
         inline_code=Rule("swift -e", "swift -e 1", "swift run app -e"),
+        posix_folders="~/.swiftly/bin ~/.local/share/swiftly/bin".split(),
+        variables=_words("DEVELOPER_DIR SDKROOT"),
+        readable_in_home=_words(".swiftly .local/share/swiftly"),
+        mac_caches=_words("""
+            Library/Developer/Xcode/DerivedData Library/org.swift.swiftpm .swiftpm .cocoapods
+        """),
+        packages=_words("Pods DerivedData .build"),
+        dependencies={"Pods": "Podfile", ".build": "Package.swift"},
+        caches={"DerivedData": "*.xcodeproj *.xcworkspace"},
+        manifests=["Package.swift"],
+        suggestions=[Suggestion("Package.swift", "swift test")],
+        registries={
+            "SwiftPM": Registry(
+                programs=["swift"],
+                files=[
+                    ".swiftpm/configuration/mirrors.json",
+                    ".swiftpm/configuration/registries.json",
+                ],
+                login_files=_NETRC,
+                downloads_as_it_builds=True,
+            ),
+        },
     ),
-    "Elixir": Commands(
+    "Elixir": Toolchain(
         programs=_words("elixir elixirc"),
         runners=_words("mix rebar3"),
         installs=Rule("mix deps.get|deps.update|local.hex|local.rebar", "mix deps.get", "mix deps"),
@@ -517,14 +977,39 @@ TOOLCHAIN_COMMANDS = {
             "mix hex.*|archive.install|escript.install, rebar3 hex", "mix hex.user", "mix"
         ),
         inline_code=Rule("elixir ... -e|--eval", "elixir -e 1", "elixir a.exs"),
+        linked_into_home=_words(".mix/archives .mix/elixir"),
+        mac_caches=[".hex/packages"],
+        build_output={"_build deps": "mix.exs"},
+        manifests=["mix.exs"],
+        suggestions=[Suggestion("mix.exs", "mix test")],
+        registries={
+            "Hex": Registry(
+                programs=["mix"],
+                files=["${HEX_HOME:.hex}/hex.config"],
+                variables=_words("HEX_MIRROR HEX_MIRROR_URL"),
+                naming="mirror_url",
+                publishing=r"(?m)^\{'?\$?(api_key|write_key|read_key|encrypted_key|oauth_token)[^.]*\.$",
+            ),
+        },
     ),
-    "C and C++": Commands(
+    "C and C++": Toolchain(
         programs=_words("""
             cmake ctest meson ninja cc c++ gcc g++ clang clang++ nvcc clang-format clang-tidy
             cppcheck gcov gcovr valgrind compute-sanitizer autoreconf pkg-config
-        """)
+        """),
+        variables=_words("""
+            LD_LIBRARY_PATH PKG_CONFIG_PATH CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS INCLUDE LIB
+            LIBPATH
+        """),
+        build_output={"build": "CMakeLists.txt meson.build Makefile"},
+        suggestions=[
+            Suggestion("Makefile", ""),
+            Suggestion(
+                "CMakeLists.txt", "cmake -B build; cmake --build build; ctest --test-dir build"
+            ),
+        ],
     ),
-    "Dart and Flutter": Commands(
+    "Dart and Flutter": Toolchain(
         programs=["fvm"],
         runners=_words("dart flutter melos"),
         launchers=Rule("fvm", "fvm flutter test", "flutter test"),
@@ -537,8 +1022,48 @@ TOOLCHAIN_COMMANDS = {
             matches="flutter run, flutter -d chrome run, fvm flutter run, dart pub login",
             passes="flutter pub run build_runner, dart run",
         ),
+        posix_folders="""
+            $FLUTTER_ROOT/bin ~/fvm/default/bin ~/flutter/bin ~/develop/flutter/bin
+            ~/development/flutter/bin ~/snap/flutter/common/flutter/bin /opt/flutter/bin
+            /usr/lib/dart/bin
+        """.split(),
+        windows_folders="$FLUTTER_ROOT/bin ~/flutter/bin ~/develop/flutter/bin".split(),
+        variables=["PUB_CACHE"],
+        path_variables=["FLUTTER_ROOT"],
+        readable_in_home=_words("fvm/versions snap/flutter/common/flutter"),
+        package_caches={".pub-cache": {"hosted": 2, "hosted-hashes": 2, "git": 1}},
+        mac_secrets=[".pub-cache/credentials.json", f"{_APP_DATA}/dart/pub-credentials.json"],
+        mac_caches=_words("""
+            .pub-cache .dart-tool .dartServer .dart .flutter .flutter_tool_state .config/flutter
+        """),
+        mac_cache_variables=["PUB_CACHE"],
+        mac_startup_files=[".pub-cache/bin"],
+        packages=_words(".dart_tool .pub-cache"),
+        dependencies={".dart_tool": "pubspec.yaml"},
+        build_output={"build coverage": "pubspec.yaml"},
+        manifests=["pubspec.yaml"],
+        suggestions=[
+            Suggestion("pubspec.yaml", "flutter test; flutter analyze", holding=r"sdk:\s*flutter"),
+            Suggestion("pubspec.yaml", "dart test; dart analyze"),
+        ],
+        registries={
+            "pub": Registry(
+                programs=_words("dart flutter"),
+                login_files=_in_app_folders("dart/pub-tokens.json"),
+                variables=_words("PUB_HOSTED_URL FLUTTER_STORAGE_BASE_URL"),
+                downloads_as_it_builds=True,
+            ),
+        },
+        language_server=LanguageServer(
+            language="Dart",
+            suffixes=(".dart",),
+            commands=["dart --suppress-analytics language-server"],
+            installed_by="the Dart and Flutter SDKs have one",
+            manifests=("pubspec.yaml",),
+            setup_files=("analysis_options.yaml",),
+        ),
     ),
-    "Any project": Commands(
+    "Any project": Toolchain(
         programs=_words("git curl protoc shellcheck shfmt actionlint yamllint markdownlint typos")
         | {"chmod"},
         runners=_words("make just task mise bazel buf"),
@@ -561,8 +1086,26 @@ TOOLCHAIN_COMMANDS = {
             passes="curl --retry 3 -o a.json http://127.0.0.1:8000/a.json",
         ),
         inline_code=Rule("make ... -E*|-[!-CI]*E*|--ev*", "make -sE x", "make -CEngine"),
+        variables=_words("""
+            GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL
+            GIT_CONFIG_GLOBAL
+        """),
+        path_variables=_words("""
+            ASDF_DIR ASDF_DATA_DIR MISE_DATA_DIR SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE
+        """),
+        settings={"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_PAGER": "cat"}
+        | {"GIT_EDITOR": ":", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"},
+        readable_in_home=_words(".local/bin .local/lib"),
+        linked_into_home=_words("""
+            .asdf .tool-versions .local/share/mise .config/mise/config.toml
+        """),
+        version_files=[".tool-versions"],
+        mac_caches=_words(".cache Library/Caches"),
+        packages=_words(".hg .svn .jj .terraform"),
+        ignored=_words("build dist target .cache"),
     ),
 }
+_ALL = combined(TOOLCHAINS.values())
 
 # Refused as whole arguments of any program, in any position, but for a launcher's own `exec`.
 REFUSED_ARGUMENTS = _words("--force -f push reset rm sudo eval exec")
@@ -664,7 +1207,7 @@ GIT_RULES = tables.GitRules(
 WHITELIST = tables.WhitelistTables(
     everywhere=ALLOWED_COMMANDS,
     as_written=deepcopy(ALLOWED_COMMANDS),
-    toolchains=TOOLCHAIN_COMMANDS.values(),
+    toolchains=TOOLCHAINS.values(),
     git=GIT_RULES,
     # The name of a runner's subcommand, script or target, or of a program that is not listed.
     outward=Rule(
@@ -811,64 +1354,47 @@ def _approve(parts: Parts, typed: plan.Typed, *, only_looks: bool = False) -> pl
 
 # ── What a command is given ─────────────────────────────────────────────────────────────────────
 
+# Left out of listings and searches unless git tracks them or the call asks for them.
+IGNORED = tables.IgnoreTables(
+    folders={*_ALL.packages, *_ALL.ignored},
+    files=_words(".DS_Store Thumbs.db"),
+    # A folder that holds one of these is a virtualenv or a cache, whatever it is called.
+    folder_markers=_words("pyvenv.cfg conda-meta CACHEDIR.TAG"),
+    # What a project lists in such a file is left out even if git tracks it.
+    list_name=".geminiignore",
+)
+
 PROGRAMS = tables.ProgramTables(
     # Where programs are looked for after the server's PATH, which a desktop app leaves bare.
-    # `$NAME` is a variable, and `*` a version, newest first.
-    posix_folders="""
-        ~/.local/bin ~/bin $PYENV_ROOT/shims ~/.pyenv/shims ~/.asdf/shims ~/.local/share/mise/shims
-        $NVM_DIR/versions/node/*/bin ~/.nvm/versions/node/*/bin ~/.volta/bin
-        ~/.local/share/fnm/aliases/default/bin ~/.local/share/pnpm ~/Library/pnpm ~/.yarn/bin
-        ~/.npm-global/bin $CARGO_HOME/bin ~/.cargo/bin $GOROOT/bin /usr/local/go/bin ~/go/bin
-        $JAVA_HOME/bin ~/.sdkman/candidates/*/current/bin $FLUTTER_ROOT/bin ~/fvm/default/bin
-        ~/flutter/bin ~/develop/flutter/bin ~/development/flutter/bin
-        ~/.bun/bin ~/.deno/bin ~/.pixi/bin ~/.rbenv/shims $DOTNET_ROOT ~/.dotnet
-        /usr/local/share/dotnet ~/.swiftly/bin ~/.local/share/swiftly/bin
-        ~/snap/flutter/common/flutter/bin /opt/flutter/bin /usr/lib/dart/bin $HOMEBREW_PREFIX/bin
-        /opt/homebrew/bin /home/linuxbrew/.linuxbrew/bin ~/.linuxbrew/bin /opt/local/bin
-        ~/.pyenv/versions/*/bin ~/Library/Python/*/bin
-        /Library/Frameworks/Python.framework/Versions/*/bin ~/miniforge3/bin ~/miniconda3/bin
-        ~/anaconda3/bin ~/.nix-profile/bin /usr/local/bin /snap/bin /usr/bin /bin
-    """.split(),
-    windows_folders="""
-        ~/.local/bin ~/scoop/shims ~/.pyenv/pyenv-win/shims $LOCALAPPDATA/Programs/Python/*
-        $LOCALAPPDATA/Programs/Python/*/Scripts $PROGRAMFILES/Git/cmd $PROGRAMFILES/nodejs
-        $APPDATA/npm $LOCALAPPDATA/pnpm ~/.cargo/bin $PROGRAMFILES/Go/bin $JAVA_HOME/bin
-        $FLUTTER_ROOT/bin ~/flutter/bin ~/develop/flutter/bin $PROGRAMDATA/chocolatey/bin
-    """.split(),
+    posix_folders=[
+        *"~/.local/bin ~/bin ~/.asdf/shims ~/.local/share/mise/shims".split(),
+        *_ALL.posix_folders,
+        *"$HOMEBREW_PREFIX/bin /opt/homebrew/bin /home/linuxbrew/.linuxbrew/bin".split(),
+        *("~/.linuxbrew/bin", "/opt/local/bin", *_ALL.late_folders),
+        *"~/.nix-profile/bin /usr/local/bin /snap/bin /usr/bin /bin".split(),
+    ],
+    windows_folders=[
+        *("~/.local/bin", "~/scoop/shims", *_ALL.windows_folders),
+        *("$PROGRAMFILES/Git/cmd", "$PROGRAMDATA/chocolatey/bin"),
+    ],
     # The only variables of the server's that a command gets.
-    passed_variables=_words("""
+    passed_variables={*_ALL.variables, *_ALL.path_variables}
+    | _words("""
         HOME USER LOGNAME LANG LANGUAGE LC_ALL LC_CTYPE LC_COLLATE LC_MESSAGES TZ TMPDIR TEMP TMP
-        XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME
-        LD_LIBRARY_PATH PKG_CONFIG_PATH CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS DEVELOPER_DIR
-        SDKROOT SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE NODE_EXTRA_CA_CERTS
-        PIP_CERT CARGO_HTTP_CAINFO NIX_SSL_CERT_FILE
-        PYENV_ROOT PYENV_VERSION CONDA_PREFIX ASDF_DIR ASDF_DATA_DIR MISE_DATA_DIR
-        NVM_DIR VOLTA_HOME PNPM_HOME COREPACK_HOME PLAYWRIGHT_BROWSERS_PATH
-        CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN RUSTFLAGS
-        GOROOT GOPATH GOMODCACHE GOFLAGS GOTOOLCHAIN CGO_ENABLED
-        JAVA_HOME GRADLE_USER_HOME MAVEN_HOME ANDROID_HOME ANDROID_SDK_ROOT FLUTTER_ROOT PUB_CACHE
-        DOTNET_ROOT NUGET_PACKAGES RBENV_ROOT RBENV_VERSION GEM_HOME GEM_PATH
-        GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL GIT_CONFIG_GLOBAL
+        XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME NIX_SSL_CERT_FILE
         SYSTEMROOT SYSTEMDRIVE WINDIR COMSPEC PATHEXT OS USERNAME USERPROFILE HOMEDRIVE HOMEPATH
         APPDATA LOCALAPPDATA PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86) PROGRAMW6432
-        NUMBER_OF_PROCESSORS PROCESSOR_ARCHITECTURE INCLUDE LIB LIBPATH
+        NUMBER_OF_PROCESSORS PROCESSOR_ARCHITECTURE
     """),
     # Passed with the network, unless the address holds a password.
     network_variables=_words("HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy"),
     # Never passed, even if the owner grants them.
     key_variables=_words("MCP_ACCESS_KEY NGROK_AUTHTOKEN *API_KEY* *APIKEY*"),
-    # For a launcher, and for a command that the sandbox keeps offline: use what is installed, and
-    # fail at once if it is not, in place of a minute of retries.
-    offline_variables={
-        "UV_OFFLINE": "1",
-        "UV_NO_SYNC": "1",
-        "npm_config_offline": "true",
-        "npm_config_yes": "false",
-        "NuGetAudit": "false",
-    },
+    toolchains=_ALL,
 )
 
-# On Linux a command sees the workspace, a private home folder, and only these besides, read-only.
+# On Linux a command sees the workspace and a private home folder; and read-only, the toolchains'
+# folders and these.
 LINUX = tables.LinuxTables(
     system="""
         /usr /etc /bin /sbin /lib /lib32 /lib64 /opt /sys/devices/system/cpu /sys/fs/cgroup
@@ -879,90 +1405,28 @@ LINUX = tables.LinuxTables(
     system_secrets="""
         /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssh /etc/ssl/private
     """.split(),
-    # Never the whole of .cargo, .gradle, .m2, .pub-cache or .local: credentials live there.
-    readable_in_home="""
-        .local/bin .local/lib .pyenv .local/share/uv/python .local/share/uv/tools .local/share/pipx
-        .local/pipx .virtualenvs .local/share/virtualenvs .cache/pypoetry/virtualenvs .conda/envs
-        miniconda3 anaconda3 miniforge3 mambaforge micromamba
-        .asdf .tool-versions .local/share/mise .config/mise/config.toml .sdkman/candidates
-        .nvm .config/nvm .fnm .local/share/fnm .volta .nodenv .bun/bin .local/share/pnpm
-        .cache/node/corepack .cache/ms-playwright .rustup .cargo/bin go/bin sdk .jdks .gradle/jdks
-        Android/Sdk fvm/versions snap/flutter/common/flutter .local/share/pypoetry/venv .deno/bin
-        .pixi/bin .rbenv .rvm .rubies .gem/ruby .local/share/gem/ruby .mix/archives .mix/elixir
-        .dotnet .swiftly .local/share/swiftly .cache/Cypress
-    """.split(),
-    # What tools look for under HOME, and so find by a link in the private one.
-    linked_into_home="""
-        .pyenv .asdf .tool-versions .local/share/mise .config/mise/config.toml .nvm .volta .nodenv
-        .rustup .cache/node/corepack .cache/ms-playwright .local/share/uv/python .sdkman .jdks
-        .rbenv .gem/ruby .local/share/gem/ruby .mix/archives .mix/elixir .cache/Cypress
-    """.split(),
-    # Version managers look for these in every folder up from the project.
-    version_files="""
-        .python-version .tool-versions .node-version rust-toolchain rust-toolchain.toml
-    """.split(),
     # Of a Node project that holds the workspace: the hoisted packages, and the shared settings.
     hoisted="""
         node_modules package.json pnpm-workspace.yaml pnpm-lock.yaml package-lock.json yarn.lock
         tsconfig*.json eslint.config.* .eslintrc* .prettierrc* prettier.config.* biome.json*
         babel.config.* .editorconfig
     """.split(),
-    # What these variables name is readable too.
-    toolchain_variables="""
-        PYENV_ROOT ASDF_DIR ASDF_DATA_DIR MISE_DATA_DIR NVM_DIR VOLTA_HOME PNPM_HOME COREPACK_HOME
-        PLAYWRIGHT_BROWSERS_PATH RUSTUP_HOME GOROOT JAVA_HOME ANDROID_HOME ANDROID_SDK_ROOT
-        FLUTTER_ROOT MAVEN_HOME SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE
-        NODE_EXTRA_CA_CERTS PIP_CERT DOTNET_ROOT RBENV_ROOT
-    """.split(),
-    # The parts of each cache that hold no credentials, with how many levels down packages lie.
-    package_caches={
-        ".cargo": {
-            "registry/index": 5,
-            "registry/cache": 2,
-            "registry/src": 2,
-            "git/db": 1,
-            "git/checkouts": 2,
-        },
-        ".pub-cache": {"hosted": 2, "hosted-hashes": 2, "git": 1},
-        ".gradle": {"wrapper/dists": 3, "jdks": 1},
-    },
-    # Used as they are, by way of the variable, until an install has made a private one.
-    read_only_caches={"PRE_COMMIT_HOME": ".cache/pre-commit", "DENO_DIR": ".cache/deno"},
+    toolchains=_ALL,
 )
 
-# On macOS a command reads all but `secrets`, and writes the workspace, `caches` and `temp_folders`.
-_APP_DATA = "Library/Application Support"
+# On macOS a command reads all but `secrets`, and writes the workspace, the toolchains' caches and
+# `temp_folders`.
 MACOS = tables.MacTables(
     secrets=[
         *"""
-        .ssh .gnupg .aws .azure .kube .docker .netrc .npmrc .pypirc .git-credentials .password-store
-        .config/gcloud .config/gh .config/op .config/git/credentials .cargo/credentials
-        .cargo/credentials.toml .gem/credentials .pub-cache/credentials.json .gemini .claude
-        .claude.json .codex .zsh_history .bash_history Library/Keychains Library/Cookies
-        Library/Mail Library/Messages Library/Safari
+        .ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .password-store .config/gcloud
+        .config/gh .config/op .config/git/credentials .gemini .claude .claude.json .codex
+        .zsh_history .bash_history Library/Keychains Library/Cookies Library/Mail Library/Messages
+        Library/Safari
         """.split(),
-        f"{_APP_DATA}/Google/Chrome",
-        f"{_APP_DATA}/Firefox",
-        f"{_APP_DATA}/dart/pub-credentials.json",
+        *(f"{_APP_DATA}/Google/Chrome", f"{_APP_DATA}/Firefox", *_ALL.mac_secrets),
     ],
-    caches=[
-        *"""
-        .cache .npm .yarn/berry .cargo/registry .cargo/git .cargo/.package-cache
-        .cargo/.package-cache-mutate .cargo/.global-cache .cargo/.global-cache-journal go/pkg
-        .gradle .m2/repository .m2/wrapper .android .konan .pub-cache .dart-tool .dartServer .dart
-        .flutter .flutter_tool_state .config/flutter Library/Caches Library/pnpm/store
-        Library/Developer/Xcode/DerivedData Library/org.swift.swiftpm .swiftpm .bun/install/cache
-        .nuget/packages .local/share/NuGet .bundle/cache .composer/cache .hex/packages .cocoapods
-        """.split(),
-        f"{_APP_DATA}/go",
-        f"{_APP_DATA}/kotlin",
-    ],
-    cache_variables="PUB_CACHE GRADLE_USER_HOME GOMODCACHE GOCACHE".split(),
-    # Inside the caches, but read-only: the owner's next build would run or obey them.
-    startup_files="""
-        .gradle/init.d .gradle/init.gradle .gradle/init.gradle.kts .gradle/gradle.properties
-        .pub-cache/bin
-    """.split(),
+    toolchains=_ALL,
     temp_folders="/private/tmp /private/var/tmp /private/var/folders".split(),
     # How the names begin of services that attach disks, run containers or download, unconfined;
     # and of the clipboard's.
@@ -978,220 +1442,6 @@ MACOS = tables.MacTables(
     # in such a file, and its build fails on one that is set to development.
     reserved_variables={*VARIABLES.refused, "NODE_ENV"},
 )
-
-# Where packages come from. Commands get these settings without logins. For the first six, a relay
-# in the server adds the login; with any other, an install that needs one is refused.
-_CONFIG = "${XDG_CONFIG_HOME:.config}"
-_NETRC = ["${NETRC:.netrc}", "_netrc"]
-_PYTHON_MANIFESTS = _words("pyproject.toml uv.toml requirements*.txt requirements*.in")
-
-
-def _in_app_folders(name: str) -> list[str]:
-    """A file where Linux, macOS and Windows keep a program's settings."""
-    return [f"{_CONFIG}/{name}", f"{_APP_DATA}/{name}", f"${{APPDATA}}/{name}"]
-
-
-REGISTRIES = {
-    "npm": tables.Registry(
-        programs=_words("npm pnpm yarn bun deno"),
-        files="""
-            ${NPM_CONFIG_PREFIX}/etc/npmrc ${NPM_CONFIG_GLOBALCONFIG}
-            ${NPM_CONFIG_USERCONFIG:.npmrc}
-        """.split(),
-        near=[".npmrc"],
-        variables=_words("""
-            NPM_CONFIG_REGISTRY NPM_CONFIG_@* NPM_CONFIG_//* NPM_CONFIG__* NPM_CONFIG_CAFILE
-            NPM_CONFIG_STRICT_SSL NPM_CONFIG_*PROXY NPM_CONFIG_IGNORE_SCRIPTS
-        """),
-        keys=_words("""
-            ca cafile strict-ssl noproxy replace-registry-host *lockfile* package-lock
-            ignore-scripts before min*-release-age* allow-* audit* fund save-* *peer* engine-strict
-            install-* fetch-* *hoist* node-linker *workspace* resolution-mode
-        """),
-        locks=_words("""
-            package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml bun.lock deno.lock
-            node_modules/.package-lock.json node_modules/.modules.yaml node_modules/.pnpm/lock.yaml
-            node_modules/.yarn-integrity
-        """),
-    ),
-    "pip": tables.Registry(
-        programs=["pip", "pip3"],
-        files=[
-            *"/etc/xdg/pip/pip.conf /etc/pip.conf ${PROGRAMDATA}/pip/pip.ini".split(),
-            f"/{_APP_DATA}/pip/pip.conf",
-            *".pip/pip.conf pip/pip.ini ${APPDATA}/pip/pip.ini".split(),
-            *_in_app_folders("pip/pip.conf"),
-            "${PIP_CONFIG_FILE}",
-        ],
-        login_files=_NETRC,
-        variables=_words("""
-            PIP_*INDEX* PIP_FIND_LINKS PIP_TRUSTED_HOST PIP_PROXY PIP_*CERT PIP_KEYRING_PROVIDER
-            PIP_*_BINARY PIP_REQUIRE_HASHES
-        """),
-        keys=_words("""
-            *index* find-links trusted-host cert *-binary require-hashes uploaded-prior-to timeout
-            retries
-        """),
-        manifests=_PYTHON_MANIFESTS - {"pyproject.toml", "uv.toml"},
-        locks=_words("requirements*.txt"),
-    ),
-    "uv": tables.Registry(
-        programs=["uv"],
-        files=[
-            *"/etc/uv/uv.toml /etc/xdg/uv/uv.toml ${PROGRAMDATA}/uv/uv.toml".split(),
-            *(f"{_CONFIG}/uv/uv.toml", "${APPDATA}/uv/uv.toml", "${UV_CONFIG_FILE}"),
-        ],
-        near=["pyproject.toml", "uv.toml"],
-        login_files=[*_NETRC, "${XDG_DATA_HOME:.local/share}/uv/credentials/credentials.toml"],
-        variables=_words("""
-            UV_*INDEX* UV_FIND_LINKS UV_INSECURE_HOST UV_NATIVE_TLS UV_SYSTEM_CERTS UV_EXCLUDE_NEWER
-        """),
-        keys=_words("""
-            index *-index *index-url index-strategy find-links *insecure-host native-tls
-            system-certs exclude-newer* no-build* *-binary
-        """),
-        manifests=_PYTHON_MANIFESTS,
-        locks=_PYTHON_MANIFESTS | _words("uv.lock pylock*.toml"),
-    ),
-    "Cargo": tables.Registry(
-        programs=["cargo"],
-        files=["${CARGO_HOME:.cargo}/config.toml", "${CARGO_HOME:.cargo}/config"],
-        near=[".cargo/config.toml", ".cargo/config"],
-        login_files=["${CARGO_HOME:.cargo}/credentials.toml", "${CARGO_HOME:.cargo}/credentials"],
-        variables=_words("""
-            CARGO_REGISTRIES_*_INDEX CARGO_REGISTRIES_*_TOKEN CARGO_REGISTRIES_*_PROTOCOL
-            CARGO_REGISTRY_DEFAULT CARGO_NET_GIT_FETCH_WITH_CLI
-        """),
-        keys=_words("""
-            source.* registries.*.index registries.*.protocol registry.default http.* net.retry
-            net.git-fetch-with-cli
-        """),
-        downloads_as_it_builds=True,
-    ),
-    "Maven": tables.Registry(
-        programs=["mvn"],
-        files=[".m2/settings.xml"],
-        login_files=[".m2/settings-security.xml"],
-        keys=_words("mirrors profiles activeProfiles pluginGroups proxies"),
-        manifests=["pom.xml"],
-        downloads_as_it_builds=True,
-    ),
-    "Go": tables.Registry(
-        programs=["go"],
-        files=[*_in_app_folders("go/env"), "${GOENV}"],
-        login_files=_NETRC,
-        variables=_words("GOPROXY GOPRIVATE GONOPROXY GOSUMDB GONOSUMDB GOINSECURE GOVCS"),
-        keys=_words("GOPROXY GOPRIVATE GONOPROXY GOSUMDB GONOSUMDB GOINSECURE GOVCS"),
-    ),
-    "Corepack": tables.Registry(programs=["pnpm", "yarn"], variables=["COREPACK_NPM_*"]),
-    "pnpm": tables.Registry(
-        programs=["pnpm"],
-        files=[
-            f"{folder}/{name}"
-            for folder in (f"{_CONFIG}/pnpm", "Library/Preferences/pnpm")
-            for name in ("rc", "config.yaml", "auth.ini")
-        ],
-        variables=["PNPM_CONFIG_*REGISTRY"],
-        naming="registr(y|ies) *[=:]",
-        # From version 12, no variable outranks a scope in this file.
-        locks=[".npmrc"],
-    ),
-    "Yarn": tables.Registry(
-        programs=["yarn"],
-        files=[".yarnrc", ".yarnrc.yml"],
-        near=[".yarnrc", ".yarnrc.yml"],
-        variables=_words("YARN_REGISTRY YARN_NPM_REGISTRY_SERVER YARN_NPM_AUTH_*"),
-        naming=r"""registry"? +["h]|npmRegistryServer""",
-    ),
-    "Bun": tables.Registry(
-        programs=["bun"],
-        files=[".bunfig.toml", f"{_CONFIG}/.bunfig.toml"],
-        near=["bunfig.toml"],
-        variables=_words("BUN_CONFIG_REGISTRY BUN_CONFIG_TOKEN"),
-    ),
-    "Deno": tables.Registry(programs=["deno"], variables=_words("JSR_URL DENO_AUTH_TOKENS")),
-    # Here a project names its sources itself.
-    "Poetry": tables.Registry(
-        programs=["poetry"],
-        login_files=[*_NETRC, *_in_app_folders("pypoetry/auth.toml")],
-        variables=_words("POETRY_HTTP_BASIC_* POETRY_PYPI_MIRROR_URL"),
-        manifests=["pyproject.toml"],
-    ),
-    "PDM": tables.Registry(
-        programs=["pdm"],
-        files=[*_in_app_folders("pdm/config.toml"), "${LOCALAPPDATA}/pdm/pdm/config.toml"],
-        near=["pdm.toml"],
-        login_files=_NETRC,
-        variables=["PDM_PYPI_*"],
-        publishing=r"(?m)^\[repository\..*\n(?:(?!\[).*\n?)*",
-        manifests=["pyproject.toml"],
-    ),
-    "Pipenv": tables.Registry(
-        programs=["pipenv"],
-        login_files=_NETRC,
-        variables=["PIPENV_PYPI_MIRROR"],
-        manifests=_words("Pipfile Pipfile.lock"),
-    ),
-    "pixi": tables.Registry(
-        programs=["pixi"],
-        files=[*_in_app_folders("pixi/config.toml"), "${PIXI_HOME:.pixi}/config.toml"],
-        login_files=[".rattler/credentials.json"],
-    ),
-    "Gradle": tables.Registry(
-        programs=_words("gradle ./gradlew"),
-        files=[
-            f"${{GRADLE_USER_HOME:.gradle}}/{name}"
-            for name in ("init.gradle", "init.gradle.kts", "init.d/*")
-        ],
-        login_files=["${GRADLE_USER_HOME:.gradle}/gradle.properties"],
-        naming="repositories",
-        downloads_as_it_builds=True,
-    ),
-    "sbt": tables.Registry(
-        programs=["sbt"], files=[".sbt/repositories"], downloads_as_it_builds=True
-    ),
-    "NuGet": tables.Registry(
-        programs=["dotnet"],
-        files=[".nuget/NuGet/NuGet.Config", ".nuget/NuGet/config/*.[Cc]onfig"],
-        near=["nuget.config", "NuGet.config", "NuGet.Config"],
-        naming="<add |<clear",
-        publishing=r"(?is)<apikeys>.*?</apikeys>",
-        downloads_as_it_builds=True,
-    ),
-    "Bundler": tables.Registry(
-        programs=["bundle"],
-        files=["${BUNDLE_USER_CONFIG:.bundle/config}"],
-        near=[".bundle/config"],
-        variables=["BUNDLE_MIRROR__*"],
-        naming="BUNDLE_MIRROR__",
-    ),
-    "Composer": tables.Registry(
-        programs=["composer"],
-        files=["${COMPOSER_HOME:.composer}/config.json", f"{_CONFIG}/composer/config.json"],
-        login_files=["${COMPOSER_HOME:.composer}/auth.json", f"{_CONFIG}/composer/auth.json"],
-        variables=["COMPOSER_AUTH"],
-        naming='"repositories"',
-    ),
-    "Hex": tables.Registry(
-        programs=["mix"],
-        files=["${HEX_HOME:.hex}/hex.config"],
-        variables=_words("HEX_MIRROR HEX_MIRROR_URL"),
-        naming="mirror_url",
-        publishing=r"(?m)^\{'?\$?(api_key|write_key|read_key|encrypted_key|oauth_token)[^.]*\.$",
-    ),
-    "pub": tables.Registry(
-        programs=_words("dart flutter"),
-        login_files=_in_app_folders("dart/pub-tokens.json"),
-        variables=_words("PUB_HOSTED_URL FLUTTER_STORAGE_BASE_URL"),
-        downloads_as_it_builds=True,
-    ),
-    "SwiftPM": tables.Registry(
-        programs=["swift"],
-        files=[".swiftpm/configuration/mirrors.json", ".swiftpm/configuration/registries.json"],
-        login_files=_NETRC,
-        downloads_as_it_builds=True,
-    ),
-}
 
 GIT = tables.GitTables(
     # In a git folder, what decides which programs git runs. Read-only even to `git commit`.
@@ -1214,50 +1464,11 @@ GIT = tables.GitTables(
 )
 
 # Before a command runs, a copy of every file is kept, and one that is too big is made read-only.
-# These are the exception. Each folder is listed with the manifests that may stand beside it, and
-# none counts if git tracks anything in it.
-_NODE = _words("package.json")
-_PYTHON = _words("pyproject.toml setup.py setup.cfg tox.ini noxfile.py")
-_GRADLE = _words("build.gradle build.gradle.kts settings.gradle settings.gradle.kts")
-_DOTNET = _words("*.csproj *.fsproj *.vbproj")
-_NATIVE = _words("CMakeLists.txt meson.build Makefile")
+# These are the exception, unless git tracks anything in them.
 REBUILDABLE = tables.RebuildableTables(
-    # With a manifest beside them.
-    dependencies={
-        "node_modules": _NODE,
-        "bower_components": _words("bower.json"),
-        "Pods": _words("Podfile"),
-        ".dart_tool": _words("pubspec.yaml"),
-        ".build": _words("Package.swift"),
-        ".gradle": _GRADLE,
-        ".tox": _PYTHON,
-        ".nox": _PYTHON,
-        ".eggs": _PYTHON,
-        ".pixi": _words("pixi.toml pyproject.toml"),
-        # In Cargo's `target`.
-        **dict.fromkeys(("debug", "release"), _words(".rustc_info.json")),
-    },
-    # With a manifest beside them, or ignored.
-    caches={
-        "__pycache__": _words("*.py"),
-        **dict.fromkeys(".mypy_cache .pytest_cache .ruff_cache .hypothesis".split(), _PYTHON),
-        "htmlcov": _words(".coverage"),
-        **dict.fromkeys(".next .nuxt .svelte-kit .turbo .parcel-cache .angular".split(), _NODE),
-        **dict.fromkeys(".nyc_output .vite node_modules".split(), _NODE),
-        ".kotlin": _GRADLE,
-        ".phpunit.cache": _words("composer.json"),
-        "DerivedData": _words("*.xcodeproj *.xcworkspace"),
-    },
-    # With a manifest beside them, and ignored. In these, only what a command made is not kept.
-    build_output={
-        "build": _NODE | _PYTHON | _GRADLE | _NATIVE | {"pubspec.yaml"},
-        "dist": _NODE | _PYTHON,
-        "coverage": _NODE | {"Gemfile", "pubspec.yaml"},
-        "target": _words("Cargo.toml pom.xml build.sbt"),
-        "vendor": _words("composer.json go.mod"),
-        **dict.fromkeys(("bin", "obj"), _DOTNET),
-        **dict.fromkeys(("_build", "deps"), _words("mix.exs")),
-    },
+    dependencies=by_folder(each.dependencies for each in TOOLCHAINS.values()),
+    caches=by_folder(each.caches for each in TOOLCHAINS.values()),
+    build_output=by_folder(each.build_output for each in TOOLCHAINS.values()),
     # Any folder that holds one of these.
     markers=IGNORED.folder_markers,
     # What else lies at the top of a virtualenv is kept.
@@ -1275,11 +1486,7 @@ REBUILDABLE = tables.RebuildableTables(
 SANDBOX = tables.SandboxTables(
     # Folders of packages and caches, in which no file is hidden or locked. No source folder has
     # one of the first names; the others count only while they hold a marker.
-    unguarded_folders=_words("""
-        .git .hg .svn .jj node_modules bower_components site-packages __pycache__ .venv .tox .nox
-        .eggs .pixi .direnv .mypy_cache .pytest_cache .ruff_cache .hypothesis .gradle .dart_tool
-        .pub-cache Pods DerivedData .build .turbo .parcel-cache .angular .terraform
-    """),
+    unguarded_folders={*_ALL.packages, ".git", "site-packages", ".pixi", ".direnv"},
     unguarded_if_marked=_words("venv target"),
     folder_markers=IGNORED.folder_markers,
     # Public certificates that tools carry with them, and cannot reach the network without.
@@ -1295,78 +1502,13 @@ SANDBOX = tables.SandboxTables(
     linux=LINUX,
     macos=MACOS,
     git=GIT,
-    registries=REGISTRIES,
-    installs=rules.spelled_out(each.installs for each in TOOLCHAIN_COMMANDS.values()),
+    registries=_ALL.registries,
+    installs=rules.spelled_out(each.installs for each in TOOLCHAINS.values()),
 )
 
 # A language server starts on first use, confined like a command, but read-only and offline.
 LANGUAGE_SERVERS = tables.LanguageServerTables(
-    servers=[
-        tables.LanguageServer(
-            language="Python",
-            suffixes=(".py", ".pyi"),
-            commands=["ty server"],
-            manifests=("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"),
-            setup_files=("ty.toml", ".gitignore"),
-            # With this it starts no other program, and it is our own copy.
-            options={"untrustedWorkspace": True},
-            runs_project_code=False,
-        ),
-        tables.LanguageServer(
-            language="TypeScript",
-            suffixes=(".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs"),
-            commands=[
-                "tsserver --disableAutomaticTypingAcquisition --useInferredProjectPerProjectRoot",
-                "tsc --lsp --stdio",
-            ],
-            installed_by="`npm install --save-dev typescript` adds one",
-            manifests=("package.json", "tsconfig.json", "jsconfig.json"),
-            setup_files=("tsconfig.base.json", "tsconfig.app.json", "tsconfig.node.json"),
-            options={
-                "providePrefixAndSuffixTextForRename": True,
-                "disableAutomaticTypeAcquisition": True,
-            },
-            loads_only_open_files=True,
-        ),
-        tables.LanguageServer(
-            language="Go",
-            suffixes=(".go",),
-            commands=["gopls serve"],
-            installed_by="`go install golang.org/x/tools/gopls@latest` adds one",
-            manifests=("go.work", "go.mod"),
-            setup_files=("go.sum",),
-            options={"pullDiagnostics": True},
-            variables={"GOPROXY": "off"},
-        ),
-        tables.LanguageServer(
-            language="Rust",
-            suffixes=(".rs",),
-            commands=["rust-analyzer"],
-            installed_by="`rustup component add rust-analyzer rust-src` adds one",
-            manifests=("Cargo.toml",),
-            setup_files=("Cargo.lock", "build.rs"),
-            # Without the experimental ones, it does not report a name that is unknown.
-            options={"checkOnSave": False, "diagnostics": {"experimental": {"enable": True}}},
-            variables={
-                "CARGO_NET_OFFLINE": "true",
-                "RUSTUP_AUTO_INSTALL": "0",
-                # Offline, cargo gives it the standard library without the links between its crates.
-                # If cargo cannot read that library's manifest at all, it uses links of its own.
-                "CARGO_UNSTABLE_ALLOW_FEATURES": "unstable-options lockfile-path",
-                "CARGO_TARGET_DIR": "~/.cache/rust-analyzer-target",
-            },
-            reports_status=True,
-            reads_changes_late=True,
-        ),
-        tables.LanguageServer(
-            language="Dart",
-            suffixes=(".dart",),
-            commands=["dart --suppress-analytics language-server"],
-            installed_by="the Dart and Flutter SDKs have one",
-            manifests=("pubspec.yaml",),
-            setup_files=("analysis_options.yaml",),
-        ),
-    ],
+    servers=[each.language_server for each in TOOLCHAINS.values() if each.language_server],
     # A rename changes nothing in these that is ignored, and their files are not watched one by one.
     package_folders={*SANDBOX.unguarded_folders, *SANDBOX.unguarded_if_marked, "vendor"},
 )
@@ -1443,6 +1585,7 @@ def describe_workspace(parts: Parts, gate: Gate, *, with_notes: bool) -> str:
         parts.git,
         parts.journal,
         access=gate.describe_access(),
+        toolchains=TOOLCHAINS.values(),
         commands=allowed if gate.may_run else {},
         confined=confined,
         describe_sandbox=lambda: parts.commands.describe_sandbox(),
@@ -1566,14 +1709,13 @@ def write_file(
     from coding_kit.editing.editor import NewFile
 
     if files and (path or content):
-        raise Refusal("write_file takes either files, or path and content; not both.")
+        raise Refusal.of("tool.files_and_path")
     if not files:
         if path is None or content is None:
-            missing = "path" if path is None else "content"
-            raise Refusal(f"{missing} is missing. write_file needs path and content, or files.")
+            raise Refusal.of("tool.write_needs", name="path" if path is None else "content")
         files = [_FileArguments(path=path, content=content)]
     if len(files) > limits.EDITS:
-        raise Refusal(f"{len(files)} files are over the limit of {limits.EDITS} in one call.")
+        raise Refusal.of("tool.too_many_files", n=len(files), most=limits.EDITS)
     checked = []
     for each in files:
         locating.refuse_folder_spelling(each.path)
@@ -1612,30 +1754,25 @@ def patch_file(
     from coding_kit.editing.editor import Edit
 
     if edits and (search or replace or replace_all):
-        raise Refusal(
-            "patch_file takes either edits, or search, replace and replace_all; not both."
-        )
+        raise Refusal.of("tool.edits_and_search")
     if not edits:
         if search is None or replace is None:
-            missing = "search" if search is None else "replace"
-            raise Refusal(
-                f"{missing} is missing. patch_file needs path, search and replace, or edits."
-            )
+            raise Refusal.of("tool.patch_needs", name="search" if search is None else "replace")
         edits = [_EditArguments(search=search, replace=replace, replace_all=replace_all)]
     if len(edits) > limits.EDITS:
-        raise Refusal(f"{len(edits)} edits are over the limit of {limits.EDITS} in one call.")
+        raise Refusal.of("tool.too_many_edits", n=len(edits), most=limits.EDITS)
     checked = []
     for number, edit in enumerate(edits, 1):
         try:
             if not (name := edit.path or path):
-                raise Refusal("path is missing. It names the file to patch.")
+                raise Refusal.of("tool.no_path")
             file = parts.finder.require(
                 resolve_safe_path(name, parts.workspace, write=True), "file"
             )
         except Refusal as error:
             if len(edits) == 1:
                 raise
-            message = f"Edit {number}: {error.reason} No file changed."
+            message = Message("tool.in_edit", n=number, problem=error.reason)
             raise Refusal(message, wanted=error.wanted) from None
         checked.append(Edit(file, edit.search, edit.replace, edit.replace_all))
     review = None
@@ -1681,7 +1818,7 @@ def move_or_rename_file(
     new = resolve_safe_path(destination, ws, write=True, follow_link=False)
     new = locating.respelled(old, new, destination)
     if old == ws.root:
-        raise Refusal("The workspace itself cannot be moved; a file or folder inside it can.")
+        raise Refusal.of("tool.move_workspace")
     if not locating.is_folder(ws, old):
         locating.refuse_folder_spelling(destination)
     _check_contents(ws, old, new, stays=False)
@@ -1697,7 +1834,7 @@ def copy_file(parts: Parts, source: str, destination: Annotated[str, "The full n
     if ws.rules.is_dotenv(ws.relative(new)) and not locating.is_folder(ws, old):
         return parts.editor.copy_to_dotenv(old, new)
     if old == ws.root:
-        raise Refusal("The workspace cannot be copied into itself; a file or folder inside it can.")
+        raise Refusal.of("tool.copy_workspace")
     if not locating.is_folder(ws, old):
         locating.refuse_folder_spelling(destination)
     _check_contents(ws, old, new, stays=True)
@@ -1719,7 +1856,7 @@ def delete_directory(parts: Parts, path: str) -> str:
     ws = parts.workspace
     folder = parts.finder.require(resolve_safe_path(path, ws, write=True, follow_link=False))
     if folder == ws.root:
-        raise Refusal("The workspace itself cannot be deleted; a folder inside it can.")
+        raise Refusal.of("tool.delete_workspace")
     _check_contents(ws, folder, None, stays=False)
     return parts.editor.delete_directory(folder)
 
@@ -1825,7 +1962,7 @@ def open_gate(settings: Settings) -> Gate:
     offered = partial(TOOLS.offered, core=CORE_TOOLS)
     tools = offered(settings)
     if settings.workspace_is_default:
-        with refusing(f"create the default workspace {settings.workspace}"):
+        with refusing(Message("start.create_default", path=str(settings.workspace))):
             settings.workspace.mkdir(parents=True, exist_ok=True)
     return Gate(tools, open_parts(open_workspace(settings)), offered)
 
@@ -1913,14 +2050,11 @@ def serve(arguments: Sequence[str], environ: Mapping[str, str], epilog: str = ""
     parser = server_parser(epilog)
     # A launcher puts its own flags first, so the first word need not be the first argument.
     if (word := parser.parse_known_args(arguments)[0].workspace) in SUBCOMMANDS:
-        raise Refusal(
-            f"`{word}` is run as `{startup.command_name()} {word}`. "
-            f"A folder of that name is ./{word}."
-        )
+        raise Refusal.of("start.subcommand", word=word, program=startup.command_name())
     flags = parser.parse_args(arguments)
     settings = load_settings(flags, environ, flags.default_workspace)
     if not settings.http and (flags.host or flags.port or flags.public_host):
-        raise Refusal("--host, --port and --public-host need --http, or run_server.sh.")
+        raise Refusal.of("start.needs_http")
     gate = open_gate(settings)
     if settings.http:
         from coding_kit.server import http_server

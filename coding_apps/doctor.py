@@ -236,7 +236,9 @@ async def _try_toolchains(parts: Parts, client: Client, log: TextIO) -> None:
         for folder in (parts.workspace.root, *parts.workspace.root.parents)
     )
     folders = {"git": "."} if in_repository else {}
-    for project in projects(parts.workspace, parts.finder.file_names()):
+    for project in projects(
+        parts.workspace, parts.finder.file_names(), mcp_coding_agent.TOOLCHAINS.values()
+    ):
         for command in project.commands:
             folders.setdefault(command.split()[0], project.folder)
     if not folders:

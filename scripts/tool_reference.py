@@ -9,7 +9,7 @@ from typing import Any
 import mcp_coding_agent as server
 from coding_kit.base import limits
 from coding_kit.base.replies import size
-from coding_kit.base.tables import Rule
+from coding_kit.base.toolchain import Rule
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "tools.md"
 
@@ -96,7 +96,7 @@ def entries(commands: Mapping[str, set[str] | None]) -> Iterator[str]:
 
 
 def whitelist() -> str:
-    toolchains = server.TOOLCHAIN_COMMANDS
+    toolchains = server.TOOLCHAINS
     outward = server.WHITELIST.outward.patterns.split()[1].split("|")
     refused = [server.WHITELIST.logins, *(each.refused for each in toolchains.values())]
     lines = [

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from coding_kit.base.tables import LanguageServer
+from coding_kit.base.toolchain import LanguageServer
 from coding_kit.finding.file_tree import Listing
 from coding_kit.language_servers.protocol import FileEvent
 from coding_kit.workspace.project import Project

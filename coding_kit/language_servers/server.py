@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from coding_kit.base.tables import LanguageServer
+from coding_kit.base.toolchain import LanguageServer
 from coding_kit.finding.file_tree import Listing
 from coding_kit.language_servers.connection import Connection, Slow
 from coding_kit.language_servers.disk_watch import DiskWatch

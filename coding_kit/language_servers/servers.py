@@ -13,7 +13,8 @@ from ty import find_ty_bin
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, cause
-from coding_kit.base.tables import LanguageServer, LanguageServerTables
+from coding_kit.base.tables import LanguageServerTables
+from coding_kit.base.toolchain import LanguageServer
 from coding_kit.finding.file_tree import Listing
 from coding_kit.language_servers.connection import Connection, Ended, Slow, Unavailable
 from coding_kit.language_servers.disk_watch import DiskWatch

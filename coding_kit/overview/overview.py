@@ -3,12 +3,13 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import clip, join_limited, printable, take_within
+from coding_kit.base.toolchain import Toolchain
 from coding_kit.finding.finder import Finder
 from coding_kit.git import Git
 from coding_kit.journal.change_text import recent_lines
@@ -40,6 +41,7 @@ def describe(
     journal: Journal,
     *,
     access: str,
+    toolchains: Collection[Toolchain],
     commands: Whitelist,
     confined: bool,
     describe_sandbox: Callable[[], str],
@@ -54,11 +56,11 @@ def describe(
         lines.append(f"Sandbox: {_sandbox(describe_sandbox)}")
     lines += [*_git(git), _languages(names)]
     if commands:
-        found = projects(ws, names)
+        found = projects(ws, names, toolchains)
         allowed = _allowed_when_confined(ws) if confined else _allowed(commands, found)
         lines += [*_likely_commands(found, None if confined else commands), allowed]
     for other in ws.others.values():
-        lines += _summary_of(other, finder, git, commands, confined=confined)
+        lines += _summary_of(other, finder, git, toolchains, commands, confined=confined)
     lines += _recent_changes(journal)
     head = "\n".join(take_within(lines, limits.INFO_CHARS - _MAP_CHARS))
 
@@ -83,12 +85,18 @@ def _other_folders(ws: Project) -> Iterator[str]:
 
 
 def _summary_of(
-    other: Folder, finder: Finder, git: Git, commands: Whitelist, *, confined: bool
+    other: Folder,
+    finder: Finder,
+    git: Git,
+    toolchains: Collection[Toolchain],
+    commands: Whitelist,
+    *,
+    confined: bool,
 ) -> Iterator[str]:
     names, name = finder.of(other).file_names(), clip(printable(other.lead[:-1]), 80)
     yield f"In {name}: {_languages(names)}. {clip(next(_git(git.of(other))), 250)}"
     if commands:
-        found = projects(other, names)[:2]
+        found = projects(other, names, toolchains)[:2]
         placed = [
             replace(each, folder=f"{name}/{each.folder}".removesuffix("/.")) for each in found
         ]

@@ -1,23 +1,20 @@
 """What a project's own files say about it: its notes for agents, and how it is tested."""
 
+import fnmatch
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from coding_kit.base.errors import Refusal
+from coding_kit.base.toolchain import Suggestion, Toolchain
 from coding_kit.workspace import locating
 from coding_kit.workspace.encodings import Encodings
 from coding_kit.workspace.project import Folder
 
 _READ_BYTES = 200_000
-_MANIFESTS = {
-    *("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "manage.py", "package.json"),
-    *("pubspec.yaml", "Cargo.toml", "go.mod", "pom.xml", "build.gradle", "build.gradle.kts"),
-    *("settings.gradle", "settings.gradle.kts", "Gemfile", "composer.json", "mix.exs"),
-    "Package.swift",
-}
 _PYTHON_SETTINGS = (
     *("pyproject.toml", "setup.cfg", "tox.ini", "requirements.txt", "requirements-dev.txt"),
     "setup.py",
@@ -49,7 +46,7 @@ def read_start(folder: Folder, name: str) -> str:
     return "".join(encoding.stream([data[len(encoding.bom) :]])) if encoding else ""
 
 
-def projects(ws: Folder, names: Sequence[str]) -> list[Package]:
+def projects(ws: Folder, names: Sequence[str], toolchains: Collection[Toolchain]) -> list[Package]:
     """The likely test and lint commands at the top, then in the nearest folders with a manifest.
 
     Commands are made of fixed words. No text from the project becomes part of one.
@@ -59,22 +56,22 @@ def projects(ws: Folder, names: Sequence[str]) -> list[Package]:
         if name.count("/") < 3:
             folder, _, file = name.rpartition("/")
             by_folder[folder].add(file)
+    manifests = {name for each in toolchains for name in each.manifests}
     inner = [
         folder
         for folder, files in by_folder.items()
-        if folder and files & _MANIFESTS and not _NOT_PROJECTS.intersection(folder.split("/"))
+        if folder and files & manifests and not _NOT_PROJECTS.intersection(folder.split("/"))
     ]
     found: list[Package] = []
+    covered: set[str] = set()
     for folder in ["", *sorted(inner, key=lambda name: (name.count("/"), name))[:20]]:
         prefix = folder and folder + "/"
         below = [name[len(prefix) :] for name in names if name.startswith(prefix)]
-        commands = list(_Folder(ws, prefix, below, by_folder[""]).commands())
-        # Gradle, Maven and Cargo run their modules from the top.
-        if found and found[0].folder == ".":
-            covered = {command.split()[0] for command in found[0].commands}
-            covered &= {"mvn", "cargo", "gradle", "./gradlew"}
-            covered |= {"gradle"} if "./gradlew" in covered else set()
-            commands = [command for command in commands if command.split()[0] not in covered]
+        place = _Folder(ws, prefix, below, by_folder[""])
+        suggested = [each for each in place.suggested(toolchains) if each.files not in covered]
+        if not folder:
+            covered = {each.files for each in suggested if each.covers_modules}
+        commands = list(place.commands(suggested))
         if commands:
             found.append(Package(folder or ".", commands))
         if len(found) > _INNER_PROJECTS:
@@ -85,6 +82,7 @@ def projects(ws: Folder, names: Sequence[str]) -> list[Package]:
 class _Folder:
     def __init__(self, ws: Folder, prefix: str, names: list[str], top: set[str]) -> None:
         self._ws, self._prefix, self._names, self._top = ws, prefix, set(names), top
+        self._own = [name for name in names if "/" not in name]
 
     def _has(self, *names: str) -> bool:
         return not self._names.isdisjoint(names)
@@ -92,23 +90,22 @@ class _Folder:
     def _read(self, name: str) -> str:
         return read_start(self._ws, self._prefix + name) if self._has(name) else ""
 
-    def commands(self) -> Iterator[str]:
+    def suggested(self, toolchains: Collection[Toolchain]) -> Iterator[Suggestion]:
+        for toolchain in toolchains:
+            yield from islice(filter(self._applies, toolchain.suggestions), 1)
+
+    def _applies(self, suggestion: Suggestion) -> bool:
+        patterns = suggestion.files.split()
+        files = [name for name in patterns if self._has(name)]
+        files += [name for each in patterns for name in fnmatch.filter(self._own, each)]
+        if not files or not (self._has(suggestion.beside) or not suggestion.beside):
+            return False
+        return not suggestion.holding or bool(re.search(suggestion.holding, self._read(files[0])))
+
+    def commands(self, suggested: Sequence[Suggestion]) -> Iterator[str]:
         yield from self._python()
         yield from self._node()
-        if self._has("pubspec.yaml"):
-            is_flutter = re.search(r"sdk:\s*flutter", self._read("pubspec.yaml"))
-            program = "flutter" if is_flutter else "dart"
-            yield from (f"{program} test", f"{program} analyze")
-        if self._has("Cargo.toml"):
-            yield from ("cargo test", "cargo clippy")
-        if self._has("go.mod"):
-            yield from ("go test ./...", "go vet ./...")
-        if self._has("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"):
-            program = "./gradlew" if self._has("gradlew") else "gradle"
-            yield from (f"{program} test", f"{program} check")
-        if self._has("pom.xml"):
-            yield "mvn test"
-        yield from self._others()
+        yield from filter(None, "; ".join(each.commands for each in suggested).split("; "))
         justfile = self._read("justfile") or self._read("Justfile")
         makefile = self._read("Makefile") or self._read("makefile")
         for target in ("test", "check", "lint"):
@@ -116,24 +113,6 @@ class _Folder:
                 yield f"make {target}"
             if re.search(rf"(?m)^@?{target}\b[^:\n-]*:(?!=)", justfile):
                 yield f"just {target}"
-
-    def _others(self) -> Iterator[str]:
-        if self._has("bin/rails"):
-            yield "bin/rails test"
-        elif self._has("Gemfile") and self._has(".rspec", "Rakefile"):
-            yield "bundle exec rspec" if self._has(".rspec") else "bundle exec rake test"
-        if re.search(r'"test"\s*:', self._read("composer.json")):
-            yield "composer test"
-        elif self._has("phpunit.xml", "phpunit.xml.dist"):
-            yield "phpunit"
-        if self._has("mix.exs"):
-            yield "mix test"
-        if self._has("Package.swift"):
-            yield "swift test"
-        if any(re.fullmatch(r"[^/]*\.(slnx?|csproj|fsproj)", name) for name in self._names):
-            yield "dotnet test"
-        if self._has("CMakeLists.txt") and not self._has("Makefile"):
-            yield from ("cmake -B build", "cmake --build build", "ctest --test-dir build")
 
     def _python(self) -> Iterator[str]:
         files = [name for name in self._names if name.endswith(".py")]

@@ -9,28 +9,6 @@ from pathlib import Path
 from coding_kit.base.settings import Settings
 from coding_kit.base.tables import ProgramTables
 
-_UNATTENDED = {
-    "TERM": "dumb",
-    "NO_COLOR": "1",
-    "PAGER": "cat",
-    "GIT_PAGER": "cat",
-    "GIT_EDITOR": ":",
-    "GIT_TERMINAL_PROMPT": "0",
-    "GIT_OPTIONAL_LOCKS": "0",
-    # What a script printed before a timeout would otherwise die in its buffer.
-    "PYTHONUNBUFFERED": "1",
-    "PYTHONIOENCODING": "utf-8",
-    "PIP_NO_INPUT": "1",
-    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-    "npm_config_update_notifier": "false",
-    "COREPACK_ENABLE_DOWNLOAD_PROMPT": "0",
-    "DOTNET_NOLOGO": "1",
-    "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
-    # A server that the owner started is not confined, and one that a command starts ends with it.
-    "MSBUILDDISABLENODEREUSE": "1",
-    "UseSharedCompilation": "false",
-}
-
 
 def withheld(settings: Settings, tables: ProgramTables) -> list[str]:
     """The variables that the owner granted and that still never reach a command."""
@@ -58,7 +36,7 @@ def command_environment(
     if settings.network or network:
         names += [name for name in tables.network_variables if "@" not in given.get(name, "")]
     granted = set(settings.grants.env).difference(withheld(settings, tables))
-    env = {name: given[name] for name in names if name in given} | _UNATTENDED
+    env = {name: given[name] for name in names if name in given} | {**tables.toolchains.settings}
     env |= {name: given[name] for name in granted if name in given}
     env["PATH"] = os.pathsep.join(map(str, folders))
     if os.name == "posix":

@@ -75,7 +75,7 @@ class Programs:
 
     @property
     def offline_variables(self) -> Mapping[str, str]:
-        return self._tables.offline_variables
+        return self._tables.toolchains.offline_settings
 
     def is_own(self, name: str, cwd: Path) -> bool:
         """Whether a program is a path in the workspace, or is installed for the project."""

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from itertools import product
 from typing import NamedTuple
 
-from coding_kit.base.tables import Rule
+from coding_kit.base.toolchain import Rule
 
 
 class Word(NamedTuple):

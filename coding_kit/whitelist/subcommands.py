@@ -12,7 +12,8 @@ from coding_kit.base.grant import Grant
 from coding_kit.base.messages import Message, sentences
 from coding_kit.base.options import parse_options, with_unknown
 from coding_kit.base.replies import clip
-from coding_kit.base.tables import Commands, Rule, WhitelistTables
+from coding_kit.base.tables import WhitelistTables
+from coding_kit.base.toolchain import Rule, Toolchain
 from coding_kit.whitelist import rules
 from coding_kit.whitelist.rules import Match
 
@@ -29,7 +30,7 @@ class Use:
     # Whether a sandbox allows all else that no rule refuses.
     is_open: bool
     may_install: bool
-    toolchain: Commands
+    toolchain: Toolchain
     tables: WhitelistTables
 
     @property

@@ -13,7 +13,8 @@ from coding_kit.base.grant import Grant
 from coding_kit.base.messages import Message, sentences
 from coding_kit.base.replies import clip
 from coding_kit.base.settings import Settings
-from coding_kit.base.tables import Commands, WhitelistTables
+from coding_kit.base.tables import WhitelistTables
+from coding_kit.base.toolchain import Toolchain
 from coding_kit.programs.toolchains import PYTHONS, Programs, is_path
 from coding_kit.whitelist import respelling, rules
 from coding_kit.whitelist.command_line import possible_paths
@@ -24,7 +25,7 @@ _VERSIONS = [["python3", "-V"], ["python", "-V"], ["node", "-v"], ["npm", "-v"]]
 _WINDOWS_SUFFIX = re.compile(r"\.(exe|cmd|bat)$", re.IGNORECASE)
 # A program in one of these is the installed tool of that name, and no script of the project's.
 _TOOL_FOLDERS = ("bin", ".bin", "Scripts")
-_NO_TOOLCHAIN = Commands()
+_NO_TOOLCHAIN = Toolchain()
 
 
 @dataclass

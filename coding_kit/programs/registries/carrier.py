@@ -17,7 +17,7 @@ from coding_kit.base.config_file import with_tilde
 from coding_kit.base.grant import Grant
 from coding_kit.base.messages import Message
 from coding_kit.base.replies import printable
-from coding_kit.base.tables import Registry
+from coding_kit.base.toolchain import Registry
 from coding_kit.programs.registries import logins
 from coding_kit.programs.registries.routes import Route
 from coding_kit.programs.toolchains import PYTHONS

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from coding_kit.base.tables import Registry
+from coding_kit.base.toolchain import Registry
 from coding_kit.programs.registries import cargo, go, logins, maven, npm, python, unparsed
 from coding_kit.programs.registries.carrier import Carrier, Reach, Request
 from coding_kit.workspace.project import Project

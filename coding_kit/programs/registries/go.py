@@ -3,7 +3,7 @@
 import re
 from functools import partial
 
-from coding_kit.base.tables import Registry
+from coding_kit.base.toolchain import Registry
 from coding_kit.programs.registries.carrier import Carrier, Source, host_of, is_among, netrc_logins
 from coding_kit.programs.registries.routes import Route
 

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, t
 
 from coding_kit.base.grant import Grant
 from coding_kit.base.messages import Message
-from coding_kit.base.tables import Registry
+from coding_kit.base.toolchain import Registry
 from coding_kit.programs.registries import logins
 from coding_kit.programs.registries.carrier import Carrier, Source
 from coding_kit.programs.registries.routes import Connection, Route

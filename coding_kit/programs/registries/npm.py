@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from coding_kit.base.messages import Message
-from coding_kit.base.tables import Registry
+from coding_kit.base.toolchain import Registry
 from coding_kit.programs.registries import logins
 from coding_kit.programs.registries.carrier import Carrier, Source, host_of, is_among
 from coding_kit.programs.registries.routes import Connection, Route, origin

@@ -14,7 +14,7 @@ from typing import Any
 import tomlkit
 
 from coding_kit.base.messages import Message
-from coding_kit.base.tables import Registry
+from coding_kit.base.toolchain import Registry
 from coding_kit.programs.registries import logins
 from coding_kit.programs.registries.carrier import (
     Carrier,

@@ -3,7 +3,7 @@
 import re
 
 from coding_kit.base.messages import Message
-from coding_kit.base.tables import Registry
+from coding_kit.base.toolchain import Registry
 from coding_kit.programs.registries import logins, python
 from coding_kit.programs.registries.carrier import Carrier
 

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 import mcp_coding_agent as server
 from coding_kit.base.errors import Refusal
-from coding_kit.base.tables import Rule
+from coding_kit.base.toolchain import Rule
 from coding_kit.whitelist import rules
 from coding_kit.whitelist.whitelist import Whitelist
 from tests.command_support import fake_program
 from tests.harness import isolated_environ, open_parts, posix_only, write_tree
 
-RECORDS = {"general": server.WHITELIST, **server.TOOLCHAIN_COMMANDS}
+RECORDS = {"general": server.WHITELIST, **server.TOOLCHAINS}
 RULES = {
     f"{owner}.{field}": rule
     for owner, record in RECORDS.items()
@@ -74,9 +74,9 @@ def test_a_rule_decides_what_it_matches_and_nothing_that_passes(parts, name):
     assert [command for command in passes if is_decided(command)] == []
 
 
-@pytest.mark.parametrize("name", server.TOOLCHAIN_COMMANDS)
+@pytest.mark.parametrize("name", server.TOOLCHAINS)
 def test_a_toolchain_speaks_only_of_its_own_programs(name):
-    toolchain = server.TOOLCHAIN_COMMANDS[name]
+    toolchain = server.TOOLCHAINS[name]
     named = {*toolchain.options, *toolchain.other_names.values(), *toolchain.with_goals}
     for rule in (each for each in vars(toolchain).values() if isinstance(each, Rule)):
         named |= {word for each in members(rule.patterns) for word in each.split()[0].split("|")}
