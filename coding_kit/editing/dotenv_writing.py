@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from coding_kit import grants
 from coding_kit.base import dotenv, masking, secret_settings, text
 from coding_kit.base.errors import Refusal
-from coding_kit.base.replies import join_limited
+from coding_kit.base.messages import Message, listed
 from coding_kit.editing import endings
 from coding_kit.editing.drafts import Draft
 from coding_kit.workspace.dotenv_files import DotenvFile
@@ -13,62 +13,59 @@ from coding_kit.workspace.own_settings import OwnSettings
 from coding_kit.workspace.project import Project
 
 
-def new_text(ws: Project, draft: Draft, content: str, mode: str) -> str:
+def new_text(project: Project, draft: Draft, content: str, mode: str) -> str:
     """It creates the file, adds keys to it, or replaces one that the model alone has written."""
-    folder = ws.holding(draft.path) or ws
+    folder = project.holding(draft.path) or project.main
     name = folder.relative(draft.path)
-    file, filled = DotenvFile(folder, name), _with_secrets(ws, content)
+    file, filled = DotenvFile(folder, name), _with_secrets(project, content)
     try:
         new = _appended(draft, file, filled) if mode == "append" else _replaced(draft, file, filled)
     except Refusal as refusal:
-        wanted = grants.hidden_refusal(ws, ws.relative(draft.path)).wanted
-        raise Refusal(f"{refusal} Nothing was changed.", wanted=wanted) from None
+        wanted = grants.hidden_refusal(project, project.relative(draft.path)).wanted
+        raise Refusal.of("dotenv_edit.unchanged", why=refusal.message, wanted=wanted) from None
     whole = [text.with_lf(new)] if file.is_own and filled == content else []
     OwnSettings(folder, name).add([*whole, *(each.spelling for each in dotenv.parse(content))])
     return new
 
 
-def mark_for_undo(ws: Project, written: Iterable[Draft]) -> None:
+def mark_for_undo(project: Project, written: Iterable[Draft]) -> None:
     """A model's undo leaves a hidden file alone, but for these."""
     for draft in written:
-        if ws.rules.is_dotenv(name := ws.relative(draft.path)) and (found := ws.split(name)):
+        if project.rules.is_dotenv(name := project.relative(draft.path)) and (
+            found := project.split(name)
+        ):
             OwnSettings(*found).add([draft.digest])
 
 
 def _replaced(draft: Draft, file: DotenvFile, content: str) -> str:
     if not file.is_own:
-        raise Refusal(
-            f"{draft.name} is hidden, and replacing it would lose its values. "
-            f'mode="append" adds a key. It has {join_limited(file.names, 40) or "none"}.'
-        )
+        keys = listed(file.names, 40) if file.names else Message("dotenv_edit.none")
+        raise Refusal.of("dotenv_edit.hidden", name=draft.name, keys=keys)
     return content
 
 
 def _appended(draft: Draft, file: DotenvFile, content: str) -> str:
     old, added = draft.old or "", dotenv.parse(content)
     if taken := [each.name for each in added if each.name in file.names]:
-        way = "NAME=value before a command sets one for that run"
-        raise Refusal(
-            f"{draft.name} has {join_limited(taken)} already, and appending changes no value. "
-            f"{'Replacing the whole file does' if file.is_own else way}."
+        raise Refusal.of(
+            "dotenv_edit.taken_in_own" if file.is_own else "dotenv_edit.taken",
+            name=draft.name,
+            keys=listed(taken),
         )
     ending = endings.ending_near(old, len(old)) or "\n"
     lead = ending if text.lacks_final_ending(old) else ""
     new = old + lead + text.with_lf(content).replace("\n", ending)
     # The new text could close a quote that the owner left open.
     if dotenv.parse(new) != dotenv.parse(old) + added:
-        raise Refusal(f"The new text would become part of a value in {draft.name}.")
+        raise Refusal.of("dotenv_edit.joins_value", name=draft.name)
     return new
 
 
-def _with_secrets(ws: Project, content: str) -> str:
+def _with_secrets(project: Project, content: str) -> str:
     """A key that was masked in the source can move here, under a name that keeps it secret."""
     filled, given = masking.unmasked(content, lambda _: True), dotenv.parse(content)
-    prefixes = ws.rules.tables.public_prefixes
+    prefixes = project.rules.tables.public_prefixes
     for each in dotenv.parse(filled):
         if each not in given and secret_settings.is_plain(each.name, each.value, prefixes):
-            raise Refusal(
-                f"As {each.name}, a hidden value would count as a plain setting. A name that ends "
-                "in _KEY or _SECRET, with no public prefix, keeps it secret."
-            )
+            raise Refusal.of("dotenv_edit.plain_name", key=each.name)
     return filled

@@ -1,11 +1,12 @@
 """A file's new text on its way to the disk, and the reply that reports it."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from coding_kit.base import text
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import count, join_limited, size
 from coding_kit.editing.previews import preview
 from coding_kit.editing.text_file import TextFile
@@ -37,7 +38,7 @@ class Draft:
     executable: bool = False
     # Each with the number of its edit.
     notes: list[tuple[int, str]] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Message] = field(default_factory=list)
     # Of the bytes that were written.
     digest: str = ""
 
@@ -50,7 +51,7 @@ def write_reply(drafts: Sequence[Draft], change: Change | None, *, appended: boo
         lines = count(text.count_lines(draft.new), "line")
         return f"{draft.name} already has this content ({lines}). Nothing was changed."
     reply = f"{_written(draft, appended=appended)} (change {change.id})."
-    return " ".join([reply, *draft.warnings])
+    return " ".join([reply, *map(str, draft.warnings)])
 
 
 def _files_reply(drafts: Sequence[Draft], change: Change | None, *, appended: bool) -> str:
@@ -59,7 +60,7 @@ def _files_reply(drafts: Sequence[Draft], change: Change | None, *, appended: bo
     created = sum(draft.entry is None for draft in drafts)
     # The model knows what it sent, but not what was there.
     rows = [f"Wrote {len(drafts)} files, {created} of them new (change {change.id})."]
-    rows += [f"{draft.name}: {warning}" for draft in drafts for warning in draft.warnings]
+    rows += map(str, named_warnings(drafts))
     rows += [_written(draft, appended=appended) for draft in drafts if draft.entry and draft.digest]
     return "\n".join(rows)
 
@@ -93,8 +94,7 @@ def patch_reply(drafts: Sequence[Draft], edits: int, change: Change | None) -> s
         budget = _DRY_RUN_CHARS
     # Remarks come before any diff, so that a cut never costs a syntax error.
     rows = [head, *_notes(drafts, edits)]
-    for draft in drafts:
-        rows += [remark if alone else f"{draft.name}: {remark}" for remark in draft.warnings]
+    rows += map(str, drafts[0].warnings if alone else named_warnings(drafts))
     for index, draft in enumerate(drafts):
         if budget < 200:
             rows.append(f"[no diff for {join_limited([each.name for each in drafts[index:]], 20)}]")
@@ -130,25 +130,17 @@ def _notes(drafts: Sequence[Draft], edits: int) -> list[str]:
     ]
 
 
-def warnings_about(draft: Draft) -> list[str]:
-    remarks = []
+def named_warnings(drafts: Sequence[Draft]) -> list[Message]:
+    return [Message("written.about", name=d.name, warning=w) for d in drafts for w in d.warnings]
+
+
+def warnings_about(draft: Draft) -> Iterator[Message | None]:
     if draft.entry and draft.entry.status.st_nlink > 1:
-        remarks.append("Its hard link is split: the file's other names keep the old content.")
+        yield Message("written.hard_link")
     try:
-        remarks.append(new_errors(draft.name, draft.old, draft.new))
-        remarks += _notebook_faults(draft)
+        yield new_errors(draft.name, draft.old, draft.new)
+        if notebooks.is_notebook(draft.name):
+            yield notebooks.new_faults(draft.name, draft.old or "", draft.new)
     except Exception:
         # The file is written by now, and an error would tell the model otherwise.
         _log.exception("The syntax check failed")
-    return list(filter(None, remarks))
-
-
-def _notebook_faults(draft: Draft) -> list[str]:
-    if not notebooks.is_notebook(draft.name):
-        return []
-    try:
-        notebook = notebooks.Notebook(draft.new.removeprefix(text.BOM))
-    except ValueError as error:
-        return [f"It is not a notebook that Jupyter opens: {error}."]
-    faults = notebook.new_faults(notebooks.parsed(draft.name, draft.old or ""))
-    return [f"Jupyter calls it invalid: {faults}."] if faults else []

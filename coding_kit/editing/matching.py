@@ -6,12 +6,13 @@ written is always built from the text itself.
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 
 from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message
 from coding_kit.base.text import LINE_ENDING, splits_crlf, with_lf
 from coding_kit.editing import spacing
 
@@ -39,7 +40,7 @@ Span = tuple[int, int]
 class Tolerance:
     """What a step overlooks beyond line endings, and the reply's words for it."""
 
-    words: str
+    words: Message | None
     trailing: bool = False
     indentation: bool = False
     punctuation: bool = False
@@ -55,20 +56,18 @@ class Tolerance:
         return plain_punctuation(text) if self.punctuation else text
 
 
-EXACT = Tolerance("")
+EXACT = Tolerance(None)
 # A read shows no line endings, so a model sends LF for a file's CRLF.
-LINE_ENDINGS = Tolerance("line endings")
+LINE_ENDINGS = Tolerance(Message("patch.line_endings"))
 # A model drops the blanks at the end of a line that it quotes.
-TRAILING = Tolerance("trailing whitespace", trailing=True)
+TRAILING = Tolerance(Message("patch.trailing"), trailing=True)
 # A model quotes a block from the left edge, or with spaces for the file's tabs.
-INDENTATION = Tolerance("indentation", trailing=True, indentation=True)
+INDENTATION = Tolerance(Message("patch.indentation"), trailing=True, indentation=True)
 # A model types ' for ’, or its client does the reverse.
-PUNCTUATION = Tolerance("look-alike punctuation", trailing=True, punctuation=True)
-LOOSEST = Tolerance(
-    "look-alike punctuation and indentation", trailing=True, indentation=True, punctuation=True
-)
+PUNCTUATION = Tolerance(Message("patch.punctuation"), trailing=True, punctuation=True)
+LOOSEST = Tolerance(Message("patch.loosest"), trailing=True, indentation=True, punctuation=True)
 # A model writes `f(a, b)` for a file's `f( a, b )`, and does not count the blanks that align.
-SPACES = Tolerance("spaces within lines", trailing=True, indentation=True, spaces=True)
+SPACES = Tolerance(Message("patch.spaces"), trailing=True, indentation=True, spaces=True)
 
 
 def plain_punctuation(text: str) -> str:
@@ -110,10 +109,7 @@ def occurrences(text: str, needle: str) -> Iterator[int]:
         if 0 <= at < end:
             allowance -= len(needle) + 100
         if allowance < 0:
-            raise Refusal(
-                "search overlaps itself in too many places to check. "
-                "A search with some text that does not repeat works."
-            )
+            raise Refusal.of("patch.overlaps")
 
 
 def find(text: str, search: str, tolerance: Tolerance) -> Iterator[Span]:
@@ -221,9 +217,7 @@ class _View:
         return start, at, end - 1 if splits_crlf(self._real, end) else end
 
     @cached_property
-    def _line_starts(self) -> tuple[Sequence[int], Sequence[int]]:
-        return _line_starts(self.text), _line_starts(self._real)
-
-
-def _line_starts(text: str) -> Sequence[int]:
-    return [0, *(ending.end() for ending in LINE_ENDING.finditer(text))]
+    def _line_starts(self) -> list[list[int]]:
+        """In the view, and in the real text."""
+        texts = self.text, self._real
+        return [[0, *(ending.end() for ending in LINE_ENDING.finditer(text))] for text in texts]

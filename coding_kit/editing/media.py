@@ -6,6 +6,7 @@ from typing import Any
 
 from coding_kit.base import limits, text
 from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import Image, WithImage, count, size, take_within
 from coding_kit.structure.child import Child
 
@@ -48,9 +49,7 @@ def show_pdf(name: str, file: io.FileIO, start: int, end: int, column: int) -> s
     wanted = _PAGE_CHARS + column
     total, first, texts = _decoded(name, file, "pdf", start, end, wanted, _MOST_PAGES)
     if not texts:
-        raise Refusal(
-            f"{name} has {count(total, 'page')}. In a PDF, start_line and end_line count pages."
-        )
+        raise Refusal.of("media.pages", name=name, n=total)
     pages = [_page(number, body, column, first) for number, body in enumerate(texts, first)]
     rows = take_within(pages, _PAGE_CHARS)
     last = first + max(len(rows), 1) - 1
@@ -78,19 +77,16 @@ def _page(number: int, body: str | None, column: int, first: int) -> str:
 
 def _decoded(name: str, file: io.FileIO, job: str, *arguments: int) -> list[Any]:
     length = file.seek(0, io.SEEK_END)
-    rows: list[Any] | None = [f"it is over the limit of {size(limits.MEDIA_FILE_BYTES)}"]
+    why = Message("media.too_big", most=limits.MEDIA_FILE_BYTES)
     if length <= limits.MEDIA_FILE_BYTES:
         file.seek(0)
-        given = (file.readall(), limits.MEDIA_MEMORY_BYTES, *arguments)
-        rows = _child.run("coding_kit.structure.media_jobs", job, given, limits.MEDIA_SECONDS)
+        seconds, memory = limits.MEDIA_SECONDS, limits.MEDIA_MEMORY_BYTES
+        given = (file.readall(), memory, *arguments)
+        rows = _child.run("coding_kit.structure.media_jobs", job, given, seconds)
         # A decoder does not give back the memory that it took.
         _child.stop()
-    if rows is None:
-        rows = [
-            f"it is damaged, or takes over {limits.MEDIA_SECONDS} s or "
-            f"{size(limits.MEDIA_MEMORY_BYTES)} of memory"
-        ]
-    if len(rows) == 1:
-        what = "a PDF" if job == "pdf" else "an image"
-        raise Refusal(f"{name} (binary, {size(length)}) cannot be read as {what}: {rows[0]}.")
-    return rows
+        if rows and len(rows) > 1:
+            return rows
+        costly = Message("media.costly", seconds=seconds, memory=memory)
+        why = Message.load(rows[0]) if rows else costly
+    raise Refusal.of(f"media.bad_{job}", name=name, n=length, why=why)

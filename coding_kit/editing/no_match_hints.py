@@ -8,6 +8,7 @@ from rapidfuzz import fuzz, process
 from rapidfuzz.distance import Prefix
 
 from coding_kit.base.diffs import differing
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import count, take_within
 from coding_kit.base.text import LINE, count_lines, line_start, lines_from, split_lines, with_lf
 from coding_kit.editing.matching import BLANKS, indent_of, plain_punctuation
@@ -24,27 +25,22 @@ _COMPARED_CHARS = 4_000
 _SHOWN_CHARS = 4_000
 
 
-def cause_of_miss(text: str, search: str) -> str:
-    """A mistake that explains the miss, or ""."""
+def cause_of_miss(text: str, search: str) -> Message | None:
+    """A mistake that explains the miss."""
     lines = split_lines(search)
     if not text:
-        return "The file is empty; write_file fills it."
+        return Message("patch.empty_file")
     if carries_numbers(lines):
         prefix = next(filter(None, map(NUMBERED.match, lines)))[0].strip()
-        return (
-            f"It carries the line-number prefixes of a read, such as `{prefix}`, which are not "
-            "part of the file; search and replace work without them."
-        )
+        return Message("patch.numbered", prefix=prefix)
     if CUT_MARK.search(search):
-        return "It holds the mark with which a reply cuts a long line; a part of the line works."
+        return Message("patch.cut_mark")
     unescaped = search.replace("\\n", "\n").replace("\\t", "\t").replace('\\"', '"')
     if unescaped != search and with_lf(unescaped) in with_lf(text):
-        return (
-            "It would match if its backslash escapes, such as \\n, were the characters themselves."
-        )
+        return Message("patch.escaped")
     if any(is_placeholder(line) or line.strip() == "..." for line in lines[:1000]):
-        return "An ellipsis in it is matched as text, and stands for no lines."
-    return ""
+        return Message("patch.ellipsis")
+    return None
 
 
 def closest(text: str, search: str) -> str:

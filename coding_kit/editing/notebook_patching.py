@@ -20,18 +20,16 @@ def patch_notebook(
         if isinstance(error, NoMatch) and ('"' in search or "\\" in search):
             with suppress(NoMatch):
                 return _still_a_notebook(name, patch(raw))
-        raise Refusal(notebook.labelled(str(error))) from None
+        error.quote = notebook.labelled(error.quote)
+        raise
     if patched.text.count(BREAK) != len(notebook.cells) or BREAK in search:
-        raise Refusal(f"In {name}, an edit lies within one cell, and holds no U+FDD0.")
+        raise Refusal.of("notebook.across_cells", name=name)
     return replace(patched, text=notebook.with_text(patched.text))
 
 
 def _still_a_notebook(name: str, patched: Patched) -> Patched:
     try:
         Notebook(patched.text)
-    except ValueError as error:
-        raise Refusal(
-            f"search matches the JSON of {name}, and after the edit {error}. Nothing was changed. "
-            "A cell's text works as read_file with cells=true shows it."
-        ) from None
+    except Refusal as error:
+        raise Refusal.of("notebook.spoils", name=name, why=error.reason) from None
     return replace(patched, notes=[*patched.notes, "Matched in the JSON, not in a cell."])

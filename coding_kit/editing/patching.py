@@ -8,7 +8,8 @@ from itertools import islice
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
-from coding_kit.base.replies import count, join_limited, size
+from coding_kit.base.messages import Message, listed, sentences
+from coding_kit.base.replies import count
 from coding_kit.base.text import (
     BOM,
     LINE_ENDING,
@@ -49,8 +50,15 @@ class Patched:
     text: str
     replaced: int
     # What had to be overlooked for the search to match.
-    tolerated: list[str] = field(default_factory=list)
+    tolerated: list[Message | str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    def how_matched(self) -> list[str]:
+        kinds = list(dict.fromkeys(self.tolerated))
+        refitted = matching.INDENTATION.words in kinds or matching.LOOSEST.words in kinds
+        kept = refitted or kinds == [matching.LINE_ENDINGS.words]
+        style = "; written in the style of the file" if kept else ""
+        return [f"Matched ignoring {' and '.join(map(str, kinds))}{style}."] if kinds else []
 
 
 def patch_text(
@@ -59,11 +67,7 @@ def patch_text(
     if file.encoding.bom and search.startswith(BOM) and not text.startswith(BOM):
         search, replace = search[1:], replace.removeprefix(BOM)
     if not search:
-        raise Refusal(
-            f"search is empty, so it matches everywhere in {name} "
-            f"({count(count_lines(text), 'line')}). Text from the file picks a place; "
-            "write_file fills or appends to a file."
-        )
+        raise Refusal.of("patch.empty_search", name=name, n=count_lines(text))
     # A read cannot show that the last line has no ending.
     ending = ""
     quotes_ending = search.endswith("\n") and search.strip()
@@ -233,17 +237,12 @@ class _Patch:
             at = end
         self.reaches_end = at == len(text)
         if repeats == len(spans) and self.search != self.replace:
-            raise Refusal(
-                f"This edit seems applied already: {self.name} has the replacement at line "
-                f"{join_limited(_line_numbers(text, spans[:20]))}. To make it once more, "
-                "a search that holds the whole replacement works."
-            )
+            lines = listed(_line_numbers(text, spans[:20]))
+            raise Refusal.of("patch.in_place", name=self.name, lines=lines)
         self._refuse_unmeant_text(spans[0])
         patched = Patched("".join([*pieces, text[at:]]), len(spans))
-        if tolerance is not EXACT:
-            patched.tolerated.append(tolerance.words)
-        if self.reindented:
-            patched.tolerated.append(matching.INDENTATION.words)
+        tolerances = [tolerance, matching.INDENTATION] if self.reindented else [tolerance]
+        patched.tolerated += [each.words for each in tolerances if each.words]
         patched.notes += filter(None, self._notes(spans, tolerance))
         return patched
 
@@ -252,8 +251,8 @@ class _Patch:
         if placeholder_checks.carries_numbers(self.lines):
             number = _line_numbers(self.text, [span])[0]
             placeholder_checks.refuse_line_numbers(self.name, "replace", old, self.replace, number)
-        way_out = "One edit for each changed part keeps the lines between."
-        placeholder_checks.refuse_placeholder(self.name, old, self.replace, way_out)
+        hint = Message("edit.one_for_each")
+        placeholder_checks.refuse_placeholder(self.name, old, self.replace, hint)
 
     def _notes(self, spans: Sequence[Span], tolerance: Tolerance) -> Iterator[str]:
         if len(self.lines) > 1 and not (self.reindented or tolerance.indentation):
@@ -275,17 +274,14 @@ class _Patch:
     def _replace_in_bulk(self, tolerance: Tolerance) -> Patched:
         plain = not LINE_ENDING.search(self.search + self.replace) and not self.file.may_hold_pairs
         if tolerance is not EXACT or not plain:
-            raise Refusal(
-                f"search matches more than {_MOST_FITTED:,} places in {self.name}, the limit for "
-                "an edit that spans lines or is not exact. A narrower search works."
-            )
+            raise Refusal.of("patch.too_many", name=self.name, most=_MOST_FITTED)
         number = self.text.count(self.search)
         self._check_size(len(self.text) + number * (len(self.replace) - len(self.search)))
         return Patched(self.text.replace(self.search, self.replace), number)
 
     def _check_size(self, length: int) -> None:
         if length > RESULT_CHARS:
-            raise Refusal(f"{self.name} would grow past the limit of {size(RESULT_CHARS)}.")
+            raise Refusal.of("patch.grows", name=self.name, most=RESULT_CHARS)
 
     def _fit(self, span: Span, tolerance: Tolerance) -> tuple[int, int, str]:
         """What to cut out for a match, and the replacement in the file's own style."""
@@ -322,11 +318,8 @@ class _Patch:
             from_line_start=_margin(self.text, match.start) == "",
         )
         if fitted is None:
-            raise Refusal(
-                f"search matches {self.name} only at other depths, which leave the "
-                "replacement's indentation unclear. A search indented as the file is works."
-                f"\n{no_match_hints.closest(self.text, self.search)}"
-            )
+            near = no_match_hints.closest(self.text, self.search)
+            raise Refusal.of("patch.other_depths", name=self.name, quote=near)
         match.fitted = fitted
 
     def _mend_omitted_margin(self, match: _Match) -> None:
@@ -359,36 +352,27 @@ class _Patch:
         return lines[1:] if low else lines
 
     def _ambiguous(self, spans: Sequence[Span], tolerance: Tolerance) -> Refusal:
-        many = f"more than {_MOST_COUNTED:,}" if len(spans) > _MOST_COUNTED else f"{len(spans):,}"
+        more = Message("patch.more_than", n=_MOST_COUNTED)
+        many = more if len(spans) > _MOST_COUNTED else f"{len(spans):,}"
         numbers = _line_numbers(self.text, spans[:11])
-        lines = ", ".join(map(str, numbers[:10]))
-        if len(numbers) > 10:
-            lines += ", …"
-        noun = "lines" if len(numbers) > 1 else "line"
-        how = f" when ignoring {tolerance.words}" if tolerance.words else ""
-        return Refusal(
-            f"search matches {many} places in {self.name} ({noun} {lines})"
-            f"{how}. A longer search picks one; replace_all changes them all."
-        )
+        lines = [number if index < 10 else "…" for index, number in enumerate(numbers)]
+        how = tolerance.words and Message("patch.ignoring", what=tolerance.words)
+        return Refusal.of("patch.ambiguous", name=self.name, n=many, lines=lines, how=how)
 
     def miss(self) -> NoMatch:
-        parts = [f"search was not found in {self.name}."]
+        parts = [Message("patch.not_found", name=self.name)]
         if self.inside_characters:
-            parts.append(
-                "It occurs only where it may start or end inside a character, as the file is not "
-                'UTF-8. encoding names its own, such as "cp1252", "cp932" or "gbk".'
-            )
+            parts.append(Message("patch.in_character"))
         elif self.file.has_strays and not self.search.isascii():
-            parts.append(f"In this file, {note_on(self.file.encoding, strays=True)}.")
-        parts.append(no_match_hints.cause_of_miss(self.text, self.search) or self._seems_applied())
+            parts.append(Message("patch.strays", note=note_on(self.file.encoding, strays=True)))
+        cause = no_match_hints.cause_of_miss(self.text, self.search) or self._seems_applied()
         near = no_match_hints.closest(self.text, self.search)
-        return NoMatch(
-            " ".join(filter(None, parts)) + (f"\n{near}" if near else " No lines come close.")
-        )
+        far = None if near else Message("patch.nothing_close")
+        return NoMatch(sentences(*parts, cause, far), quote=near)
 
-    def _seems_applied(self) -> str:
+    def _seems_applied(self) -> Message | None:
         if not self.replace.strip():
-            return "If this deletion was sent before, it seems applied already."
+            return Message("patch.seems_deleted")
         for tolerance in self._tolerances(self.replace):
             spans = [
                 span
@@ -396,9 +380,9 @@ class _Patch:
                 if not any(matching.splits_word(self.text, edge) for edge in span)
             ]
             if spans:
-                lines = join_limited(_line_numbers(self.text, spans[:20]), 5)
-                return f"The edit seems applied already: the replacement is at line {lines}."
-        return ""
+                lines = listed(_line_numbers(self.text, spans[:20]), 5)
+                return Message("patch.seems_applied", lines=lines)
+        return None
 
 
 def _margin(text: str, position: int) -> str | None:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.masking import MASK
-from coding_kit.base.replies import clip, count
+from coding_kit.base.messages import Message
+from coding_kit.base.replies import clip
 from coding_kit.base.text import split_lines
 from coding_kit.editing.spacing import STRING
 
@@ -57,7 +58,7 @@ def is_placeholder(line: str) -> bool:
     return bool(_PHRASE.fullmatch(words) or (dots and _WITH_DOTS.search(words)))
 
 
-def refuse_placeholder(name: str, old: str, new: str, way_out: str) -> None:
+def refuse_placeholder(name: str, old: str, new: str, hint: Message) -> None:
     """Refuse new text in which a comment stands for lines that it drops."""
     old_lines, lines = set(split_lines(old)), split_lines(new)
     if len(old_lines) < _LOST_LINES:
@@ -70,10 +71,8 @@ def refuse_placeholder(name: str, old: str, new: str, way_out: str) -> None:
     kept = {"", *map(str.strip, lines)}
     lost = sum(line.strip() not in kept for line in split_lines(old))
     if lost >= _LOST_LINES:
-        raise Refusal(
-            f"`{clip(placeholder.strip(), 80)}` looks like a placeholder: it would be written "
-            f"as it is, and {count(lost, 'line')} of {name} would be lost. {way_out}"
-        )
+        shown = clip(placeholder.strip(), 80)
+        raise Refusal.of("edit.placeholder", text=shown, n=lost, name=name, hint=hint)
 
 
 def carries_numbers(lines: Sequence[str], first: int | None = None) -> bool:
@@ -88,10 +87,7 @@ def refuse_line_numbers(name: str, argument: str, old: str, new: str, first: int
     if carries_numbers(lines, first) and not any(map(NUMBERED.match, old_lines)):
         bare = {NUMBERED.sub("", line, count=1) for line in lines}
         if bare.intersection(old_lines) - {""} or (argument == "replace" and first > 1):
-            raise Refusal(
-                f"{argument} carries the line-number prefixes of a read, such as `{first}|`. "
-                f"They are not part of {name}; the same text without them works."
-            )
+            raise Refusal.of("edit.numbered", argument=argument, first=first, name=name)
 
 
 def refuse_cut_text(name: str, old: str, new: str) -> None:
@@ -100,48 +96,32 @@ def refuse_cut_text(name: str, old: str, new: str) -> None:
         return
     lines = split_lines(new)
     if _PAGE_NOTE.fullmatch(lines[-1]) and lines[-1] not in old:
-        raise Refusal(
-            f"`{clip(lines[-1], 80)}` is a read's note, not part of {name}, and the lines that the "
-            "read left out would be lost. patch_file changes a part of a file."
-        )
+        raise Refusal.of("edit.page_note", note=clip(lines[-1], 80), name=name)
     long_lines = {line for line in lines if len(line) >= limits.HIT_LINE_CHARS}
     for line in long_lines and long_lines.difference(split_lines(old)):
         mark = CUT_MARK.search(line, limits.HIT_LINE_CHARS - 40)
         bare = line.removesuffix("…")
         if mark or (len(bare) == limits.READ_LINE_CHARS and bare in old):
-            raise Refusal(
-                f"A line for {name} ends where a reply cut it, so its rest would be lost. "
-                "start_column reads on, and patch_file changes a part of a line."
-            )
+            raise Refusal.of("edit.cut_line", name=name)
 
 
 def refuse_mask(name: str, old: str, new: str) -> None:
     if mask := next((each for each in MASK.findall(new) if each not in old), None):
-        raise Refusal(
-            f"`{mask}` is a reply's mask for a secret, and a read of {name} does not show that "
-            "one now. Nothing was changed. A mask is never written; code can read the secret from "
-            "a variable, and write_file can move it to a .env file."
-        )
+        raise Refusal.of("edit.mask", mask=mask, name=name)
 
 
 def refuse_nul(name: str, old: str, new: str) -> None:
     if "\0" in new and new.count("\0") > old.count("\0"):
-        raise Refusal(
-            f"The new text holds a NUL character, which would make {name} binary. Nothing was "
-            "changed. In source code, it is spelled as a backslash and a zero."
-        )
+        raise Refusal.of("edit.nul", name=name)
 
 
-def escapes_warning(name: str, new: str) -> str:
+def escapes_warning(name: str, new: str) -> Message | None:
     """For a text whose line breaks seem to have been escaped once too often."""
     if "\\n" not in new or "\n" in new.rstrip() or name.endswith(".tex"):
-        return ""
+        return None
     # Within a string they are meant.
     bare = STRING.sub("", new).rstrip()
     escapes = bare.count("\\n")
     if escapes < 2 and not bare.endswith("\\n") and not re.search(r"\\n(?: {2}|\\t)", bare):
-        return ""
-    return (
-        f"The new text is one line with {count(escapes, 'escape')} \\n, which were written as a "
-        "backslash and an n. Real line breaks make several lines."
-    )
+        return None
+    return Message("written.escapes", n=escapes)

@@ -3,12 +3,13 @@
 import io
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from coding_kit.base import limits, text
 from coding_kit.base.errors import Refusal, refusing
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import WithImage, count, size, take_within
 from coding_kit.editing import media, notebook_reading
 from coding_kit.structure import notebooks
@@ -19,7 +20,7 @@ from coding_kit.workspace.seen import Seen, fingerprint
 _BLOCK = 256 * 1024
 # Leaves room for the closing note, and for the gate's note on ignored arguments.
 _PAGE_CHARS = limits.REPLY_CHARS - 1_000
-_CELLS_HINT = "cells=true shows this notebook as cells, which is how search and patch see it"
+_CELLS_HINT = Message("notebook.cells_hint")
 
 
 class _Page(NamedTuple):
@@ -27,20 +28,20 @@ class _Page(NamedTuple):
     shown: range = range(0)
     # 0 where the lines were not counted: such a file can never be read whole.
     total: int = 0
-    notes: tuple[str, ...] = ()
+    notes: Sequence[str] = ()
 
 
 def read_lines(
-    ws: Project, seen: Seen, path: Path, start: int, end: int, column: int, asked: str = ""
+    project: Project, seen: Seen, path: Path, start: int, end: int, column: int, asked: str = ""
 ) -> str | WithImage:
-    name, encodings = ws.name(path), Encodings(ws, asked)
-    with refusing(f"read {name}"), ws.disk.open(path) as file:
+    name, encodings = project.name(path), Encodings(project, asked)
+    with refusing(Message("reading.read", name=name)), project.disk.open(path) as file:
         status = os.fstat(file.fileno())
         # Taken first: if the file changes during the read, a later write sees a difference.
         before = fingerprint(status, lambda: _blocks(file, 0))
         file.seek(0)
         head = file.read(text.SNIFF_BYTES)
-        encoding = encodings.of(ws.relative(path), head)
+        encoding = encodings.of(project.relative(path), head)
         if not asked and media.is_pdf(name, head):
             seen.lines(path, before, range(0), 0)
             return media.show_pdf(name, file, start or 1, end, column)
@@ -49,24 +50,27 @@ def read_lines(
             if media.is_image(name, head):
                 return media.show_image(name, file)
             return _binary(name, status.st_size)
-        page = _text_page(file, status.st_size, encoding, start or 1, end, column)
+        page = _page(file, status.st_size, encoding, start or 1, end, column)
+        notes = _encoding_notes(file, status.st_size, encoding, page.text)
     seen.lines(path, before, page.shown, page.total)
     hint = _CELLS_HINT if notebooks.is_notebook(name) else ""
-    return _with_notes(text.shown(page.text), [*page.notes, hint])
+    return _with_notes(text.shown(page.text), [*page.notes, *notes, hint])
 
 
 def read_cells(
-    ws: Project, seen: Seen, path: Path, start: int, end: int, column: int, asked: str = ""
+    project: Project, seen: Seen, path: Path, start: int, end: int, column: int, asked: str = ""
 ) -> str:
     """A notebook's sources, numbered through all its cells, as search and patch number them."""
-    name = ws.name(path)
+    name = project.name(path)
     if not notebooks.is_notebook(name):
-        raise Refusal(f"{name} is not a notebook (.ipynb). It is read without cells.")
-    decoded = Encodings(ws, asked).decode(ws.relative(path), _whole(ws, path, "cells"))
+        raise Refusal.of("notebook.other_file", name=name)
+    decoded = Encodings(project, asked).decode(
+        project.relative(path), _whole(project, path, "cells")
+    )
     try:
         notebook = notebooks.Notebook(decoded[0] if decoded else "")
-    except ValueError as error:
-        raise Refusal(f"{name} is no notebook: {error}. It can be read without cells.") from None
+    except Refusal as error:
+        raise Refusal.of("notebook.unreadable", name=name, why=error.reason) from None
     seen.outline(path)
     total, outputs = text.count_lines(notebook.text), notebook_reading.output_rows(notebook)
     if not total:
@@ -85,16 +89,16 @@ def read_cells(
     return _with_notes("\n".join(heading + shown), notes)
 
 
-def read_structure(ws: Project, seen: Seen, path: Path, symbol: str, asked: str = "") -> str:
+def read_structure(project: Project, seen: Seen, path: Path, symbol: str, asked: str = "") -> str:
     """One definition, or without `symbol` the outline."""
     from coding_kit.structure.symbol_replies import show_outline, show_symbol
 
-    name, data = ws.name(path), _whole(ws, path, "outline and symbol")
+    name, data = project.name(path), _whole(project, path, Message("reading.structure"))
     if notebooks.is_notebook(name):
-        raise Refusal(f"{name} has no outline or symbols; {_CELLS_HINT}.")
+        raise Refusal.of("notebook.no_outline", name=name, hint=_CELLS_HINT)
     if media.is_pdf(name, data):
-        raise Refusal(f"{name} has no outline or symbols. Without those, its pages are read.")
-    encoding = Encodings(ws, asked).of(ws.relative(path), data)
+        raise Refusal.of("reading.pdf_outline", name=name)
+    encoding = Encodings(project, asked).of(project.relative(path), data)
     if encoding is None:
         return _binary(name, len(data))
     marked = encoding.marked(data[len(encoding.bom) :])
@@ -104,19 +108,16 @@ def read_structure(ws: Project, seen: Seen, path: Path, symbol: str, asked: str 
     return _with_notes(shown, [note_on(encoding, strays=text.has_strays(marked))])
 
 
-def _whole(ws: Project, path: Path, purpose: str) -> bytes:
-    with refusing(f"read {ws.name(path)}"), ws.disk.open(path) as file:
-        length = os.fstat(file.fileno()).st_size
-        if length > limits.EDIT_FILE_BYTES:
-            raise Refusal(
-                f"{ws.name(path)} is {size(length)}, over the {size(limits.EDIT_FILE_BYTES)} limit "
-                f"for {purpose}. start_line and search_code work at any size."
-            )
+def _whole(project: Project, path: Path, purpose: Message | str) -> bytes:
+    name, most = project.name(path), limits.EDIT_FILE_BYTES
+    with refusing(Message("reading.read", name=name)), project.disk.open(path) as file:
+        if (length := os.fstat(file.fileno()).st_size) > most:
+            raise Refusal.of("reading.too_big", name=name, n=length, most=most, what=purpose)
         return file.readall()
 
 
-def _with_notes(reply: str, notes: Iterable[str]) -> str:
-    joined = "; ".join(filter(None, notes))
+def _with_notes(reply: str, notes: Iterable[Message | str | None]) -> str:
+    joined = "; ".join(str(note) for note in notes if note)
     return f"{reply}\n[{joined}]" if joined else reply
 
 
@@ -129,38 +130,26 @@ def _blocks(file: io.FileIO, offset: int) -> Iterator[bytes]:
     return iter(lambda: file.read(_BLOCK), b"")
 
 
-def _text_page(
-    file: io.FileIO, length: int, encoding: text.Encoding, start: int, end: int, column: int
-) -> _Page:
-    whole = length <= limits.EDIT_FILE_BYTES
-    page = _page(file, length, encoding, start, end, column, counted=whole)
-    # Of a huge file, only the page is judged.
-    strays = text.has_strays(page.text) or (
-        whole
-        and any(map(text.has_strays, encoding.marked_stream(_blocks(file, len(encoding.bom)))))
-    )
+def _encoding_notes(
+    file: io.FileIO, length: int, encoding: text.Encoding, page: str
+) -> list[Message | str | None]:
     head = next(_blocks(file, 0), b"")
     if encoding.codec == "utf-8" and text.has_shifts(head):
-        return page._replace(notes=(*page.notes, SHIFTS_NOTE))
-    notes = (note_on(encoding, strays=strays), misnamed_note(encoding, head))
-    return page._replace(notes=page.notes + notes)
+        return [SHIFTS_NOTE]
+    # Of a huge file, only the page is judged.
+    whole = encoding.marked_stream(_blocks(file, len(encoding.bom)))
+    strays = any(map(text.has_strays, whole if length <= limits.EDIT_FILE_BYTES else [page]))
+    return [note_on(encoding, strays=strays), misnamed_note(encoding, head)]
 
 
 def _page(
-    file: io.FileIO,
-    length: int,
-    encoding: text.Encoding,
-    start: int,
-    end: int,
-    column: int,
-    *,
-    counted: bool,
+    file: io.FileIO, length: int, encoding: text.Encoding, start: int, end: int, column: int
 ) -> _Page:
     def pieces(offset: int = len(encoding.bom)) -> Iterator[str]:
         return encoding.marked_stream(_blocks(file, offset))
 
     notes: list[str] = []
-    total = 0
+    total, counted = 0, length <= limits.EDIT_FILE_BYTES
     if not counted and start < 0 and end <= 0:
         # Counting a huge file's lines would make its tail slow, so they get negative numbers.
         offset = _offset_before_last(file, length, encoding, -start)
@@ -178,17 +167,15 @@ def _page(
     _check_order(start, end, first, last)
     shown, more = _rows_that_fit(lines, first, last, column)
     if not shown:
-        raise _past_the_end(start, _count(pieces()))
+        raise Refusal.of("reading.past_end", start=start, n=_count(pieces()))
     whole = f"of {total}" if total else f"of a {size(length)} file"
     notes = _extent(first, len(shown), total, whole, end, more=more) + notes
-    return _Page("\n".join(shown), range(first, first + len(shown)), total, tuple(notes))
+    return _Page("\n".join(shown), range(first, first + len(shown)), total, notes)
 
 
 def _check_order(start: int, end: int, first: int, last: int) -> None:
     if end and last < first:
-        raise Refusal(
-            f"end_line {end} comes before start_line {start}. It is a line number, not a count."
-        )
+        raise Refusal.of("reading.order", start=start, end=end)
 
 
 def _extent(first: int, shown: int, total: int, whole: str, end: int, *, more: bool) -> list[str]:
@@ -203,7 +190,7 @@ def _extent(first: int, shown: int, total: int, whole: str, end: int, *, more: b
 def _from_the_top(start: int, end: int, total: int) -> tuple[int, int]:
     """The first and last line, where negative ones count back from `total` (0 if not counted)."""
     if total and start > total:
-        raise _past_the_end(start, total)
+        raise Refusal.of("reading.past_end", start=start, n=total)
     first = start if start > 0 else max(1, total + start + 1)
     last = end if end >= 0 else total + end + 1
     return first, last
@@ -226,15 +213,9 @@ def _rows_that_fit(
     return shown, any(itertools.islice(spare, len(shown), None))
 
 
-def _past_the_end(start: int, total: int) -> Refusal:
-    return Refusal(f"start_line {start} is past the end: the file has {count(total, 'line')}.")
-
-
 def _row(number: int, line: str, width: int, column: int) -> str:
     if column > max(width, 1):
-        raise Refusal(
-            f"start_column {column} is past the end: line {number} has {count(width, 'character')}."
-        )
+        raise Refusal.of("reading.past_line", column=column, line=number, n=width)
     reached = column - 1 + len(line)
     if reached == width:
         return f"{number}|{line}"

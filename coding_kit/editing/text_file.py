@@ -7,6 +7,7 @@ from functools import cached_property
 from coding_kit.base import text
 from coding_kit.base.encoding_names import BY_DECLARATION
 from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip
 from coding_kit.base.text import BOM, Encoding
 from coding_kit.editing.splicing import spliced
@@ -21,7 +22,7 @@ _WORD = re.compile(r"(?:[^\0-\x7f][@-~]?)+")
 _LONE_ACCENT = re.compile(rb"(?<![\x80-\xff])[\xc0-\xff](?![\x80-\xff])")
 _UNPAIRED = re.compile(rb"(?<![\x80-\xff])[\x80-\xa0\xe0-\xff](?![0-9@-\xff])")
 _NON_LATIN = re.compile(rb"[\x80-\xff]{4}")
-_NAME_IT = 'encoding names the file\'s own, such as "cp1252", "cp932", "gbk" or "utf-8".'
+_NAME_IT = Message("edit.name_encoding")
 
 
 class TextFile:
@@ -37,16 +38,16 @@ class TextFile:
         # ISO-2022 passes for ASCII: between two escapes, each pair of bytes is a character.
         self._has_shifts = self._is_unnamed and text.has_shifts(self._body)
 
-    def remarks(self, new: str) -> list[str]:
+    def remarks(self, new: str) -> list[Message]:
         """For the reply to an edit."""
         if self.has_strays:
-            return [f"In this file, {note_on(self.encoding, strays=True)}. They are kept."]
+            return [Message("written.strays", note=note_on(self.encoding, strays=True))]
         if new.isascii():
             return []
         named = note_on(self.encoding, strays=False)
         if misnamed := misnamed_note(self.encoding, self._body):
-            return [f"Written in {named or self.encoding.codec}; {misnamed}."]
-        return [f"Written in {named}."] if named else []
+            return [Message("written.encoding", notes=[named or self.encoding.codec, misnamed])]
+        return [Message("written.encoding", notes=[named])] if named else []
 
     def follows_declaration(self, declared: Encoding) -> bool:
         """Whether an edit that leaves the file with this name converts it.
@@ -113,10 +114,7 @@ class TextFile:
             return encoding.bom + encoding.encode(new)
         body = spliced(self._body, encoding, self.text, new, self._encode_piece)
         if body is None:
-            raise Refusal(
-                f"In {self.name}, the new text and the bytes beside it would be read as other "
-                f"characters. Nothing was changed. {_NAME_IT}"
-            )
+            raise Refusal.of("edit.misread", name=self.name, hint=_NAME_IT)
         return encoding.bom + body
 
     def _refuse_unproven(self, new: str) -> None:
@@ -131,10 +129,8 @@ class TextFile:
         else:
             return
         if unproven:
-            raise Refusal(
-                f"{self.name} is not UTF-8, and its unnamed encoding may not hold "
-                f"{_spelled(unproven[0])}. Nothing was changed. {_NAME_IT}"
-            )
+            what = _spelled(unproven[0])
+            raise Refusal.of("edit.unproven", name=self.name, what=what, hint=_NAME_IT)
 
     @cached_property
     def _as_strays(self) -> dict[int, str]:
@@ -150,21 +146,15 @@ class TextFile:
     def _encode_piece(self, piece: str) -> bytes:
         codec = self.encoding.codec
         if self.has_strays and "\ufffd" in piece and "\ufffd" not in self._characters:
-            raise Refusal(
-                f"{self.name} has invalid bytes, which a read shows as U+FFFD or as cp1252. "
-                "Writing U+FFFD would destroy them. patch_file can change the text around them."
-            )
+            raise Refusal.of("edit.invalid_bytes", name=self.name)
         if codec == "utf-8":
             return piece.translate(self._as_strays).encode(codec, "surrogateescape")
         data = piece.encode(codec, "replace")
         # Some code pages take a character for a similar one, as Shift-JIS takes ¥ for \.
         if self.encoding.decode(data) != piece:
             misfits = (c for c in piece if self.encoding.decode(c.encode(codec, "replace")) != c)
-            raise Refusal(
-                f"{self.name} is in {codec}, by {self.encoding.source}, which cannot hold "
-                f"{_spelled(next(misfits, piece))}. Nothing was changed. An escape works, if the "
-                'language has them. write_file with encoding="utf-8" converts the file.'
-            )
+            what, source = _spelled(next(misfits, piece)), self.encoding.source
+            raise Refusal.of("edit.misfit", name=self.name, codec=codec, by=source, what=what)
         return data
 
 

@@ -12,18 +12,23 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip
 from coding_kit.processes.trees import Spawner
 from coding_kit.sandbox.sandbox import Launch
 
-Message = dict[str, Any]
+Json = dict[str, Any]
 
 _MESSAGE_BYTES = 200_000_000
 _END_SECONDS = 10
 
 
 class Unavailable(Exception):
-    """No answer can be had from a language server. The text is a clause that says why."""
+    """No answer can be had from a language server. It is raised with the Message that says why."""
+
+    def __str__(self) -> str:
+        """For a note in brackets, which has no full stop."""
+        return super().__str__().removesuffix(".")
 
 
 class Ended(Unavailable):
@@ -72,7 +77,7 @@ class Connection:
             os.close(their_output)
         threading.Thread(target=self._write, daemon=True).start()
 
-    def listen(self, receive: Callable[[Message], None]) -> None:
+    def listen(self, receive: Callable[[Json], None]) -> None:
         """Hand every message to `receive`, on the reading thread."""
         threading.Thread(target=self._read, args=(receive,), daemon=True).start()
 
@@ -88,9 +93,13 @@ class Connection:
             if condition():
                 return
         if not self.has_ended:
-            raise Slow(f"{self.name} did not answer in time")
+            raise Slow(Message("language_server.slow", server=self.name))
         self.close()
-        raise Ended(f"{self.name} ended{self._last_words and ': '}{self._last_words}")
+        if self._last_words:
+            raise Ended(
+                Message("language_server.last_words", server=self.name, said=self._last_words)
+            )
+        raise Ended(Message("language_server.ended", server=self.name))
 
     def close(self) -> None:
         """End the process and all that it started. It only reads, so nothing can be lost."""
@@ -112,7 +121,7 @@ class Connection:
                 pipe.write(data)
                 pipe.flush()
 
-    def _read(self, receive: Callable[[Message], None]) -> None:
+    def _read(self, receive: Callable[[Json], None]) -> None:
         try:
             # What cannot be understood ends the connection, and the next call starts another.
             with (

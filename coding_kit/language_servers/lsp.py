@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
+from coding_kit.base.messages import Message, verbatim
 from coding_kit.base.replies import clip
-from coding_kit.language_servers.connection import Connection, Declined, Message, Slow
+from coding_kit.language_servers.connection import Connection, Declined, Json, Slow
 from coding_kit.language_servers.positions import Place, Position, Problem, Replacement
 from coding_kit.language_servers.protocol import FileEvent
 from coding_kit.structure.languages import language_of
@@ -41,12 +42,12 @@ class LspClient:
         self.hears_of_changes = False
         self.warning = ""
         self._numbers = itertools.count(1)
-        self._answers: dict[int, Message | None] = {}
+        self._answers: dict[int, Json | None] = {}
         self._shown: set[str] = set()
         self._work_in_progress: set[object] = set()
         self._reports_status = self._is_loading = reports_status
         self._answers_for_errors = False
-        self._published: dict[str, list[Message]] = {}
+        self._published: dict[str, list[Json]] = {}
         connection.listen(self._receive)
 
     def start(self, deadline: float) -> None:
@@ -89,22 +90,20 @@ class LspClient:
             changes = [{"uri": _uri(path), "type": _EVENTS[kind]} for path, kind in events.items()]
             self._send(method="workspace/didChangeWatchedFiles", params={"changes": changes})
 
-    def definitions(self, path: str, at: Position, deadline: float) -> list[Place]:
-        return _places(self._ask("textDocument/definition", _about(path, at), deadline))
+    def definitions(self, place: Place, deadline: float) -> list[Place]:
+        return _places(self._ask("textDocument/definition", _about(*place), deadline))
 
-    def references(self, path: str, at: Position, deadline: float) -> list[Place]:
-        question = _about(path, at) | {"context": {"includeDeclaration": True}}
+    def references(self, place: Place, deadline: float) -> list[Place]:
+        question = _about(*place) | {"context": {"includeDeclaration": True}}
         return _places(self._ask("textDocument/references", question, deadline))
 
-    def rename(
-        self, path: str, at: Position, new_name: str, deadline: float
-    ) -> dict[str, list[Replacement]]:
-        question = _about(path, at) | {"newName": new_name}
+    def rename(self, place: Place, new_name: str, deadline: float) -> dict[str, list[Replacement]]:
+        question = _about(*place) | {"newName": new_name}
         answer = self._ask("textDocument/rename", question, deadline) or {}
         by_uri = list((answer.get("changes") or {}).items())
         for change in answer.get("documentChanges") or ():
             if "kind" in change:
-                raise Declined("it would move a file, which move_or_rename_file does")
+                raise Declined(Message("rename.moves_file"))
             by_uri.append((change["textDocument"]["uri"], change["edits"]))
         found: dict[str, list[Replacement]] = {}
         for uri, edits in by_uri:
@@ -133,10 +132,10 @@ class LspClient:
             for path, found in zip(paths, items, strict=True)
         }
 
-    def _ask(self, method: str, params: Message, deadline: float) -> Any:
+    def _ask(self, method: str, params: Json, deadline: float) -> Any:
         return self._ask_all(method, [params], deadline)[0]
 
-    def _ask_all(self, method: str, questions: Sequence[Message], deadline: float) -> list[Any]:
+    def _ask_all(self, method: str, questions: Sequence[Json], deadline: float) -> list[Any]:
         while True:
             replies = self._replies(method, questions, deadline)
             errors = [reply["error"] for reply in replies if reply.get("error")]
@@ -144,10 +143,10 @@ class LspClient:
                 return [reply.get("result") for reply in replies]
             if errors[0].get("code") not in _ASK_AGAIN:
                 message = " ".join(str(errors[0].get("message")).split())
-                raise Declined(clip(message, 300).rstrip("."))
+                raise Declined(verbatim(clip(message, 300).rstrip(".")))
             time.sleep(0.05)
 
-    def _replies(self, method: str, questions: Sequence[Message], deadline: float) -> list[Message]:
+    def _replies(self, method: str, questions: Sequence[Json], deadline: float) -> list[Json]:
         numbers = [next(self._numbers) for _ in questions]
         self._answers = answers = dict.fromkeys(numbers)
         for number, params in zip(numbers, questions, strict=True):
@@ -164,7 +163,7 @@ class LspClient:
         body = json.dumps({"jsonrpc": "2.0", **message}).encode()
         self._connection.send(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
 
-    def _receive(self, message: Message) -> None:
+    def _receive(self, message: Json) -> None:
         method, params = message.get("method"), message.get("params") or {}
         result: list[Any] | None = None
         if method is None:
@@ -205,12 +204,12 @@ def _path(uri: str) -> str:
     return os.path.normpath(path)
 
 
-def _about(path: str, at: Position | None = None) -> Message:
+def _about(path: str, at: Position | None = None) -> Json:
     position = {"position": {"line": at.line, "character": at.column}} if at else {}
     return {"textDocument": {"uri": _uri(path)}, **position}
 
 
-def _at(item: Message, edge: str) -> Position:
+def _at(item: Json, edge: str) -> Position:
     return Position(item["range"][edge]["line"], item["range"][edge]["character"])
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip, count, join_limited, printable
 from coding_kit.base.text import split_lines
 from coding_kit.finding.excerpts import window
@@ -62,14 +63,12 @@ class Check:
         server.show(old)
         server.wait_until_indexed()
         if server.is_partial:
-            raise Slow(f"{server.name} is still indexing")
+            raise Slow(Message("language_server.indexing", server=server.name))
         self._notes |= dict.fromkeys(server.warnings())
         users = self._users(names, server)
         if len(users) > _MOST_USERS:
-            note = (
-                f"Only {_MOST_USERS} of the {len(users):,} files that use the change were checked"
-            )
-            self._notes[note] = None
+            extent = f"{_MOST_USERS} of the {len(users):,} files"
+            self._notes[f"Only {extent} that use the change were checked"] = None
         server.show({name: self.edited[name].new for name in names})
         after = server.errors([*names, *users[:_MOST_USERS]])
         server.show(old)
@@ -88,10 +87,8 @@ class Check:
             (name, symbol) for name in names for symbol in changed_symbols(name, *self.edited[name])
         ]
         if len(changed) > _MOST_SYMBOLS:
-            note = (
-                f"Uses of only {_MOST_SYMBOLS} of the {len(changed):,} changed symbols were checked"
-            )
-            self._notes[note] = None
+            extent = f"{_MOST_SYMBOLS} of the {len(changed):,} changed symbols"
+            self._notes[f"Uses of only {extent} were checked"] = None
         for name, symbol in changed[:_MOST_SYMBOLS]:
             place = targets.place_of_name(name, symbol, split_lines(self.edited[name].old))
             if place is None:

@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from coding_kit.base.errors import Refusal
-from coding_kit.base.replies import clip, printable
+from coding_kit.base.messages import Message
+from coding_kit.base.replies import clip
 from coding_kit.base.text import split_lines
 from coding_kit.language_servers.connection import Declined
 from coding_kit.language_servers.positions import Place, Position, Replacement, column_of, replaced
@@ -31,21 +32,28 @@ _Line = tuple[str, int]
 
 def refuse_invalid(new_name: str, word: str, language: str, *, is_member: bool) -> None:
     if new_name == word:
-        raise Refusal(f"new_name is the name that it has, {word}. Nothing was changed.")
+        raise Refusal.of("rename.same", word=word)
     letters = new_name
     if language in ("TypeScript", "Dart"):
         letters = new_name.replace("$", "_")
     if language == "TypeScript" and word.startswith("#"):
         letters = letters.removeprefix("#")
     if not NAME.fullmatch(new_name) or not letters.isidentifier():
-        raise Refusal(
-            f"new_name `{clip(new_name, 60)}` is not a valid name in {language}. It is one word, "
-            "without its class or module."
-        )
+        raise Refusal.of("rename.invalid", new=clip(new_name, 60), language=language)
     if (language == "Python" and keyword.iskeyword(new_name)) or (
         language == "TypeScript" and not is_member and new_name in _RESERVED_IN_JAVASCRIPT
     ):
-        raise Refusal(f"new_name `{new_name}` is a reserved word in {language}.")
+        raise Refusal.of("rename.reserved", new=new_name, language=language)
+
+
+class _Taken(Refusal):
+    """The reply quotes the file's line within the sentence, which is stored without it."""
+
+    def __str__(self) -> str:
+        fields = dict(self.reason.fields)
+        if self.quote:
+            fields["where"] += f" has `{self.quote}`"
+        return str(Message(self.reason.kind, **fields))
 
 
 @dataclass
@@ -66,12 +74,9 @@ class Trial:
             clash = clash or self._captured()
         if clash is None:
             return
-        line = self.sources.line(clash.file, clash.at.line).strip()
-        where = f"{printable(clash.file)}:{clash.at.line + 1} has `{clip(line, 120)}`"
-        raise Refusal(
-            f"{self.new_name} is already taken where {word} is defined or used: "
-            f"{where if line else 'it is inherited from outside the project'}. Nothing was changed."
-        )
+        line = clip(self.sources.line(clash.file, clash.at.line).strip(), 120)
+        where = str(clash) if line else Message("rename.inherited")
+        raise _Taken.of("rename.taken", new=self.new_name, word=word, where=where, quote=line)
 
     @property
     def _has_fields_apart(self) -> bool:

@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from coding_kit.base import text
+from coding_kit.base.replies import printable
 
 # No server takes a lone surrogate, and TypeScript would end a line at the other two.
 _UNSENDABLE = re.compile("[\ud800-\udfff\u2028\u2029]")
@@ -20,6 +21,9 @@ class Place(NamedTuple):
     # Relative to the workspace; absolute if it lies outside.
     file: str
     at: Position
+
+    def __str__(self) -> str:
+        return f"{printable(self.file)}:{self.at.line + 1}"
 
 
 class Replacement(NamedTuple):

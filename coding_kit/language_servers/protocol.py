@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, Protocol
 
-from coding_kit.language_servers.positions import Place, Position, Problem, Replacement
+from coding_kit.language_servers.positions import Place, Problem, Replacement
 
 FileEvent = Literal["created", "changed", "deleted"]
 
@@ -23,13 +23,13 @@ class Client(Protocol):
 
     def tell(self, events: Mapping[str, FileEvent]) -> None: ...
 
-    def definitions(self, path: str, at: Position, deadline: float) -> list[Place]: ...
+    def definitions(self, place: Place, deadline: float) -> list[Place]: ...
 
-    def references(self, path: str, at: Position, deadline: float) -> list[Place]:
+    def references(self, place: Place, deadline: float) -> list[Place]:
         """The definition is among them."""
 
     def rename(
-        self, path: str, at: Position, new_name: str, deadline: float
+        self, place: Place, new_name: str, deadline: float
     ) -> dict[str, list[Replacement]]: ...
 
     def errors(self, paths: Sequence[str], deadline: float) -> dict[str, list[Problem]]:

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from coding_kit.base import limits
+from coding_kit.base.messages import Message
 from coding_kit.editing.drafts import Draft
 from coding_kit.editing.editor import Editor
 from coding_kit.finding import globs
@@ -45,7 +46,7 @@ class Questions:
     ) -> str:
         call = self._call(limits.LANGUAGE_SERVER_SECONDS, may_run_unconfined, encoding)
         name = targets.name_query(query)
-        letters = checked_name(name.name, "With references, query")
+        letters = checked_name(name.name, Message("language_server.query"))
         word = find_word(self._finder, call.sources, letters, include_ignored=include_ignored)
         call.listing = self._on_disk(word)
         top = self._ws.relative(path)

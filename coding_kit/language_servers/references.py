@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from coding_kit.base.errors import Refusal
-from coding_kit.base.replies import clip, count, printable, take_within
+from coding_kit.base.replies import clip, printable, take_within
 from coding_kit.finding import listing
 from coding_kit.finding.definitions import NameQuery
 from coding_kit.finding.ranking import PROSE, kind_of_file
@@ -16,7 +16,7 @@ from coding_kit.language_servers.connection import Declined, Unavailable
 from coding_kit.language_servers.hit_rows import extent, total
 from coding_kit.language_servers.positions import Place
 from coding_kit.language_servers.server import Server
-from coding_kit.language_servers.servers import Call, Servers
+from coding_kit.language_servers.servers import Call, Servers, none_for
 from coding_kit.language_servers.sources import Hits, Word
 from coding_kit.language_servers.targets import Target
 from coding_kit.structure.symbol_replies import listed
@@ -51,18 +51,15 @@ class References:
         if not self.word.hits:
             return self._with_notes([f"No hits for the word {self.word.text}"])
         defined = self._definitions()
-        if (
-            len({(t.place.file, t.symbol and t.symbol.qualified_name) for t in defined})
-            > _MOST_SYMBOLS
-        ):
+        distinct = {(t.place.file, t.symbol and t.symbol.qualified_name) for t in defined}
+        if len(distinct) > _MOST_SYMBOLS:
             return self._with_notes(self._choices(defined, offset, most))
         problem = self._ask_about(defined or self._mentions())
         if not self._found:
             self._notes[f"A whole-word search, not references: {problem}"] = None
             hits = self._wanted(self.word.hits)
-            return self._with_notes(
-                self._page([(extent(hits, "hit"), hits)], context, offset, most)
-            )
+            sections = [(extent(hits, "hit"), hits)]
+            return self._with_notes(self._page(sections, context, offset, most))
         used = [self._lines_of(uses) for uses in self._found]
         sections = [self._section(*each) for each in zip(self._found, used, strict=True)]
         rows = self._page(sections, context, offset, most)
@@ -87,10 +84,8 @@ class References:
         return list(filter(self.servers.row_for, self.word.hits))
 
     def _defined_in(self, names: list[str]) -> list[Target]:
-        defined_in = partial(
-            targets.defined_in, query=self.query, word=self.word, sources=self.call.sources
-        )
-        return [target for name in names for target in defined_in(name)]
+        query, word, sources = self.query, self.word, self.call.sources
+        return [each for name in names for each in targets.defined_in(name, query, word, sources)]
 
     def _mentions(self) -> list[Target]:
         served = self._served()
@@ -118,8 +113,7 @@ class References:
         problem = f"no language server resolves {self.word.text}"
         if not candidates:
             names = [name for name in self.word.hits if kind_of_file(name) != PROSE]
-            suffix = os.path.splitext([*names, *self.word.hits][0])[1]
-            return f"there is no language server for {printable(suffix) or 'such'} files"
+            return str(none_for([*names, *self.word.hits][0]))
         by_server: dict[object, list[Target]] = {}
         keys = {name: self.servers.key_for(name) for name in {t.place.file for t in candidates}}
         for target in candidates:
@@ -186,7 +180,7 @@ class References:
         heading, wanted, own = clip(uses.name, 200), self._wanted(hits), {}
         if uses.definition and self._is_in_project(uses.definition.file):
             file, at = uses.definition
-            heading += f", defined at {printable(file)}:{at.line + 1}"
+            heading += f", defined at {uses.definition}"
             own = {file: {at.line: 0}}
         elif uses.definition:
             heading += ", defined outside the project"
@@ -201,7 +195,7 @@ class References:
     ) -> list[str]:
         every = sum(total(hits) for _, hits in sections)
         if offset and offset >= every:
-            raise Refusal(f"offset {offset} is past the end: there are {count(every, 'hit')}.")
+            raise Refusal.of("language_server.past_end", offset=offset, n=every)
         rows: list[str] = []
         passed, after = 0, offset
         for heading, hits in sections:

@@ -4,10 +4,11 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from coding_kit.base.errors import Refusal
-from coding_kit.base.messages import Message
+from coding_kit.base.messages import Message, listed, sentences
 from coding_kit.base.replies import clip, count, join_limited, printable
 from coding_kit.editing.editor import Editor
 from coding_kit.language_servers import hit_rows, new_names, targets
@@ -55,7 +56,7 @@ class Rename:
 
         def new_text(path: Path, current: str) -> str:
             if current != old[path]:
-                raise _overtaken(self.ws.relative(path))
+                raise Refusal.of("rename.overtaken", name=self.ws.name(path))
             return new[path]
 
         names = f"{self._full_name(plan.target)} to {self.new_name}"
@@ -79,42 +80,30 @@ class Rename:
         )
 
     def _plan(self) -> _Plan:
-        candidates = self._candidates()
+        candidates, word = self._candidates(), self.word.text
         if row := self.servers.row_for(self.file):
             place, symbol = candidates[0]
             follows_dot = self.call.sources.before(place).endswith(".")
             is_member = follows_dot or bool(symbol and symbol.depth)
-            new_names.refuse_invalid(
-                self.new_name, self.word.text, row.language, is_member=is_member
-            )
+            new_names.refuse_invalid(self.new_name, word, row.language, is_member=is_member)
         try:
-            return self.servers.ask(
-                self.file, self.call, lambda server: self._ask(server, candidates)
-            )
+            return self.servers.ask(self.file, self.call, partial(self._ask, candidates))
         except Declined as error:
-            way_out = "Nothing was changed."
-            problem = f"the language server says: {error}"
+            raise Refusal.of("rename.declined", word=word, why=error.args[0]) from None
         except Slow as error:
-            problem, way_out = (
-                str(error),
-                "Nothing was changed; it works on, so a later call may pass.",
-            )
+            raise Refusal.of("rename.slow", word=word, why=error.args[0]) from None
         except Unavailable as error:
-            problem = str(error)
-            way_out = (
-                f"search_code with {hit_rows.search_for(self.word.text)} finds the word, "
-                "and patch_file edits many files in one call."
-            )
-        raise Refusal(f"{self.word.text} cannot be renamed: {problem}. {way_out}")
+            why, search = error.args[0], hit_rows.search_for(word)
+            raise Refusal.of("rename.no_server", word=word, why=why, search=search) from None
 
     # ── Which symbol is meant ──
 
     def _candidates(self) -> list[Target]:
         word, sources = self.word, self.call.sources
         if self.file not in word.hits:
-            others = join_limited([*map(printable, word.hits)], 5)
-            hint = f" It stands in {others}." if others else ""
-            raise Refusal(f"{printable(self.file)} does not hold the word {word.text}.{hint}")
+            missing = Message("rename.no_word", name=printable(self.file), word=word.text)
+            others = Message("rename.stands_in", names=listed([*map(printable, word.hits)], 5))
+            raise Refusal(sentences(missing, others if word.hits else None))
         defined = targets.defined_in(self.file, targets.name_query(self.symbol), word, sources)
         mentions = targets.mentioned_in([self.file], word, sources)
         if self.line:
@@ -123,7 +112,8 @@ class Rename:
             # `Cart.total` must not come to mean the `total` of another class.
             alike = targets.defined_in(self.file, targets.name_query(word.text), word, sources)
             if alike:
-                raise self._which(f"does not define {clip(self.symbol, 80)}", alike)
+                name, symbol = printable(self.file), clip(self.symbol, 80)
+                raise self._which(Message("rename.undefined", name=name, word=symbol), alike)
         return defined or mentions
 
     def _on_line(self, defined: list[Target], mentions: list[Target]) -> list[Target]:
@@ -139,14 +129,15 @@ class Rename:
             ]
         )
         if not found:
-            raise self._which(f"has no {self.word.text} on line {number}", defined or mentions)
+            name, word = printable(self.file), self.word.text
+            why = Message("rename.not_on_line", name=name, word=word, line=number)
+            raise self._which(why, defined or mentions)
         return found
 
-    def _which(self, problem: str, choices: list[Target]) -> Refusal:
+    def _which(self, why: Message, choices: list[Target]) -> Refusal:
         hits = {self.file: {t.place.at.line: self.call.sources.index(t.place) for t in choices}}
         rows, _ = hit_rows.page(self.call.sources, hits, slice(20), 3_000)
-        head = f"{printable(self.file)} {problem}. `line` picks one of these:"
-        return Refusal("\n".join([head, *rows[1:]]))
+        return Refusal(why, quote="\n".join(rows[1:]))
 
     def _chosen(self, server: Server, candidates: list[Target]) -> Target:
         """Overloads, or a property and its setter, are one symbol to the server."""
@@ -164,7 +155,8 @@ class Rename:
                 distinct.append(target)
                 covered.update(places)
         if len(distinct) > 1 and not self.line:
-            raise self._which(f"has several symbols called {self.word.text}", distinct)
+            why = Message("rename.several", name=printable(self.file), word=self.word.text)
+            raise self._which(why, distinct)
         target = (distinct or candidates)[0]
         return target if target.symbol else self._at_definition(server, target)
 
@@ -175,7 +167,8 @@ class Rename:
             is_named = sources.has_word(place, self.word.text)
             if not is_named and (alias := self._alias_of(server, target.place)):
                 return Target(alias)
-            self._refuse_foreign(place.file, "is defined")
+            if where := self._foreign(place.file):
+                raise Refusal.of("rename.defined", word=self.word.text, where=where)
             if is_named:
                 defined = targets.defined_in(place.file, query, self.word, sources)
                 return next((each for each in defined if each.place == place), Target(place))
@@ -195,19 +188,15 @@ class Rename:
 
     # ── The edits ──
 
-    def _ask(self, server: Server, candidates: list[Target]) -> _Plan:
+    def _ask(self, candidates: list[Target], server: Server) -> _Plan:
         server.prepare_for(self.word, self.file)
         if server.is_partial:
-            raise Slow(f"{server.name} is still indexing, and would miss uses")
+            raise Slow(Message("language_server.would_miss", server=server.name))
         target = self._chosen(server, candidates)
         edits = self._edits(server, target)
         name, at = target.place
         if not any(edit.start.line == at.line for edit in edits.get(name, ())):
-            raise Refusal(
-                f"{server.name} finds no symbol to rename at {printable(name)}:{at.line + 1}. The "
-                "word may be text there, or a module's name, which move_or_rename_file changes. "
-                "Nothing was changed."
-            )
+            raise Refusal.of("rename.no_symbol", server=server.name, place=str(target.place))
         for name, replacements in edits.items():
             self._check_edits(name, replacements)
         trial = new_names.Trial(server, self.call.sources, target, self.new_name, edits)
@@ -238,42 +227,35 @@ class Rename:
                 edits.setdefault(name, set()).add(Replacement(at, end, self.new_name))
         return {name: sorted(edits[name]) for name in sorted(edits)}
 
-    def _refuse_foreign(self, name: str, verb: str) -> None:
+    def _foreign(self, name: str) -> Message | None:
+        """Where a file lies that is not the project's own."""
         if os.path.isabs(name):
-            where = "outside the workspace"
-        elif self.servers.in_package(name, self.call):
-            where = f"in an installed package, {printable(name)}"
-        else:
-            return
-        raise Refusal(f"{self.word.text} {verb} {where}. Nothing was changed.")
+            return Message("rename.outside")
+        in_package = self.servers.in_package(name, self.call)
+        return Message("rename.in_package", name=printable(name)) if in_package else None
 
     def _check_edits(self, name: str, edits: list[Replacement]) -> None:
         """A server is trusted no further than a model: it may run the project's code."""
         sources, word = self.call.sources, self.word.text
-        self._refuse_foreign(name, "would also have to change")
+        if where := self._foreign(name):
+            raise Refusal.of("rename.reaches", word=word, where=where)
         try:
             self.guard(self.ws.path(name))
         except Refusal as error:
-            problem = (
-                f"The rename would change a file that it may not, so nothing was changed. {error}"
-            )
-            raise Refusal(problem) from None
+            raise Refusal.of("rename.barred", why=error.message) from None
         if sources.text(name) is None and os.path.exists(self.ws.path(name)):
-            raise Refusal(
-                f"{printable(name)} uses {word}, and is binary or too large to edit. "
-                "Nothing was changed."
-            )
+            raise Refusal.of("rename.not_text", name=printable(name), word=word)
         for start, end, new in edits:
             line = sources.line(name, start.line)
             old = line[sources.index(Place(name, start)) : sources.index(Place(name, end))]
             if old == f"#{word}":
-                raise Refusal(f"Its name is {old}, which works as symbol. Nothing was changed.")
+                raise Refusal.of("rename.private", word=old)
             if word not in line or (new == self.new_name and old != word):
-                raise _overtaken(name)
+                raise Refusal.of("rename.overtaken", name=printable(name))
         try:
             replaced(sources.text(name) or "", edits)
         except ValueError:
-            raise Declined(f"edits that overlap in {printable(name)}") from None
+            raise Declined(Message("rename.overlap", name=printable(name))) from None
 
     def _leftovers(self, plan: _Plan, stands: str) -> list[str]:
         word, sources = self.word.text, self.call.sources
@@ -293,10 +275,3 @@ class Rename:
             "use that could not be resolved:",
             *rows,
         ]
-
-
-def _overtaken(name: str) -> Refusal:
-    return Refusal(
-        f"{printable(name)} is not as the language server read it, so nothing was changed. "
-        "If it was being saved, the same call works now."
-    )

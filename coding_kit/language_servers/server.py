@@ -122,21 +122,14 @@ class Server:
             self.is_partial = True
 
     def definitions(self, place: Place) -> list[Place]:
-        self.open([place.file])
-        return self._named(
-            self._client.definitions(self._path(place.file), place.at, self._deadline)
-        )
+        return self._named(self._client.definitions(self._opened(place), self._deadline))
 
     def references(self, place: Place) -> list[Place]:
-        self.open([place.file])
-        return self._named(
-            self._client.references(self._path(place.file), place.at, self._deadline)
-        )
+        return self._named(self._client.references(self._opened(place), self._deadline))
 
     def rename(self, place: Place, new_name: str) -> dict[str, list[Replacement]]:
-        self.open([place.file])
         edits: dict[str, list[Replacement]] = {}
-        found = self._client.rename(self._path(place.file), place.at, new_name, self._deadline)
+        found = self._client.rename(self._opened(place), new_name, self._deadline)
         for path, replacements in found.items():
             edits.setdefault(self._name_of(path), []).extend(replacements)
         return edits
@@ -145,6 +138,10 @@ class Server:
         self.open(names)
         found = self._client.errors([*map(self._path, names)], self._deadline)
         return {name: found[self._path(name)] for name in names}
+
+    def _opened(self, place: Place) -> Place:
+        self.open([place.file])
+        return Place(self._path(place.file), place.at)
 
     def _path(self, name: str) -> str:
         return str(self._ws.path(name))

@@ -13,6 +13,8 @@ from ty import find_ty_bin
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, cause
+from coding_kit.base.messages import Message
+from coding_kit.base.replies import printable
 from coding_kit.base.tables import LanguageServer, LanguageServerTables
 from coding_kit.finding.file_tree import Listing
 from coding_kit.language_servers.connection import Connection, Ended, Slow, Unavailable
@@ -87,7 +89,7 @@ class Servers:
     def key_for(self, name: str) -> tuple[str, Path]:
         """Files with the same key have the same server."""
         row = self._row(name)
-        ws, inner = self._ws.split(name) or (self._ws, Path(name).name)
+        ws, inner = self._ws.split(name) or (self._ws.main, Path(name).name)
         folders = [ws.root / up for up in reversed(Path(inner).parents)]
         projects = (f for f in folders if any(os.path.isfile(f / m) for m in row.manifests))
         return row.language, next(projects, ws.root)
@@ -96,13 +98,10 @@ class Servers:
         """Run `work` with the server of this file. Raises Unavailable if it gives no answer."""
         row, key = self._row(name), self.key_for(name)
         if row.runs_project_code and self._sandbox.level == "none" and not call.may_run_unconfined:
-            raise Unavailable(
-                f"{row.language}'s language server can run the project's code, and there is no "
-                "sandbox. The owner can accept that with --sandbox off and commands permitted"
-            )
+            raise Unavailable(Message("language_server.unconfined", language=row.language))
         slot = self._slots.setdefault(key, _Slot())
         if not slot.lock.acquire(timeout=max(0, call.deadline - time.monotonic())):
-            raise Slow(f"{row.language}'s language server is busy with another call")
+            raise Slow(Message("language_server.busy", language=row.language))
         try:
             if slot.server and slot.server.catch_up(call.listing):
                 # It may have died a moment ago.
@@ -123,12 +122,9 @@ class Servers:
             slot.stop()
 
     def _row(self, name: str) -> LanguageServer:
-        row = self.row_for(name)
-        if row is None:
-            raise Unavailable(
-                f"there is no language server for {Path(name).suffix or 'such'} files"
-            )
-        return row
+        if row := self.row_for(name):
+            return row
+        raise none_for(name)
 
     def _note_use(self, slot: _Slot) -> None:
         slot.last_used = time.monotonic()
@@ -188,7 +184,8 @@ class Servers:
             with suppress(Refusal):
                 found.append((command, self._programs.find(command[0], folder)))
         if not found:
-            raise Unavailable(f"{row.language} has no language server here; {row.installed_by}")
+            why = Message("language_server.absent", language=row.language, how=row.installed_by)
+            raise Unavailable(why)
         return min(found, key=lambda each: _distance(each[1]))
 
     def _launch(
@@ -204,6 +201,12 @@ class Servers:
             if value.startswith("~/"):
                 launch.env[variable] = os.path.join(home, value[2:])
         return Connection(command[0], launch, root)
+
+
+def none_for(name: str) -> Unavailable:
+    if suffix := printable(os.path.splitext(name)[1]):
+        return Unavailable(Message("language_server.none_for", suffix=suffix))
+    return Unavailable(Message("language_server.none"))
 
 
 def _working(server: Server, call: Call, work: Callable[[Server], T]) -> T:

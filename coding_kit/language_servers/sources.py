@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from coding_kit.base import limits, text
 from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip
 from coding_kit.finding.file_tree import Listing
 from coding_kit.finding.finder import Finder
@@ -107,13 +108,11 @@ class Word:
         return unread + notes_on(self.listing)
 
 
-def checked_name(name: str, argument: str) -> str:
+def checked_name(name: str, argument: Message | str) -> str:
     """The last part of a name such as `Cart.total`."""
     word = name.rpartition(".")[2]
     if not NAME.fullmatch(word):
-        raise Refusal(
-            f"{argument} is `{clip(name, 60)}`, and has to be a name such as total or Cart.total."
-        )
+        raise Refusal.of("language_server.no_name", argument=argument, name=clip(name, 60))
     return word
 
 

@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from coding_kit.base.messages import verbatim
 from coding_kit.base.replies import clip
-from coding_kit.language_servers.connection import Connection, Declined, Message
+from coding_kit.language_servers.connection import Connection, Declined, Json
 from coding_kit.language_servers.positions import Place, Position, Problem, Replacement
 from coding_kit.language_servers.protocol import FileEvent
 
@@ -22,7 +23,7 @@ class TsserverClient:
     def __init__(self, connection: Connection, root: Path, options: Mapping[str, Any]) -> None:
         self._connection, self._root, self._options = connection, root, options
         self._numbers = itertools.count(1)
-        self._last_answer: Message = {}
+        self._last_answer: Json = {}
         connection.listen(self._receive)
 
     def start(self, deadline: float) -> None:
@@ -41,18 +42,16 @@ class TsserverClient:
     def tell(self, events: Mapping[str, FileEvent]) -> None:
         pass
 
-    def definitions(self, path: str, at: Position, deadline: float) -> list[Place]:
-        return _places(self._ask("definition", _about(path, at), deadline) or [])
+    def definitions(self, place: Place, deadline: float) -> list[Place]:
+        return _places(self._ask("definition", _about(*place), deadline) or [])
 
-    def references(self, path: str, at: Position, deadline: float) -> list[Place]:
-        return _places((self._ask("references", _about(path, at), deadline) or {}).get("refs", []))
+    def references(self, place: Place, deadline: float) -> list[Place]:
+        return _places((self._ask("references", _about(*place), deadline) or {}).get("refs", []))
 
-    def rename(
-        self, path: str, at: Position, new_name: str, deadline: float
-    ) -> dict[str, list[Replacement]]:
-        answer = self._ask("rename", _about(path, at), deadline)
+    def rename(self, place: Place, new_name: str, deadline: float) -> dict[str, list[Replacement]]:
+        answer = self._ask("rename", _about(*place), deadline)
         if not answer["info"]["canRename"]:
-            raise Declined(answer["info"]["localizedErrorMessage"].rstrip("."))
+            raise Declined(verbatim(answer["info"]["localizedErrorMessage"].rstrip(".")))
         return {
             os.path.normpath(file["file"]): [
                 Replacement(
@@ -76,32 +75,33 @@ class TsserverClient:
             for path in paths
         }
 
-    def _send(self, command: str, arguments: Message) -> int:
+    def _send(self, command: str, arguments: Json) -> int:
         number = next(self._numbers)
         request = {"seq": number, "type": "request", "command": command, "arguments": arguments}
         self._connection.send(json.dumps(request).encode() + b"\n")
         return number
 
-    def _ask(self, command: str, arguments: Message, deadline: float) -> Any:
+    def _ask(self, command: str, arguments: Json, deadline: float) -> Any:
         number = self._send(command, arguments)
         self._connection.wait_for(lambda: self._last_answer.get("request_seq") == number, deadline)
         answer = self._last_answer
         if not answer["success"] and answer.get("message") != "No content available.":
-            raise Declined(clip(str(answer.get("message")).partition("\n")[0], 300).rstrip("."))
+            said = str(answer.get("message")).partition("\n")[0]
+            raise Declined(verbatim(clip(said, 300).rstrip(".")))
         return answer.get("body")
 
-    def _receive(self, message: Message) -> None:
+    def _receive(self, message: Json) -> None:
         if message.get("type") == "response":
             self._last_answer = message
 
 
-def _about(path: str, at: Position) -> Message:
+def _about(path: str, at: Position) -> Json:
     return {"file": path, "line": at.line + 1, "offset": at.column + 1}
 
 
-def _at(point: Message) -> Position:
+def _at(point: Json) -> Position:
     return Position(point["line"] - 1, point["offset"] - 1)
 
 
-def _places(items: list[Message]) -> list[Place]:
+def _places(items: list[Json]) -> list[Place]:
     return [Place(os.path.normpath(item["file"]), _at(item["start"])) for item in items]

@@ -16,8 +16,5 @@ def refuse_shell_characters(argv: Sequence[str]) -> None:
         return
     for text, pattern in ((argv[0], _IN_PATH), *((text, _IN_ARGUMENT) for text in argv[1:])):
         if found := pattern.search(text):
-            raise Refusal(
-                f"Windows runs this program through its shell, which would act on the "
-                f"`{printable(found[0])}` in `{printable(clip(text, 60))}`. "
-                'Arguments without " % ! ^ & | < > ( ) and line breaks work.'
-            )
+            character, shown = printable(found[0]), printable(clip(text, 60))
+            raise Refusal.of("batch_file.shell_character", character=character, text=shown)

@@ -64,7 +64,7 @@ def parse_mission(content: bytes, where: Path) -> Mission:
     reports = [_report(path, values, where) for path, values in files.items()]
     mission = Mission(table.get("steps", []), reports, table.get("read_only", False))
     if not (mission.steps or mission.files):
-        raise Refusal(f'{where} declares no steps and no [files."PATH"].')
+        raise Refusal.of("mission.empty", file=str(where))
     return mission
 
 
@@ -75,6 +75,6 @@ def _report(path: str, values: Mapping[str, Any], where: Path) -> Report:
     check_table(entries, dict.fromkeys(entries, list), where, f"{prefix}entries.")
     name = path.replace("\\", "/").removeprefix("./")
     if re.search(r"^~|:|(^|/)\.{0,2}(/|$)", name):
-        raise Refusal(f"{path} in {where} must be a file's path from the project's top.")
+        raise Refusal.of("mission.bad_path", path=path, file=str(where))
     sections = list(dict.fromkeys([*values.get("sections", []), *entries]))
     return Report(name, sections, entries, values.get("citations", 0))

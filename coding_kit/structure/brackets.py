@@ -6,7 +6,6 @@ from typing import NamedTuple
 from coding_kit.structure.parse_results import Fault
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
-UNMATCHED = _NEVER_CLOSED, _STRAY = "is never closed", "closes nothing"
 
 
 class _Bracket(NamedTuple):
@@ -57,11 +56,11 @@ def _never_closed(blamed: _Bracket, askew: Sequence[tuple[_Bracket, _Bracket]]) 
     for opener, closer in reversed(askew):
         if opener.line > blamed.line and closer.indent <= blamed.indent < opener.indent:
             blamed = opener
-    return Fault(blamed.line, f"`{blamed.text}` {_NEVER_CLOSED}", certain=False)
+    return Fault(blamed.line, "unclosed", blamed.text, certain=False)
 
 
 def _stray(blamed: _Bracket, askew: Sequence[tuple[_Bracket, _Bracket]]) -> Fault:
     for opener, closer in reversed(askew):
         if closer.line < blamed.line and opener.indent == blamed.indent < closer.indent:
             blamed = closer
-    return Fault(blamed.line, f"`{blamed.text}` {_STRAY}", certain=False)
+    return Fault(blamed.line, "stray", blamed.text, certain=False)

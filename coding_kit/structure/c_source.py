@@ -82,16 +82,16 @@ def tokens(text: str, *, first_branch: bool) -> list[tuple[int, str] | Fault]:
         if token["bracket"]:
             found.append((line, token["bracket"]))
         elif token["comment"]:
-            found.append(Fault(line, "`/*` is never closed"))
+            found.append(Fault(line, "unclosed", "/*"))
             return found
         elif token["string"]:
-            found.append(Fault(line, "the string is never closed"))
+            found.append(Fault(line, "string"))
         elif directive.startswith("if"):
             never = token["rest"].split()[:1] == ["0"]
             conditions.append((line, len(found), -1 if never else None))
         elif directive.startswith(("el", "endif")):
             if not conditions:
-                return [Fault(line, f"`#{directive}` has no `#if`")]
+                return [Fault(line, "no_if", directive)]
             opened, start, end = conditions.pop()
             if end == -1 or (directive != "endif" and not first_branch):
                 del found[start:]
@@ -103,5 +103,5 @@ def tokens(text: str, *, first_branch: bool) -> list[tuple[int, str] | Fault]:
             if directive != "endif":
                 conditions.append((opened, start, end))
     if conditions:
-        found.append(Fault(conditions[-1][0], "`#if` has no `#endif`"))
+        found.append(Fault(conditions[-1][0], "no_endif"))
     return found

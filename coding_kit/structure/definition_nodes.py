@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 from tree_sitter import Node
 
+from coding_kit.structure.grammars import text_of
+
 Role = Literal["type", "function", "value", "declaration", "extension", "test"]
 
 
@@ -22,12 +24,8 @@ class Definition(NamedTuple):
 Rule = Callable[[Node], Iterable[Definition]]
 
 
-def _text(node: Node | None) -> str:
-    return ((node and node.text) or b"").decode(errors="ignore")
-
-
 def _found(name: Node, role: Role, owner: str = "", body: Node | None = None) -> Definition:
-    return Definition(_text(name), name.start_point[0], role, owner, body)
+    return Definition(text_of(name), name.start_point[0], role, owner, body)
 
 
 def _child(node: Node, *types: str) -> Node | None:
@@ -36,7 +34,7 @@ def _child(node: Node, *types: str) -> Node | None:
 
 def _type_name(node: Node | None) -> str:
     """`Cart` from `&mut shop::Cart<T>` or `(c *Cart[T])`."""
-    words = re.findall(r"\w+", re.split(r"(?<=\w)[<\[]", _text(node))[0])
+    words = re.findall(r"\w+", re.split(r"(?<=\w)[<\[]", text_of(node))[0])
     return words[-1] if words else ""
 
 
@@ -45,8 +43,7 @@ def _named(role: Role, types: str) -> dict[str, Rule]:
 
     def rule(node: Node) -> Iterator[Definition]:
         names = node.children_by_field_name("name")
-        first = None if names else _child(node, "identifier", "type_identifier")
-        if first:
+        if not names and (first := _child(node, "identifier", "type_identifier")):
             names = [first]
         for name in names if role == "value" else names[:1]:
             if name.is_named:
@@ -78,14 +75,14 @@ def _js_binding(name_field: str, value_field: str = "value", *, values: bool = T
         name, value = map(node.child_by_field_name, (name_field, value_field))
         if name is None or name.type.endswith(("pattern", "subscript_expression")):
             return
-        path = _text(name).strip("'\"").replace(".prototype.", ".")
+        path = text_of(name).strip("'\"").replace(".prototype.", ".")
         owner, _, word = (
             path.rpartition(".") if name.type == "member_expression" else ("", "", path)
         )
         owner = re.sub(r"^(?:this|(?:module\.)?exports)\b\.?", "", owner)
         row = name.start_point[0]
         if value and value.type == "call_expression":
-            callee = _text(value.child_by_field_name("function"))
+            callee = text_of(value.child_by_field_name("function"))
             if callee == "require":
                 return
             if re.fullmatch(r"(?:React\.)?(?:memo|forwardRef|useCallback)", callee):
@@ -105,10 +102,10 @@ def _js_test(node: Node) -> Iterator[Definition]:
     callee, arguments = map(node.child_by_field_name, ("function", "arguments"))
     if callee is None or arguments is None or callee.end_byte - callee.start_byte > 20:
         return
-    if re.fullmatch(r"(?:describe|it|test|suite)(?:\.\w+)?", _text(callee)):
+    if re.fullmatch(r"(?:describe|it|test|suite)(?:\.\w+)?", text_of(callee)):
         title, function = _child(arguments, "string"), _child(arguments, *_JS_FUNCTIONS)
         if title and function:
-            yield Definition(_text(title)[1:-1], title.start_point[0], "test", "", function)
+            yield Definition(text_of(title)[1:-1], title.start_point[0], "test", "", function)
 
 
 def _js_default(node: Node) -> Iterator[Definition]:
@@ -121,8 +118,7 @@ def _js_default(node: Node) -> Iterator[Definition]:
 
 
 def _go_method(node: Node) -> Iterator[Definition]:
-    name = node.child_by_field_name("name")
-    if name:
+    if name := node.child_by_field_name("name"):
         yield _found(name, "function", _type_name(node.child_by_field_name("receiver")))
 
 
@@ -131,16 +127,14 @@ def _rust_impl(node: Node) -> Iterator[Definition]:
 
 
 def _kotlin_function(node: Node) -> Iterator[Definition]:
-    name = node.child_by_field_name("name")
-    if name:
+    if name := node.child_by_field_name("name"):
         receiver = _child(node, "user_type", "nullable_type")
         extends = receiver and receiver.start_byte < name.start_byte
         yield _found(name, "function", _type_name(receiver) if extends else "")
 
 
 def _swift_type(node: Node) -> Iterator[Definition]:
-    name = node.child_by_field_name("name")
-    if name:
+    if name := node.child_by_field_name("name"):
         role: Role = "extension" if _child(node, "extension") else "type"
         yield Definition(_type_name(name), name.start_point[0], role)
 
@@ -154,7 +148,7 @@ def _swift_property(node: Node) -> Iterator[Definition]:
 def _dart_member(node: Node) -> Iterator[Definition]:
     for child in node.children:
         if child.type == "operator_signature":
-            operator = re.search(r"operator\s*[^\s(]+", _text(child))
+            operator = re.search(r"operator\s*[^\s(]+", text_of(child))
             yield Definition(operator[0] if operator else "", child.start_point[0], "function")
         elif child.type.endswith("_signature"):
             # The last identifier, so that `Cart.empty` is the member `empty`.
@@ -184,14 +178,14 @@ def _c_declarators(node: Node) -> Iterator[Definition]:
             if part.type in ("function_declarator", "pointer_declarator"):
                 is_function = part.type == "function_declarator"
             part = part.child_by_field_name("declarator") or part.named_children[-1]
-        path = re.sub(r"(?<!operator)(?<!operator<)<.*>", "", _text(part), flags=re.DOTALL)
+        path = re.sub(r"(?<!operator)(?<!operator<)<.*>", "", text_of(part), flags=re.DOTALL)
         *owners, name = re.split(r"(?<!operator)\(", path)[0].split("::")
         role: Role = "declaration" if is_function else "value"
         if node.type != "declaration" and node.type != "field_declaration":
             role = "type" if members else "function"
         yield Definition(name, part.start_point[0], role, ".".join(filter(None, owners)), members)
     if specifier and members:
-        yield from (tag for tag in _c_type(specifier) if tag.name not in map(_text, declarators))
+        yield from (tag for tag in _c_type(specifier) if tag.name not in map(text_of, declarators))
 
 
 def _c_type(node: Node) -> Iterator[Definition]:
@@ -201,9 +195,8 @@ def _c_type(node: Node) -> Iterator[Definition]:
 
 
 def _cpp_namespace(node: Node) -> Iterator[Definition]:
-    name = node.child_by_field_name("name")
-    if name:
-        yield Definition(_text(name).replace("::", "."), name.start_point[0], "extension")
+    if name := node.child_by_field_name("name"):
+        yield Definition(text_of(name).replace("::", "."), name.start_point[0], "extension")
 
 
 def _c_macro(node: Node) -> Iterator[Definition]:

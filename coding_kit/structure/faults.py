@@ -2,19 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
-from coding_kit.structure import jsonc, python_faults, tree_faults
-from coding_kit.structure.brackets import UNMATCHED
+from coding_kit.structure import python_faults, tree_faults
 from coding_kit.structure.data_faults import json_faults, toml_faults
 from coding_kit.structure.parse_results import Fault
 
-# JSON files whose readers take comments and trailing commas.
-_JSONC = re.compile(
-    r"(?:\.jsonc|(?:^|/)(?:[tj]sconfig[^/]*|\.eslintrc|\.babelrc|\.?devcontainer|deno|turbo|tslint|"
-    r"typedoc|pyrightconfig|api-extractor|language-configuration|appsettings[^/]*|"
-    r"\.(?:vscode|zed)/[^/]*)\.json)$"
-)
+_UNMATCHED = ("unclosed", "stray", "string")
 
 
 def added(name: str, language: str, before: str, after: str) -> list[Fault]:
@@ -23,7 +18,8 @@ def added(name: str, language: str, before: str, after: str) -> list[Fault]:
         found = python_faults.faults(before, after)
         old = python_faults.old_faults(before, after) if found and before else []
     else:
-        check = _checker(name, language, before)
+        checks = {"JSON": partial(json_faults, name, before), "TOML": partial(toml_faults)}
+        check = checks.get(language, partial(tree_faults.faults, language))
         found = check(after)
         old = check(before) if found and before else []
     if not found:
@@ -45,28 +41,14 @@ def added(name: str, language: str, before: str, after: str) -> list[Fault]:
 def _is_new(fault: Fault, old: Sequence[Fault], more: bool, last_changed: int) -> bool:
     """Judge an error in a text that had others. Mending one can uncover the next, and the way a
     grammar misreads a file shifts with any edit."""
-    if fault.message.endswith(UNMATCHED) and not fault.certain:
-        return not any(other.message.endswith(UNMATCHED) for other in old)
+    if fault.kind in _UNMATCHED and not fault.certain:
+        return not any(other.kind in _UNMATCHED for other in old)
+    says = fault.kind, fault.text
     return (
         fault.line <= last_changed + 1
-        and (more or all(fault.message != other.message for other in old))
-        and (fault.certain or (more and fault.message == "missing `;`"))
+        and (more or all(says != (other.kind, other.text) for other in old))
+        and (fault.certain or (more and says == ("missing", "`;`")))
     )
-
-
-def _checker(name: str, language: str, before: str) -> Callable[[str], list[Fault]]:
-    if language not in ("JSON", "TOML"):
-        return lambda text: tree_faults.faults(language, text)
-    if language == "TOML":
-        return toml_faults
-
-    def check(text: str) -> list[Fault]:
-        strict = json_faults(text, comments=False)
-        if strict and (_JSONC.search(name) or jsonc.without_comments(before) != before):
-            return json_faults(text, comments=True)
-        return strict
-
-    return check
 
 
 def _changed_lines(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
@@ -82,8 +64,9 @@ def _not_in(
 ) -> list[Fault]:
     """Errors are the same if their words and their line's text are, wherever that line now is."""
 
-    def key(fault: Fault, source: Sequence[str]) -> tuple[str, str]:
-        return re.sub(r"\d+", "", fault.message), source[min(fault.line, len(source)) - 1].strip()
+    def key(fault: Fault, source: Sequence[str]) -> tuple[str, ...]:
+        line = source[min(fault.line, len(source)) - 1]
+        return fault.kind, re.sub(r"\d+", "", fault.text), line.strip()
 
     known = Counter(key(fault, old_lines) for fault in old)
     fresh = []

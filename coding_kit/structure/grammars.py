@@ -62,5 +62,9 @@ def _misread_bytes(root: Node) -> int:
     return total
 
 
+def text_of(node: Node | None) -> str:
+    return ((node and node.text) or b"").decode(errors="ignore")
+
+
 def is_flow(source: bytes) -> bool:
     return re.search(rb"@(?:no)?flow\b", source[:2_000]) is not None

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 import psutil
 
+from coding_kit.base.messages import Message
+
 if TYPE_CHECKING:
     from PIL.Image import Image
 
@@ -42,7 +44,7 @@ def image(data: bytes, memory: int, pixels: int, side: int, most: int) -> list[o
         # A JPEG can be decoded at a fraction of its size.
         opened.draft(None, (side, side))
         if opened.width * opened.height > pixels:
-            return [f"it has {width:,}×{height:,} pixels, over the limit of {pixels:,}"]
+            return [Message("media.pixels", width=width, height=height, most=pixels).stored()]
         frames, stored = getattr(opened, "n_frames", 1), opened.size
         ImageOps.exif_transpose(opened, in_place=True)
         if opened.size != stored:
@@ -53,7 +55,7 @@ def image(data: bytes, memory: int, pixels: int, side: int, most: int) -> list[o
         media_type, shown = next(each for each in encodings if len(each[1]) <= most)
     # Pillow's decoders raise many kinds.
     except Exception:
-        return ["it is damaged, or in a form that cannot be decoded"]
+        return [Message("media.undecodable").stored()]
     return [kind, (width, height), frames, picture.size, media_type, shown]
 
 
@@ -99,7 +101,7 @@ def pdf(data: bytes, memory: int, start: int, end: int, chars: int, most: int) -
         document = pypdfium2.PdfDocument(data)
     except pypdfium2.PdfiumError as error:
         is_locked = error.err_code in _PASSWORD_ERRORS
-        return ["it is encrypted, and needs a password" if is_locked else "it is damaged"]
+        return [Message("media.encrypted" if is_locked else "media.damaged").stored()]
     total = len(document)
     first = start if start > 0 else max(1, total + start + 1)
     last = min(total, end if end > 0 else total + end + 1, first + most - 1)

@@ -4,11 +4,13 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate
 from typing import Any
 
-from coding_kit.base.text import LINE, count_lines
+from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message
+from coding_kit.base.text import BOM, LINE, count_lines
 
 # The line that stands before each cell. Unicode keeps this character for a program's own use.
 BREAK = "\ufdd0"
@@ -22,7 +24,7 @@ _CELL_KEYS = {
 }
 
 _DECODER = json.JSONDecoder()
-_BETWEEN = re.compile(r"[ \t\r\n,:]*")
+_NOT_BETWEEN = re.compile(r"[^ \t\r\n,:]")
 
 
 def is_notebook(name: str) -> bool:
@@ -40,30 +42,29 @@ class Cell:
     keys: frozenset[str]
 
     @property
-    def faults(self) -> list[str]:
+    def faults(self) -> list[Message]:
         """What an edit of the JSON most often breaks, of all that Jupyter's schema asks."""
         needed, barred = _CELL_KEYS.get(self.kind, (set(), set()))
         return [
-            *(f'a {self.kind} cell lacks "{key}"' for key in sorted(needed - self.keys)),
-            *(f'a {self.kind} cell has "{key}"' for key in sorted(barred & self.keys)),
+            *(Message("notebook.lacks", cell=self.kind, key=k) for k in sorted(needed - self.keys)),
+            *(Message("notebook.has", cell=self.kind, key=k) for k in sorted(barred & self.keys)),
         ]
 
 
 class Notebook:
     def __init__(self, raw: str) -> None:
-        """Raises ValueError, with the cause, unless it is a notebook of format 4."""
+        """Refuses, with a clause that says why, unless it is a notebook of format 4."""
         self._raw = raw
         try:
-            document = json.loads(raw)
-            listed = document["cells"]
-            starts = _items(raw, _members(raw, raw.index("{"))["cells"][0])
-            self.cells = [_cell(raw, *pair) for pair in zip(listed, starts, strict=True)]
+            cells = json.loads(raw)["cells"]
+            spans = _spans(raw, _members(raw, raw.index("{"))["cells"][0])
+            self.cells = [_cell(raw, cell, at) for cell, (at, _) in zip(cells, spans, strict=True)]
         except json.JSONDecodeError as error:
-            raise ValueError(f"its JSON is invalid at line {error.lineno}: {error.msg}") from None
+            raise Refusal.of("notebook.bad_json", line=error.lineno, said=error.msg) from None
         except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
-            raise ValueError("it has no list of cells with sources, as format 4 has") from None
+            raise Refusal.of("notebook.no_cells") from None
         if any(BREAK in cell.source for cell in self.cells):
-            raise ValueError("a cell holds the character U+FDD0")
+            raise Refusal.of("notebook.holds_break")
 
     @cached_property
     def text(self) -> str:
@@ -76,11 +77,6 @@ class Notebook:
         lengths = (count_lines(f"{BREAK}\n{cell.source}\n") for cell in self.cells)
         starts = zip(accumulate(lengths, initial=1), self.cells, strict=False)
         return {line: f"cell {n} ({cell.kind})" for n, (line, cell) in enumerate(starts, 1)}
-
-    def new_faults(self, earlier: "Notebook | None") -> str:
-        known = {fault for cell in earlier.cells for fault in cell.faults} if earlier else set()
-        faults = (fault for cell in self.cells for fault in cell.faults if fault not in known)
-        return ", and ".join(dict.fromkeys(faults))
 
     def label_at(self, line: int) -> str:
         return self.labels[max(start for start in self.labels if start <= line)]
@@ -107,7 +103,7 @@ class Notebook:
         escaped = raw.isascii() and re.search(r"\\u(?!00[0-7])", raw) is not None
         if old.startswith('"'):
             return json.dumps(source, ensure_ascii=escaped)
-        spans = [(at, _DECODER.raw_decode(old, at)[1]) for at in _items(old, 0)]
+        spans = list(_spans(old, 0))
         lines = LINE.findall(source)
         if not spans or not lines:
             return json.dumps(lines, ensure_ascii=escaped)
@@ -122,8 +118,22 @@ def parsed(name: str, raw: str) -> Notebook | None:
     """None for any other file, and for a damaged notebook."""
     try:
         return Notebook(raw) if is_notebook(name) else None
-    except ValueError:
+    except Refusal:
         return None
+
+
+def new_faults(name: str, old: str, new: str) -> Message | None:
+    """What Jupyter would hold against the new text, and not against the old."""
+    try:
+        cells, earlier = Notebook(new.removeprefix(BOM)).cells, parsed(name, old)
+    except Refusal as error:
+        return Message("notebook.unopenable", why=error.reason)
+    known = {fault for cell in earlier.cells for fault in cell.faults} if earlier else set()
+    faults = dict.fromkeys(fault for cell in cells for fault in cell.faults if fault not in known)
+    if not faults:
+        return None
+    joined = reduce(lambda one, other: Message("notebook.both", one=one, other=other), faults)
+    return Message("notebook.invalid", faults=joined)
 
 
 def _cell(raw: str, fields: dict[str, Any], at: int) -> Cell:
@@ -137,24 +147,15 @@ def _cell(raw: str, fields: dict[str, Any], at: int) -> Cell:
     )
 
 
-def _next_value(raw: str, at: int) -> int:
-    between = _BETWEEN.match(raw, at)
-    return between.end() if between else at
-
-
-def _spans(raw: str, opening: int) -> Iterator[tuple[Any, int, int]]:
-    """In valid JSON, each key and value of the object or list that opens here, and its place."""
-    at = _next_value(raw, opening + 1)
-    while raw[at] not in "]}":
-        value, end = _DECODER.raw_decode(raw, at)
-        yield value, at, end
-        at = _next_value(raw, end)
-
-
-def _items(raw: str, opening: int) -> list[int]:
-    return [start for _, start, _ in _spans(raw, opening)]
+def _spans(raw: str, opening: int) -> Iterator[tuple[int, int]]:
+    """In valid JSON, the place of each key and value of the object or list that opens here."""
+    end = opening + 1
+    while (first := _NOT_BETWEEN.search(raw, end)) and first[0] not in "]}":
+        end = _DECODER.raw_decode(raw, first.start())[1]
+        yield first.start(), end
 
 
 def _members(raw: str, opening: int) -> dict[str, tuple[int, int]]:
     spans = list(_spans(raw, opening))
-    return {key[0]: value[1:] for key, value in zip(spans[::2], spans[1::2], strict=True)}
+    keys = (_DECODER.raw_decode(raw, start)[0] for start, _ in spans[::2])
+    return dict(zip(keys, spans[1::2], strict=True))

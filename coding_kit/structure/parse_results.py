@@ -23,7 +23,10 @@ class Symbol(NamedTuple):
 
 class Fault(NamedTuple):
     line: int
-    message: str
+    # Names an entry `syntax.fault_…`, of which `text` is the field; or with `said`, that is all.
+    # It is no Message, which the parsers' process would take longer to import than to parse a file.
+    kind: str
+    text: str = ""
     # False where a macro, or a grammar that lags behind its language, may be the cause.
     certain: bool = True
     # Set where the parser can say only that the fault lies somewhere from `line` to here.

@@ -49,11 +49,9 @@ def _by_block(text: str, other: str) -> list[Fault]:
     kept = set(blocks(other))
     found, line = [], 0
     for block in blocks(text):
-        if block not in kept and _fault(block):
-            # Compiled again at its own line, because a message may name other lines.
-            fault = _fault("\n" * line + block)
-            if fault:
-                found.append(fault)
+        # Compiled again at its own line, because a message may name other lines.
+        if block not in kept and _fault(block) and (fault := _fault("\n" * line + block)):
+            found.append(fault)
         line += block.count("\n")
         if len(found) == 20:
             break
@@ -64,8 +62,7 @@ def _fault(text: str) -> Fault | None:
     try:
         compile(text.replace("\0", "?"), "", "exec", dont_inherit=True)
     except SyntaxError as error:
-        message = re.sub(r" \(detected at line \d+\)", "", error.msg)
-        return Fault(error.lineno or 1, message)
+        return Fault(error.lineno or 1, "said", re.sub(r" \(detected at line \d+\)", "", error.msg))
     except (ValueError, RecursionError, MemoryError):
         pass
     return None

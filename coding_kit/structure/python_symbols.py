@@ -55,7 +55,7 @@ def _assigned_name(statement: Node) -> Node | None:
 def _symbol(
     node: Node, name_node: Node | None, kind: SymbolKind, outer: Symbol | None, lines: list[str]
 ) -> Symbol:
-    name = ((name_node and name_node.text) or b"").decode(errors="ignore")
+    name = grammars.text_of(name_node)
     row = node.start_point[0]
     return Symbol(
         name,

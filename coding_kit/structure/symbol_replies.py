@@ -14,14 +14,13 @@ from coding_kit.structure.symbols import Symbol, symbols
 _BUDGET = limits.REPLY_CHARS - 4_000
 _LISTED_CHARS = 2_000
 _VALUE_CHARS = 80
-_BY_LINES = "start_line and end_line read any part of it."
 
 
 def show_outline(name: str, text: str) -> str:
     found = _symbols(name, text)
     heading = f"{printable(name)}: {count(count_lines(text), 'line')}"
     if not found:
-        return f"{heading}, no definitions. {_BY_LINES}"
+        return f"{heading}, no definitions. start_line and end_line read any part of it."
     return f"{heading}\n{_outline(found, _BUDGET)}"
 
 
@@ -29,7 +28,7 @@ def show_symbol(name: str, text: str, symbol: str) -> str:
     found = _symbols(name, text)
     matches = _matches(found, symbol)
     if not matches:
-        raise Refusal(_not_found(name, found, symbol))
+        raise _not_found(printable(name), found, symbol)
     chosen = _meant(matches, symbol)
     if not chosen:
         return (
@@ -48,11 +47,8 @@ def _symbols(name: str, text: str) -> list[Symbol]:
     if found is not None:
         return found
     if language_of(name) in OUTLINED:
-        raise Refusal(f"{printable(name)} is too large or too tangled to parse. {_BY_LINES}")
-    raise Refusal(
-        f"{printable(name)} has no outline or symbols; those cover {', '.join(OUTLINED)}. "
-        f"{_BY_LINES}"
-    )
+        raise Refusal.of("reading.tangled", name=printable(name))
+    raise Refusal.of("reading.no_outline", name=printable(name), languages=OUTLINED)
 
 
 def _span(symbol: Symbol) -> str:
@@ -170,14 +166,14 @@ def _numbered(number: int, line: str) -> str:
     return f"{number}|{line}"
 
 
-def _not_found(name: str, found: Sequence[Symbol], asked: str) -> str:
+def _not_found(name: str, found: Sequence[Symbol], asked: str) -> Refusal:
     from rapidfuzz import fuzz, process
 
-    problem = f"{printable(name)} does not define {clip(asked, 80)}."
     wanted = dotted(asked[:200]).rpartition(".")[2].lower()
     names = [symbol.name.lower() for symbol in found]
     close = process.extract(wanted, names, scorer=fuzz.WRatio, limit=5, score_cutoff=60)
     if not close:
-        return f"{problem} outline lists what it defines; search_code looks in other files."
+        return Refusal.of("reading.undefined", name=name, symbol=clip(asked, 80))
     nearest = [found[index] for _, score, index in close if score >= close[0][1] - 15]
-    return f"{problem} The nearest:\n{_listing(nearest, _LISTED_CHARS)}"
+    rows = _listing(nearest, _LISTED_CHARS)
+    return Refusal.of("reading.nearest", name=name, symbol=clip(asked, 80), quote=rows)

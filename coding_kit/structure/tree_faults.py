@@ -44,8 +44,7 @@ def faults(language: str, text: str) -> list[Fault]:
 
 
 def _tag_name(tag: Node) -> str:
-    name = tag.child_by_field_name("name")
-    return ((name and name.text) or b"").decode(errors="ignore")
+    return grammars.text_of(tag.child_by_field_name("name"))
 
 
 def _has_odd_tags(root: Node, source: bytes) -> bool:
@@ -77,12 +76,12 @@ def _described(node: Node) -> Fault:
     line = node.start_point[0] + 1
     if node.is_missing:
         wanted = node.type.replace("_", " ").strip() if node.is_named else f"`{node.type}`"
-        return Fault(line, f"missing {wanted}", certain=False)
+        return Fault(line, "missing", wanted, certain=False)
     last = node.end_point[0] + 1
     if last > line:
-        return Fault(line, "invalid syntax", certain=False, last_line=last)
+        return Fault(line, "invalid", certain=False, last_line=last)
     words = (node.text or b"")[:40].decode(errors="ignore")
-    return Fault(line, f"unexpected `{words}`", certain=False)
+    return Fault(line, "unexpected", words, certain=False)
 
 
 def _bracket_tokens(root: Node) -> Iterator[tuple[int, str]]:
@@ -124,7 +123,7 @@ def _missing_semicolons(language: str, text: str) -> list[Fault]:
     for row in suspects[:_REPAIRS]:
         mended = [*lines[:row], _LINE_COMMENT.sub(b"", lines[row]) + b";", *lines[row + 1 :]]
         if len(list(_error_nodes(grammars.parse(language, b"\n".join(mended))))) < len(errors):
-            found.append(Fault(row + 1, "missing `;`", certain=False))
+            found.append(Fault(row + 1, "missing", "`;`", certain=False))
     return found
 
 

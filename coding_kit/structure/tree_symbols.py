@@ -135,7 +135,8 @@ def _symbol(source: bytes, found: Definition, node: Node, place: _Place, scope: 
     name = one_line(found.name.strip("`"))
     signature = _signature(name, _header(source, found, node, whole))
     if node.type == "type_definition" and found.body:
-        signature += f" {{…}} {_declared(node)}"
+        declared = ", ".join(map(grammars.text_of, node.children_by_field_name("declarator")))
+        signature += f" {{…}} {one_line(declared)}"
     return Symbol(
         name,
         scope.prefix + (f"{found.owner}." if found.owner else "") + name,
@@ -174,11 +175,6 @@ def _signature(name: str, header: str) -> str:
 
 def _last_row(node: Node) -> int:
     return node.end_point[0] if node.end_point[1] else node.end_point[0] - 1
-
-
-def _declared(node: Node) -> str:
-    names = (part.text or b"" for part in node.children_by_field_name("declarator"))
-    return one_line(b", ".join(names).decode(errors="ignore"))
 
 
 def _header_start(node: Node) -> int:
