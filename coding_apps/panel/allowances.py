@@ -5,7 +5,6 @@ from typing import Any
 
 from coding_kit import grants
 from coding_kit.base.grant import Grant
-from coding_kit.base.messages import verbatim
 from coding_kit.base.replies import printable
 from coding_kit.workspace.project import Project
 
@@ -26,5 +25,5 @@ def _row(grant: Grant) -> dict[str, Any]:
     return {
         "grant": asdict(grant),
         "line": printable(f"allow {grant}"),
-        "meaning": verbatim(grants.meaning(grant)),
+        "meaning": grants.meaning(grant),
     }

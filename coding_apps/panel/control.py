@@ -113,7 +113,7 @@ class Control:
 
     async def set_permission(self, permission: Permission) -> None:
         if PERMISSIONS.index(permission) > PERMISSIONS.index(self.gate.highest_permission):
-            raise Refusal("--read-only or --tools rules that out, and the page cannot raise it.")
+            raise Refusal.of("panel.ceiling")
         self.prefer(permission=permission)
         if permission != self.gate.permission:
             self._suspend("permission")
@@ -138,10 +138,7 @@ class Control:
 
     def _refuse_to_end_jobs(self, agreed: bool) -> None:
         if not agreed and self.jobs_that_a_tunnel_ends():
-            raise Refusal(
-                "Opening the tunnel would end a running job, so it stays closed. "
-                "Start tunnel asks about that job."
-            )
+            raise Refusal.of("tunnel.ends_jobs")
 
     async def _expose(self, end_jobs: bool) -> None:
         """Until this is done, the guard turns away all that comes through the tunnel."""

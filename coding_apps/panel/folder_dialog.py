@@ -8,6 +8,7 @@ import sys
 from coding_apps.panel.desktop import launching
 from coding_apps.panel.page_words import page_words
 from coding_kit.base.errors import Refusal, refusing
+from coding_kit.base.messages import Message
 from coding_kit.server.parts import Parts
 
 # The title and the folder come as arguments, so neither is ever read as script.
@@ -52,16 +53,16 @@ class FolderDialog:
         start = next(filter(os.path.isdir, ws.root.parents), ws.settings.home)
         argv = _command(parts, page_words(language)["chooseFolder"], str(start))
         if argv is None:
-            raise Refusal("This computer has no folder dialog that the panel can open.")
+            raise Refusal.of("panel.no_dialog")
         async with self._opening:
             await self.close()
-            with refusing("open the folder dialog"):
+            with refusing(Message("panel.open_dialog")):
                 process = self._process = await launching.start(argv, ws.settings.environ)
         output, errors = await process.communicate()
         if process is not self._process:
             return ""
         if process.returncode and not _was_cancelled(process.returncode, errors):
-            raise Refusal(f"The folder dialog failed: {launching.last_line(errors)}")
+            raise Refusal.of("panel.dialog_failed", said=launching.last_line(errors))
         return os.fsdecode(output).removesuffix("\n")
 
     async def close(self) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.request import url2pathname
 
 from coding_kit.base.errors import Refusal, refusing
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import printable
 
 MOST_FOLDERS = 1_000
@@ -21,11 +22,11 @@ def typed_path(text: str, home: Path) -> Path:
     spellings = [_with_home(each, home) for each in (text, *_as_pasted(text))]
     text = next(filter(os.path.isdir, spellings), spellings[1])
     if "\0" in text or not os.path.isabs(text):
-        raise Refusal(f"A folder is given by its full path, such as {home / 'project'}.")
+        raise Refusal.of("panel.full_path", path=str(home / "project"))
     try:
         os.fsencode(text)
     except UnicodeError:
-        raise Refusal("No folder can have that name.") from None
+        raise Refusal.of("panel.bad_name") from None
     return Path(os.path.abspath(text))
 
 
@@ -45,8 +46,8 @@ def browse(text: str, home: Path, *, nearest: bool) -> dict[str, Any]:
     folder = typed_path(text, home)
     if nearest:
         folder = next(filter(os.path.isdir, (folder, *folder.parents)), home)
-    names = []
-    with refusing(f"open {printable(str(folder))}"), os.scandir(folder) as entries:
+    names, opening = [], Message("panel.open", path=printable(str(folder)))
+    with refusing(opening), os.scandir(folder) as entries:
         for entry in entries:
             with suppress(OSError):
                 if not entry.name.startswith(".") and entry.is_dir():

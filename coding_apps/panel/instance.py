@@ -11,6 +11,7 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from coding_kit.base.errors import Refusal, refusing
+from coding_kit.base.messages import Message
 from coding_kit.base.stores import private_folder, read_record, write_record
 
 START_SECONDS = 30
@@ -41,16 +42,14 @@ class Instance:
         """None if this process is now the panel."""
         deadline = time.monotonic() + START_SECONDS
         while time.monotonic() < deadline:
-            with refusing(f"lock {self._lock.lock_file}"), suppress(Timeout):
+            with refusing(Message("panel.lock", path=self._lock.lock_file)), suppress(Timeout):
                 self._lock.acquire()
                 self.withdraw()
                 return None
             if invitation := self._ask():
                 return invitation
             time.sleep(0.1)
-        raise Refusal(
-            "A panel is running but does not answer. Once its process is ended, a new one starts."
-        )
+        raise Refusal.of("panel.no_answer")
 
     def publish(self, port: int, token: str) -> None:
         write_record(self._record, _FORMAT, {"port": port, "token": token})

@@ -37,7 +37,7 @@ class Preferences:
             or values["permission"] not in PERMISSIONS
             or values["provider"] not in PROVIDERS
         ):
-            raise Refusal(f"{path} is damaged. Once it is moved away, a new one is made.")
+            raise Refusal.of("panel.damaged", path=str(path))
         return cls(**values)
 
     def save(self, state_dir: Path) -> None:

@@ -69,7 +69,7 @@ class Routes:
     def _shown_parts(self, body: Body) -> Parts:
         """The workspace, if it is the one that the page was showing."""
         if body.get("seen") != str(self._control.workspace.root):
-            raise Refusal("The folder was changed in another tab, so nothing was done.")
+            raise Refusal.of("panel.other_tab")
         return self._control.parts
 
     async def _state(self, request: Request) -> Response:
@@ -199,7 +199,7 @@ class Routes:
 def _domain(text: str) -> str:
     name = text.lower().removeprefix("https://").removesuffix("/")
     if name and not re.fullmatch(r"[a-z0-9-]{1,63}(\.[a-z0-9-]{1,63})+", name):
-        raise Refusal("The domain is a bare name, such as your-name.ngrok-free.dev.")
+        raise Refusal.of("tunnel.domain")
     return name
 
 

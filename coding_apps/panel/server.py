@@ -37,5 +37,5 @@ class PanelServer:
                 async with self.control.change_lock:
                     await self.control.start_tunnel()
             except Refusal as error:
-                self.control.tunnel.fail(str(error))
+                self.control.tunnel.fail(error.message)
         await http_server.serve(self.control.http_guard, self._mcp_socket)

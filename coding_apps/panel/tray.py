@@ -13,6 +13,7 @@ from coding_apps.panel.control import Control
 from coding_apps.panel.desktop import launching
 from coding_apps.panel.page_words import page_words
 from coding_kit.base.errors import Refusal, refusing
+from coding_kit.base.messages import Message, sentences, verbatim
 from coding_kit.base.replies import clip, printable
 
 # Another server or tab can pause, so the icon is checked this often.
@@ -30,10 +31,10 @@ class Tray:
         """Until `close`. Raises a Refusal if there can be no icon, or no longer."""
         environ = self._control.settings.environ
         if not launching.has_desktop(environ):
-            raise Refusal("There is no desktop here.")
+            raise Refusal.of("panel.no_desktop")
         if not importlib.util.find_spec("pystray"):
-            raise Refusal(f"This installs the `tray` extra: {install_line('tray')}")
-        with refusing("start it"):
+            raise Refusal.of("panel.no_tray", line=install_line("tray"))
+        with refusing(Message("panel.start_tray")):
             process = await launching.start(launching.script_command("tray_icon.py"), environ)
         self._process = process
         assert process.stdin and process.stdout and process.stderr
@@ -45,7 +46,8 @@ class Tray:
         finally:
             showing.cancel()
         if self._process:
-            raise Refusal(f"Its process ended. {launching.last_line(await errors)}".strip())
+            said = launching.last_line(await errors)
+            raise Refusal(sentences(Message("panel.tray_ended"), verbatim(said) if said else None))
 
     async def close(self) -> None:
         """The icon gets a moment to remove itself: Windows keeps showing that of a killed one."""

@@ -14,7 +14,7 @@ from coding_apps.panel.control import Control
 from coding_apps.remote import ngrok_tunnel
 from coding_apps.remote.cloudflared import find_cloudflared
 from coding_kit.base.errors import Refusal
-from coding_kit.base.messages import verbatim
+from coding_kit.base.messages import Message, verbatim
 from coding_kit.base.replies import clip, printable
 from coding_kit.processes.job_registry import RunningJob, running_jobs
 from coding_kit.server.activity import Call
@@ -33,18 +33,18 @@ class View:
         self._history: dict[str, Any] = _NO_HISTORY
 
     async def state(self) -> dict[str, Any]:
-        control, parts, trouble = self._control, None, ""
+        control, parts, trouble = self._control, None, None
         try:
             await control.gate.follow_policy()
         except Refusal as error:
-            trouble = str(error)
+            trouble = error.message
         while parts is not control.parts:
             parts = control.parts
             slow = await asyncio.to_thread(self._from_disk, parts)
         gate, preferences = control.gate, control.preferences
         return {
             "now": time.time(),
-            "trouble": verbatim(trouble or slow["trouble"]),
+            "trouble": trouble or slow["trouble"],
             "language": preferences.language,
             "workspace": {
                 "path": str(parts.workspace.root),
@@ -64,7 +64,7 @@ class View:
                 "installs": parts.workspace.settings.grants.installs,
             },
             "success": self._latest_success(slow["calls"]),
-            "calls": [vars(call) | {"reason": verbatim(call.reason)} for call in slow["calls"]],
+            "calls": [vars(call) for call in slow["calls"]],
             "history": slow["history"],
             "waiting": slow["waiting"],
             "allowed": slow["allowed"],
@@ -74,10 +74,7 @@ class View:
             "tunnel": {
                 "state": control.tunnel.state,
                 "host": control.tunnel.host,
-                "problems": [
-                    {"time": problem.time, "text": verbatim(problem.text)}
-                    for problem in control.tunnel.problems
-                ],
+                "problems": [vars(problem) for problem in control.tunnel.problems],
                 "ends_jobs": bool(control.jobs_that_a_tunnel_ends()),
                 "provider": preferences.provider,
                 "domain": preferences.domain,
@@ -90,14 +87,17 @@ class View:
         }
 
     def _from_disk(self, parts: Parts) -> dict[str, Any]:
-        ws, troubles = parts.workspace, [""]
+        ws = parts.workspace
+        troubles: list[Message] = []
 
         def attempt(read: Callable[[], T], fallback: T) -> T:
             """What cannot be read must not take the Pause button away."""
             try:
                 return read()
             except (Refusal, OSError, sqlite3.Error) as error:
-                troubles.append(str(error))
+                troubles.append(
+                    error.message if isinstance(error, Refusal) else verbatim(str(error))
+                )
                 return fallback
 
         calls: list[Call] = attempt(lambda: parts.activity.latest(SHOWN_CALLS), [])
@@ -119,7 +119,7 @@ class View:
             "history": attempt(lambda: self._newest_changes(parts, calls, jobs), _NO_HISTORY),
             "waiting": waiting,
             "allowed": allowed,
-            "trouble": troubles[-1],
+            "trouble": troubles[-1] if troubles else "",
         }
 
     def _newest_changes(

@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from coding_apps.panel.page_words import PAGE
 from coding_kit.base.errors import Refusal
-from coding_kit.base.messages import LANGUAGES, verbatim
+from coding_kit.base.messages import LANGUAGES, Message
 
 T = TypeVar("T")
 
@@ -28,23 +28,23 @@ _MEDIA_TYPES = {
 class Body(dict[str, Any]):
     def take(self, name: str, kind: type[T], default: T | None = None) -> T:
         if not isinstance(value := self.get(name, default), kind):
-            raise Refusal(f"{name} must be a {kind.__name__}.")
+            raise Refusal.of("panel.wrong_type", name=name, type=kind.__name__)
         return value
 
     def choice(self, name: str, choices: Collection[str]) -> str:
         if (value := self.take(name, str)) not in choices:
-            raise Refusal(f"{name} must be one of {', '.join(choices)}.")
+            raise Refusal.of("panel.no_choice", name=name, choices=[*choices])
         return value
 
     def number(self, name: str, default: int | None = None) -> int:
         if not 0 <= (value := self.take(name, int, default)) < 2**63:
-            raise Refusal(f"{name} is out of range.")
+            raise Refusal.of("panel.out_of_range", name=name)
         return value
 
     def texts(self, name: str) -> list[str]:
         values = self.take(name, list, [])
         if not all(isinstance(value, str) for value in values):
-            raise Refusal(f"{name} must be a list of strings.")
+            raise Refusal.of("panel.no_texts", name=name)
         return values
 
 
@@ -66,13 +66,13 @@ def action(url: str, handler: Handler) -> Route:
         data = b""
         async for chunk in request.stream():
             if len(data := data + chunk) > BODY_BYTES:
-                return answer(request, {"error": verbatim("The request is too large.")}, 413)
+                return answer(request, {"error": Message("panel.too_large")}, 413)
         try:
             body = json.loads(data)
         except (ValueError, RecursionError):
             body = None
         if not isinstance(body, dict):
-            raise Refusal("The request must be a JSON object.")
+            raise Refusal.of("panel.no_object")
         value = await handler(Body(body))
         return value if isinstance(value, Response) else answer(request, value or {})
 
@@ -88,6 +88,5 @@ def answer(request: Request, value: Any, status: int = 200) -> Response:
 
 
 async def refused(request: Request, error: Exception) -> Response:
-    return answer(
-        request, {"error": error.message if isinstance(error, Refusal) else str(error)}, 400
-    )
+    assert isinstance(error, Refusal)
+    return answer(request, {"error": error.message}, 400)

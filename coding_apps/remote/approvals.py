@@ -76,7 +76,7 @@ class Approvals:
     def decide(self, code: str, approved: bool) -> None:
         approval = next((each for each in self.waiting() if each.code == code), None)
         if approval is None:
-            raise Refusal("That request has expired or was answered. The client can ask again.")
+            raise Refusal.of("panel.expired")
         approval.approved = approved
 
     def client(self, client_id: str) -> OAuthClientInformationFull | None:

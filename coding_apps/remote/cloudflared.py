@@ -10,6 +10,7 @@ from pathlib import Path
 
 from coding_apps.remote.tunnel import Connect, Tunnel
 from coding_kit.base.errors import Refusal, refusing
+from coding_kit.base.messages import Message, sentences, verbatim
 from coding_kit.base.settings import Settings
 from coding_kit.base.stores import write_private
 from coding_kit.processes.trees import Spawner
@@ -35,10 +36,7 @@ def find_cloudflared(programs: Programs) -> Path | None:
 
 def cloudflared_tunnel(target: str, settings: Settings, programs: Programs) -> Connect:
     if (program := find_cloudflared(programs)) is None:
-        raise Refusal(
-            "cloudflared is not installed, or not on the PATH. Cloudflare's documentation has "
-            "packages for each system."
-        )
+        raise Refusal.of("tunnel.no_cloudflared")
     # The owner's own config.yml or TUNNEL_ variables would send the traffic somewhere else.
     config = settings.state_dir / "cloudflared.yml"
     write_private(config, b"no-autoupdate: true\n")
@@ -62,9 +60,10 @@ def cloudflared_tunnel(target: str, settings: Settings, programs: Programs) -> C
                         offline.reschedule(loop.time() + OFFLINE_SECONDS)
 
                 code = await _run(argv, config.parent, env, read)
-            tunnel.note(f"cloudflared ended with exit code {code}. {log.last_plain_line}")
+            said = verbatim(log.last_plain_line) if log.last_plain_line else None
+            tunnel.note(sentences(Message("tunnel.exited", code=code), said))
         except TimeoutError:
-            tunnel.note("cloudflared could not connect, and is started again with a new address.")
+            tunnel.note(Message("tunnel.offline"))
 
     return connect
 
@@ -94,7 +93,7 @@ class _Log:
             self._connections.discard(connection)
         is_error = level in ("ERR", "FTL") or (level == "WRN" and connection)
         if is_error and not _HARMLESS.match(message):
-            self._tunnel.note(message)
+            self._tunnel.note(verbatim(message))
         if self._url and self._connections:
             await self._tunnel.up(self._url)
         else:
@@ -123,7 +122,7 @@ async def _run(
 
     threading.Thread(target=pump, daemon=True).start()
     try:
-        with refusing("start cloudflared"):
+        with refusing(Message("tunnel.start")):
             tree = spawner.start(argv, cwd, env, stdout=writer, stderr=writer)
     finally:
         os.close(writer)

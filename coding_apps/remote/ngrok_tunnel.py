@@ -9,6 +9,7 @@ from typing import Any
 from coding_apps.installation import install_line
 from coding_apps.remote.tunnel import Connect, Tunnel
 from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message, verbatim
 from coding_kit.base.secrets import without
 
 CONNECT_SECONDS = 30.0
@@ -25,25 +26,22 @@ def is_installed() -> bool:
 
 def ngrok_tunnel(target: str, token: str, domain: str) -> Connect:
     if not is_installed():
-        raise Refusal(
-            "ngrok's SDK is not installed. This installs the `tunnel` extra: "
-            + install_line("tunnel")
-        )
+        raise Refusal.of("tunnel.no_ngrok", line=install_line("tunnel"))
     if not token:
-        raise Refusal("ngrok needs your account's authtoken, from dashboard.ngrok.com.")
+        raise Refusal.of("tunnel.no_token")
 
     async def connect(tunnel: Tunnel) -> None:
         try:
             await _hold_session(tunnel, target, token, domain)
         except TimeoutError:
-            tunnel.note("ngrok does not answer.")
+            tunnel.note(Message("tunnel.silent"))
         except ValueError as error:
             # The SDK's errors are (what failed, why, code), and ngrok repeats a rejected token.
             text = without(": ".join(map(str, error.args)), [token])
             code = re.search(r"ERR_NGROK_\d+", text)
             if code and code[0] not in _PASSING:
-                raise Refusal(text) from None
-            tunnel.note(text)
+                raise Refusal(verbatim(text)) from None
+            tunnel.note(verbatim(text))
 
     return connect
 
@@ -83,7 +81,7 @@ async def _hold_session(tunnel: Tunnel, target: str, token: str, domain: str) ->
                     await tunnel.up(listener.url())
                 else:
                     tunnel.down()
-                    tunnel.note(without(error, [token]))
+                    tunnel.note(verbatim(without(error, [token])))
     finally:
         ended = True
         if session is not None:

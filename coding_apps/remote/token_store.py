@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from coding_kit.base.errors import Refusal, refusing
+from coding_kit.base.messages import Message
 from coding_kit.base.settings import PROGRAM
 from coding_kit.base.stores import read_record, write_record
 
@@ -29,7 +30,7 @@ class TokenStore:
 
     def save(self, token: str) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_-]{8,200}", token):
-            raise Refusal("An ngrok authtoken is one word of letters, digits and underscores.")
+            raise Refusal.of("tunnel.bad_token")
         in_keyring = self._put_in_keyring(token)
         write_record(self._path, _FORMAT, {} if in_keyring else {"token": token})
         self.place = "keyring" if in_keyring else "file"
@@ -42,10 +43,7 @@ class TokenStore:
 
             return keyring.get_password(PROGRAM, self._account) or ""
         except Exception as error:
-            raise Refusal(
-                f"The system keyring did not give the ngrok authtoken ({type(error).__name__}). "
-                "Unlock it, or enter the token again."
-            ) from error
+            raise Refusal.of("tunnel.keyring", error=type(error).__name__) from error
 
     def forget(self) -> None:
         if self.place == "keyring":
@@ -53,7 +51,7 @@ class TokenStore:
                 import keyring
 
                 keyring.delete_password(PROGRAM, self._account)
-        with refusing(f"remove {self._path}"):
+        with refusing(Message("tunnel.remove", path=str(self._path))):
             self._path.unlink(missing_ok=True)
         self.place = ""
 

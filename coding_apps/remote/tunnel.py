@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip, valid_unicode
 from coding_kit.base.settings import parse_public_host
 
@@ -28,7 +29,7 @@ _log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Problem:
     time: float
-    text: str
+    text: Message
 
 
 class Tunnel:
@@ -70,12 +71,12 @@ class Tunnel:
         if self.state == "connected":
             self.state = "reconnecting"
 
-    def fail(self, problem: str) -> None:
+    def fail(self, problem: Message) -> None:
         self.note(problem)
         self.state = "failed"
 
-    def note(self, problem: str) -> None:
-        text = clip(valid_unicode(" ".join(problem.split())), 500)
+    def note(self, problem: Message) -> None:
+        text = problem.with_texts(lambda said: clip(valid_unicode(" ".join(said.split())), 500))
         if self.problems and self.problems[0].text == text:
             self.problems.popleft()
         self.problems.appendleft(Problem(time.time(), text))
@@ -92,11 +93,11 @@ class Tunnel:
             try:
                 await connect(self)
             except Refusal as error:
-                self.fail(str(error))
+                self.fail(error.message)
                 return
             except Exception as error:
                 _log.exception("The tunnel failed")
-                self.note(f"An internal error ({type(error).__name__}); the log has the details.")
+                self.note(Message("tunnel.internal", error=type(error).__name__))
             finally:
                 self._name("")
             self.down()
