@@ -94,11 +94,11 @@ class View:
             """What cannot be read must not take the Pause button away."""
             try:
                 return read()
-            except (Refusal, OSError, sqlite3.Error) as error:
-                troubles.append(
-                    error.message if isinstance(error, Refusal) else verbatim(str(error))
-                )
-                return fallback
+            except Refusal as error:
+                troubles.append(error.message)
+            except (OSError, sqlite3.Error) as error:
+                troubles.append(verbatim(str(error)))
+            return fallback
 
         calls: list[Call] = attempt(lambda: parts.activity.latest(SHOWN_CALLS), [])
         jobs: list[RunningJob] = attempt(lambda: running_jobs(ws.state_dir), [])

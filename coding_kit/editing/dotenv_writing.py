@@ -31,9 +31,8 @@ def new_text(project: Project, draft: Draft, content: str, mode: str) -> str:
 def mark_for_undo(project: Project, written: Iterable[Draft]) -> None:
     """A model's undo leaves a hidden file alone, but for these."""
     for draft in written:
-        if project.rules.is_dotenv(name := project.relative(draft.path)) and (
-            found := project.split(name)
-        ):
+        name = project.relative(draft.path)
+        if project.rules.is_dotenv(name) and (found := project.split(name)):
             OwnSettings(*found).add([draft.digest])
 
 
@@ -47,11 +46,8 @@ def _replaced(draft: Draft, file: DotenvFile, content: str) -> str:
 def _appended(draft: Draft, file: DotenvFile, content: str) -> str:
     old, added = draft.old or "", dotenv.parse(content)
     if taken := [each.name for each in added if each.name in file.names]:
-        raise Refusal.of(
-            "dotenv_edit.taken_in_own" if file.is_own else "dotenv_edit.taken",
-            name=draft.name,
-            keys=listed(taken),
-        )
+        hint = Message("dotenv_edit.replace" if file.is_own else "dotenv_edit.for_run")
+        raise Refusal.of("dotenv_edit.taken", name=draft.name, keys=listed(taken), hint=hint)
     ending = endings.ending_near(old, len(old)) or "\n"
     lead = ending if text.lacks_final_ending(old) else ""
     new = old + lead + text.with_lf(content).replace("\n", ending)

@@ -60,7 +60,7 @@ def _files_reply(drafts: Sequence[Draft], change: Change | None, *, appended: bo
     created = sum(draft.entry is None for draft in drafts)
     # The model knows what it sent, but not what was there.
     rows = [f"Wrote {len(drafts)} files, {created} of them new (change {change.id})."]
-    rows += map(str, named_warnings(drafts))
+    rows += map(str, _named_warnings(drafts))
     rows += [_written(draft, appended=appended) for draft in drafts if draft.entry and draft.digest]
     return "\n".join(rows)
 
@@ -94,7 +94,7 @@ def patch_reply(drafts: Sequence[Draft], edits: int, change: Change | None) -> s
         budget = _DRY_RUN_CHARS
     # Remarks come before any diff, so that a cut never costs a syntax error.
     rows = [head, *_notes(drafts, edits)]
-    rows += map(str, drafts[0].warnings if alone else named_warnings(drafts))
+    rows += map(str, drafts[0].warnings if alone else _named_warnings(drafts))
     for index, draft in enumerate(drafts):
         if budget < 200:
             rows.append(f"[no diff for {join_limited([each.name for each in drafts[index:]], 20)}]")
@@ -130,11 +130,18 @@ def _notes(drafts: Sequence[Draft], edits: int) -> list[str]:
     ]
 
 
-def named_warnings(drafts: Sequence[Draft]) -> list[Message]:
+def checked(drafts: Sequence[Draft]) -> list[Message]:
+    """Add the warnings that a look at the new texts brings. Gives all, each with its file."""
+    for draft in drafts:
+        draft.warnings += filter(None, _warnings_about(draft))
+    return _named_warnings(drafts)
+
+
+def _named_warnings(drafts: Sequence[Draft]) -> list[Message]:
     return [Message("written.about", name=d.name, warning=w) for d in drafts for w in d.warnings]
 
 
-def warnings_about(draft: Draft) -> Iterator[Message | None]:
+def _warnings_about(draft: Draft) -> Iterator[Message | None]:
     if draft.entry and draft.entry.status.st_nlink > 1:
         yield Message("written.hard_link")
     try:

@@ -1,8 +1,7 @@
 """The tools that write, patch, move, copy and delete: plan a change, and word the reply."""
 
 import os
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,13 +12,7 @@ from coding_kit.base.messages import Message, listed
 from coding_kit.base.replies import count, size
 from coding_kit.base.text import BOM
 from coding_kit.editing import dotenv_writing, endings, placeholder_checks, tree_steps
-from coding_kit.editing.drafts import (
-    Draft,
-    named_warnings,
-    patch_reply,
-    warnings_about,
-    write_reply,
-)
+from coding_kit.editing.drafts import Draft, checked, patch_reply, write_reply
 from coding_kit.editing.notebook_patching import patch_notebook
 from coding_kit.editing.patching import Patched, patch_text
 from coding_kit.editing.text_file import TextFile
@@ -54,11 +47,13 @@ class NewFile:
     executable: bool = False
 
 
+@dataclass(frozen=True)
 class Editor:
-    def __init__(self, project: Project, journal: Journal, seen: Seen) -> None:
-        self._project, self._journal, self._seen = project, journal, seen
-        # Recent edits, each hashed with the content that it left its file in.
-        self._applied: deque[int] = deque(maxlen=5 * limits.EDITS)
+    """It keeps nothing from one call to the next: what the model knows is in `seen`."""
+
+    project: Project
+    journal: Journal
+    seen: Seen
 
     # ── write_file ──
 
@@ -69,35 +64,34 @@ class Editor:
         length = sum(len(file.content.encode()) for file in files)
         if length > limits.CONTENT_BYTES:
             raise Refusal.of("edit.content_too_big", n=length, most=limits.CONTENT_BYTES)
-        tree_steps.check_distinct(self._project, [file.path for file in files])
-        encodings = Encodings(self._project, encoding)
-        names = listed([self._project.name(file.path) for file in files], 3)
-        with self._journal.changing(), refusing(Message("change.write", names=names)):
+        tree_steps.check_distinct(self.project, [file.path for file in files])
+        encodings = Encodings(self.project, encoding)
+        names = listed([self.project.name(file.path) for file in files], 3)
+        with self.journal.changing(), refusing(Message("change.write", names=names)):
             drafts = [self._drafted(file, mode, encodings) for file in files]
             verb = "append" if mode == "append" else "replace"
             if not all(draft.entry for draft in drafts):
                 verb = "write" if any(draft.entry for draft in drafts) else "create"
             change = self._save(Message(f"change.{verb}", names=names), drafts)
-            dotenv_writing.mark_for_undo(self._project, drafts)
+            dotenv_writing.mark_for_undo(self.project, drafts)
         self._warn(drafts, change)
         return write_reply(drafts, change, appended=mode == "append")
 
     def _drafted(self, file: NewFile, mode: str, encodings: Encodings) -> Draft:
         path, content = file.path, file.content
-        if mode == "create" and entries.status_of(self._project.disk, path):
-            raise Refusal.of("edit.exists", name=self._project.name(path))
+        if mode == "create" and entries.status_of(self.project.disk, path):
+            raise Refusal.of("edit.exists", name=self.project.name(path))
         draft = self._open(path, encodings, as_text=mode == "append")
-        is_dotenv = self._project.rules.is_dotenv(self._project.relative(path))
-        content = (
-            dotenv_writing.new_text(self._project, draft, content, mode)
-            if is_dotenv
-            else _unmasked(draft, content)
-        )
+        is_dotenv = self.project.rules.is_dotenv(self.project.relative(path))
+        if is_dotenv:
+            content = dotenv_writing.new_text(self.project, draft, content, mode)
+        else:
+            content = _unmasked(draft, content)
         _check_new_text(draft, content)
         if is_dotenv:
             draft.new = content
         elif draft.entry is None:
-            self._seen.forget(path)
+            self.seen.forget(path)
             draft.new = content
         elif mode == "append":
             draft.new = _appended(draft, content)
@@ -111,15 +105,15 @@ class Editor:
     def _replacement(self, draft: Draft, entry: Entry, content: str) -> str:
         new = endings.with_endings_of(draft.old or "", content)
         versions = (entry.state.digest, fingerprint(entry.status, lambda: [entry.data]))
-        if not self._seen.is_current(draft.path, *versions) and new != draft.old:
-            is_partial = self._seen.has_only_outline(draft.path)
+        if not self.seen.is_current(draft.path, *versions) and new != draft.old:
+            is_partial = self.seen.has_only_outline(draft.path)
             why = Message("edit.only_outline" if is_partial else "edit.stale", name=draft.name)
             raise Refusal.of("edit.read_first", why=why)
         if draft.old:
             placeholder_checks.refuse_line_numbers(draft.name, "content", draft.old, content, 1)
             hint = Message("edit.whole_text")
             placeholder_checks.refuse_placeholder(draft.name, draft.old, content, hint)
-        self._seen.whole(draft.path, entry.state.digest)
+        self.seen.whole(draft.path, entry.state.digest)
         return new
 
     # ── patch_file ──
@@ -136,7 +130,7 @@ class Editor:
         length = sum(len(edit.replace.encode()) for edit in edits)
         if length > limits.CONTENT_BYTES:
             raise Refusal.of("edit.text_too_big", n=length, most=limits.CONTENT_BYTES)
-        encodings = Encodings(self._project, encoding)
+        encodings = Encodings(self.project, encoding)
         if dry_run:
             drafts, change = self._patched(edits, encodings), None
             for draft in drafts:
@@ -150,7 +144,7 @@ class Editor:
     def _save_patch(
         self, edits: Sequence[Edit], encodings: Encodings
     ) -> tuple[list[Draft], Change]:
-        with self._journal.changing():
+        with self.journal.changing():
             drafts = self._patched(edits, encodings)
             summary = Message("change.patch", names=listed([draft.name for draft in drafts], 3))
             # One patch overwrites only text that it quotes, which spares a second fsync.
@@ -158,7 +152,7 @@ class Editor:
             if not change:
                 raise Refusal.of("patch.same_bytes")
             left = {draft.path: draft.digest for draft in drafts}
-            self._applied.extend(hash((edit, left.get(edit.path))) for edit in edits)
+            self.seen.edits.extend(hash((edit, left.get(edit.path))) for edit in edits)
         return drafts, change
 
     def _patched(self, edits: Sequence[Edit], encodings: Encodings) -> list[Draft]:
@@ -177,69 +171,60 @@ class Editor:
                 if len(edits) == 1:
                     raise
                 draft = drafts.get(edit.path)
-                moved = draft and draft.new != draft.old
-                why = Message(
-                    "patch.later_edit" if moved else "patch.edit",
-                    n=number,
-                    total=len(edits),
-                    why=error.message,
-                )
+                stage = Message("patch.later") if draft and draft.new != draft.old else None
+                why = Message("patch.edit", n=number, of=len(edits), stage=stage, why=error.message)
                 failures[edit.path] = Refusal(why, quote=error.quote)
         if failures:
             first, *others = failures.values()
             rest = "\n".join(filter(None, [first.quote, *map(str, others)]))
             raise Refusal.of("patch.batch", first=first.reason, quote=rest)
         changed = [draft for draft in drafts.values() if draft.new != draft.old]
+        if not changed:
+            raise Refusal.of("patch.same" if len(edits) == 1 else "patch.cancel_out")
         for draft in changed:
             self._settle_encoding(draft, encodings)
-        if changed:
-            return changed
-        raise Refusal.of("patch.same" if len(edits) == 1 else "patch.cancel_out")
+        return changed
 
     def _refuse_repeat(self, draft: Draft, edit: Edit) -> None:
         # With its own place gone, a resent edit could match a similar one tolerantly.
         digest = draft.entry and draft.entry.state.digest
-        if not edit.replace_all and hash((edit, digest)) in self._applied:
+        if not edit.replace_all and hash((edit, digest)) in self.seen.edits:
             raise Refusal.of("patch.resent", name=draft.name)
 
     # ── For other parts ──
 
     def rewrite(
-        self,
-        summary: Message,
-        paths: Sequence[Path],
-        new_text: Callable[[Path, str], str],
-        *,
-        dry_run: bool,
+        self, summary: Message, texts: Mapping[Path, tuple[str, str]], *, dry_run: bool
     ) -> Change | None:
-        """Give each guarded file the text that `new_text` makes of its own, as one change."""
-        encodings, drafts = Encodings(self._project), []
-        with nullcontext() if dry_run else self._journal.changing():
-            for path in dict.fromkeys(paths):
+        """Take each guarded file from the text that a language server read to a new one."""
+        encodings, drafts = Encodings(self.project), []
+        with nullcontext() if dry_run else self.journal.changing():
+            for path, (old, new) in texts.items():
                 draft = self._read(path, encodings)
-                if draft.entry is None:
-                    raise Refusal.of("edit.gone", name=draft.name)
-                draft.new = new_text(path, draft.new)
-                draft.file.encode(draft.new)
+                if draft.old != old:
+                    name = draft.name
+                    raise Refusal.of("rename.overtaken" if draft.entry else "edit.gone", name=name)
+                draft.new = new
+                draft.file.encode(new)
                 drafts.append(draft)
             return None if dry_run else self._save(summary, drafts)
 
     # ── Shared by all ──
 
     def _read(self, path: Path, encodings: Encodings) -> Draft:
-        with refusing(Message("reading.read", name=self._project.name(path))):
+        with refusing(Message("reading.read", name=self.project.name(path))):
             return self._open(path, encodings, as_text=True)
 
     def _open(
         self, path: Path, encodings: Encodings, *, as_text: bool, to_change: bool = True
     ) -> Draft:
-        project, name = self._project, self._project.name(path)
-        entry = entries.read(project.disk, path, limits.EDIT_FILE_BYTES if as_text else None)
+        name = self.project.name(path)
+        entry = entries.read(self.project.disk, path, limits.EDIT_FILE_BYTES if as_text else None)
         if entry and entry.state.kind != "file":
             raise Refusal.of(f"edit.is_{entry.state.kind}", name=name)
         if entry and to_change:
             self._refuse_read_only(path, entry)
-        encoding = encodings.of(project.relative(path), entry.data) if entry else None
+        encoding = encodings.of(self.project.relative(path), entry.data) if entry else None
         if entry is None or (encoding is None and not as_text):
             return Draft(path, name, entry, None, "", TextFile(name, b"", text.UTF8))
         if encoding is None:
@@ -252,27 +237,25 @@ class Editor:
         file = TextFile(name, entry.data, encoding)
         if encodings.asked and not as_text and file.has_strays:
             # The file is being converted, and its old text is in the encoding that it had.
-            own = Encodings(project).of(project.relative(path), entry.data) or encoding
+            own = Encodings(self.project).of(self.project.relative(path), entry.data) or encoding
             other = TextFile(name, entry.data, own)
             file = file if other.has_strays else other
         return Draft(path, name, entry, file.text, file.text, file)
 
     def _settle_encoding(self, draft: Draft, encodings: Encodings) -> None:
         """A file keeps its encoding, unless the call or its new declaration names another."""
-        name, old, file = self._project.relative(draft.path), draft.old, draft.file
-        wanted = encodings.for_new(name, draft.new)
-        if not old and not file.encoding.bom:
+        had = draft.file.encoding
+        wanted = encodings.for_new(self.project.relative(draft.path), draft.new)
+        if not draft.old and not had.bom:
             is_converted = True
         elif encodings.asked:
-            is_converted = encodings.contradicts(file.encoding)
+            is_converted = encodings.contradicts(had)
         else:
-            is_converted = wanted.codec != file.encoding.codec and file.follows_declaration(wanted)
+            is_converted = wanted.codec != had.codec and draft.file.follows_declaration(wanted)
         if is_converted:
             draft.file = TextFile(draft.name, b"", wanted)
-        if is_converted and old and not draft.new.isascii():
-            draft.warnings.append(
-                Message("written.converted", old=file.encoding.codec, new=wanted.codec)
-            )
+        if is_converted and draft.old and not draft.new.isascii():
+            draft.warnings.append(Message("written.converted", old=had.codec, new=wanted.codec))
         else:
             draft.warnings += draft.file.remarks(draft.new)
 
@@ -280,13 +263,11 @@ class Editor:
         # The rename would succeed regardless, and `access` lets root write anything.
         is_file, mode = entry.state.kind == "file", entry.status.st_mode
         if is_file and not (mode & 0o222 and os.access(path, os.W_OK)):
-            raise Refusal.of("edit.read_only", name=self._project.name(path), mode=entry.state.mode)
+            raise Refusal.of("edit.read_only", name=self.project.name(path), mode=entry.state.mode)
 
     def _warn(self, drafts: Sequence[Draft], change: Change | None) -> None:
-        for draft in drafts:
-            draft.warnings += filter(None, warnings_about(draft))
-        if change:
-            self._journal.add_warnings(change, named_warnings(drafts))
+        if (warnings := checked(drafts)) and change:
+            self.journal.add_warnings(change, warnings)
 
     def _save(
         self, summary: Message, drafts: Sequence[Draft], *, durable: bool = True
@@ -297,7 +278,7 @@ class Editor:
         contents = {}
         for draft in drafts:
             data, entry = draft.file.encode(draft.new), draft.entry
-            digest, name = digest_of(data), self._project.relative(draft.path)
+            digest, name = digest_of(data), self.project.relative(draft.path)
             after = entry.state.holding(digest) if entry else State("file", digest)
             if draft.executable:
                 after = tree_steps.executable(after)
@@ -307,91 +288,83 @@ class Editor:
             if entry:
                 contents[entry.state.digest] = entry.data
             else:
-                missing = tree_steps.folder_steps(self._project, draft.path.parent)
+                missing = tree_steps.folder_steps(self.project, draft.path.parent)
                 folders |= {step.name: step for step in missing}
             steps.append(Step(name, entry.state if entry else None, after))
         if not steps:
             return None
         steps = [*folders.values(), *steps]
-        return self._journal.apply(NewChange(summary, steps), contents, durable=durable)
+        return self.journal.apply(NewChange(summary, steps), contents, durable=durable)
 
     # ── The tree ──
 
     def move(self, source: Path, destination: Path) -> str:
-        project, old, new = (
-            self._project,
-            self._project.name(source),
-            self._project.name(destination),
-        )
+        old, new = self.project.name(source), self.project.name(destination)
+        relative = self.project.relative
         summary = Message("change.move", old=old, new=new)
-        with self._journal.changing(), refusing(summary):
-            tree_steps.check_destination(project, source, destination, "move")
-            folders = tree_steps.folder_steps(project, destination.parent)
-            rename = Step(project.relative(source), moved_to=project.relative(destination))
+        with self.journal.changing(), refusing(summary):
+            tree_steps.check_destination(self.project, source, destination, "move")
+            folders = tree_steps.folder_steps(self.project, destination.parent)
+            rename = Step(relative(source), moved_to=relative(destination))
             try:
-                change = self._journal.apply(NewChange(summary, [*folders, rename]), {})
+                change = self.journal.apply(NewChange(summary, [*folders, rename]), {})
             except CrossesDisks:
-                kept = tree_steps.KeptTree(project, self._journal, source, "cross")
+                kept = tree_steps.KeptTree(self.project, self.journal, source, "cross")
                 steps = kept.creations_at(destination) + kept.removals()
-                change = self._journal.apply(NewChange(summary, [*folders, *steps]), {})
+                change = self.journal.apply(NewChange(summary, [*folders, *steps]), {})
         return f"Moved {old} to {new} (change {change.id})."
 
     def delete(self, path: Path) -> str:
-        name = self._project.name(path)
+        name = self.project.name(path)
         summary = Message("change.delete", names=name)
-        with self._journal.changing(), refusing(summary):
-            entry = entries.read(self._project.disk, path)
+        with self.journal.changing(), refusing(summary):
+            entry = entries.read(self.project.disk, path)
             if entry is None or entry.state.kind == "folder":
                 raise Refusal.of("moving.no_file" if entry else "moving.missing", name=name)
             self._refuse_read_only(path, entry)
-            removal = NewChange(summary, [Step(self._project.relative(path), entry.state, None)])
-            change = self._journal.apply(removal, {entry.state.digest: entry.data})
+            removal = NewChange(summary, [Step(self.project.relative(path), entry.state, None)])
+            change = self.journal.apply(removal, {entry.state.digest: entry.data})
         what = "only the link" if entry.state.kind == "link" else size(len(entry.data))
         return f"Deleted {name}, {what} (change {change.id})."
 
     def copy(self, source: Path, destination: Path) -> str:
-        project, old, new = (
-            self._project,
-            self._project.name(source),
-            self._project.name(destination),
-        )
+        old, new = self.project.name(source), self.project.name(destination)
         summary = Message("change.copy", old=old, new=new)
-        with self._journal.changing(), refusing(summary):
-            tree_steps.check_destination(project, source, destination, "copy")
-            kept = tree_steps.KeptTree(project, self._journal, source, "copy")
-            steps = tree_steps.folder_steps(project, destination.parent) + kept.copies_at(
-                destination
-            )
-            change = self._journal.apply(NewChange(summary, steps), {})
+        with self.journal.changing(), refusing(summary):
+            tree_steps.check_destination(self.project, source, destination, "copy")
+            kept = tree_steps.KeptTree(self.project, self.journal, source, "copy")
+            folders = tree_steps.folder_steps(self.project, destination.parent)
+            steps = folders + kept.copies_at(destination)
+            change = self.journal.apply(NewChange(summary, steps), {})
         return f"Copied {old} to {new}: {kept.extent} (change {change.id})."
 
     def copy_to_dotenv(self, source: Path, destination: Path) -> str:
         """As `.env.example` is copied. The model can read it, so this is as if it wrote it."""
-        with refusing(Message("reading.read", name=self._project.name(source))):
-            tree_steps.check_destination(self._project, source, destination, "copy")
-            draft = self._open(source, Encodings(self._project), as_text=True, to_change=False)
+        with refusing(Message("reading.read", name=self.project.name(source))):
+            tree_steps.check_destination(self.project, source, destination, "copy")
+            draft = self._open(source, Encodings(self.project), as_text=True, to_change=False)
         return self.write(destination, draft.new, "create")
 
     def delete_directory(self, path: Path) -> str:
-        project, name = self._project, self._project.name(path)
-        with self._journal.changing(), refusing(Message("change.delete", names=name)):
-            if not locating.is_folder(project, path):
+        name = self.project.name(path)
+        with self.journal.changing(), refusing(Message("change.delete", names=name)):
+            if not locating.is_folder(self.project, path):
                 raise Refusal.of("moving.no_folder", name=name)
-            kept = tree_steps.KeptTree(project, self._journal, path, "delete")
+            kept = tree_steps.KeptTree(self.project, self.journal, path, "delete")
             for inner, entry in kept.entries.items():
                 self._refuse_read_only(path / inner, entry)
             summary = Message("change.delete", names=f"{name}/")
-            change = self._journal.apply(NewChange(summary, kept.removals()), {})
+            change = self.journal.apply(NewChange(summary, kept.removals()), {})
         return f"Deleted the folder {name}: {kept.extent} (change {change.id})."
 
     def create_directory(self, path: Path) -> str:
-        project, name = self._project, self._project.name(path)
-        with self._journal.changing(), refusing(Message("change.create", names=name)):
-            steps = tree_steps.folder_steps(project, path)
+        name = self.project.name(path)
+        with self.journal.changing(), refusing(Message("change.create", names=name)):
+            steps = tree_steps.folder_steps(self.project, path)
             if not steps:
                 return f"The folder {name} already exists."
             summary = Message("change.create", names=f"{name}/")
-            change = self._journal.apply(NewChange(summary, steps), {})
+            change = self.journal.apply(NewChange(summary, steps), {})
         return f"Created the folder {name} (change {change.id})."
 
 
@@ -421,7 +394,7 @@ def _apply(draft: Draft, edit: Edit, number: int) -> None:
     placeholder_checks.refuse_mask(draft.name, draft.new, search)
 
     def patch(old: str) -> Patched:
-        return patch_text(draft.name, old, draft.file, search, replace, edit.replace_all)
+        return patch_text(old, draft.file, search, replace, edit.replace_all)
 
     if notebook := notebooks.parsed(draft.name, draft.new):
         patched = patch_notebook(draft.name, draft.new, notebook, search, patch)

@@ -133,7 +133,7 @@ def refit(
     elif not loose_first and _is_at_depth(search, rest, matched, pairs):
         fitted = list(rest)
     else:
-        fitted = _rescaled(rest, _Scale(pairs, rest, around))
+        fitted = _Scale(pairs, rest, around).fitted(rest)
     return None if fitted is None else head + fitted
 
 
@@ -152,16 +152,6 @@ def _first_line(line: str, quoted: str, real: str, *, from_line_start: bool) -> 
     if from_line_start and _width(indent_of(line)) == _width(real):
         return real + line.lstrip(BLANKS)
     return real + line.removeprefix(quoted) if line else ""
-
-
-def _rescaled(lines: Sequence[str], scale: "_Scale") -> list[str] | None:
-    fitted = []
-    for line in lines:
-        indent = "" if is_blank(line) else scale.convert(indent_of(line))
-        if indent is None:
-            return None
-        fitted.append(indent + line.lstrip(BLANKS))
-    return fitted
 
 
 def _is_at_depth(
@@ -250,7 +240,15 @@ class _Scale:
                 return unit, real_step * unit // step
         return step, real_step
 
-    def convert(self, indent: str) -> str | None:
+    def fitted(self, lines: Sequence[str]) -> list[str] | None:
+        fitted = []
+        for line in lines:
+            if (indent := "" if is_blank(line) else self._convert(indent_of(line))) is None:
+                return None
+            fitted.append(indent + line.lstrip(BLANKS))
+        return fitted
+
+    def _convert(self, indent: str) -> str | None:
         if self._tabs and "\t" in indent and not self._quoted_tabs:
             return indent
         width = _width(indent)

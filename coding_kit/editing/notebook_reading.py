@@ -33,8 +33,7 @@ def _shortened(lines: list[str]) -> list[str]:
 def _lines(output: Any) -> Iterator[str]:
     if not isinstance(output, dict):
         return
-    data = output.get("data") if isinstance(output.get("data"), dict) else {}
-    assert isinstance(data, dict)
+    data = output["data"] if isinstance(output.get("data"), dict) else {}
     pictures = [kind for kind in data if kind.startswith("image/")]
     if "ename" in output:
         said = f"{output['ename']}: {output.get('evalue', '')}"

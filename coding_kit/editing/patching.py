@@ -61,19 +61,17 @@ class Patched:
         return [f"Matched ignoring {' and '.join(map(str, kinds))}{style}."] if kinds else []
 
 
-def patch_text(
-    name: str, text: str, file: TextFile, search: str, replace: str, replace_all: bool
-) -> Patched:
+def patch_text(text: str, file: TextFile, search: str, replace: str, replace_all: bool) -> Patched:
     if file.encoding.bom and search.startswith(BOM) and not text.startswith(BOM):
         search, replace = search[1:], replace.removeprefix(BOM)
     if not search:
-        raise Refusal.of("patch.empty_search", name=name, n=count_lines(text))
+        raise Refusal.of("patch.empty_search", name=file.name, n=count_lines(text))
     # A read cannot show that the last line has no ending.
     ending = ""
     quotes_ending = search.endswith("\n") and search.strip()
     if quotes_ending and lacks_final_ending(text) and (replace_all or search not in text):
         ending = ending_near(text, len(text)) or "\n"
-    patch = _Patch(name, text + ending, file, search, replace, replace_all)
+    patch = _Patch(text + ending, file, search, replace, replace_all)
     patched = patch.apply() or patch.apply_without_blank_start() or patch.apply_recomposed()
     if not patched:
         raise patch.miss()
@@ -144,9 +142,9 @@ class _Match:
 
 class _Patch:
     def __init__(
-        self, name: str, text: str, file: TextFile, search: str, replace: str, replace_all: bool
+        self, text: str, file: TextFile, search: str, replace: str, replace_all: bool
     ) -> None:
-        self.name, self.text, self.file = name, text, file
+        self.name, self.text, self.file = file.name, text, file
         self.search, self.replace, self.replace_all = search, replace, replace_all
         self.inside_characters: set[int] = set()
         self.reindented = self.outdented = self.reaches_end = self.starts_lines = False
@@ -200,7 +198,7 @@ class _Patch:
             for side, rest in ((self.search, search), (self.replace, replace))
         )
         replace = "\n" * (wanted - blanks) + replace
-        patch = _Patch(self.name, self.text, self.file, search, replace, self.replace_all)
+        patch = _Patch(self.text, self.file, search, replace, self.replace_all)
         patch.starts_lines = True
         if patched := patch.apply():
             patched.tolerated.append("the search's blank first line")
@@ -211,7 +209,7 @@ class _Patch:
         for form in ("NFD", "NFC"):
             search = unicodedata.normalize(form, self.search)
             replace = unicodedata.normalize(form, self.replace)
-            patch = _Patch(self.name, self.text, self.file, search, replace, self.replace_all)
+            patch = _Patch(self.text, self.file, search, replace, self.replace_all)
             if search not in (self.search, replace) and (patched := patch.apply()):
                 patched.tolerated.append("how accents are stored")
                 return patched

@@ -64,9 +64,8 @@ def read_cells(
     name = project.name(path)
     if not notebooks.is_notebook(name):
         raise Refusal.of("notebook.other_file", name=name)
-    decoded = Encodings(project, asked).decode(
-        project.relative(path), _whole(project, path, "cells")
-    )
+    encodings = Encodings(project, asked)
+    decoded = encodings.decode(project.relative(path), _whole(project, path, "cells"))
     try:
         notebook = notebooks.Notebook(decoded[0] if decoded else "")
     except Refusal as error:

@@ -45,31 +45,28 @@ def check_distinct(project: Project, files: Sequence[Path]) -> None:
     seen: set[Path] = set()
     for file in files:
         if file in seen or file in folders:
-            raise Refusal.of(
-                "moving.twice" if file in seen else "moving.both", name=project.name(file)
-            )
+            name = project.name(file)
+            raise Refusal.of("moving.twice" if file in seen else "moving.both", name=name)
         seen.add(file)
 
 
 def check_destination(project: Project, source: Path, destination: Path, verb: str) -> None:
     """`verb` is move or copy."""
-    old, new = project.name(source), project.name(destination)
+    disk, old, new = project.disk, project.name(source), project.name(destination)
     # By name, since on Windows two paths that differ in case are equal.
     if old == new:
         raise Refusal.of("moving.same", name=old)
-    status = entries.status_of(project.disk, source)
+    status = entries.status_of(disk, source)
     if not status:
         raise Refusal.of("moving.missing", name=old)
     # By identity, since on a disk that folds case `SRC/a` lies inside `src` too.
     top = (project.holding(destination) or project.main).root
     for above in destination.parents[: len(destination.parts) - len(top.parts)]:
-        other = entries.status_of(project.disk, above)
+        other = entries.status_of(disk, above)
         if other and stat.S_ISDIR(other.st_mode) and os.path.samestat(status, other):
             raise Refusal.of(f"moving.itself_{verb}", name=old)
-    occupant = entries.status_of(project.disk, destination)
-    if occupant and not (
-        verb == "move" and entries.is_respelling(project.disk, source, destination)
-    ):
+    occupant = entries.status_of(disk, destination)
+    if occupant and not (verb == "move" and entries.is_respelling(disk, source, destination)):
         act, full = Message(f"moving.act_{verb}"), project.name(destination / source.name)
         if stat.S_ISDIR(occupant.st_mode):
             raise Refusal.of("moving.onto_folder", name=new, act=act, full=full)

@@ -95,10 +95,8 @@ class Connection:
         if not self.has_ended:
             raise Slow(Message("language_server.slow", server=self.name))
         self.close()
-        if self._last_words:
-            raise Ended(
-                Message("language_server.last_words", server=self.name, said=self._last_words)
-            )
+        if said := self._last_words:
+            raise Ended(Message("language_server.last_words", server=self.name, said=said))
         raise Ended(Message("language_server.ended", server=self.name))
 
     def close(self) -> None:

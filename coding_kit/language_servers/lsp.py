@@ -13,7 +13,7 @@ from coding_kit.base.messages import Message, verbatim
 from coding_kit.base.replies import clip
 from coding_kit.language_servers.connection import Connection, Declined, Json, Slow
 from coding_kit.language_servers.positions import Place, Position, Problem, Replacement
-from coding_kit.language_servers.protocol import FileEvent
+from coding_kit.language_servers.protocol import Client, FileEvent
 from coding_kit.structure.languages import language_of
 
 _CAPABILITIES = {
@@ -34,13 +34,11 @@ _ASK_AGAIN = (-32800, -32801, -32802)
 _ERROR = 1
 
 
-class LspClient:
+class LspClient(Client):
     def __init__(
         self, connection: Connection, root: Path, options: Mapping[str, Any], reports_status: bool
     ) -> None:
         self._connection, self._root, self._options = connection, root, options
-        self.hears_of_changes = False
-        self.warning = ""
         self._numbers = itertools.count(1)
         self._answers: dict[int, Json | None] = {}
         self._shown: set[str] = set()

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
@@ -99,27 +100,23 @@ class Trial:
 
     def _inherited(self) -> Place | None:
         """What one use such as `cart.total` would mean, if it alone had the new name."""
-        members = (
-            (Place(name, edit.start), edit)
-            for name, edits in self.edits.items()
-            for edit in edits
-            if self._follows_dot(Place(name, edit.start))
-        )
-        use, edit = next(members, (None, None))
-        if use is None or edit is None or self._has_fields_apart:
+        if self._has_fields_apart:
             return None
-        self.server.show({use.file: replaced(self._text(use.file), [edit])})
-        for place in self.server.definitions(use):
-            line = self.sources.line(place.file, place.at.line)
-            # It may also lead to `__getattr__`, or to an index signature.
-            if lines_with(self.new_name, line) or (not line and self._is_named_outside(use, edit)):
-                return place
+        uses = ((Place(name, edit.start), edit) for name in self.edits for edit in self.edits[name])
+        members = ((use, edit) for use, edit in uses if self._follows_dot(use))
+        for use, edit in islice(members, 1):
+            for place in self._leads(use, edit):
+                line = self.sources.line(place.file, place.at.line)
+                # It may also lead to `__getattr__`, or to an index signature. Text outside the
+                # workspace is not read, but such a catch-all would take any name at all.
+                is_named_outside = not line and not self._leads(use, self._unused(edit))
+                if is_named_outside or lines_with(self.new_name, line):
+                    return place
         return None
 
-    def _is_named_outside(self, use: Place, edit: Replacement) -> bool:
-        """Text outside the workspace is not read. A catch-all would take any name at all."""
-        self.server.show({use.file: replaced(self._text(use.file), [self._unused(edit)])})
-        return not self.server.definitions(use)
+    def _leads(self, use: Place, edit: Replacement) -> list[Place]:
+        self.server.show({use.file: replaced(self._text(use.file), [edit])})
+        return self.server.definitions(use)
 
     def _follows_dot(self, place: Place) -> bool:
         before = self.sources.before(place)

@@ -49,13 +49,8 @@ def column_of(line: str, index: int) -> int:
 
 def index_of(line: str, column: int) -> int:
     """A column past the line's end stands for its end."""
-    if line.isascii():
-        return min(column, len(line))
-    for index, char in enumerate(line):
-        if column <= 0:
-            return index
-        column -= 2 if char > "\uffff" else 1
-    return len(line)
+    units = line[:column].encode("utf-16-le", "surrogatepass")[: 2 * column]
+    return len(units.decode("utf-16-le", "surrogatepass"))
 
 
 def replaced(source: str, replacements: Iterable[Replacement]) -> str:

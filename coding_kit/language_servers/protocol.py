@@ -10,18 +10,20 @@ FileEvent = Literal["created", "changed", "deleted"]
 
 class Client(Protocol):
     # Whether the server takes our word for changes on disk. If not, it finds them when it may.
-    hears_of_changes: bool
+    hears_of_changes: bool = False
     # What the server says is wrong with its view of the project, if anything.
-    warning: str
+    warning: str = ""
 
     def start(self, deadline: float) -> None: ...
 
-    def wait_until_indexed(self, deadline: float) -> None: ...
+    def wait_until_indexed(self, deadline: float) -> None:
+        return
 
     def show(self, path: str, text: str | None) -> None:
         """Have the server take this text for the file; with None, what is on disk."""
 
-    def tell(self, events: Mapping[str, FileEvent]) -> None: ...
+    def tell(self, events: Mapping[str, FileEvent]) -> None:
+        return
 
     def definitions(self, place: Place, deadline: float) -> list[Place]: ...
 

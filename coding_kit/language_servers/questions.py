@@ -113,6 +113,5 @@ class Questions:
         return self._finder.survey(self._ws.others.values())
 
     def _call(self, seconds: float, may_run_unconfined: bool, encoding: str = "") -> Call:
-        return Call(
-            Sources(self._ws, encoding), Listing(), time.monotonic() + seconds, may_run_unconfined
-        )
+        deadline = time.monotonic() + seconds
+        return Call(Sources(self._ws, encoding), Listing(), deadline, may_run_unconfined)

@@ -51,33 +51,26 @@ class Rename:
 
     def run(self, editor: Editor, *, dry_run: bool) -> str:
         plan, sources = self._plan(), self.call.sources
-        old = {self.ws.path(name): sources.text(name) or "" for name in plan.edits}
-        new = {path: replaced(old[path], plan.edits[self.ws.relative(path)]) for path in old}
-
-        def new_text(path: Path, current: str) -> str:
-            if current != old[path]:
-                raise Refusal.of("rename.overtaken", name=self.ws.name(path))
-            return new[path]
-
-        names = f"{self._full_name(plan.target)} to {self.new_name}"
-        summary = Message("change.rename", old=self._full_name(plan.target), new=self.new_name)
-        change = editor.rewrite(summary, [*new], new_text, dry_run=dry_run)
-        for path, source in new.items():
-            sources.assume(self.ws.relative(path), source)
+        old = {name: sources.text(name) or "" for name in plan.edits}
+        new = {name: replaced(old[name], plan.edits[name]) for name in old}
+        symbol = plan.target.symbol
+        full_name = clip(symbol.qualified_name, 200) if symbol else self.word.text
+        summary = Message("change.rename", old=full_name, new=self.new_name)
+        texts = {self.ws.path(name): (old[name], new[name]) for name in old}
+        change = editor.rewrite(summary, texts, dry_run=dry_run)
+        for name, source in new.items():
+            sources.assume(name, source)
         places = count(sum(map(len, plan.edits.values())), "place")
-        what = f"{names}: {places} in {count(len(new), 'file')}"
+        what = f"{full_name} to {self.new_name}: {places} in {count(len(new), 'file')}"
         files = [f"{printable(name)} ({len(edits)})" for name, edits in plan.edits.items()]
-        notes = self.word.notes() + plan.notes
-        return "\n".join(
-            [
-                f"Renamed {what} (change {change.id})."
-                if change
-                else f"Dry run, nothing written: would rename {what}.",
-                join_limited(files, _FILES_SHOWN),
-                *self._leftovers(plan, "still stands" if change else "would still stand"),
-                *(f"[{note}]" for note in notes),
-            ]
-        )
+        rows = [
+            f"Renamed {what} (change {change.id})."
+            if change
+            else f"Dry run, nothing written: would rename {what}.",
+            join_limited(files, _FILES_SHOWN),
+            *self._leftovers(plan, "still stands" if change else "would still stand"),
+        ]
+        return "\n".join(rows + [f"[{note}]" for note in self.word.notes() + plan.notes])
 
     def _plan(self) -> _Plan:
         candidates, word = self._candidates(), self.word.text
@@ -122,11 +115,7 @@ class Rename:
             [t for t in defined if t.place.at.line + 1 == number]
             or [t for t in mentions if t.place.at.line + 1 == number]
             # An outline gives the line of a decorator or a comment above the name.
-            or [
-                t
-                for t in defined
-                if t.symbol and t.symbol.first_line <= number <= t.symbol.name_line
-            ]
+            or [t for t in defined if (s := t.symbol) and s.first_line <= number <= s.name_line]
         )
         if not found:
             name, word = printable(self.file), self.word.text
@@ -182,9 +171,6 @@ class Rename:
             if before and before[1] != word and sources.has_word(place, word):
                 return place
         return None
-
-    def _full_name(self, target: Target) -> str:
-        return clip(target.symbol.qualified_name, 200) if target.symbol else self.word.text
 
     # ── The edits ──
 

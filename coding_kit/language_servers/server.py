@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from coding_kit.base.tables import LanguageServer
@@ -18,7 +19,7 @@ _MOST_OPEN_FILES = 200
 
 
 class Server:
-    """One call at a time uses it, between `begin` and `end`."""
+    """One call at a time uses it, within `serving`."""
 
     def __init__(
         self,
@@ -45,7 +46,7 @@ class Server:
         self._client.start(deadline)
         # Its messages quote what it reads, and a sandbox does not mask a file that git tracks.
         self._kept = dict.fromkeys(self.hidden, "")
-        self.end()
+        self._reset()
 
     def catch_up(self, listing: Listing) -> bool:
         """Tell it of every change on disk. False if only a new process would be up to date."""
@@ -72,13 +73,18 @@ class Server:
             self._kept.pop(name, None)
             if (source := sources.text(name)) is not None:
                 self._kept[name] = source
-        self.end()
+        self._reset()
         return True
 
-    def begin(self, sources: Sources, deadline: float) -> None:
+    @contextmanager
+    def serving(self, sources: Sources, deadline: float) -> Iterator["Server"]:
         self._sources, self._deadline, self.is_partial = sources, deadline, False
+        try:
+            yield self
+        finally:
+            self._reset()
 
-    def end(self) -> None:
+    def _reset(self) -> None:
         for name in self._shown.keys() - self._kept.keys():
             del self._shown[name]
             self._client.show(self._path(name), None)

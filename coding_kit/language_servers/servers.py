@@ -105,11 +105,13 @@ class Servers:
         try:
             if slot.server and slot.server.catch_up(call.listing):
                 # It may have died a moment ago.
-                with suppress(Ended):
-                    return _working(slot.server, call, work)
+                with suppress(Ended), slot.server.serving(call.sources, call.deadline) as server:
+                    return work(server)
             slot.stop()
             self._make_room()
-            return _working(self._start(slot, row, key[1], name, call), call, work)
+            server = self._start(slot, row, key[1], name, call)
+            with server.serving(call.sources, call.deadline):
+                return work(server)
         finally:
             self._note_use(slot)
             slot.lock.release()
@@ -207,14 +209,6 @@ def none_for(name: str) -> Unavailable:
     if suffix := printable(os.path.splitext(name)[1]):
         return Unavailable(Message("language_server.none_for", suffix=suffix))
     return Unavailable(Message("language_server.none"))
-
-
-def _working(server: Server, call: Call, work: Callable[[Server], T]) -> T:
-    server.begin(call.sources, call.deadline)
-    try:
-        return work(server)
-    finally:
-        server.end()
 
 
 def _distance(program: Program) -> int:

@@ -11,14 +11,11 @@ from coding_kit.base.messages import verbatim
 from coding_kit.base.replies import clip
 from coding_kit.language_servers.connection import Connection, Declined, Json
 from coding_kit.language_servers.positions import Place, Position, Problem, Replacement
-from coding_kit.language_servers.protocol import FileEvent
+from coding_kit.language_servers.protocol import Client
 
 
-class TsserverClient:
+class TsserverClient(Client):
     """It takes one request at a time and loads a project within it, so no answer is partial."""
-
-    hears_of_changes = False
-    warning = ""
 
     def __init__(self, connection: Connection, root: Path, options: Mapping[str, Any]) -> None:
         self._connection, self._root, self._options = connection, root, options
@@ -29,18 +26,12 @@ class TsserverClient:
     def start(self, deadline: float) -> None:
         self._ask("configure", {"preferences": self._options}, deadline)
 
-    def wait_until_indexed(self, deadline: float) -> None:
-        pass
-
     def show(self, path: str, text: str | None) -> None:
         if text is None:
             self._send("close", {"file": path})
         else:
             file = {"file": path, "fileContent": text, "projectRootPath": str(self._root)}
             self._send("updateOpen", {"openFiles": [file]})
-
-    def tell(self, events: Mapping[str, FileEvent]) -> None:
-        pass
 
     def definitions(self, place: Place, deadline: float) -> list[Place]:
         return _places(self._ask("definition", _about(*place), deadline) or [])

@@ -112,9 +112,8 @@ def _js_default(node: Node) -> Iterator[Definition]:
     value = node.child_by_field_name("value")
     if value and value.type in (*_JS_FUNCTIONS, "class", "object"):
         role: Role = "type" if value.type == "class" else "function"
-        yield Definition(
-            "default", value.start_point[0], role, "", value.child_by_field_name("body")
-        )
+        body = value.child_by_field_name("body")
+        yield Definition("default", value.start_point[0], role, body=body)
 
 
 def _go_method(node: Node) -> Iterator[Definition]:

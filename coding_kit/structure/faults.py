@@ -1,13 +1,12 @@
 """Tell the syntax errors that an edit added from those that the file had."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
 from coding_kit.structure import python_faults, tree_faults
 from coding_kit.structure.data_faults import json_faults, toml_faults
-from coding_kit.structure.parse_results import Fault
+from coding_kit.structure.parse_results import Fault, unpaired
 
 _UNMATCHED = ("unclosed", "stray", "string")
 
@@ -27,7 +26,7 @@ def added(name: str, language: str, before: str, after: str) -> list[Fault]:
     old_lines, lines = before.split("\n"), after.split("\n")
     first, last = _changed_lines(old_lines, lines)
     if old:
-        fresh = _not_in(found, lines, old, old_lines)
+        fresh = unpaired(found, partial(_key, lines), (_key(old_lines, fault) for fault in old))
         found = [fault for fault in fresh if _is_new(fault, old, len(found) > len(old), last)]
     # A grammar may give up on a whole class. The edit's first line there is the better lead.
     found = [
@@ -59,19 +58,7 @@ def _changed_lines(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
     return head + 1, max(len(new) - tail, head + 1)
 
 
-def _not_in(
-    found: Sequence[Fault], lines: Sequence[str], old: Sequence[Fault], old_lines: Sequence[str]
-) -> list[Fault]:
+def _key(lines: Sequence[str], fault: Fault) -> tuple[str, ...]:
     """Errors are the same if their words and their line's text are, wherever that line now is."""
-
-    def key(fault: Fault, source: Sequence[str]) -> tuple[str, ...]:
-        line = source[min(fault.line, len(source)) - 1]
-        return fault.kind, re.sub(r"\d+", "", fault.text), line.strip()
-
-    known = Counter(key(fault, old_lines) for fault in old)
-    fresh = []
-    for fault in found:
-        known[key(fault, lines)] -= 1
-        if known[key(fault, lines)] < 0:
-            fresh.append(fault)
-    return fresh
+    line = lines[min(fault.line, len(lines)) - 1]
+    return fault.kind, re.sub(r"\d+", "", fault.text), line.strip()

@@ -1,12 +1,16 @@
 """What the parsers find. Lines count from 1."""
 
-from typing import Literal, NamedTuple
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from typing import Literal, NamedTuple, TypeVar
 
 # value: a constant, variable or field. declaration: a prototype or an overload's signature.
 # extension: a block under a name that is defined elsewhere: `impl`, `namespace`, `describe`.
 SymbolKind = Literal["definition", "value", "declaration", "extension"]
 
 SIGNATURE_CHARS = 200
+
+T = TypeVar("T")
 
 
 class Symbol(NamedTuple):
@@ -31,6 +35,18 @@ class Fault(NamedTuple):
     certain: bool = True
     # Set where the parser can say only that the fault lies somewhere from `line` to here.
     last_line: int = 0
+
+
+def unpaired(
+    found: Iterable[T], key: Callable[[T], Hashable], known: Iterable[Hashable]
+) -> list[T]:
+    """The errors that are left once each known key has accounted for one."""
+    spare, left = Counter(known), []
+    for error in found:
+        spare[key(error)] -= 1
+        if spare[key(error)] < 0:
+            left.append(error)
+    return left
 
 
 def one_line(header: str) -> str:

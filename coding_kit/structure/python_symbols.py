@@ -91,11 +91,7 @@ def _first_row(node: Node, lines: list[str]) -> int:
 def _last_row(node: Node) -> int:
     """Without the comments after the last statement, which the grammar counts in."""
     while node.type in _DEFINITIONS or node.type in _HOLD_STATEMENTS:
-        code = [
-            part
-            for part in node.children
-            if part.type != "comment" and part.end_byte > part.start_byte
-        ]
+        code = [p for p in node.children if p.type != "comment" and p.end_byte > p.start_byte]
         if not code:
             break
         node = code[-1]

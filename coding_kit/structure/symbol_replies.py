@@ -59,11 +59,8 @@ def _span(symbol: Symbol) -> str:
 def _outline(found: Sequence[Symbol], budget: int) -> str:
     """Every symbol if that fits; else without values, then without the deepest levels."""
     top = min(symbol.depth for symbol in found)
-    found = [
-        symbol
-        for symbol, above in zip(found, [None, *found], strict=False)
-        if not (above and _repeats(symbol, above))
-    ]
+    pairs = zip(found, [None, *found], strict=False)
+    found = [symbol for symbol, above in pairs if not (above and _repeats(symbol, above))]
     definitions = [symbol for symbol in found if symbol.kind != "value"] or found
     depths = sorted({symbol.depth for symbol in definitions})[:4]
     levels = [[s for s in definitions if s.depth <= depth] for depth in reversed(depths)]
@@ -115,16 +112,11 @@ def dotted(asked: str) -> str:
 
 
 def _matches(found: Sequence[Symbol], asked: str) -> list[Symbol]:
-    for wanted in (asked, dotted(asked)):
-        matches = [
-            symbol
-            for symbol in found
-            if wanted in (symbol.name, symbol.qualified_name)
-            or symbol.qualified_name.endswith("." + wanted)
-        ]
-        if matches:
-            return matches
-    return []
+    def named(wanted: str) -> list[Symbol]:
+        end = f".{wanted}"
+        return [s for s in found if s.name == wanted or f".{s.qualified_name}".endswith(end)]
+
+    return named(asked) or named(dotted(asked))
 
 
 def _meant(matches: Sequence[Symbol], asked: str) -> list[Symbol]:

@@ -89,8 +89,7 @@ def enclosing(found: Sequence[Symbol], line: int) -> Symbol | None:
     for symbol in found:
         if symbol.first_line > line:
             break
-        if symbol.last_line >= line and (
-            symbol.kind != "value" or symbol.last_line > symbol.name_line
-        ):
+        encloses = symbol.kind != "value" or symbol.last_line > symbol.name_line
+        if encloses and symbol.last_line >= line:
             inner = symbol
     return inner

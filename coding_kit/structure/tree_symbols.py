@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tree_sitter import Node
 
 from coding_kit.structure import grammars, rust_source
-from coding_kit.structure.definition_nodes import DEFINITIONS, Definition, Role
+from coding_kit.structure.definition_nodes import DEFINITIONS, Definition
 from coding_kit.structure.parse_results import SIGNATURE_CHARS, Symbol, SymbolKind, one_line
 
 # Nodes that add words such as `export` or `template <…>` around one definition.
@@ -25,14 +25,8 @@ _BODIES = {
 _NESTS_FUNCTIONS = ("JavaScript", "TypeScript", "TSX")
 # Qualified names grow with the square of the depth.
 _DEEPEST = 20
-_KINDS: dict[Role, SymbolKind] = {
-    "type": "definition",
-    "function": "definition",
-    "value": "value",
-    "declaration": "declaration",
-    "extension": "extension",
-    "test": "extension",
-}
+# Each other role is a kind of symbol too.
+_KINDS = {"type": "definition", "function": "definition", "test": "extension"}
 
 
 class _Scope(NamedTuple):
@@ -41,14 +35,11 @@ class _Scope(NamedTuple):
     in_function: bool = False
 
 
-# A node's parent's children, and its index there. `Node.prev_sibling` takes linear time.
-_Place = tuple[list[Node], int]
-
-
 class _Child(NamedTuple):
     node: Node
-    # Its own, or that of the outermost wrapper around it.
-    place: _Place
+    # Among whose children it stands, or the outermost wrapper around it does, and at which index.
+    # `Node.prev_sibling` takes linear time.
+    place: tuple[list[Node], int]
 
 
 _Level = tuple[Iterator[_Child], _Scope]
@@ -68,7 +59,7 @@ def symbols(language: str, text: str) -> list[Symbol]:
             stack.pop()
             continue
         defined = _definitions(language, child.node, scope)
-        found += [_symbol(source, one, child.node, child.place, scope) for one in defined]
+        found += [_symbol(source, one, child, scope) for one in defined]
         if defined:
             inner = _inside_definition(language, child.node, defined[0], found[-1])
         else:
@@ -97,15 +88,14 @@ def _inside_definition(
     in_function = definition.role in ("function", "test", "value")
     # C wraps a type in a declaration; to enter that would find the type again.
     body = definition.body if language in ("C", "C++") else None
-    return _children(body or node), _Scope(
-        symbol.qualified_name + ".", symbol.depth + 1, in_function
-    )
+    inner = _Scope(symbol.qualified_name + ".", symbol.depth + 1, in_function)
+    return _children(body or node), inner
 
 
 def _inside_other(child: _Child, scope: _Scope) -> _Level | None:
     node = child.node
     if node.type in _WRAPPERS and _wraps_one(node):
-        return _children(node, child.place), scope
+        return _children(node, child), scope
     if node.type == "function_body" or not node.named_child_count:
         return None
     if scope.in_function and node.end_point[0] == node.start_point[0]:
@@ -115,19 +105,19 @@ def _inside_other(child: _Child, scope: _Scope) -> _Level | None:
     return _children(node), scope
 
 
-def _children(node: Node, wrapper: _Place | None = None) -> Iterator[_Child]:
+def _children(node: Node, wrapper: _Child | None = None) -> Iterator[_Child]:
     siblings = node.children
     for index, child in enumerate(siblings):
         if child.is_named:
-            yield _Child(child, wrapper or (siblings, index))
+            yield _Child(child, wrapper.place if wrapper else (siblings, index))
 
 
 def _wraps_one(node: Node) -> bool:
     return not any(child.type in ("(", ",", "var_spec_list") for child in node.children)
 
 
-def _symbol(source: bytes, found: Definition, node: Node, place: _Place, scope: _Scope) -> Symbol:
-    siblings, index = place
+def _symbol(source: bytes, found: Definition, child: _Child, scope: _Scope) -> Symbol:
+    node, (siblings, index) = child
     whole = last = siblings[index]
     # Dart's grammar leaves a function's body beside its signature.
     if index + 1 < len(siblings) and siblings[index + 1].type == "function_body":
@@ -145,7 +135,7 @@ def _symbol(source: bytes, found: Definition, node: Node, place: _Place, scope: 
         found.row + 1,
         max(_last_row(last), found.row) + 1,
         scope.depth,
-        _KINDS[found.role],
+        cast(SymbolKind, _KINDS.get(found.role, found.role)),
     )
 
 

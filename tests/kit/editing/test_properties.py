@@ -38,7 +38,7 @@ def scraps(most, pieces=SCRAPS):
 
 def patch(old, search, replace, replace_all=False):
     return patch_text(
-        "f", old, TextFile("f", old.encode(), text.UTF8), search, replace, replace_all
+        old, TextFile("f", old.encode(), text.UTF8), search, replace, replace_all
     ).text
 
 
@@ -63,7 +63,7 @@ def test_only_the_matched_line_changes(data, encoding, endings, margin):
     indent = data.draw(st.sampled_from([margin, "", "    ", "\t"]))
     search = f"{indent}{shown}\n{indent}old\n{indent}last"
     file = TextFile("f", before, found)
-    patched = patch_text("f", old, file, search, search.replace("old", "new"), False)
+    patched = patch_text(old, file, search, search.replace("old", "new"), False)
     assert file.encode(patched.text) == after
 
 
