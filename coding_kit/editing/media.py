@@ -87,6 +87,6 @@ def _decoded(name: str, file: io.FileIO, job: str, *arguments: int) -> list[Any]
         _child.stop()
         if rows and len(rows) > 1:
             return rows
-        costly = Message("media.costly", seconds=seconds, memory=memory)
-        why = Message.load(rows[0]) if rows else costly
+        kind, fields = rows[0] if rows else ("costly", {"seconds": seconds, "memory": memory})
+        why = Message(f"media.it_{kind}", **fields)
     raise Refusal.of(f"media.bad_{job}", name=name, n=length, why=why)

@@ -1,4 +1,7 @@
-"""Decode an image or a PDF. These run in a child process, and give rows that marshal can send."""
+"""Decode an image or a PDF. These run in a child process, and give rows that marshal can send.
+
+A problem is the end of a kind, `media.it_…`, and its fields. Importing Message would slow a read.
+"""
 
 import io
 import os
@@ -8,8 +11,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import psutil
-
-from coding_kit.base.messages import Message
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -44,7 +45,7 @@ def image(data: bytes, memory: int, pixels: int, side: int, most: int) -> list[o
         # A JPEG can be decoded at a fraction of its size.
         opened.draft(None, (side, side))
         if opened.width * opened.height > pixels:
-            return [Message("media.pixels", width=width, height=height, most=pixels).stored()]
+            return [("pixels", {"width": width, "height": height, "most": pixels})]
         frames, stored = getattr(opened, "n_frames", 1), opened.size
         ImageOps.exif_transpose(opened, in_place=True)
         if opened.size != stored:
@@ -55,7 +56,7 @@ def image(data: bytes, memory: int, pixels: int, side: int, most: int) -> list[o
         media_type, shown = next(each for each in encodings if len(each[1]) <= most)
     # Pillow's decoders raise many kinds.
     except Exception:
-        return [Message("media.undecodable").stored()]
+        return [("undecodable", {})]
     return [kind, (width, height), frames, picture.size, media_type, shown]
 
 
@@ -100,8 +101,7 @@ def pdf(data: bytes, memory: int, start: int, end: int, chars: int, most: int) -
     try:
         document = pypdfium2.PdfDocument(data)
     except pypdfium2.PdfiumError as error:
-        is_locked = error.err_code in _PASSWORD_ERRORS
-        return [Message("media.encrypted" if is_locked else "media.damaged").stored()]
+        return [("encrypted" if error.err_code in _PASSWORD_ERRORS else "damaged", {})]
     total = len(document)
     first = start if start > 0 else max(1, total + start + 1)
     last = min(total, end if end > 0 else total + end + 1, first + most - 1)

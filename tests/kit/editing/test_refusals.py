@@ -84,7 +84,7 @@ def test_a_decoder_gives_its_reason_from_another_process(root):
     (root / "a.pdf").write_bytes(b"%PDF-1.4 and no more")
     with io.FileIO(root / "a.pdf") as file:
         reason = refusal_of(media.show_pdf, "a.pdf", file, 1, 0, 1).reason
-    assert (reason.kind, reason.fields["why"]) == ("media.bad_pdf", Message("media.damaged"))
+    assert (reason.kind, reason.fields["why"]) == ("media.bad_pdf", Message("media.it_damaged"))
 
 
 @pytest.mark.parametrize(
