@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 from coding_kit.base.errors import Refusal
-from coding_kit.base.replies import clip, printable
+from coding_kit.base.messages import Message
+from coding_kit.base.replies import clip
 from coding_kit.base.text import split_lines
 from coding_kit.language_servers.connection import Declined
 from coding_kit.language_servers.positions import Place, Position, Replacement, column_of, replaced
@@ -31,21 +33,28 @@ _Line = tuple[str, int]
 
 def refuse_invalid(new_name: str, word: str, language: str, *, is_member: bool) -> None:
     if new_name == word:
-        raise Refusal(f"new_name is the name that it has, {word}. Nothing was changed.")
+        raise Refusal.of("rename.same", word=word)
     letters = new_name
     if language in ("TypeScript", "Dart"):
         letters = new_name.replace("$", "_")
     if language == "TypeScript" and word.startswith("#"):
         letters = letters.removeprefix("#")
     if not NAME.fullmatch(new_name) or not letters.isidentifier():
-        raise Refusal(
-            f"new_name `{clip(new_name, 60)}` is not a valid name in {language}. It is one word, "
-            "without its class or module."
-        )
+        raise Refusal.of("rename.invalid", new=clip(new_name, 60), language=language)
     if (language == "Python" and keyword.iskeyword(new_name)) or (
         language == "TypeScript" and not is_member and new_name in _RESERVED_IN_JAVASCRIPT
     ):
-        raise Refusal(f"new_name `{new_name}` is a reserved word in {language}.")
+        raise Refusal.of("rename.reserved", new=new_name, language=language)
+
+
+class _Taken(Refusal):
+    """The reply quotes the file's line within the sentence, which is stored without it."""
+
+    def __str__(self) -> str:
+        fields = dict(self.reason.fields)
+        if self.quote:
+            fields["where"] += f" has `{self.quote}`"
+        return str(Message(self.reason.kind, **fields))
 
 
 @dataclass
@@ -66,12 +75,9 @@ class Trial:
             clash = clash or self._captured()
         if clash is None:
             return
-        line = self.sources.line(clash.file, clash.at.line).strip()
-        where = f"{printable(clash.file)}:{clash.at.line + 1} has `{clip(line, 120)}`"
-        raise Refusal(
-            f"{self.new_name} is already taken where {word} is defined or used: "
-            f"{where if line else 'it is inherited from outside the project'}. Nothing was changed."
-        )
+        line = clip(self.sources.line(clash.file, clash.at.line).strip(), 120)
+        where = str(clash) if line else Message("rename.inherited")
+        raise _Taken.of("rename.taken", new=self.new_name, word=word, where=where, quote=line)
 
     @property
     def _has_fields_apart(self) -> bool:
@@ -94,27 +100,23 @@ class Trial:
 
     def _inherited(self) -> Place | None:
         """What one use such as `cart.total` would mean, if it alone had the new name."""
-        members = (
-            (Place(name, edit.start), edit)
-            for name, edits in self.edits.items()
-            for edit in edits
-            if self._follows_dot(Place(name, edit.start))
-        )
-        use, edit = next(members, (None, None))
-        if use is None or edit is None or self._has_fields_apart:
+        if self._has_fields_apart:
             return None
-        self.server.show({use.file: replaced(self._text(use.file), [edit])})
-        for place in self.server.definitions(use):
-            line = self.sources.line(place.file, place.at.line)
-            # It may also lead to `__getattr__`, or to an index signature.
-            if lines_with(self.new_name, line) or (not line and self._is_named_outside(use, edit)):
-                return place
+        uses = ((Place(name, edit.start), edit) for name in self.edits for edit in self.edits[name])
+        members = ((use, edit) for use, edit in uses if self._follows_dot(use))
+        for use, edit in islice(members, 1):
+            for place in self._leads(use, edit):
+                line = self.sources.line(place.file, place.at.line)
+                # It may also lead to `__getattr__`, or to an index signature. Text outside the
+                # workspace is not read, but such a catch-all would take any name at all.
+                is_named_outside = not line and not self._leads(use, self._unused(edit))
+                if is_named_outside or lines_with(self.new_name, line):
+                    return place
         return None
 
-    def _is_named_outside(self, use: Place, edit: Replacement) -> bool:
-        """Text outside the workspace is not read. A catch-all would take any name at all."""
-        self.server.show({use.file: replaced(self._text(use.file), [self._unused(edit)])})
-        return not self.server.definitions(use)
+    def _leads(self, use: Place, edit: Replacement) -> list[Place]:
+        self.server.show({use.file: replaced(self._text(use.file), [edit])})
+        return self.server.definitions(use)
 
     def _follows_dot(self, place: Place) -> bool:
         before = self.sources.before(place)

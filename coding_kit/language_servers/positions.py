@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from coding_kit.base import text
+from coding_kit.base.replies import printable
 
 # No server takes a lone surrogate, and TypeScript would end a line at the other two.
 _UNSENDABLE = re.compile("[\ud800-\udfff\u2028\u2029]")
@@ -20,6 +21,9 @@ class Place(NamedTuple):
     # Relative to the workspace; absolute if it lies outside.
     file: str
     at: Position
+
+    def __str__(self) -> str:
+        return f"{printable(self.file)}:{self.at.line + 1}"
 
 
 class Replacement(NamedTuple):
@@ -45,13 +49,8 @@ def column_of(line: str, index: int) -> int:
 
 def index_of(line: str, column: int) -> int:
     """A column past the line's end stands for its end."""
-    if line.isascii():
-        return min(column, len(line))
-    for index, char in enumerate(line):
-        if column <= 0:
-            return index
-        column -= 2 if char > "\uffff" else 1
-    return len(line)
+    units = line[:column].encode("utf-16-le", "surrogatepass")[: 2 * column]
+    return len(units.decode("utf-16-le", "surrogatepass"))
 
 
 def replaced(source: str, replacements: Iterable[Replacement]) -> str:

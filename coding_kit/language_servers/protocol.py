@@ -3,33 +3,35 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, Protocol
 
-from coding_kit.language_servers.positions import Place, Position, Problem, Replacement
+from coding_kit.language_servers.positions import Place, Problem, Replacement
 
 FileEvent = Literal["created", "changed", "deleted"]
 
 
 class Client(Protocol):
     # Whether the server takes our word for changes on disk. If not, it finds them when it may.
-    hears_of_changes: bool
+    hears_of_changes: bool = False
     # What the server says is wrong with its view of the project, if anything.
-    warning: str
+    warning: str = ""
 
     def start(self, deadline: float) -> None: ...
 
-    def wait_until_indexed(self, deadline: float) -> None: ...
+    def wait_until_indexed(self, deadline: float) -> None:
+        return
 
     def show(self, path: str, text: str | None) -> None:
         """Have the server take this text for the file; with None, what is on disk."""
 
-    def tell(self, events: Mapping[str, FileEvent]) -> None: ...
+    def tell(self, events: Mapping[str, FileEvent]) -> None:
+        return
 
-    def definitions(self, path: str, at: Position, deadline: float) -> list[Place]: ...
+    def definitions(self, place: Place, deadline: float) -> list[Place]: ...
 
-    def references(self, path: str, at: Position, deadline: float) -> list[Place]:
+    def references(self, place: Place, deadline: float) -> list[Place]:
         """The definition is among them."""
 
     def rename(
-        self, path: str, at: Position, new_name: str, deadline: float
+        self, place: Place, new_name: str, deadline: float
     ) -> dict[str, list[Replacement]]: ...
 
     def errors(self, paths: Sequence[str], deadline: float) -> dict[str, list[Problem]]:

@@ -55,7 +55,7 @@ def _assigned_name(statement: Node) -> Node | None:
 def _symbol(
     node: Node, name_node: Node | None, kind: SymbolKind, outer: Symbol | None, lines: list[str]
 ) -> Symbol:
-    name = ((name_node and name_node.text) or b"").decode(errors="ignore")
+    name = grammars.text_of(name_node)
     row = node.start_point[0]
     return Symbol(
         name,
@@ -91,11 +91,7 @@ def _first_row(node: Node, lines: list[str]) -> int:
 def _last_row(node: Node) -> int:
     """Without the comments after the last statement, which the grammar counts in."""
     while node.type in _DEFINITIONS or node.type in _HOLD_STATEMENTS:
-        code = [
-            part
-            for part in node.children
-            if part.type != "comment" and part.end_byte > part.start_byte
-        ]
+        code = [p for p in node.children if p.type != "comment" and p.end_byte > p.start_byte]
         if not code:
             break
         node = code[-1]
