@@ -3,9 +3,10 @@
 import codecs
 import re
 
+from coding_kit.base.messages import Message
 from coding_kit.base.text import BOM, Encoding
 
-BY_DECLARATION = "its own declaration"
+BY_DECLARATION = Message("encoding_note.by_declaration")
 # As far as a browser looks.
 _DECLARED_WITHIN = 1_024
 
@@ -24,7 +25,7 @@ _HTML = re.compile(rb"""<meta\s[^>]*?charset\s*=\s*["']?([-\w.]+)""", re.IGNOREC
 _HTML_COMMENT = re.compile(rb"<!--.*?-->", re.DOTALL)
 
 
-def encoding_named(name: str, source: str) -> Encoding | None:
+def encoding_named(name: str, source: Message | str) -> Encoding | None:
     """None if there is none of that name. It has a mark if a new file in it would get one."""
     plain = name.strip().lower()
     bare = re.sub(r"[-_ ]?(with[-_ ])?bom$", "", plain)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import cast
 
+from coding_kit.base.messages import Message
+
 # A NUL this early marks a file as binary, as it does for git.
 SNIFF_BYTES = 8_000
 
@@ -32,8 +34,8 @@ class Encoding:
 
     codec: str
     bom: bytes = b""
-    # What named it, as a reply says it. Empty if nothing did.
-    source: str = ""
+    # What named it, in words or by a file's name. Empty if nothing did.
+    source: Message | str = ""
 
     @property
     def unit(self) -> int:
@@ -70,7 +72,7 @@ class Encoding:
 
 
 UTF8 = Encoding("utf-8")
-BY_MARK = "its byte order mark"
+BY_MARK = Message("encoding_note.by_mark")
 # UTF-32 comes first because its little-endian mark starts with UTF-16's.
 _MARKED = tuple(
     Encoding(codec, BOM.encode(codec), BY_MARK)

@@ -83,7 +83,7 @@ class FileTexts:
     def codec_named(self, name: str) -> str:
         """What else than the file's bytes its text depends on. Empty for UTF-8."""
         if self.encodings.asked:
-            return f"{self.encodings.asked.codec} {BY_CALL}"
+            return f"{self.encodings.asked.codec} asked"
         named = self.encodings.of_project(name)
         return named.codec if named and named.codec != "utf-8" else ""
 
@@ -103,7 +103,7 @@ def _is_valid(data: bytes) -> bool:
 
 
 def _note(encoding: text.Encoding, marked: str) -> str:
-    return note_on(encoding, strays=True) if text.has_strays(marked) else ""
+    return str(note_on(encoding, strays=True)) if text.has_strays(marked) else ""
 
 
 def _by_lines(encoding: text.Encoding, blocks: Iterator[bytes]) -> Iterator[Chunk]:

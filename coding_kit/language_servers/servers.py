@@ -150,9 +150,9 @@ class Servers:
             command, program = self._find(row, self._ws.path(name).parent)
             connection = self._launch(row, command, program, root)
         except Refusal as error:
-            raise Unavailable(str(error).rstrip(".")) from None
+            raise Unavailable(error.message) from None
         except OSError as error:
-            problem = f"{row.language}'s language server cannot start: {cause(error)}"
+            problem = Message("language_server.no_start", language=row.language, cause=cause(error))
             raise Unavailable(problem) from None
         client: Client = (
             TsserverClient(connection, root, row.options)
@@ -169,7 +169,8 @@ class Servers:
             slot.stop()
             if isinstance(error, Ended) and row.installed_by:
                 # Version managers such as rustup put a program on PATH before it is installed.
-                raise Ended(f"{error}. If it is not installed, {row.installed_by}") from None
+                why, how = error.args[0], row.installed_by
+                raise Ended(Message("language_server.perhaps_absent", why=why, how=how)) from None
             raise
         return server
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from coding_kit.base import text
 from coding_kit.base.encoding_names import declared_in, encoding_named
 from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip, printable
 from coding_kit.base.text import Encoding
 from coding_kit.workspace.disk import parents_in_repository, read_small
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 # In the order in which they are asked.
 NAMING_FILES = (".gitattributes", ".editorconfig")
-BY_CALL = "the call"
+BY_CALL = Message("encoding_note.by_call")
 SHIFTS_NOTE = 'it holds the escapes of ISO-2022; encoding names which, such as "iso-2022-jp"'
 
 # The rules of one file, and how to get from a workspace name to the path that they see.
@@ -36,7 +37,7 @@ class Encodings:
         """`listed_folders`, if known, are all in the workspace that may have a naming file."""
         self._root, self._listed_folders = ws.root, listed_folders
         self.asked = _required(asked, BY_CALL)
-        self._setting = _required(ws.settings.encoding, "the owner's encoding setting")
+        self._setting = _required(ws.settings.encoding, Message("encoding_note.by_setting"))
         self._rules: dict[tuple[str, str], list[_Placed]] = {}
         others = ws.others if isinstance(ws, Project) else {}
         self._others = {lead: Encodings(folder) for lead, folder in others.items()}
@@ -134,32 +135,30 @@ def _read(folder: Path, kind: str) -> "EncodingRules | None":
     return parse(kind, content)
 
 
-def _required(name: str, source: str) -> Encoding | None:
+def _required(name: str, source: Message) -> Encoding | None:
     encoding = encoding_named(name, source) if name.strip() else None
     if name.strip() and not encoding:
         raise Refusal.of("encoding_name.unknown", name=clip(printable(name), 40), source=source)
     return encoding
 
 
-def misnamed_note(encoding: Encoding, body: bytes) -> str:
+def misnamed_note(encoding: Encoding, body: bytes) -> Message | None:
     """For a file that was saved as UTF-8 against its name, which no stray byte need show."""
     if (
         encoding.codec.startswith("utf")
         or body.isascii()
         or text.has_strays(text.UTF8.marked(body))
     ):
-        return ""
-    return 'its bytes are valid UTF-8 too, and encoding="utf-8" takes them so'
+        return None
+    return Message("encoding_note.misnamed")
 
 
-def note_on(encoding: Encoding, *, strays: bool) -> str:
+def note_on(encoding: Encoding, *, strays: bool) -> Message | None:
     """What a reply says about a file's encoding. Nothing for valid Unicode."""
-    if not strays:
-        is_obvious = encoding.codec == "utf-8" or encoding.source in (BY_CALL, text.BY_MARK)
-        return "" if is_obvious else f"{encoding.codec}, by {encoding.source}"
-    if encoding.codec == "utf-8":
-        return "bytes that are not UTF-8 are shown as cp1252; encoding names another"
-    return (
-        f"bytes that are not {encoding.codec}, which {encoding.source} names, are shown as U+FFFD; "
-        "encoding names another"
-    )
+    codec, source = encoding.codec, encoding.source
+    if codec == "utf-8":
+        return Message("encoding_note.not_utf8") if strays else None
+    if strays:
+        return Message("encoding_note.not_named", codec=codec, source=source)
+    is_obvious = source in (BY_CALL, text.BY_MARK)
+    return None if is_obvious else Message("encoding_note.named", codec=codec, source=source)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import deque
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -28,6 +29,8 @@ class Seen:
         self._known: dict[Path, str] = {}
         # Of a newer version that is being read in pages: its fingerprint, and the lines shown.
         self._pages: dict[Path, tuple[str, list[range]]] = {}
+        # Recent edits, each hashed with the content that it left its file in.
+        self.edits: deque[int] = deque(maxlen=5 * limits.EDITS)
 
     def copy_from(self, other: "Seen") -> None:
         self._known.update(other._known)

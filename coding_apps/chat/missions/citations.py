@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from coding_apps.chat.conversation import Message
+from coding_apps.chat.keys import WITHHELD
 from coding_apps.chat.project import NotFound, first_lines, name_of
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
@@ -152,6 +153,6 @@ class Citations:
         start = _LINE_START.findall(self._files[name][number - 1])[0]
         # A long line is shown from an ellipsis, and a key is shown as a note in brackets.
         return any(
-            text.startswith((start, "…")) or "[key withheld" in text
+            text.startswith((start, "…")) or WITHHELD in text
             for text in self._shown.get(name, {}).get(number, ())
         )
