@@ -6,7 +6,6 @@ import os
 import stat
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from coding_kit.base import limits
@@ -41,7 +40,7 @@ from coding_kit.workspace.cursor import Cursor, open_cursor
 from coding_kit.workspace.opening import Opened, lacking
 from coding_kit.workspace.other_folders import is_outside
 from coding_kit.workspace.project import Folder, Project
-from coding_kit.workspace.stamps import Stamp, is_coarse, settled_stamp, stamp
+from coding_kit.workspace.stamps import Stamp, folder_stamp, settled_stamp, stamp
 
 # Copying this much takes about as long as waiting for a tick of the clock.
 _WORTH_WAITING_BYTES = 50 * limits.MB
@@ -107,12 +106,11 @@ class Snapshot:
         """The same without a snapshot, and without reading any file."""
         others = [other for other in self._ws.others.values() if other.is_writable]
         with open_cursor(self._ws.disk) as cursor:
-            inventory, statuses = self._taker.take(cursor, self._finder.survey(others)), {}
-            for name in inventory.names:
-                if inventory.outputs and is_in_any(name, inventory.outputs):
-                    continue
-                with suppress(OSError):
-                    statuses[name] = cursor.lstat(name)
+            inventory = self._taker.take(cursor, self._finder.survey(others))
+            tops = inventory.outputs
+            statuses = cursor.statuses(
+                n for n in inventory.names if not (tops and is_in_any(n, tops))
+            )
         crowded = {name: why for name, why in inventory.unwatched.items() if why == TOO_MANY}
         return over_budget(statuses, 0, inventory.ignored, math.inf) | crowded
 
@@ -267,9 +265,8 @@ class Snapshot:
             if state is None:
                 self._forget(name)
                 continue
-            trusted = state.kind != "folder" or not is_coarse(statuses[name])
-            known = settled_stamp(statuses[name], began) if trusted else None
-            self._set(name, state, statuses[name].st_size, known)
+            settled = folder_stamp if state.kind == "folder" else settled_stamp
+            self._set(name, state, statuses[name].st_size, settled(statuses[name], began))
         for name in self.states.keys() - self._inventory.names:
             self._forget(name)
         self._unwatched = dict(self._inventory.unwatched)
@@ -336,7 +333,7 @@ class Snapshot:
     def _take_inventory(self, cursor: Cursor, began: int) -> None:
         self._signs = {".": None}
         # Git's index has a say in what is ignored.
-        repositories = (each.lead + ".git" for each in (self._ws, *self._others))
+        repositories = (each.lead + ".git" for each in (self._ws.main, *self._others))
         signs = dict.fromkeys(
             (".", *(n for n in repositories if os.path.lexists(self._ws.path(n))))
         )
@@ -344,10 +341,7 @@ class Snapshot:
         # A folder can become readable, lose its marker, or get a file that cannot be rebuilt.
         may_change = (UNREADABLE, REBUILDABLE)
         signs |= dict.fromkeys(n for n, why in inventory.unwatched.items() if why in may_change)
-        for name in signs:
-            with suppress(OSError):
-                status = cursor.lstat(name)
-                signs[name] = None if is_coarse(status) else settled_stamp(status, began)
+        signs |= {name: folder_stamp(each, began) for name, each in cursor.statuses(signs).items()}
         if inventory.names != self._inventory.names:
             self._names = sorted(inventory.names)
         self._inventory, self._signs = inventory, signs

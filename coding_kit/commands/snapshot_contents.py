@@ -117,10 +117,7 @@ class ContentKeeper:
         """Its files belong together only if none was written while they were copied."""
 
         def look() -> dict[str, os.stat_result]:
-            found = {}
-            for name in names:
-                with suppress(OSError):
-                    found[name] = self._cursor.lstat(name)
+            found = self._cursor.statuses(names)
             return {name: each for name, each in found.items() if stat.S_ISREG(each.st_mode)}
 
         def data_stamps(found: Mapping[str, os.stat_result]) -> dict[str, Stamp]:

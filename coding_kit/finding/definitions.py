@@ -130,7 +130,7 @@ class Definitions:
         if not places:
             return []
         if offset >= len(places):
-            raise Refusal(f"offset {offset} is past the end: {count(len(places), 'definition')}.")
+            raise Refusal.of("search.past_definitions", offset=offset, n=len(places))
         exhausted = len(places) <= offset + most
         bodies = self._bodies(places) if exhausted and not offset else {}
         page = places[offset : offset + most]

@@ -1,29 +1,31 @@
-"""The ignore-aware file list. A walk checks every folder, and lists again those that changed."""
+"""The view of the tree that listings and searches have: what is ignored, and what is not."""
 
 import math
-import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, partial
+from pathlib import Path
 from typing import NamedTuple
 
 from coding_kit.base.tables import IgnoreTables
-from coding_kit.git import Git
-from coding_kit.git import tracking as repository
+from coding_kit.git import Git, Index, excludes, tracks
 from coding_kit.workspace import ignoring
 from coding_kit.workspace.cursor import Cursor
+from coding_kit.workspace.disk import parents_in_repository
 from coding_kit.workspace.encodings import NAMING_FILES
 from coding_kit.workspace.ignoring import Rules
 from coding_kit.workspace.project import Folder
-from coding_kit.workspace.stamps import Stamp, is_coarse, settled_stamp, stamp
-
-_JUNCTION = 0xA0000003
+from coding_kit.workspace.stamps import Stamp
+from coding_kit.workspace.tree import Entries, Walk, list_folder
 
 
 @dataclass
 class Listing:
     """Workspace-relative names in a stable order. A folder's name ends in a slash."""
 
+    # The folder that it starts from.
+    start: str = ""
     files: list[str] = field(default_factory=list)
     # Links, pipes, sockets and devices.
     others: list[str] = field(default_factory=list)
@@ -40,6 +42,22 @@ class Listing:
     with_ignored: bool = False
     # Of the files that a search has just found unchanged.
     stamps: dict[str, Stamp] = field(default_factory=dict)
+
+    def under(self, lead: str) -> "Listing":
+        """The same in the project's names."""
+        if not lead:
+            return self
+        joined = Listing(lead + self.start, listed_folders=[])
+        joined.add_other(lead, self)
+        return joined
+
+    def take_out(self, covers: Callable[[str], bool]) -> list[str]:
+        taken: list[str] = []
+        for names in (self.files, self.others, self.folders):
+            if covered := dict.fromkeys(filter(covers, names)):
+                taken += covered
+                names[:] = [name for name in names if name not in covered]
+        return taken
 
     def add_other(self, lead: str, other: "Listing") -> None:
         """Add another folder's listing, under the names that the project has for its files."""
@@ -65,199 +83,151 @@ class _Verdicts(NamedTuple):
 
 @dataclass(slots=True)
 class _Folder:
-    stamp: Stamp | None
-    files: list[str]
-    others: list[str]
-    folders: list[str]
-    markers: set[str]
+    entries: Entries
+    markers: tuple[str, ...]
+    # They depend on the ignore files too, which change without their folder.
     verdicts: _Verdicts | None = None
 
 
-class _TrackedNames:
-    """One walk's view of a repository's index, which is read only if something is ignored."""
+class _Scope(NamedTuple):
+    """What a folder inherits from those above it."""
 
-    def __init__(self, index: repository.Index | None) -> None:
-        self._index = index
-
-    @cached_property
-    def names(self) -> list[str]:
-        return self._index.names() if self._index else []
-
-
-# A folder to visit, the rules above it, its repository, and whether an ignore file covers it.
-_Visit = tuple[str, Rules | None, _TrackedNames, bool]
+    rules: Rules | None
+    # Its repository's index, which a walk reads once, and only if something is ignored.
+    tracked: Callable[[], list[str]]
+    # Whether an ignore file covers it.
+    covered: bool = False
 
 
 class FileTree:
-    """Threads share it without a lock: what it remembers is checked before every use."""
-
-    def __init__(self, ws: Folder, git: Git, tables: IgnoreTables) -> None:
-        self._ws, self._git, self._tables = ws, git, tables
-        self._lists = {*NAMING_FILES, ws.project.withholding_list, tables.list_name}
+    def __init__(self, folder: Folder, git: Git, tables: IgnoreTables) -> None:
+        self._folder, self._git, self._tables = folder, git, tables
+        self._lists = {*NAMING_FILES, folder.project.withholding_list, tables.list_name}
         self._markers = {*tables.folder_markers, *self._lists, ".git", ".gitignore"}
-        self._folders: dict[str, _Folder] = {}
-        self._indexes: dict[tuple[str, str], repository.Index] = {}
+        self._indexes: dict[tuple[Path, str], Index] = {}
 
     def walk(self, cursor: Cursor, start: str = "", deadline: float = math.inf) -> Listing | None:
         """What is not ignored below the folder `start`; None if that is itself ignored."""
-        listing, visited, began = Listing(), {}, time.time_ns()
+        listing, scopes = Listing(start), {"": self._outer_scope()}
         listing.listed_folders = []
-        pending = [self._first_visit()]
-        while pending:
-            visit = pending.pop()
-            prefix, _, _, covered = visit
-            folder = self._folders.get(prefix)
-            try:
-                if folder is None or folder.stamp != stamp(cursor.lstat(prefix[:-1] or ".")):
-                    folder = _list(cursor, prefix, began, self._markers)
-                    listing.complete = time.monotonic() < deadline
-            except OSError as error:
-                _note_failure(listing, prefix, error)
-                continue
-            if not listing.complete:
-                return listing
-            visited[prefix] = folder
+        walk = Walk(partial(self._folder.tree.judged, cursor, self._marked))
+        for prefix, folder in walk:
+            if time.monotonic() >= deadline:
+                listing.complete = False
+                break
+            scope = scopes.pop(prefix)
             if folder.markers:
-                if self._is_generated(folder, visit):
+                if self._is_generated(prefix, folder, scope):
                     listing.ignored.append(prefix)
                     listing.ignored_by_name.add(prefix)
                     continue
-                if not folder.markers.isdisjoint(self._lists):
+                if not self._lists.isdisjoint(folder.markers):
                     listing.listed_folders.append(prefix)
-                visit = self._with_own_rules(cursor, folder, visit)
-                _, _, _, covered = visit
+                scope = self._own_scope(cursor, prefix, folder, scope)
             if len(prefix) < len(start):
-                below = self._add_contents(Listing(), folder, visit)
-                pending = [inner for inner in below if start.startswith(inner[0])]
-            elif prefix == start and covered:
+                below = self._add_contents(Listing(), prefix, folder, scope)
+                below = {name: below[name] for name in below if start.startswith(name)}
+            elif prefix == start and scope.covered:
                 return None
             else:
-                pending += reversed(self._add_contents(listing, folder, visit))
-        if start:
-            self._folders.update(visited)
-        else:
-            self._folders = visited
-        return listing if listing.folders or listing.unreadable else None
+                below = self._add_contents(listing, prefix, folder, scope)
+            if below:
+                scopes |= below
+                walk.enter([*below])
+        listing.unreadable += [prefix or "./" for prefix in walk.unreadable]
+        return listing if listing.folders or listing.unreadable or not listing.complete else None
 
-    def _is_generated(self, folder: _Folder, visit: _Visit) -> bool:
+    def walk_all(self, cursor: Cursor, start: str, deadline: float) -> Listing:
+        """Everything below `start` but git's own folders. Nothing of it is remembered."""
+        listing = Listing(start, with_ignored=True)
+        walk = Walk(partial(list_folder, cursor), start)
+        for prefix, entries in walk:
+            if listing.folders and time.monotonic() >= deadline:
+                listing.complete = False
+                break
+            listing.folders.append(prefix)
+            listing.files += [prefix + name for name in entries.files]
+            listing.others += [prefix + name for name in entries.others]
+            walk.enter([f"{prefix}{name}/" for name in entries.folders if name != ".git"])
+        listing.unreadable += [prefix or "./" for prefix in walk.unreadable]
+        return listing
+
+    def _marked(self, prefix: str, entries: Entries) -> _Folder:
+        return _Folder(entries, tuple(self._markers.intersection(entries.names)))
+
+    def _is_generated(self, prefix: str, folder: _Folder, scope: _Scope) -> bool:
         """Whether it is a virtualenv or a cache, with nothing in it that git tracks."""
-        prefix, _, tracked, _ = visit
-        if not prefix or folder.markers.isdisjoint(self._tables.folder_markers):
-            return False
-        return not repository.tracks(tracked.names, prefix)
+        is_marked = any(name in self._tables.folder_markers for name in folder.markers)
+        return bool(prefix) and is_marked and not tracks(scope.tracked(), prefix)
 
-    def _with_own_rules(self, cursor: Cursor, folder: _Folder, visit: _Visit) -> _Visit:
-        prefix, rules, tracked, covered = visit
+    def _outer_scope(self) -> _Scope:
+        """That of the repository that the root is a subfolder of."""
+        root = self._folder.root
+        above = parents_in_repository(root)
+        if not above:
+            return _Scope(None, list)
+        rules = ignoring.from_above(above[-1], root, excludes(above[-1]))
+        return _Scope(rules, self._tracked(above[-1], ""))
+
+    def _own_scope(self, cursor: Cursor, prefix: str, folder: _Folder, scope: _Scope) -> _Scope:
         if ".git" in folder.markers:
-            top = self._ws.root / prefix
-            rules = ignoring.with_file(None, repository.excludes(top), cut=len(prefix))
-            tracked, covered = _TrackedNames(self._index(str(top), prefix)), False
+            top = self._folder.root / prefix
+            rules = ignoring.with_file(None, excludes(top), cut=len(prefix))
+            scope = _Scope(rules, self._tracked(top, prefix))
         if ".gitignore" in folder.markers:
-            rules = ignoring.with_file(rules, _ignore_file(cursor, prefix), cut=len(prefix))
-        return prefix, rules, tracked, covered
+            rules = ignoring.with_file(scope.rules, _ignore_file(cursor, prefix), cut=len(prefix))
+            scope = scope._replace(rules=rules)
+        return scope
 
-    def _add_contents(self, listing: Listing, folder: _Folder, visit: _Visit) -> list[_Visit]:
+    def _tracked(self, top: Path, prefix: str) -> Callable[[], list[str]]:
+        return cache(self._indexes.setdefault((top, prefix), Index(self._git, top, prefix)).names)
+
+    def _add_contents(
+        self, listing: Listing, prefix: str, folder: _Folder, scope: _Scope
+    ) -> dict[str, _Scope]:
         """Add what the folder holds, and give the folders to visit below it."""
-        prefix, rules, tracked, covered = visit
         verdicts = folder.verdicts
-        if covered:
-            names = (*folder.files, *folder.others, *folder.folders)
-            verdicts = _Verdicts(rules, [], [], [], [(name, True) for name in names])
-        elif verdicts is None or verdicts.rules is not rules:
-            verdicts = folder.verdicts = self._judge(folder, prefix, rules)
+        if scope.covered:
+            verdicts = self._judge(prefix, folder.entries, scope)
+        elif verdicts is None or verdicts.rules is not scope.rules:
+            verdicts = folder.verdicts = self._judge(prefix, folder.entries, scope)
         listing.folders.append(prefix)
         listing.files += verdicts.files
         listing.others += verdicts.others
-        below = [(name, rules, tracked, False) for name in verdicts.folders]
+        below = dict.fromkeys(verdicts.folders, scope) if verdicts.folders else {}
         # No rule hides what git tracks.
         for name, by_rule in verdicts.ignored:
-            if not repository.tracks(tracked.names, name):
+            if not tracks(scope.tracked(), name):
                 listing.ignored.append(name)
                 if not by_rule:
                     listing.ignored_by_name.add(name)
             elif name[-1] == "/":
-                below.append((name, rules, tracked, by_rule))
-            elif name in folder.others:
+                below[name] = scope._replace(covered=by_rule)
+            elif name[len(prefix) :] in folder.entries.others:
                 listing.others.append(name)
             else:
                 listing.files.append(name)
         return below
 
-    def walk_all(self, cursor: Cursor, start: str, deadline: float) -> Listing:
-        """Everything below `start` but git's own folders. Nothing of it is remembered."""
-        listing, pending = Listing(with_ignored=True), [start]
-        while pending and listing.complete:
-            prefix = pending.pop()
-            try:
-                folder = _list(cursor, prefix, 0, self._markers)
-            except OSError as error:
-                _note_failure(listing, prefix, error)
-                continue
-            listing.folders.append(prefix)
-            listing.files += folder.files
-            listing.others += folder.others
-            pending += [name for name in folder.folders[::-1] if name != prefix + ".git/"]
-            listing.complete = not pending or time.monotonic() < deadline
-        return listing
-
-    def _first_visit(self) -> _Visit:
-        root = self._ws.root
-        outer = None if os.path.lexists(root / ".git") else repository.enclosing(root)
-        if outer is None:
-            return "", None, _TrackedNames(None), False
-        return "", outer[1], _TrackedNames(self._index(str(outer[0]), "")), False
-
-    def _index(self, top: str, prefix: str) -> repository.Index:
-        fresh = repository.Index(self._git, self._ws.root / top, prefix)
-        return self._indexes.setdefault((top, prefix), fresh)
-
-    def _judge(self, folder: _Folder, prefix: str, rules: Rules | None) -> _Verdicts:
-        verdicts, own = _Verdicts(rules, [], [], [], []), self._ws.rules.own
-        for names, kept, built_in in (
-            (folder.files, verdicts.files, self._tables.files),
+    def _judge(self, prefix: str, entries: Entries, scope: _Scope) -> _Verdicts:
+        rules, own = scope.rules, self._folder.rules.own
+        verdicts = _Verdicts(rules, [], [], [], [])
+        for bases, slash, kept, built_in in (
+            (entries.files, "", verdicts.files, self._tables.files),
             # A link to shared packages is as common as a folder of them.
-            (folder.others, verdicts.others, self._tables.folders),
-            (folder.folders, verdicts.folders, self._tables.folders),
+            (entries.others, "", verdicts.others, self._tables.folders),
+            (entries.folders, "/", verdicts.folders, self._tables.folders),
         ):
-            for name in names:
-                path = name.removesuffix("/")
-                base = path[len(prefix) :]
-                verdict = rules.verdict(path, path != name) if rules else None
+            for base in bases:
+                path = prefix + base
+                verdict = scope.covered or (rules.verdict(path, bool(slash)) if rules else None)
                 if verdict or base == ".git" or (own.literal_paths and own.match(path)):
-                    verdicts.ignored.append((name, True))
+                    verdicts.ignored.append((path + slash, True))
                 elif verdict is None and base in built_in:
-                    verdicts.ignored.append((name, False))
+                    verdicts.ignored.append((path + slash, False))
                 else:
-                    kept.append(name)
+                    kept.append(path + slash)
         return verdicts
-
-
-def _list(cursor: Cursor, prefix: str, began: int, markers: set[str]) -> _Folder:
-    entries, status = cursor.entries(prefix)
-    # FAT and some network mounts do not update a folder's time, and they all have round times.
-    folder = _Folder(None if is_coarse(status) else settled_stamp(status, began), [], [], [], set())
-    for entry in entries:
-        name = entry.name
-        if name in markers:
-            folder.markers.add(name)
-        if entry.is_file(follow_symlinks=False):
-            folder.files.append(prefix + name)
-        elif is_real_folder(entry):
-            folder.folders.append(f"{prefix}{name}/")
-        else:
-            folder.others.append(prefix + name)
-    folder.files.sort()
-    folder.others.sort()
-    folder.folders.sort()
-    return folder
-
-
-def is_real_folder(entry: os.DirEntry[str]) -> bool:
-    return entry.is_dir(follow_symlinks=False) and not (os.name == "nt" and _is_junction(entry))
-
-
-def _is_junction(entry: os.DirEntry[str]) -> bool:
-    return getattr(entry.stat(follow_symlinks=False), "st_reparse_tag", 0) == _JUNCTION
 
 
 def _ignore_file(cursor: Cursor, prefix: str) -> bytes:
@@ -265,8 +235,3 @@ def _ignore_file(cursor: Cursor, prefix: str) -> bytes:
         return cursor.read(prefix + ".gitignore", ignoring.IGNORE_FILE_BYTES)[0] or b""
     except OSError:
         return b""
-
-
-def _note_failure(listing: Listing, prefix: str, error: OSError) -> None:
-    if not isinstance(error, FileNotFoundError | NotADirectoryError):
-        listing.unreadable.append(prefix or "./")

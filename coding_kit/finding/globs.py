@@ -8,12 +8,13 @@ from itertools import filterfalse
 import re2
 
 from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip
 from coding_kit.workspace.wildcards import literal, options, translate
 
 _MOST_GLOB_CHARS = 2_000
 
-EXAMPLES = "Globs look like *.py, *part*, **/api/*.py, *.{ts,tsx} or *.py,!docs"
+EXAMPLES = Message("search.glob_examples")
 
 
 def _split(glob: str) -> list[str]:
@@ -35,7 +36,7 @@ def matching(glob: str, names: list[str], prefix: str) -> list[str]:
     the folder `prefix`. A match on a folder covers its files, and `!` leaves matches out.
     """
     if len(glob) > _MOST_GLOB_CHARS:
-        raise Refusal(f"glob is over the limit of {_MOST_GLOB_CHARS:,} characters.")
+        raise Refusal.of("search.too_long", argument="glob", n=_MOST_GLOB_CHARS)
     wanted: list[str] = []
     unwanted: list[str] = []
     for written in _split(glob):
@@ -62,5 +63,5 @@ def _matcher(glob: str, sources: list[str]) -> Callable[[str], bool]:
         patterns.Add("|".join(sources).encode())
         patterns.Compile()
     except re2.error:
-        raise Refusal(f"The glob `{clip(glob, 80)}` is malformed. {EXAMPLES}.") from None
+        raise Refusal.of("search.bad_glob", glob=clip(glob, 80), examples=EXAMPLES) from None
     return lambda name: bool(patterns.Match(name.encode("utf-8", "replace")))

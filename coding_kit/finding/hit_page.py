@@ -37,14 +37,15 @@ class HitPage:
 
     def rows(self, offset: int, most: int) -> list[str]:
         page = _choose(self._found, offset, most)
+        hits = sum(file.hits for file in self._found.values())
         if not page:
-            raise Refusal(f"offset {offset} is past the end: the search has {totals(self._found)}.")
+            raise Refusal.of("search.past_hits", offset=offset, hits=hits, files=len(self._found))
         while (rows := self._rows_if_they_fit(page)) is None:
             page = page[: len(page) * 9 // 10]
         if self._context > MOST_CONTEXT:
             rows.append(f"[context is at most {MOST_CONTEXT}]")
         after = offset + len(page)
-        if after < sum(file.hits for file in self._found.values()):
+        if after < hits:
             same = f" with max_results={most}" if _share_of(most) < _FIRST_ROUND else ""
             rows.append(f"[Hits {offset + 1} to {after}; offset={after} continues{same}]")
         return [totals(self._found), *rows]

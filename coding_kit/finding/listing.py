@@ -43,11 +43,11 @@ def withheld_note(ws: Project, listing: Listing) -> list[str]:
     return [f"Withheld by {ws.withholding_list}: {count(files, 'file')}"] if files else []
 
 
-def link_notes(ws: Project, listing: Listing, glob: str, start: str) -> list[str]:
+def link_notes(ws: Project, listing: Listing, glob: str) -> list[str]:
     """For a glob that leads through a link to a folder, which no walk follows."""
     notes = []
     for link in listing.others if "/" in glob else ():
-        spellings = (link, link[len(start) :], "**/" + link.rpartition("/")[2])
+        spellings = (link, link[len(listing.start) :], "**/" + link.rpartition("/")[2])
         spelled = next((each for each in spellings if f"{each}/" in glob), None)
         target = Path(os.path.realpath(ws.path(link))) if spelled else None
         if spelled and target and ws.holding(target) and target.is_dir():
@@ -96,7 +96,7 @@ def _detail(ws: Project, cursor: Cursor, name: str) -> str:
 
 def _check_offset(offset: int, total: int) -> None:
     if offset and offset >= total:
-        raise Refusal(f"offset {offset} is past the end: there are {total:,} entries to page.")
+        raise Refusal.of("search.past_entries", offset=offset, n=total)
 
 
 def flat_page(ws: Project, cursor: Cursor, names: list[str], offset: int) -> list[str]:
@@ -113,15 +113,16 @@ def flat_page(ws: Project, cursor: Cursor, names: list[str], offset: int) -> lis
 class FolderTree:
     """A listing as nested folders, with the number of files below each."""
 
-    def __init__(self, ws: Project, listing: Listing, start: str) -> None:
-        self._ws, self._start = ws, start
+    def __init__(self, ws: Project, listing: Listing) -> None:
+        self._ws, self._start = ws, listing.start
         self._unreadable = set(listing.unreadable)
         self._files: defaultdict[str, list[str]] = defaultdict(list)
         self._folders: defaultdict[str, list[str]] = defaultdict(list)
         for name in entries_of(ws, listing):
             self._files[_parent(name)].append(name)
         self.totals = Counter({folder: len(names) for folder, names in self._files.items()})
-        for folder in sorted({*listing.folders, *listing.unreadable} - {start, "./"}, reverse=True):
+        inner = {*listing.folders, *listing.unreadable} - {listing.start, "./"}
+        for folder in sorted(inner, reverse=True):
             self._folders[_parent(folder)].append(folder)
             self.totals[_parent(folder)] += self.totals[folder]
 

@@ -4,12 +4,12 @@ import re
 import sys
 import time
 import unicodedata
-from collections.abc import Callable
-from functools import partial
+from typing import Any
 
 import re2
 
 from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message, verbatim
 from coding_kit.base.replies import clip
 
 QUERY_CHARS = 10_000
@@ -25,11 +25,8 @@ _RESPELLED = {r"\A": "^", r"\z": "$", r"\Z": "$", r"\<": r"\b", r"\>": r"\b"}
 _PLAIN = re.compile(r"(?:[^\\.^$*+?()\[\]{}|]|\\[\\.^$*+?()\[\]{}|/ -])+")
 _LEADING_WORDS = re.compile(r"(?:[A-Za-z0-9_ ]|\\[^A-Za-z0-9])*")
 
-# From a text and the offsets to search between: the match's span in a list, or [(-1, -1)].
-Search = Callable[[bytes, int, int], list[tuple[int, int]]]
 
-
-def compile_lines(source: str, *, case_sensitive: bool) -> "re2._Regexp":
+def compile_lines(source: str, *, case_sensitive: bool) -> Any:
     """A pattern whose matches stay within a line."""
     options = re2.Options()
     options.log_errors = False
@@ -40,11 +37,6 @@ def compile_lines(source: str, *, case_sensitive: bool) -> "re2._Regexp":
     # The module would keep 128 patterns alive, each with megabytes of automaton.
     re2.purge()
     return pattern
-
-
-def searcher(pattern: "re2._Regexp") -> Search:
-    """RE2's own call. The match objects of `pattern.search` double the cost of each hit."""
-    return partial(pattern._regexp.Match, re2._Anchor.UNANCHORED)
 
 
 class Matcher:
@@ -62,34 +54,37 @@ class Matcher:
             forms = {unicodedata.normalize(form, self.literal) for form in ("NFC", "NFD")}
             self.source = "|".join(map(re2.escape, sorted({self.literal, *forms})))
         try:
-            pattern = compile_lines(self.source, case_sensitive=case_sensitive)
+            # On its own first, so that an error quotes only the query.
+            self.size: int = compile_lines(self.source, case_sensitive=case_sensitive).programsize
+            source = self.source if case_sensitive else _with_ascii_start(self.source)
+            # A match takes the rest of its line, so that one `finditer` goes from line to line.
+            # A `search` for each line would take a third longer.
+            self._pattern = compile_lines(f"(?:{source}).*", case_sensitive=case_sensitive)
         except re2.error as error:
-            raise Refusal(_why_malformed(query, error)) from None
-        if not case_sensitive:
-            pattern = compile_lines(_with_ascii_start(self.source), case_sensitive=False)
-        self._search = searcher(pattern)
-        self.size: int = pattern.programsize
+            raise Refusal.of("search.bad_regex", regex=clip(query, 80), why=_why(error)) from None
 
     def lines(
         self, data: bytes, start: int, end: int, deadline: float, enough: int = sys.maxsize
     ) -> Lines:
         """The lines with a match in `data[start:end]`, until the deadline or there are enough."""
         ends: list[int] = []
-        search, find = self._search, data.find
+        find = data.find
         while start < end and len(ends) < enough and time.monotonic() < deadline:
             stride_end = find(b"\n", start + _STEPS // self.size, end) + 1 or end
-            while start < stride_end and len(ends) < enough:
-                at = search(data, start, stride_end)[0][0]
-                if at < 0 or at == stride_end:
-                    start = stride_end
-                    break
-                start = find(b"\n", at) + 1 or len(data) + 1
-                ends.append(start - 1)
+            for match in self._pattern.finditer(data, start, stride_end):
+                # An empty match may follow in the same line, or after the last.
+                if start <= (at := match.start()) < stride_end:
+                    start = find(b"\n", at) + 1 or len(data) + 1
+                    ends.append(start - 1)
+                    if len(ends) == enough:
+                        break
+            start = max(start, stride_end)
         return [data.rfind(b"\n", 0, line_end) + 1 for line_end in ends], ends
 
     def position(self, data: bytes, start: int, end: int) -> int:
         """Where the first match in `data[start:end]` begins."""
-        return max(start, self._search(data, start, end)[0][0])
+        match = self._pattern.search(data, start, end)
+        return int(match.start()) if match else start
 
 
 def _with_ascii_start(source: str) -> str:
@@ -108,33 +103,30 @@ def _with_ascii_start(source: str) -> str:
 def checked_query(query: str) -> str:
     line = query.strip("\r\n")
     if not line:
-        raise Refusal("query is empty. It is the text to find; list_files finds files by name.")
+        raise Refusal.of("search.empty_query")
     if len(line) > QUERY_CHARS:
-        raise Refusal(f"query is over the limit of {QUERY_CHARS:,} characters.")
+        raise Refusal.of("search.too_long", argument="query", n=QUERY_CHARS)
     if "\n" in line or "\r" in line:
-        raise Refusal(
-            "query has several lines, and a match lies within one. One of its lines works, "
-            "and context shows those around it."
-        )
+        raise Refusal.of("search.several_lines")
     return line
 
 
 def _respelled(token: re.Match[str]) -> str:
     if token[0].startswith(r"\u") and len(token[0]) > 2:
         return f"\\x{{{token[0][2:]}}}"
+    if token[0].startswith(r"\Q"):
+        # Left open, it would quote what is put after the query.
+        return token[0].removesuffix(r"\E") + r"\E"
     return _RESPELLED.get(token[0], token[0])
 
 
-def _why_malformed(query: str, error: Exception) -> str:
+def _why(error: Exception) -> Message:
     said = error.args[0]
-    cause = (said.decode("utf-8", "replace") if isinstance(said, bytes) else said).replace(
+    said = (said.decode("utf-8", "replace") if isinstance(said, bytes) else said).replace(
         "(?m)", ""
     )
-    if re.search(r": \(\?<?[=!]", cause):
-        cause = "RE2 has no lookahead or lookbehind; matching the neighbouring text works"
-    elif re.search(r"escape sequence: \\[1-9k]", cause):
-        cause = "RE2 has no backreferences"
-    return (
-        f"The regex `{clip(query, 80)}` is not valid: {clip(cause, 160)}. "
-        "With regex=false the query is plain text."
-    )
+    if re.search(r": \(\?<?[=!]", said):
+        return Message("search.no_lookaround")
+    if re.search(r"escape sequence: \\[1-9k]", said):
+        return Message("search.no_backreferences")
+    return verbatim(clip(said, 160))

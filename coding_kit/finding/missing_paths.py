@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from coding_kit.base.errors import Refusal
-from coding_kit.base.replies import clip, join_limited, printable
+from coding_kit.base.messages import Field, Message
+from coding_kit.base.replies import clip, printable
 from coding_kit.journal.changes import folders_above
 from coding_kit.workspace.locating import LITERAL_PATHS, mode_of
 from coding_kit.workspace.project import Project
@@ -21,21 +22,19 @@ def require(
     mode = mode_of(ws, path)
     if not mode:
         hint = _hint(ws.relative(path), kind, file_names)
-        raise Refusal(f"{clip(ws.name(path), 300)} not found. {hint}")
+        raise Refusal.of("search.not_found", name=clip(ws.name(path), 300), hint=hint)
     if kind == "file" and stat.S_ISDIR(mode):
-        raise Refusal(f"{ws.name(path)} is a folder, not a file. list_files shows what it holds.")
+        raise Refusal.of("search.not_a_file", name=ws.name(path))
     if kind == "folder" and not stat.S_ISDIR(mode):
-        raise Refusal(f"{ws.name(path)} is a file, not a folder.")
+        raise Refusal.of("search.not_a_folder", name=ws.name(path))
     return path
 
 
-def _hint(missing: str, kind: PathKind | None, file_names: Callable[[], list[str]]) -> str:
+def _hint(missing: str, kind: PathKind | None, file_names: Callable[[], list[str]]) -> Field:
     if "*" in missing:
         return LITERAL_PATHS
     closest = _closest(missing, kind, file_names())
-    if closest:
-        return f"Closest: {join_limited(closest)}."
-    return "list_files with a glob finds files by name."
+    return Message("search.closest", names=closest) if closest else Message("search.by_name")
 
 
 def _closest(missing: str, kind: PathKind | None, files: list[str]) -> list[str]:

@@ -10,14 +10,14 @@ from coding_kit.finding.scan import Results
 _REGEX_SIGNS = re.compile(r"\||\.[*+?]|\\[wsdbWSD.(\[]|^\^|\$$|\[.+\]|\(\?")
 
 
-def extent(results: Results, names: list[str], glob: str) -> str:
-    searched = count(len(names) - results.hidden - _binary_files(results), "file")
+def extent(results: Results, glob: str) -> str:
+    searched = count(results.asked - results.hidden - _binary_files(results), "file")
     matching = f" matching {clip(printable(glob), 80)}" if glob.strip() else ""
     return f"in {searched}{matching}"
 
 
-def file_notes(results: Results, names: list[str], glob: str) -> list[str]:
-    notes = [globs.EXAMPLES] if glob.strip() and not names else []
+def file_notes(results: Results, glob: str) -> list[str]:
+    notes = [str(globs.EXAMPLES)] if glob.strip() and not results.asked else []
     skipped = {"hidden file": results.hidden, "binary file": _binary_files(results)}
     counts = [count(files, kind) for kind, files in skipped.items() if files]
     if counts:

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from coding_kit.finding.changed_files import start_check
 from coding_kit.finding.file_text import BINARY, FileTexts
@@ -31,9 +31,18 @@ class Results:
     undecoded: list[str] = field(default_factory=list)
     # The cache's entries that the disk confirmed.
     unchanged: dict[str, Entry] = field(default_factory=dict)
+    # Of the files asked for, the hidden and the binary ones are not searched.
+    asked: int = 0
     hidden: int = 0
     binary: int = 0
     complete: bool = True
+
+    def under(self, lead: str) -> "Results":
+        """With what a reply names in the project's names."""
+        if not lead:
+            return self
+        found = {lead + name: hits for name, hits in self.found.items()}
+        return replace(self, found=found, undecoded=[lead + name for name in self.undecoded])
 
 
 class Scan:
@@ -67,6 +76,7 @@ class Scan:
 
     def run(self, names: list[str], texts: FileTexts, *, keep: bool, everything: bool) -> Results:
         """Search these files. With `keep` their text may be cached; `everything` drops all else."""
+        self._results.asked = len(names)
         if not self._cached:
             self.start(self._cache.lookup(names))
         # From the last, so as to meet the threads halfway.

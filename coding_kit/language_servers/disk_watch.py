@@ -5,14 +5,17 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 
 from coding_kit.base.tables import LanguageServer
 from coding_kit.finding.file_tree import Listing
 from coding_kit.language_servers.protocol import FileEvent
+from coding_kit.workspace.cursor import open_cursor
 from coding_kit.workspace.project import Project
 from coding_kit.workspace.stamps import Stamp, differing, settled_stamp
+from coding_kit.workspace.tree import Entries, Walk
 
 # Of an ignored folder, which may hold generated code or a million images.
 _MOST_IGNORED_ENTRIES = 2_000
@@ -31,9 +34,9 @@ class DiskWatch:
     """It compares stamps when a server is about to be asked, so it costs nothing in between."""
 
     def __init__(
-        self, ws: Project, row: LanguageServer, packages: Collection[str], setup: list[Path]
+        self, project: Project, row: LanguageServer, packages: Collection[str], setup: list[Path]
     ) -> None:
-        self._ws, self._row, self._packages = ws, row, packages
+        self._project, self._row, self._packages = project, row, packages
         self._setup = setup
         self._versions: dict[Path, object] = {}
         self._stamps: dict[str, Stamp | None] = {}
@@ -50,7 +53,7 @@ class DiskWatch:
         for name in deleted & self._stamps.keys():
             del self._stamps[name]
             changes.sources[name] = "deleted"
-        root, began = str(self._ws.root), time.time_ns()
+        root, began = str(self._project.root), time.time_ns()
         seen = listing.stamps
         unsure = {n: old for n, old in self._stamps.items() if not old or old != seen.get(n)}
         changed = differing(root, [*unsure], [*unsure.values()])
@@ -60,31 +63,39 @@ class DiskWatch:
                 self._stamps[name] = settled_stamp(os.lstat(os.path.join(root, name)), began)
             changes.sources[name] = "created" if name in created else "changed"
 
-        endings = tuple(filter(None, (*row.manifests, *row.setup_files, self._ws.withholding_list)))
-        self._setup += [self._ws.root / name for name in created if name.endswith(endings)]
+        endings = tuple(
+            filter(None, (*row.manifests, *row.setup_files, self._project.withholding_list))
+        )
+        self._setup += [self._project.root / name for name in created if name.endswith(endings)]
         before, self._versions = self._versions, {p: _version_of(p) for p in self._setup}
         changes.of_setup = before != self._versions
         return changes
 
     def _inside(self, ignored: str) -> Iterator[str]:
         """Git ignores generated code, and a language server does not."""
-        if self._ws.rules.own.literal_paths and self._ws.rules.own.match(ignored):
+        if self._project.rules.own.literal_paths and self._project.rules.own.match(ignored):
             return iter([])
         if ignored.endswith("/"):
             return islice(self._walk(ignored), _MOST_IGNORED_ENTRIES)
         return iter([ignored])
 
     def _walk(self, top: str) -> Iterator[str]:
-        pending = [top]
-        for folder in pending:
-            if folder[:-1].rpartition("/")[2] in self._packages:
-                continue
-            with suppress(OSError), os.scandir(self._ws.root / folder) as entries:
-                for entry in entries:
-                    is_folder = entry.is_dir(follow_symlinks=False)
-                    name = folder + entry.name + ("/" if is_folder else "")
-                    pending += [name] if is_folder else []
-                    yield name
+        if self._holds_packages(top) or not (found := self._project.split(top)):
+            return
+        folder, inner = found
+        with suppress(OSError), open_cursor(folder.disk) as cursor:
+            walk = Walk(partial(folder.tree.judged, cursor, _first_names), inner)
+            for _, names in walk:
+                yield from (folder.lead + name for name in names)
+                walk.enter_later(n for n in names if n[-1] == "/" and not self._holds_packages(n))
+
+    def _holds_packages(self, prefix: str) -> bool:
+        return prefix[:-1].rpartition("/")[2] in self._packages
+
+
+def _first_names(prefix: str, entries: Entries) -> list[str]:
+    names = chain((name + "/" for name in entries.folders), entries.files, entries.others)
+    return [prefix + name for name in islice(names, _MOST_IGNORED_ENTRIES)]
 
 
 def _version_of(path: Path) -> object:

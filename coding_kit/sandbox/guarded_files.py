@@ -5,27 +5,17 @@ the folders of packages and caches are passed over.
 """
 
 import os
-import time
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import filterfalse
-from typing import NamedTuple
 
 from coding_kit.base.tables import SandboxTables
 from coding_kit.finding.changed_files import changed
-from coding_kit.workspace.cursor import Cursor, open_cursor
+from coding_kit.workspace.cursor import open_cursor
 from coding_kit.workspace.project import Folder
-from coding_kit.workspace.stamps import Stamp, is_coarse, settled_stamp
+from coding_kit.workspace.tree import Entries, Walk
 
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
-
-
-class _Folder(NamedTuple):
-    stamp: Stamp | None
-    folders: list[str]
-    hidden: list[str]
-    protected: list[str]
-    shown: list[str]
-    mixed: list[str]
 
 
 @dataclass
@@ -41,76 +31,68 @@ class GuardedFiles:
 
 
 class GuardedFileScan:
-    """Each look checks the time of every folder, and lists again only those that changed."""
+    """The view of the tree that the sandbox has. It holds under one policy."""
 
     def __init__(self, ws: Folder, tables: SandboxTables) -> None:
         self.ws, self.settings, self._tables = ws, ws.settings, tables
-        self._folders: dict[str, _Folder] = {}
         self.last: GuardedFiles | None = None
-
-    @property
-    def folder_count(self) -> int:
-        return len(self._folders)
+        self.folder_count = 0
 
     def look(self) -> GuardedFiles:
-        found, visited, pending, began = GuardedFiles(), {}, [""], time.time_ns()
+        found, tree, folder_count = GuardedFiles(), self.ws.tree, 0
         with open_cursor(self.ws.disk) as cursor:
-            names = [name or "." for name in self._folders]
-            stale = set(
-                changed(cursor.root, names, [each.stamp for each in self._folders.values()])
-            )
-            for name in pending:
-                folder = self._folders.get(name)
-                try:
-                    if not folder or (name or ".") in stale:
-                        folder = self._list(cursor, name and name + "/", began)
-                except (FileNotFoundError, NotADirectoryError):
-                    continue
-                except PermissionError:
-                    # A command can take a folder's permissions away, and later give them back.
-                    if not name:
-                        raise
-                    found.hidden.append(name + "/")
-                    continue
-                visited[name] = folder
-                pending += folder.folders
-                found.hidden += folder.hidden
-                found.protected += folder.protected
-                found.shown += folder.shown
-                found.mixed += folder.mixed
-        self._folders, self.last = visited, found
+            standing = tree.sweep(cursor.root, self._judge, changed)
+            judged = partial(tree.judged, cursor, self._judge)
+            walk = Walk(lambda prefix: standing.get(prefix) or judged(prefix))
+            for _, (folders, here) in walk:
+                folder_count += 1
+                walk.enter_later(folders)
+                if here:
+                    found.hidden += here.hidden
+                    found.protected += here.protected
+                    found.shown += here.shown
+                    found.mixed += here.mixed
+        for prefix, error in walk.unreadable.items():
+            if not prefix or not isinstance(error, PermissionError):
+                raise error
+            # A command can take a folder's permissions away, and later give them back.
+            found.hidden.append(prefix)
+        self.last, self.folder_count = found, folder_count
         self.ws.rules.follow_links(found.protected)
         return found
 
-    def _list(self, cursor: Cursor, prefix: str, began: int) -> _Folder:
-        rules, (entries, status) = self.ws.rules, cursor.entries(prefix)
+    def _judge(self, prefix: str, entries: Entries) -> tuple[list[str], GuardedFiles | None]:
+        """The folders to look into, and what is guarded here."""
+        rules, is_unguarded = self.ws.rules, partial(self._is_unguarded, prefix)
         if not os.access(f"{self.ws.root}/{prefix}", os.X_OK):
             raise PermissionError
-        trusted = None if is_coarse(status) else settled_stamp(status, began)
-        folder = _Folder(trusted, [], [], [], [], [])
+        if not rules.may_guard(prefix, entries.names):
+            return [f"{prefix}{base}/" for base in entries.folders if not is_unguarded(base)], None
+        here, folders, subfolders = GuardedFiles(), [], {*entries.folders}
         if prefix and rules.is_hidden(prefix[:-1]):
             # A virtualenv is often called `.env`.
-            is_environment = any(entry.name in _ENVIRONMENT_MARKS for entry in entries)
+            is_environment = any(mark in entries.names for mark in _ENVIRONMENT_MARKS)
             if is_environment and not rules.owner_hidden.match(prefix[:-1]):
-                return folder
-            folder.hidden.append(prefix)
-            folder.shown.extend(filterfalse(rules.is_hidden, (prefix + e.name for e in entries)))
-        for entry in entries:
-            name, is_folder = prefix + entry.name, entry.is_dir(follow_symlinks=False)
+                return [], None
+            here.hidden.append(prefix)
+            here.shown += filterfalse(rules.is_hidden, (prefix + base for base in entries.names))
+        for base in entries.names:
+            name, is_folder = prefix + base, base in subfolders
             if rules.own.literal_paths and rules.own.match(name):
                 continue
             if rules.is_protected(name):
-                folder.protected.append(name)
-            if is_folder and not self._is_unguarded(name):
-                folder.folders.append(name)
-            elif rules.is_hidden(name) and entry.name not in self._tables.public_files:
-                folder.hidden.append(name + "/" if is_folder else name)
+                here.protected.append(name)
+            if is_folder and not is_unguarded(base):
+                folders.append(name + "/")
+            elif rules.is_hidden(name) and base not in self._tables.public_files:
+                here.hidden.append(name + "/" if is_folder else name)
             elif not is_folder and rules.is_mixed(name):
-                folder.mixed.append(name)
-        return folder
+                here.mixed.append(name)
+        return folders, here
 
-    def _is_unguarded(self, folder: str) -> bool:
-        tables, base = self._tables, folder.rpartition("/")[2]
+    def _is_unguarded(self, prefix: str, base: str) -> bool:
+        tables = self._tables
         if base in tables.unguarded_if_marked:
-            return any(os.path.lexists(self.ws.root / folder / m) for m in tables.folder_markers)
+            folder = self.ws.root / prefix / base
+            return any(os.path.lexists(folder / marker) for marker in tables.folder_markers)
         return base in tables.unguarded_folders

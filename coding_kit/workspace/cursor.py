@@ -3,8 +3,8 @@
 import errno
 import os
 import stat
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from coding_kit.workspace import other_folders
@@ -59,6 +59,14 @@ class Cursor:
                 place = os.path.join(self.root, prefix)
         status = os.stat(place)
         return list(os.scandir(place)), status
+
+    def statuses(self, names: Iterable[str]) -> dict[str, os.stat_result]:
+        """Of those that can be seen."""
+        found = {}
+        for name in names:
+            with suppress(OSError):
+                found[name] = self.lstat(name)
+        return found
 
     def open(self, name: str) -> tuple[int, os.stat_result]:
         """A descriptor of a regular file, which the caller closes, and its status."""

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from coding_kit.workspace.ignoring import Rules
 
 
-class Exclusions:
-    """The lists of one name, in any folder. It serves one call, as it reads each only once."""
+class FolderExclusions:
+    """The lists of one name, below one root. It serves one call, as it reads each only once."""
 
     def __init__(
         self,
@@ -26,22 +26,15 @@ class Exclusions:
         listed_folders: Collection[str] | None = None,
         *,
         empty_covers_all: bool = False,
-        others: Mapping[str, "Exclusions"] | None = None,
     ) -> None:
-        """`listed_folders`, if known, are the only ones in the workspace that may have a list.
-
-        `others` has, by lead, the lists of each other folder.
-        """
-        self._others = others
-        self._root, self.list_name, self._listed_folders = root, list_name, listed_folders
+        """`listed_folders`, if known, are the only ones that may have a list."""
+        self.root, self.list_name, self._listed_folders = root, list_name, listed_folders
         self._empty_covers_all = empty_covers_all
         # For each folder, the rules for what is in it, and whether it is covered itself.
         self._folders: dict[str, tuple[Rules | None, bool]] = {}
 
     def covers(self, name: str) -> bool:
-        """A folder's name ends in a slash, and the workspace's is empty."""
-        if self._others and (found := split(name, self._others)):
-            return found[0].covers(found[1])
+        """A folder's name ends in a slash, and the root's is empty."""
         if name[-1:] in ("", "/"):
             return self._folder(name)[1]
         rules, is_covered = self._folder(name[: name.rfind("/") + 1])
@@ -49,15 +42,6 @@ class Exclusions:
         if rules is None or name.rpartition("/")[2] == self.list_name:
             return is_covered
         return is_covered or rules.covers(name)
-
-    def refuse(self, name: str) -> None:
-        """Raise Refusal if it is covered."""
-        is_folder = os.path.isdir(os.path.join(self._root, name))
-        if self.covers("" if name == "." else name + "/" * is_folder):
-            raise Refusal(
-                f"{printable(name)} is withheld from the tools by the project's {self.list_name}. "
-                "The owner can take it off that list."
-            )
 
     @cached_property
     def is_empty(self) -> bool:
@@ -75,14 +59,14 @@ class Exclusions:
             else:
                 rules, is_covered = self._above()
             if self._listed_folders is None or folder in self._listed_folders:
-                rules = self._with_list(rules, os.path.join(self._root, folder), "", len(folder))
+                rules = self._with_list(rules, os.path.join(self.root, folder), "", len(folder))
             self._folders[folder] = rules, is_covered
         return self._folders[folder]
 
     def _above(self) -> "tuple[Rules | None, bool]":
         rules, is_covered = None, False
-        for folder in reversed(parents_in_repository(self._root)):
-            parts = self._root.relative_to(folder).parts
+        for folder in reversed(parents_in_repository(self.root)):
+            parts = self.root.relative_to(folder).parts
             rules = self._with_list(rules, str(folder), "/".join(parts) + "/", 0)
             own = self._with_list(None, str(folder), "", 0)
             on_the_way = ("/".join(parts[: depth + 1]) + "/" for depth in range(len(parts)))
@@ -100,3 +84,25 @@ class Exclusions:
         if self._empty_covers_all and not patterns.strip():
             patterns = "*"
         return with_file(above, text.with_lf(patterns).encode(), lead, cut)
+
+
+class Exclusions:
+    """The same for the project's names. `others` has, by lead, the lists of each other folder."""
+
+    def __init__(self, main: FolderExclusions, others: Mapping[str, FolderExclusions]) -> None:
+        self._main, self._others = main, others
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it is known to cover nothing in the listing that `listed_folders` came from."""
+        return self._main.is_empty
+
+    def covers(self, name: str) -> bool:
+        lists, inner = split(name, self._others) or (self._main, name)
+        return lists.covers(inner)
+
+    def refuse(self, name: str) -> None:
+        """Raise Refusal if it is covered."""
+        is_folder = os.path.isdir(os.path.join(self._main.root, name))
+        if self.covers("" if name == "." else name + "/" * is_folder):
+            raise Refusal.of("search.withheld", name=printable(name), list=self._main.list_name)

@@ -5,10 +5,12 @@ import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 
 import re2
 
 from coding_kit.workspace import wildcards
+from coding_kit.workspace.disk import read_small
 
 IGNORE_FILE_BYTES = 1_000_000
 
@@ -97,3 +99,20 @@ def with_file(above: Rules | None, content: bytes, lead: str = "", cut: int = 0)
     """The same files give the same object, which tells a folder that its verdicts still hold."""
     file = _parsed(content)
     return above if file.is_empty else Rules(file, lead, cut, above)
+
+
+def from_above(top: Path, root: Path, excludes: bytes) -> Rules | None:
+    """The rules that the repository at `top` has for its subfolder `root`.
+
+    Rules that ignore the subfolder, or everything as a dotfiles repository's do, are dropped.
+    """
+    parts = root.relative_to(top).parts
+    from_top = with_file(None, excludes)
+    rules = with_file(None, excludes, "/".join(parts) + "/")
+    for depth in range(len(parts)):
+        content = read_small(top.joinpath(*parts[:depth], ".gitignore"))
+        from_top = with_file(from_top, content, cut=sum(len(part) + 1 for part in parts[:depth]))
+        rules = with_file(rules, content, "/".join(parts[depth:]) + "/")
+        if from_top and from_top.verdict("/".join(parts[: depth + 1]), True):
+            return None
+    return None if rules and rules.verdict("any name at all", False) else rules

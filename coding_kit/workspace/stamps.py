@@ -34,6 +34,11 @@ def settled_stamp(status: os.stat_result, began_ns: int) -> Stamp | None:
     return stamp(status) if _changed(status) + tick < began_ns else None
 
 
+def folder_stamp(status: os.stat_result, began_ns: int) -> Stamp | None:
+    """FAT and some network mounts do not update a folder's time, and they all have round times."""
+    return None if is_coarse(status) else settled_stamp(status, began_ns)
+
+
 def differing(root: str, names: Sequence[str], stamps: Sequence[Stamp | None]) -> list[str]:
     """The names below `root` that have another stamp now, or none, in the tightest loop.
 

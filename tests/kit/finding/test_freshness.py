@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import pytest
 
 import mcp_coding_agent as server
-from coding_kit.finding import changed_files, file_tree, scan, text_cache
-from coding_kit.workspace import cursor, stamps
+from coding_kit.finding import changed_files, scan, text_cache
+from coding_kit.workspace import cursor, stamps, tree
 from tests.harness import open_parts, posix_only, until, write_tree
 
 WORDS = ["red", "tan", "sky"]
@@ -131,7 +131,7 @@ def test_outside_edits_renames_and_ignore_changes_are_always_seen(
         assert sorted(parts.finder.survey().files) == sorted(truth)
         if below := {name: found for name, found in rows.items() if name.startswith("d/")}:
             assert hits(parts, word, path="d") == below
-        assert parts.finder._cache.weight <= text_cache.CACHE_BYTES
+        assert parts.finder.of(parts.workspace.main)._cache.weight <= text_cache.CACHE_BYTES
 
 
 @pytest.mark.parametrize("second_process", ["works", "is killed", "cannot start"])
@@ -192,9 +192,9 @@ def test_a_change_within_the_same_tick_is_seen(root, environ, monkeypatch, stamp
     """As on a disk whose clock has not moved since the copy was made."""
     monkeypatch.setattr(stamps, "_changed", lambda status: stamped)
     clock = SimpleNamespace(time_ns=lambda: stamped + age, monotonic=time.monotonic)
-    for module in (stamps, file_tree):
+    for module in (stamps, tree):
         monkeypatch.setattr(module, "stamp", lambda status: (0, 0, 0, 0))
-    for module in (scan, file_tree):
+    for module in (scan, tree):
         monkeypatch.setattr(module, "time", clock)
     write_tree(root, {"a": "red"})
     parts = open_parts(root, environ)
@@ -213,7 +213,7 @@ def test_the_cache_is_bounded_and_frees_the_text_of_deleted_files(
         write_tree(root, {f"{folder}/{n}": "red\n" + "." * 5000 for n in range(60)})
         settle()
         assert [total(parts, "red") for _ in range(3)] == [60] * 3
-        held = parts.finder._cache.entries
+        held = parts.finder.of(parts.workspace.main)._cache.entries
         assert {name[0] for name in held} == {folder}
         assert 50_000 < sum(len(b.data) for b in {b for _, b in held.values()}) <= 100_000
         shutil.rmtree(root / folder)

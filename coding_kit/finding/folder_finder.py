@@ -1,0 +1,107 @@
+"""List and search one folder of the project. Names start at that folder."""
+
+import math
+import stat
+from contextlib import closing
+from itertools import filterfalse
+from pathlib import Path
+
+from coding_kit.base.tables import IgnoreTables
+from coding_kit.finding import globs
+from coding_kit.finding.file_text import FileTexts
+from coding_kit.finding.file_tree import FileTree, Listing
+from coding_kit.finding.matching import Matcher
+from coding_kit.finding.scan import Results, Scan
+from coding_kit.finding.text_cache import TextCache
+from coding_kit.git import Git
+from coding_kit.workspace.cursor import Cursor, open_cursor
+from coding_kit.workspace.encodings import Encodings
+from coding_kit.workspace.exclusions import FolderExclusions
+from coding_kit.workspace.project import Folder
+
+
+class FolderFinder:
+    def __init__(self, folder: Folder, git: Git, tables: IgnoreTables) -> None:
+        self.folder, self._tables = folder, tables
+        self._tree = FileTree(folder, git, tables)
+        self._cache, self._cached_under = TextCache(), folder.settings
+
+    def survey(self) -> Listing:
+        """All its names, at one `lstat` a folder. The lists for AI tools play no part."""
+        with open_cursor(self.folder.disk) as cursor:
+            return self._tree.walk(cursor) or Listing()
+
+    def file_names(self) -> list[str]:
+        """Files and links as a listing has them, hidden ones included."""
+        found = self.listing(self.folder.root)
+        return found.files + found.others
+
+    def listing(
+        self, path: Path, *, include_ignored: bool = False, deadline: float = math.inf
+    ) -> Listing:
+        with open_cursor(self.folder.disk) as cursor:
+            return self._select(cursor, path, include_ignored, deadline, is_shown=True)
+
+    def search(
+        self,
+        path: Path,
+        matcher: Matcher,
+        deadline: float,
+        *,
+        include_ignored: bool,
+        encoding: str,
+        glob: str = "",
+        is_shown: bool = True,
+    ) -> tuple[Results, Listing]:
+        """What matches, and what the path covers. A glob is written for the project's names.
+
+        Without `is_shown` it has the source that listings leave out, which a rename must not miss.
+        """
+        folder, lead = self.folder, self.folder.lead
+        # The owner may have hidden a file whose text is cached.
+        if self._cached_under is not folder.settings:
+            self._cache, self._cached_under = TextCache(), folder.settings
+        with (
+            open_cursor(folder.disk) as cursor,
+            closing(Scan(cursor, folder.rules, self._cache, matcher, deadline)) as scan,
+        ):
+            everything = path == folder.root and not glob.strip()
+            if everything:
+                # The cache holds little else, so work on it need not wait for the walk.
+                scan.start(self._cache.entries.copy())
+            chosen = self._select(cursor, path, include_ignored, deadline, is_shown=is_shown)
+            names = chosen.files
+            if glob.strip():
+                matching = globs.matching(glob, [lead + n for n in names], lead + chosen.start)
+                names = [name.removeprefix(lead) for name in matching]
+            results = scan.run(
+                names,
+                FileTexts(cursor, Encodings(folder, encoding, chosen.listed_folders)),
+                keep=not chosen.with_ignored,
+                everything=everything and chosen.complete,
+            )
+        chosen.unreadable += results.unreadable
+        chosen.complete &= results.complete
+        return results, chosen
+
+    def _select(
+        self, cursor: Cursor, path: Path, include_ignored: bool, deadline: float, *, is_shown: bool
+    ) -> Listing:
+        name = self.folder.relative(path)
+        if not stat.S_ISDIR(cursor.lstat(name).st_mode):
+            return Listing(name[: name.rfind("/") + 1], files=[name], with_ignored=True)
+        start = "" if name == "." else name + "/"
+        found = None if include_ignored else self._tree.walk(cursor, start, deadline)
+        # A folder asked for by name is served even if it, or all that it holds, is ignored.
+        if found is None or (start and found.ignored and not found.files):
+            found = self._tree.walk_all(cursor, start, deadline)
+        withheld = self.folder.withheld(found.listed_folders)
+        if not withheld.is_empty:
+            # Not even the names stay.
+            found.withheld_files = sum(n[-1] != "/" for n in found.take_out(withheld.covers))
+            found.ignored = list(filterfalse(withheld.covers, found.ignored))
+        left_out = FolderExclusions(self.folder.root, self._tables.list_name, found.listed_folders)
+        if is_shown and not (found.with_ignored or left_out.covers(start) or left_out.is_empty):
+            names = found.take_out(left_out.covers)
+            found.ignored += [n for n in names if not left_out.covers(n[: n.rfind("/", 0, -1) + 1])]
+        return found
