@@ -1,4 +1,4 @@
-"""What git knows about a folder: the files that it tracks, and the ignore files above it."""
+"""What git knows about a folder: the files that it tracks, and its own list of what to ignore."""
 
 import bisect
 import os
@@ -7,7 +7,6 @@ from pathlib import Path
 
 from coding_kit.git.asking import Git
 from coding_kit.workspace.disk import read_small
-from coding_kit.workspace.ignoring import Rules, with_file
 from coding_kit.workspace.stamps import Stamp, settled_stamp, stamp
 
 
@@ -23,26 +22,6 @@ def excludes(top: Path) -> bytes:
     folder = _git_folder(top)
     common = os.fsdecode(read_small(folder / "commondir").strip().replace(b"\0", b""))
     return read_small(folder / common / "info" / "exclude")
-
-
-def enclosing(root: Path) -> tuple[Path, Rules | None] | None:
-    """The top of the repository that the workspace is a subfolder of, and its rules for it.
-
-    Rules that ignore the workspace, or everything as a dotfiles repository's do, are dropped.
-    """
-    top = next((folder for folder in root.parents if os.path.lexists(folder / ".git")), None)
-    if top is None:
-        return None
-    parts = root.relative_to(top).parts
-    from_top = with_file(None, excludes(top))
-    rules = with_file(None, excludes(top), "/".join(parts) + "/")
-    for depth in range(len(parts)):
-        content = read_small(top.joinpath(*parts[:depth], ".gitignore"))
-        from_top = with_file(from_top, content, cut=sum(len(part) + 1 for part in parts[:depth]))
-        rules = with_file(rules, content, "/".join(parts[depth:]) + "/")
-        if from_top and from_top.verdict("/".join(parts[: depth + 1]), True):
-            return top, None
-    return top, None if rules and rules.verdict("any name at all", False) else rules
 
 
 class Index:

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from coding_kit.finding.finder import Finder
+from coding_kit.finding.folder_finder import FolderFinder
 from coding_kit.workspace.disk import NOFOLLOW, read_small
 from coding_kit.workspace.dotenv_files import DotenvFile
 from coding_kit.workspace.project import Folder
@@ -25,7 +25,7 @@ class Copies:
 
 def find(
     ws: Folder,
-    finder: Finder,
+    finder: FolderFinder,
     hidden: Sequence[str],
     masked: Collection[str],
     output_folders: Collection[str],

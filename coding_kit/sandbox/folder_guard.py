@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from coding_kit.base.tables import SandboxTables
-from coding_kit.finding.finder import Finder
+from coding_kit.finding.folder_finder import FolderFinder
 from coding_kit.git import Git, GitUse
 from coding_kit.git.setup import GitSetup
 from coding_kit.sandbox import copied_secrets
@@ -22,7 +22,7 @@ class FolderGuard:
     """What is remembered between commands. It holds for one folder under one policy."""
 
     def __init__(
-        self, scan: GuardedFileScan, git: Git, finder: Finder, tables: SandboxTables
+        self, scan: GuardedFileScan, git: Git, finder: FolderFinder, tables: SandboxTables
     ) -> None:
         self.ws, self.scan, self.git, self._tables = scan.ws, scan, git, tables
         self._finder, self._masks = finder, Masks(scan.ws, git, finder)

@@ -17,7 +17,7 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import Grant
 from coding_kit.base.replies import printable
 from coding_kit.base.stores import read_record, write_record
-from coding_kit.finding.finder import Finder
+from coding_kit.finding.folder_finder import FolderFinder
 from coding_kit.git import Git, repository
 from coding_kit.git.repository import Repository
 from coding_kit.journal.changes import folders_above
@@ -35,7 +35,7 @@ _MOST_MASKS = 1_500
 
 
 class Masks:
-    def __init__(self, ws: Folder, git: Git, finder: Finder) -> None:
+    def __init__(self, ws: Folder, git: Git, finder: FolderFinder) -> None:
         self._ws, self._git, self._finder = ws, git, finder
         self._granted = Patterns(ws.settings.grants.show)
         self._indexes: dict[Repository, tuple[Stamp | None, dict[str, str]]] = {}

@@ -16,12 +16,13 @@ from coding_kit.base.settings import Settings, for_other_folder
 from coding_kit.base.tables import SecretTables
 from coding_kit.workspace import identity, other_folders
 from coding_kit.workspace.disk import Disk
-from coding_kit.workspace.exclusions import Exclusions
+from coding_kit.workspace.exclusions import Exclusions, FolderExclusions
 from coding_kit.workspace.rules import PathRules
+from coding_kit.workspace.tree import Tree
 
 
 class Folder:
-    """`settings` and `rules` are replaced when the owner's policy changes, so nobody keeps them."""
+    """`settings`, `rules` and `tree` are replaced with the owner's policy, so nobody keeps them."""
 
     state_dir: Path
 
@@ -34,7 +35,7 @@ class Folder:
         # Not its own project's share, whose private home that project's commands run from.
         self.state_dir = project.state_dir / "folders" / identity.short_hash(str(root))
         self.settings = for_other_folder(settings, root, self.lead)
-        self.rules = self._rules_for(self.settings)
+        self.rules, self.tree = self._rules_for(self.settings), Tree()
 
     def _rules_for(
         self, settings: Settings, others: Mapping[str, PathRules] | None = None
@@ -56,10 +57,10 @@ class Folder:
             others=others,
         )
 
-    def withheld(self, listed_folders: Collection[str] | None = None) -> Exclusions:
+    def withheld(self, listed_folders: Collection[str] | None = None) -> FolderExclusions:
         """What it keeps from the tools, as of now. An empty list keeps its folder."""
         name = self.project.withholding_list
-        return Exclusions(self.root, name, listed_folders, empty_covers_all=True)
+        return FolderExclusions(self.root, name, listed_folders, empty_covers_all=True)
 
     def path(self, name: str) -> Path:
         return self.disk.path_of(name)
@@ -114,7 +115,7 @@ class Project(Folder):
         self.rules = self._rules_for(settings, {lead: each.rules for lead, each in others.items()})
         if others or self.disk.others:
             self.disk = self.disk.joined({lead: other.disk for lead, other in others.items()})
-        self.settings, self.others = settings, others
+        self.settings, self.others, self.tree = settings, others, Tree()
 
     def open_other(self, root: Path, settings: Settings) -> Folder:
         return Folder(self, root, settings, is_writable=False)
@@ -137,12 +138,10 @@ class Project(Folder):
         fresh.apply(self.settings)
         return fresh
 
-    def withheld(self, listed_folders: Collection[str] | None = None) -> Exclusions:
+    def withheld(self, listed_folders: Collection[str] | None = None) -> Exclusions:  # type: ignore[override]
         """What the project keeps from the tools, as of now. An empty list keeps its folder."""
         others = {lead: other.withheld() for lead, other in self.others.items()}
-        return Exclusions(
-            self.root, self.withholding_list, listed_folders, empty_covers_all=True, others=others
-        )
+        return Exclusions(Folder.withheld(self.main, listed_folders), others)
 
     def holding(self, path: Path) -> Folder | None:
         """The one of `folders` that a real path lies in."""

@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 
 from coding_kit.base.tables import SecretTables
@@ -99,6 +100,17 @@ class PathRules:
             self._hidden.match(path)
             or (self._hidden_files.match(base) and not os.path.isdir(self._root / path))
         )
+
+    def may_guard(self, prefix: str, names: Iterable[str]) -> bool:
+        """False if neither a folder nor these names in it can be hidden, mixed or never written."""
+        return self._last_parts.match(prefix + "/".join(names))
+
+    @cached_property
+    def _last_parts(self) -> Patterns:
+        """A path that matches a pattern holds a name that matches the pattern's last part."""
+        lists = (self._maybe_hidden, self._mixed, self.protected)
+        whole = (fold(p).strip("/") for each in lists for p in each.patterns + each.literal_paths)
+        return Patterns({re.sub(r"(?s).*\*\*/?", "*", p).rpartition("/")[2] for p in whole})
 
     def is_source(self, path: str) -> bool:
         return self._source.match(path.rpartition("/")[2])
