@@ -11,12 +11,11 @@ import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 
 from coding_kit.base.errors import Refusal, cause, refusing
 from coding_kit.base.messages import Message
 from coding_kit.base.tables import RebuildableTables
-from coding_kit.commands import running
+from coding_kit.commands import running, too_big
 from coding_kit.commands.differences import Differences, is_in_any, safe_to_undo
 from coding_kit.commands.put_back import record_put_back
 from coding_kit.commands.recording import Recording, reply_notes
@@ -32,32 +31,36 @@ from coding_kit.workspace.project import Folder, Project
 
 # The time that a command may take to start, and to be ended, beyond its own limit.
 _SLACK_SECONDS = 120
-
+# The journal's own words for these go on to say that nothing was changed.
+_UNRECORDED = {
+    "journal.busy": "Another change to this folder is still being written",
+    "journal.no_room": "The disk has no room for the copy that undo needs",
+}
 
 _log = logging.getLogger(__name__)
 
 
 class Recorder:
     def __init__(
-        self, ws: Project, journal: Journal, finder: Finder, tables: RebuildableTables
+        self, project: Project, journal: Journal, finder: Finder, tables: RebuildableTables
     ) -> None:
-        self._ws, self._journal = ws, journal
+        self._project, self._journal = project, journal
         self._lock = threading.Lock()
-        self._snapshot = Snapshot(ws, journal, finder, tables)
+        self._snapshot = Snapshot(project, journal, finder, tables)
         self._marks: dict[str, running.RunningMark] = {}
         self._told_large: set[str] = set()
 
     def begin(self, recording: Recording) -> dict[str, str]:
-        """Keep all that can be kept, and name the rest with why. Refuses if nothing can be."""
+        """Keep all that can be kept, and name what to lock, with why. Refuses if nothing can be."""
         with suppress(WasDamaged):
             return self._begin(recording)
         return self._begin(recording)
 
     def _begin(self, recording: Recording) -> dict[str, str]:
-        with self._lock, refusing("keep a copy of the workspace's files"):
+        with self._lock, refusing(Message("running.keep_copy")):
             self._keep_first_snapshot(recording)
-            room.set_aside(self._ws.state_dir)
-            self._marks[recording.key] = running.RunningMark(self._ws.state_dir, recording.key)
+            room.set_aside(self._project.state_dir)
+            self._marks[recording.key] = running.RunningMark(self._project.state_dir, recording.key)
             try:
                 self._finish_abandoned()
                 with self._shared_state() as (commands, mark):
@@ -67,12 +70,13 @@ class Recorder:
                     for other in commands:
                         other.notices.append(Notice("alongside", [recording.job]))
                         recording.notices.append(Notice("alongside", [other.job]))
+                    to_lock = too_big.paths_to_lock(self._project, self._snapshot.not_kept)
                     self._save([*commands, recording], [])
             except BaseException:
-                running.remove_mark(self._ws.state_dir, recording.key)
+                running.remove_mark(self._project.state_dir, recording.key)
                 self._marks.pop(recording.key).release()
                 raise
-            return self._snapshot.not_kept
+            return to_lock
 
     def end(
         self,
@@ -88,20 +92,40 @@ class Recorder:
 
         What has changed at or below the names `sealed` is the owner's work, and `in_doubt` may be.
         """
-        record = partial(self._end, recording, notices, only_by_name, stopped, sealed, in_doubt)
+
+        def record() -> list[Change]:
+            with self._shared_state() as (commands, mark):
+                stored = next((each for each in commands if each.key == recording.key), None)
+                if stored is None:
+                    lost = Notice("warning", (), Message("journal.cleared"))
+                    change = NewChange(recording.summary, [], True, notices=[lost])
+                    return [self._journal.record(change)]
+                others = [each for each in commands if each is not stored]
+                # A server that is stopped has mostly been idle, unlike what runs beside it.
+                owner = (_likeliest(others) if only_by_name and stopped else None) or stored
+                is_job = only_by_name if owner is stored else owner.is_job
+                self._settle(commands, mark, owner, stored, is_job=is_job)
+                for name in [name for name in stored.steps if is_in_any(name, sealed)]:
+                    del stored.steps[name]
+                stored.apart += in_doubt
+                stored.notices += notices
+                stored.background = only_by_name
+                return self._save(others, [stored])
+
         with self._lock:
             put_back = []
             with suppress(Refusal, OSError):
-                put_back = record_put_back(self._ws, self._journal)
+                put_back = record_put_back(self._project, self._journal)
             try:
                 try:
                     changes = record()
                 except (Refusal, OSError):
-                    room.give_up(self._ws.state_dir)
+                    room.give_up(self._project.state_dir)
                     changes = record()
                 return reply_notes(changes) + put_back + self._large_output_note()
             except (Refusal, OSError) as error:
-                reason = cause(error) if isinstance(error, OSError) else str(error).split(". ")[0]
+                why = cause(error) if isinstance(error, OSError) else error.reason
+                reason = _UNRECORDED.get(why.kind, why)
                 problem = f"What it changed is not recorded yet; each call tries again. {reason}"
                 return [problem, *(notice.text for notice in notices)]
             finally:
@@ -111,11 +135,11 @@ class Recorder:
         """Record the commands whose server died or could not write, and what was put back."""
         with self._lock:
             try:
-                put_back = record_put_back(self._ws, self._journal)
-                keys = running.abandoned_keys(self._ws.state_dir)
+                put_back = record_put_back(self._project, self._journal)
+                keys = running.abandoned_keys(self._project.state_dir)
                 changes = self._finish_abandoned()
                 for key in keys:
-                    running.remove_mark(self._ws.state_dir, key)
+                    running.remove_mark(self._project.state_dir, key)
             except (Refusal, OSError) as error:
                 _log.error("A command's changes are not recorded yet: %s", error)
                 return []
@@ -127,7 +151,7 @@ class Recorder:
 
     def estimate_too_big(self) -> dict[str, str]:
         with self._lock:
-            return self._snapshot.estimate_too_big()
+            return too_big.paths_to_lock(self._project, self._snapshot.estimate_too_big())
 
     def _large_output_note(self) -> list[str]:
         news = self._snapshot.large_outputs - self._told_large
@@ -155,39 +179,10 @@ class Recorder:
             if not self._journal.snapshots.info().version:
                 self._save([], [])
 
-    def _end(
-        self,
-        recording: Recording,
-        notices: Sequence[Notice],
-        only_by_name: bool,
-        stopped: bool,
-        sealed: Collection[str],
-        in_doubt: Collection[str],
-    ) -> list[Change]:
-        with self._shared_state() as (commands, mark):
-            stored = next((each for each in commands if each.key == recording.key), None)
-            if stored is None:
-                lost = Notice("warning", (), Message("journal.cleared"))
-                return [
-                    self._journal.record(NewChange(recording.summary, [], True, notices=[lost]))
-                ]
-            others = [each for each in commands if each is not stored]
-            # A server that is stopped has mostly been idle, unlike what runs beside it.
-            owner = (_likeliest(others) if only_by_name and stopped else None) or stored
-            is_job = only_by_name if owner is stored else owner.is_job
-            self._settle(commands, mark, owner, stored, is_job=is_job)
-            for name in [name for name in stored.steps if is_in_any(name, sealed)]:
-                del stored.steps[name]
-            stored.apart += in_doubt
-            stored.notices += notices
-            stored.background = only_by_name
-            commands.remove(stored)
-            return self._save(commands, [stored])
-
     def _finish_abandoned(self) -> list[Change]:
         """The journal decides, not the marks: power loss can take one and leave the other."""
         with self._journal.locked():
-            state_dir, keys = self._ws.state_dir, self._journal.snapshots.commands()
+            state_dir, keys = self._project.state_dir, self._journal.snapshots.commands()
             dead_keys = {key for key in keys if not running.is_running(state_dir, key)}
             if not dead_keys:
                 return []
@@ -209,17 +204,17 @@ class Recorder:
         for name, steps in recording.steps.items():
             if steps and steps[-1].before is None:
                 with suppress(OSError):
-                    if os.lstat(self._ws.root / name).st_ctime > ended:
+                    if os.lstat(self._project.path(name)).st_ctime > ended:
                         steps.pop()
 
     def _ask_about_never_written(self, recording: Recording) -> None:
         """The server that watched them has died, and the owner may have been at work since."""
-        may_write = self._ws.rules.tools_may_write
+        may_write = self._project.rules.tools_may_write
         if names := [
             name for name, steps in recording.steps.items() if steps and not may_write(name)
         ]:
             recording.notices.append(notice := Notice("left_in_place", names))
-            put_to_owner(self._ws, names, notice)
+            put_to_owner(self._project, names, notice)
 
     def _settle(
         self,
@@ -259,10 +254,11 @@ class Recorder:
         owner.notices = grouped([*owner.notices, *found.notices])
 
     def _other_folders(self, commands: Sequence[Recording]) -> list[Folder]:
-        ws, found = self._ws, []
+        project, found = self._project, []
         for lead in dict.fromkeys(lead for each in commands for lead in each.others):
             with suppress(OSError):
-                found.append(ws.others.get(lead) or ws.open_other(ws.path(lead), ws.settings))
+                other = project.others.get(lead)
+                found.append(other or project.open_other(project.path(lead), project.settings))
         return found
 
     def _save(self, commands: Sequence[Recording], ended: Sequence[Recording]) -> list[Change]:
@@ -277,7 +273,7 @@ class Recorder:
             version = self._snapshot.save()
         self._snapshot.saved(version)
         for recording in ended:
-            running.remove_mark(self._ws.state_dir, recording.key)
+            running.remove_mark(self._project.state_dir, recording.key)
         if ended:
             self._journal.prune()
         return changes

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from coding_kit import grants
 from coding_kit.base.grant import Grant
+from coding_kit.base.messages import Message, listed
 from coding_kit.base.replies import join_limited, printable
 from coding_kit.journal import databases
 from coding_kit.journal.changes import is_under
@@ -21,20 +22,22 @@ _DENIED = re.compile(
 )
 
 
-def paths_to_lock(ws: Project, not_kept: Mapping[str, str]) -> dict[str, str]:
+def paths_to_lock(project: Project, not_kept: Mapping[str, str]) -> dict[str, str]:
     """Names, each with why it is not kept. Where there are too many, folders stand in for files."""
-    granted = [path.resolve() for path in ws.settings.grants.write]
+    granted = [path.resolve() for path in project.settings.grants.write]
     reasons = {
         name: reason
         for found, reason in not_kept.items()
-        if not any(ws.path(databases.main_file(found)).is_relative_to(path) for path in granted)
+        if not any(
+            project.path(databases.main_file(found)).is_relative_to(path) for path in granted
+        )
         # A write to the log alone would change the database.
         for name in databases.files_of(databases.main_file(found))
-        if (ws.root / name).exists()
+        if project.path(name).exists()
     }
     while len(reasons) > _MOST_LOCKS:
         parents = Counter(name.rpartition("/")[0] for name in reasons if "/" in name)
-        parents = Counter({parent: n for parent, n in parents.items() if ws.split(parent)})
+        parents = Counter({parent: n for parent, n in parents.items() if project.split(parent)})
         if not parents:
             break
         # The fullest folder, and of equally full ones the deepest.
@@ -45,11 +48,11 @@ def paths_to_lock(ws: Project, not_kept: Mapping[str, str]) -> dict[str, str]:
 
 
 def risk_warning(names: Iterable[str]) -> str:
-    listed = join_limited([printable(name) for name in names], 5)
-    return f"At risk, as too big to keep and writable by commands at this sandbox level: {listed}"
+    shown = join_limited([printable(name) for name in names], 5)
+    return f"At risk, as too big to keep and writable by commands at this sandbox level: {shown}"
 
 
-def likely_cause(ws: Project, locked: Mapping[str, str], output: str, *, failed: bool) -> str:
+def likely_cause(project: Project, locked: Mapping[str, str], output: str, *, failed: bool) -> str:
     """Why the command could not write, if its output complains of that; else ""."""
     complaints = "\n".join(line for line in output.split("\n") if _DENIED.search(line))
     words = set(re.findall(r"[^\s/\\'\"`:,]+", complaints))
@@ -58,15 +61,15 @@ def likely_cause(ws: Project, locked: Mapping[str, str], output: str, *, failed:
     if not named and locked:
         # The command may have reached it through a link.
         spelled = set(re.findall(r"[^\s'\"`:,\0]+", complaints))
-        reached = {os.path.realpath(ws.root / path) for path in spelled}
-        named = [name for name in locked if str(ws.path(name)) in reached]
+        reached = {os.path.realpath(project.root / path) for path in spelled}
+        named = [name for name in locked if str(project.path(name)) in reached]
     # SQLite does not say which database it could not write.
     if not named and failed and "database" in complaints:
         named = list(locked)
     if not named:
         return ""
-    reason = (
-        f"Likely cause: undo has no copy of {join_limited([printable(name) for name in named], 3)} "
-        f"({why_unkept(locked[named[0]])}), so commands cannot change, move or delete it."
+    names, why = listed([*map(printable, named)], 3), why_unkept(locked[named[0]])
+    reason = Message("denial.likely", cause=Message("denial.too_big", names=names, why=why))
+    return grants.offer(
+        project, reason, Grant("write", str(project.path(databases.main_file(named[0]))))
     )
-    return grants.offer(ws, reason, Grant("write", str(ws.path(databases.main_file(named[0])))))

@@ -1,6 +1,50 @@
-"""All of git: asking it, checking a model's arguments, and what a command sees of it."""
+"""All of git: asking it, checking a model's arguments, and what a command sees of it.
 
-from coding_kit.git.asking import Git, GitUse
+This is the way in. Start-up needs only `Git`, so the rest is imported on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from coding_kit.git.asking import OFFLINE, Git, GitUse, overrides
 from coding_kit.git.command import GitCommand
 
-__all__ = ["Git", "GitCommand", "GitUse"]
+if TYPE_CHECKING:
+    from coding_kit.git.history import Refs
+    from coding_kit.git.own_work import OwnWork
+    from coding_kit.git.run import GitRun
+    from coding_kit.git.tracking import Index, enclosing, excludes, tracks
+    from coding_kit.git.untracked import Untracked
+    from coding_kit.git.view import GitView
+else:
+    _MODULES = {
+        "Refs": "history",
+        "OwnWork": "own_work",
+        "GitRun": "run",
+        "Untracked": "untracked",
+        "GitView": "view",
+        **dict.fromkeys(("Index", "enclosing", "excludes", "tracks"), "tracking"),
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(name)
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+__all__ = [
+    "OFFLINE",
+    "Git",
+    "GitCommand",
+    "GitRun",
+    "GitUse",
+    "GitView",
+    "Index",
+    "OwnWork",
+    "Refs",
+    "Untracked",
+    "enclosing",
+    "excludes",
+    "overrides",
+    "tracks",
+]

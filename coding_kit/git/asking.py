@@ -42,12 +42,13 @@ _NO_CONTENT = """
 
 
 class Git:
-    def __init__(self, ws: Folder, programs: Programs) -> None:
-        self._ws, self._programs = ws, programs
+    """For one folder."""
+
+    def __init__(self, folder: Folder, programs: Programs) -> None:
+        self.folder, self._programs = folder, programs
 
     def of(self, folder: Folder) -> "Git":
-        """The same for one of the project's folders."""
-        return self if folder is self._ws else Git(folder, self._programs)
+        return Git(folder, self._programs)
 
     def output(
         self,
@@ -60,7 +61,7 @@ class Git:
 
         The subcommand comes first, or after `-C FOLDER`. `index` stands in for the real index.
         """
-        cwd = self._ws.root
+        cwd = self.folder.root
         if arguments[0] == "-C":
             cwd, arguments = cwd / arguments[1], arguments[2:]
         # On a Mac without developer tools, merely starting /usr/bin/git opens an install dialog.

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
+from coding_kit.base.settings import Settings
 from coding_kit.git.asking import Git
 from coding_kit.git.repository import Repository
-from coding_kit.workspace.project import Folder
 from coding_kit.workspace.stamps import Stamp, stamp
 
 # Where git changes nothing, a change in an included config file shows after this long.
@@ -19,7 +19,7 @@ _RUN_BY_A_SHELL = re.compile(r"filter\..*\.(clean|smudge|process)|merge\..*\.dri
 _HOME = re.compile(r"(?<!\S)(~|\$HOME|\$\{HOME\})(?=/)")
 
 
-@dataclass
+@dataclass(frozen=True)
 class GitConfig:
     # The system's and the user's.
     personal: dict[str, str] = field(default_factory=dict)
@@ -29,28 +29,28 @@ class GitConfig:
     included: dict[str, str] = field(default_factory=dict)
 
 
-def xdg_folder(ws: Folder) -> Path:
-    return Path(ws.settings.environ.get("XDG_CONFIG_HOME") or ws.settings.home / ".config", "git")
+def xdg_folder(settings: Settings) -> Path:
+    return Path(settings.environ.get("XDG_CONFIG_HOME") or settings.home / ".config", "git")
 
 
-def read(ws: Folder, git: Git, repository: Repository | None, *, fresh: bool) -> GitConfig:
+def read(git: Git, repository: Repository | None, *, fresh: bool) -> GitConfig:
     """Without a repository, and unless `fresh`, git is not started."""
-    home = ws.settings.home
     if fresh:
-        return _read(git, repository.top if repository else ws.root, home)
+        return _read(git, repository.top if repository else git.folder.root)
     if not repository:
         return GitConfig()
-    files = [home / ".gitconfig", xdg_folder(ws) / "config", repository.common / "config"]
-    period = time.monotonic() // _CACHE_SECONDS
-    return _cached(git, repository.top, home, period, *map(_stamp, files))
+    settings = git.folder.settings
+    files = [settings.home / ".gitconfig", xdg_folder(settings) / "config"]
+    stamps = map(_stamp, (*files, repository.common / "config"))
+    return _cached(repository, time.monotonic() // _CACHE_SECONDS, *stamps)
 
 
 @lru_cache(maxsize=8)
-def _cached(git: Git, folder: Path, home: Path, *_validity: object) -> GitConfig:
-    return _read(git, folder, home)
+def _cached(repository: Repository, *_validity: object) -> GitConfig:
+    return _read(repository.git, repository.top)
 
 
-def _read(git: Git, folder: Path, home: Path) -> GitConfig:
+def _read(git: Git, folder: Path) -> GitConfig:
     asked = ("config", "--list", "-z", "--show-scope", "--show-origin")
     output = git.output("-C", str(folder), *asked, needs_repository=False)
     words, config = os.fsdecode(output or b"").split("\0"), GitConfig()
@@ -60,7 +60,7 @@ def _read(git: Git, folder: Path, home: Path) -> GitConfig:
         value = value if has_value else "true"
         if _RUN_BY_A_SHELL.fullmatch(key):
             # Git's HOME in the sandbox is another folder.
-            value = _HOME.sub(lambda _: shlex.quote(home.as_posix()), value)
+            value = _HOME.sub(lambda _: shlex.quote(git.folder.settings.home.as_posix()), value)
         if scope in ("system", "global"):
             config.personal[key] = value
         elif scope != "command":

@@ -13,7 +13,6 @@ from pathlib import Path
 from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import Grant
 from coding_kit.base.replies import clip, printable
-from coding_kit.git.asking import Git
 from coding_kit.git.forecast import Write
 from coding_kit.git.repository import Repository
 from coding_kit.journal.notices import short_list
@@ -71,26 +70,24 @@ def out_of_reach(
 
 
 def refuse_unreachable(
-    git: Git, repository: Repository, unreachable: Mapping[str, str], names: Sequence[str]
+    repository: Repository, unreachable: Mapping[str, str], names: Sequence[str]
 ) -> None:
     listed = os.fsencode("\0".join(names))
-    asked = ("check-attr", "-z", "--stdin", "filter")
-    rows = os.fsdecode(git.output("-C", str(repository.top), *asked, stdin=listed) or b"").split(
-        "\0"
-    )
+    rows = repository.text("check-attr", "-z", "--stdin", "filter", stdin=listed).split("\0")
     for name, used in zip(rows[::3], rows[2::3], strict=False):
         if lacking := unreachable.get(used):
             is_file = os.path.isabs(lacking)
-            raise Refusal(
-                f"Nothing was changed: {clip(printable(name), 120)} goes through the git filter "
-                f"`{clip(printable(used), 40)}`, and {clip(printable(lacking), 120)} is "
-                + ("outside the sandbox." if is_file else "not on the server's PATH."),
+            raise Refusal.of(
+                "git_run.filter_outside" if is_file else "git_run.filter_missing",
+                name=clip(printable(name), 120),
+                filter=clip(printable(used), 40),
+                lacking=clip(printable(lacking), 120),
                 wanted=Grant("read", lacking) if is_file else None,
             )
 
 
 def refuse_missing_lfs_objects(
-    git: Git, repository: Repository, config: Mapping[str, str], writes: Sequence[Write]
+    repository: Repository, config: Mapping[str, str], writes: Sequence[Write]
 ) -> None:
     commands = _commands(config).get("lfs", {})
     blobs = {write.blob: write.name for write in writes if write.blob and not write.is_submodule}
@@ -98,8 +95,7 @@ def refuse_missing_lfs_objects(
         return
 
     def read(option: str, objects: Sequence[str]) -> bytes:
-        listed = "\n".join(objects).encode()
-        return git.output("-C", str(repository.top), "cat-file", option, stdin=listed) or b""
+        return repository.output("cat-file", option, stdin="\n".join(objects).encode()) or b""
 
     sizes = re.findall(r"(\w+) blob (\d+)", read("--batch-check", [*blobs]).decode())
     small = [blob for blob, size in sizes if int(size) < _POINTER_BYTES]
@@ -109,7 +105,4 @@ def refuse_missing_lfs_objects(
     )
     missing = {blobs[b] for b, oid in pointers if not (store / oid[:2] / oid[2:4] / oid).exists()}
     if missing:
-        raise Refusal(
-            f"Nothing was changed: Git LFS would have to download {short_list(missing)}, and git "
-            "reaches no remote here. The owner can run `git lfs fetch --all` first."
-        )
+        raise Refusal.of("git_run.lfs_missing", names=short_list(missing))

@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from coding_kit.git.asking import Git
 from coding_kit.git.command import GitCommand
 from coding_kit.git.repository import Repository
 from coding_kit.workspace.disk import read_small
@@ -35,18 +34,14 @@ def is_true(setting: str) -> bool:
     return setting.lower() in ("true", "yes", "on", "1")
 
 
+@dataclass(frozen=True)
 class Forecast:
-    def __init__(
-        self,
-        git: Git,
-        repository: Repository,
-        cwd: Path,
-        config: Mapping[str, str],
-        excludes: Path,
-        index: Path | None = None,
-    ) -> None:
-        self._git, self._repository, self._cwd = git, repository, cwd
-        self._config, self._excludes, self._index = config, excludes, index
+    repository: Repository
+    cwd: Path
+    config: Mapping[str, str]
+    excludes: Path
+    # The copy that git is given in place of the real index.
+    index: Path | None = None
 
     def writes(self, command: GitCommand) -> list[Write]:
         if command.has("--continue", "--skip", "--abort"):
@@ -89,7 +84,7 @@ class Forecast:
         return self._diff("--cached", "-R", paths=paths)
 
     def untracked(self, paths: Sequence[str] = ()) -> list[Write]:
-        options = ("--others", "--exclude-standard", f"--exclude-from={self._excludes}")
+        options = ("--others", "--exclude-standard", f"--exclude-from={self.excludes}")
         names = self._ask("ls-files", "-z", "--full-name", *options, "--", *(paths or [":/"]))
         # A name with a final slash is another repository, which git leaves alone.
         return [Write(name) for name in names.split("\0") if name and not name.endswith("/")]
@@ -100,7 +95,7 @@ class Forecast:
             return ""
         if not command.words or command.paths:
             return ""
-        word, mode = command.words[0], self._config.get("branch.autosetupmerge", "true")
+        word, mode = command.words[0], self.config.get("branch.autosetupmerge", "true")
         asked, name = command.has("-t", "--track"), command.value(*_NEW_BRANCH)
         if not asked and not name:
             start, name = ("" if self._resolve(word) else self._guess(word)), word
@@ -167,14 +162,14 @@ class Forecast:
         return self._commits(command.words, *options)
 
     def _autostash(self, command: GitCommand) -> list[Write]:
-        by_config = is_true(self._config.get(f"{command.name}.autostash", ""))
+        by_config = is_true(self.config.get(f"{command.name}.autostash", ""))
         stashes = command.has("--autostash") or (by_config and not command.has("--no-autostash"))
         return self.uncommitted() if stashes else []
 
     def _stash(self, command: GitCommand) -> list[Write]:
         paths = command.plain if command.name == "stash" else []
         if command.has("-S", "--staged"):
-            return self._diff("--cached", "-R", paths=paths)
+            return self.staged(paths)
         untracked = self.untracked(paths) if command.has("-u", "--include-untracked") else []
         return self.uncommitted(paths) + untracked
 
@@ -189,7 +184,7 @@ class Forecast:
 
     def _resumed(self, command: GitCommand) -> list[Write]:
         def state(*names: str) -> bytes:
-            return b"".join(read_small(self._repository.folder / name) for name in names)
+            return b"".join(read_small(self.repository.git_dir / name) for name in names)
 
         if command.has("--abort") and command.name == "rebase":
             start = state("rebase-merge/orig-head", "rebase-apply/orig-head")
@@ -201,16 +196,14 @@ class Forecast:
         backwards = ["-R"] if command.name == "revert" else []
         found = self._commits([*map(os.fsdecode, to_do)], *backwards)
         if command.has("--skip"):
-            found += (
-                self.uncommitted() if command.name == "rebase" else self._diff("--cached", "-R")
-            )
+            found += self.uncommitted() if command.name == "rebase" else self.staged()
         return found
 
     def _move(self, words: Sequence[str]) -> list[Write]:
         """Git renames a folder with all that is in it, tracked or not."""
         if len(words) < 2:
             return []
-        *sources, destination = (Path(os.path.normpath(self._cwd / word)) for word in words)
+        *sources, destination = (Path(os.path.normpath(self.cwd / word)) for word in words)
         paths = []
         for source in sources:
             target = destination / source.name if destination.is_dir() else destination
@@ -218,12 +211,12 @@ class Forecast:
             paths += [
                 end / p.relative_to(source) for p in (source, *inner) for end in (source, target)
             ]
-        top = self._repository.top
+        top = self.repository.top
         real = (Path(os.path.realpath(path.parent), path.name) for path in paths)
         return [Write(path.relative_to(top).as_posix()) for path in real if top in path.parents]
 
     def _ask(self, *arguments: str) -> str:
-        output = self._git.output("-C", str(self._cwd), *arguments, index=self._index)
+        output = self.repository.git.output("-C", str(self.cwd), *arguments, index=self.index)
         return os.fsdecode(output or b"")
 
     def _parse(self, word: str, *options: str) -> str:
@@ -241,7 +234,7 @@ class Forecast:
         """The remote's branch that git takes a name for, if no local branch has it."""
         refs = self._ask("for-each-ref", "--format=%(refname)", "refs/remotes").split()
         found = [ref for ref in refs if ref.split("/", 3)[3:] == [word]]
-        preferred = f"refs/remotes/{self._config.get('checkout.defaultremote')}/{word}"
+        preferred = f"refs/remotes/{self.config.get('checkout.defaultremote')}/{word}"
         return preferred if preferred in found else found[0] if len(found) == 1 else ""
 
     def _head(self) -> str:

@@ -7,9 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from coding_kit.base.errors import Refusal
-from coding_kit.git.asking import Git
 from coding_kit.git.repository import Repository
-from coding_kit.workspace.project import Folder
 from coding_kit.workspace.stamps import settled_stamp
 
 # More than this would not fit on a Windows command line.
@@ -17,7 +15,7 @@ _MOST_PATHSPECS = 100
 _PICKING = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD", "REVERT_HEAD")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Secrets:
     """Names start at the repository's top."""
 
@@ -42,15 +40,7 @@ class Secrets:
         )
 
 
-def workspace_name(ws: Folder, repository: Repository, name: str) -> str:
-    """What the path rules know a name by. One outside the workspace stays as it is."""
-    if repository.top == ws.root:
-        return name
-    path = repository.top / name
-    return ws.relative(path) if path.is_relative_to(ws.root) else name
-
-
-def find(ws: Folder, git: Git, repository: Repository) -> Secrets:
+def find(repository: Repository) -> Secrets:
     began = time.time_ns()
 
     def validity(path: Path) -> object:
@@ -60,44 +50,33 @@ def find(ws: Folder, git: Git, repository: Repository) -> Secrets:
             return None
 
     index = validity(repository.index)
-    tracked = _tracked(ws, git, repository, index)
+    tracked = _tracked(repository, index)
     if not tracked:
         return Secrets()
-    files = [repository.folder / "HEAD", repository.folder / "logs/HEAD"]
+    files = [repository.git_dir / "HEAD", repository.git_dir / "logs/HEAD"]
     files += [repository.top / name for name in tracked]
-    return _changes(ws, git, repository, index, *map(validity, files))
+    return _changes(repository, index, *map(validity, files))
 
 
 @lru_cache(maxsize=8)
-def _tracked(ws: Folder, git: Git, repository: Repository, _index: object) -> dict[str, str]:
-    listing = git.output("-C", str(repository.top), "ls-files", "-v", "-z")
-    rows = filter(None, os.fsdecode(listing or b"").split("\0"))
-    if repository.top == ws.root:
-        return {row[2:]: row[0] for row in rows if ws.rules.is_hidden(row[2:])}
-    # As `workspace_name`, without a path object for each of many thousand names.
-    above = repository.top in ws.root.parents
-    inner, outer = (ws.root, repository.top) if above else (repository.top, ws.root)
-    lead = inner.relative_to(outer).as_posix() + "/"
-    return {
-        row[2:]: row[0]
-        for row in rows
-        if ws.rules.is_hidden(row[2:].removeprefix(lead) if above else lead + row[2:])
-    }
+def _tracked(repository: Repository, _index: object) -> dict[str, str]:
+    rows = filter(None, repository.text("ls-files", "-v", "-z").split("\0"))
+    folder, top = repository.git.folder, repository.top
+    # As `repository.is_hidden`, without a path object for each of many thousand names.
+    cut = folder.root.relative_to(top).as_posix() + "/" if repository.is_above else ""
+    lead = folder.relative(top) + "/" if folder.root in top.parents else ""
+    is_hidden = folder.rules.is_hidden
+    return {row[2:]: row[0] for row in rows if is_hidden(lead + row[2:].removeprefix(cut))}
 
 
 @lru_cache(maxsize=8)
-def _changes(
-    ws: Folder, git: Git, repository: Repository, index: object, *_validity: object
-) -> Secrets:
-    found = Secrets(_tracked(ws, git, repository, index))
+def _changes(repository: Repository, index: object, *_validity: object) -> Secrets:
+    found = Secrets(_tracked(repository, index))
     names = found.tracked if len(found.tracked) <= _MOST_PATHSPECS else ()
     options = ("--porcelain=v2", "-z", "--untracked-files=no", "--no-renames", "--")
-    status = git.output("-C", str(repository.top), "status", *options, *map(_literal, names))
+    status = repository.output("status", *options, *map(_literal, names))
     if status is None:
-        raise Refusal(
-            "git cannot tell whether the hidden files that it tracks have changed, so it could "
-            "give a secret away. `git status` in a terminal shows the owner why."
-        )
+        raise Refusal.of("git_run.status_fails")
     for row in os.fsdecode(status).split("\0"):
         if row.startswith("u "):
             _, _, _, _, our_mode, _, _, _, our_object, _, name = row.split(" ", 10)
@@ -109,24 +88,24 @@ def _changes(
         if name not in found.tracked:
             continue
         is_staged = state[0] != "." and old_object != new_object
-        if is_staged and not _is_from_history(git, repository, name, new_object):
+        if is_staged and not _is_from_history(repository, name, new_object):
             found.staged[name] = (f"{old_mode} {old_object}", f"{mode} {new_object}")
         if name in found.staged or state[1] not in ".D":
             found.changed.append(name)
     return found
 
 
-def _is_from_history(git: Git, repository: Repository, name: str, staged: str) -> bool:
+def _is_from_history(repository: Repository, name: str, staged: str) -> bool:
     """Whether a merge or the like has staged it. To leave that out would spoil the merge."""
-    top, only = ("-C", str(repository.top)), ("--", _literal(name))
+    only = ("--", _literal(name))
     for head in _PICKING:
-        if (repository.folder / head).exists():
+        if (repository.git_dir / head).exists():
             sides = [f"HEAD...{head}"] if head == "MERGE_HEAD" else [head + "^", head]
-            if git.output(*top, "diff", "--name-only", *sides, *only):
+            if repository.output("diff", "--name-only", *sides, *only):
                 return True
     places = ("--branches", "--tags", "--remotes", "HEAD")
     search = ("-1", "--format=%H", f"--find-object={staged}")
-    return bool(git.output(*top, "log", *search, *places, *only))
+    return bool(repository.output("log", *search, *places, *only))
 
 
 def _literal(name: str) -> str:

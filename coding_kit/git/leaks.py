@@ -7,54 +7,39 @@ from coding_kit.base import secret_settings, secrets, text
 from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import TO_TOOLS
 from coding_kit.base.masking import Masker
-from coding_kit.base.replies import join_limited, printable
+from coding_kit.base.replies import printable
 from coding_kit.base.secret_settings import Secret
-from coding_kit.git.asking import Git
 from coding_kit.git.command import GitCommand
 from coding_kit.git.forecast import Forecast, Write
-from coding_kit.git.hidden_files import workspace_name
-from coding_kit.git.repository import Repository
 from coding_kit.workspace.disk import read_small
-from coding_kit.workspace.project import Folder
 
 _MOST_FILES = 5
 
 
-def refuse_secrets(
-    ws: Folder,
-    git: Git,
-    repository: Repository,
-    command: GitCommand,
-    forecast: Forecast,
-    masker: Masker,
-) -> None:
+def refuse_secrets(command: GitCommand, forecast: Forecast, masker: Masker) -> None:
     """For `add` and `commit`. What the last commit holds already may stay, and move."""
-    top, found = ("-C", str(repository.top)), dict[str, str]()
+    repository, found = forecast.repository, dict[str, str]()
+    folder = repository.git.folder
 
-    def is_committed(secret: Secret) -> bool:
+    def is_news(secret: Secret) -> bool:
         value = secret.value.encode(errors="replace")
-        return git.output(*top, "grep", "-qF", "-f", "-", "HEAD", stdin=value) is not None
+        return repository.output("grep", "-qF", "-f", "-", "HEAD", stdin=value) is None
 
     for path, is_from_index in _recorded(command, forecast).items():
-        name = workspace_name(ws, repository, path)
-        if ws.rules.is_hidden(name) or ws.rules.owner_shown.match(name):
+        name = repository.name_in_folder(path)
+        if folder.rules.is_hidden(name) or folder.rules.owner_shown.match(name):
             continue
-        data = git.output(*top, "cat-file", "blob", f":0:{path}") if is_from_index else None
+        data = repository.output("cat-file", "blob", f":0:{path}") if is_from_index else None
         decoded = text.decode(data or read_small(repository.top / path))
-        held = filter(
-            _opens_something, dict.fromkeys(masker.found_in(decoded[0] if decoded else ""))
-        )
-        if secret := next((each for each in held if not is_committed(each)), None):
-            found[name] = secret.name
+        held = dict.fromkeys(masker.found_in(decoded[0] if decoded else ""))
+        if secret := next(filter(is_news, filter(_opens_something, held)), None):
+            found[folder.lead + name] = secret.name
             if len(found) == _MOST_FILES:
                 break
     if found:
-        places = [f"{printable(ws.lead + name)} ({key})" for name, key in found.items()]
-        raise Refusal(
-            f"Git did not run: it would record a secret in {join_limited(places)}. It works with "
-            "the secret moved to a .env file, or without that file.",
-            wanted=grants.for_name(ws.project, "show", ws.lead + next(iter(found)), TO_TOOLS),
-        )
+        places = [f"{printable(name)} ({key})" for name, key in found.items()]
+        wanted = grants.for_name(folder.project, "show", next(iter(found)), TO_TOOLS)
+        raise Refusal.of("git_run.leak", places=places, wanted=wanted)
 
 
 def _recorded(command: GitCommand, forecast: Forecast) -> dict[str, bool]:

@@ -12,16 +12,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from coding_kit.base.errors import Refusal
-from coding_kit.git.asking import Git
 from coding_kit.git.repository import Repository
 from coding_kit.workspace.stamps import stamp
 
 
 @dataclass
 class PrivateIndex:
-    git: Git
     repository: Repository
-    path: Path
+    scratch: Path
     # Whether all that is outside the workspace is marked.
     hides_outside: bool
     # What else is marked, by names that start at the repository's top.
@@ -29,6 +27,10 @@ class PrivateIndex:
     # "MODE OBJECT" in the copy and in the real index. Mode 000000 is no entry.
     swapped: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     _marked: bytes = b""
+
+    @property
+    def path(self) -> Path:
+        return self.scratch / "index" / "index"
 
     def write(self) -> None:
         self.path.parent.mkdir(exist_ok=True)
@@ -39,35 +41,29 @@ class PrivateIndex:
         names += [entry[2:] for entry in self._outside() if entry.startswith(b"H")]
         self._marked = b"".join(name + b"\0" for name in names)
         if not (self._swap(0) and self._mark("--skip-worktree")):
-            raise Refusal("git cannot read the repository's index.")
+            raise Refusal.of("git_run.index_unreadable")
 
     @contextmanager
     def written_back(self) -> Iterator[None]:
         """Hold git's lock on the real index, and at the end put the unmarked copy in its place."""
-        lock = self.repository.folder / "index.lock"
+        lock = self.repository.git_dir / "index.lock"
         try:
             lock.touch(exist_ok=False)
         except FileExistsError:
-            raise Refusal(
-                "Another git process is using the repository, or one that crashed left index.lock."
-            ) from None
+            raise Refusal.of("git_run.index_locked") from None
         installed = False
         try:
             self.write()
             if any(entry.startswith(b"M") for entry in self._outside()):
-                raise Refusal(
-                    "The repository has a merge conflict outside the workspace, which git cannot "
-                    "see from the sandbox. The owner can resolve it."
-                )
+                raise Refusal.of("git_run.conflict_outside")
             before = stamp(os.lstat(self.path))
             yield
             if stamp(os.lstat(self.path)) != before:
                 # A git that was stopped leaves its lock on the copy.
                 Path(f"{self.path}.lock").unlink(missing_ok=True)
-                if self.path.is_symlink() or not self._restore():
-                    raise Refusal(
-                        "git's index could not be updated, so it is as before the command"
-                    )
+                is_unmarked = not self.path.is_symlink() and self._mark("--no-skip-worktree")
+                if not (is_unmarked and self._swap(1)):
+                    raise Refusal.of("git_run.index_not_updated")
                 shutil.copy2(self.path, lock)
                 os.replace(lock, self.repository.index)
                 installed = True
@@ -75,16 +71,13 @@ class PrivateIndex:
             if not installed:
                 lock.unlink(missing_ok=True)
 
-    def _restore(self) -> bool:
-        return self._mark("--no-skip-worktree") and self._swap(1)
-
     def _outside(self) -> list[bytes]:
         if not self.hides_outside:
             return []
         outside = ("--full-name", "--", ":/", ":(exclude).")
-        listing = self.git.output("ls-files", "-z", "-t", *outside, index=self.path)
+        listing = self.repository.git.output("ls-files", "-z", "-t", *outside, index=self.path)
         if listing is None:
-            raise Refusal("git cannot read the index of the repository above the workspace.")
+            raise Refusal.of("git_run.index_above_unreadable")
         return listing.split(b"\0")
 
     def _mark(self, option: str) -> bool:
@@ -95,8 +88,5 @@ class PrivateIndex:
         return self._update(os.fsencode(rows), "--index-info")
 
     def _update(self, rows: bytes, *options: str) -> bool:
-        arguments = ("-C", str(self.repository.top), "update-index", "--no-split-index", "-z")
-        return (
-            not rows
-            or self.git.output(*arguments, *options, index=self.path, stdin=rows) is not None
-        )
+        words = ("update-index", "--no-split-index", "-z", *options)
+        return not rows or self.repository.output(*words, index=self.path, stdin=rows) is not None

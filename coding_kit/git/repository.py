@@ -6,35 +6,57 @@ that it names, which no command can write, points back.
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from coding_kit.git.asking import Git
 from coding_kit.workspace.disk import read_small
-from coding_kit.workspace.project import Folder
 
 
 @dataclass(frozen=True)
 class Repository:
+    """As one of the project's folders finds it. Its names start at `top`."""
+
+    git: Git
     top: Path
-    folder: Path
-    # In a linked worktree, the main repository's folder; otherwise the same as `folder`.
+    git_dir: Path
+    # In a linked worktree, the main repository's folder; otherwise the same as `git_dir`.
     common: Path
 
     @property
     def index(self) -> Path:
-        return self.folder / "index"
+        return self.git_dir / "index"
 
-    def git_folders(self) -> Iterator[Path]:
-        """Those of the repository, its worktrees and its submodules."""
-        pending = [self.common]
-        for folder in pending:
-            yield folder
-            pending += _repositories_in(folder / "worktrees") + _repositories_in(folder / "modules")
+    @property
+    def is_above(self) -> bool:
+        """Whether the folder is only a part of it."""
+        return self.top in self.git.folder.root.parents
+
+    def output(self, *words: str, index: Path | None = None, stdin: bytes = b"") -> bytes | None:
+        return self.git.output("-C", str(self.top), *words, index=index, stdin=stdin)
+
+    def text(self, *words: str, stdin: bytes = b"") -> str:
+        """Empty if it fails."""
+        return os.fsdecode(self.output(*words, stdin=stdin) or b"")
+
+    def name_in_folder(self, name: str) -> str:
+        """What the path rules know a name by. One outside the folder stays as it is."""
+        folder = self.git.folder
+        if self.top == folder.root:
+            return name
+        path = self.top / name
+        return folder.relative(path) if path.is_relative_to(folder.root) else name
+
+    def is_hidden(self, name: str) -> bool:
+        return self.git.folder.rules.is_hidden(self.name_in_folder(name))
 
     def controls(self, names: Sequence[str]) -> list[str]:
-        """Hooks and config, whether or not they exist."""
-        return [os.path.join(folder, name) for folder in self.git_folders() for name in names]
+        """Its hooks and config, and its worktrees' and submodules', whether or not they exist."""
+        folders = [self.common]
+        for folder in folders:
+            folders += _repositories_in(folder / "worktrees") + _repositories_in(folder / "modules")
+        return [os.path.join(folder, name) for folder in folders for name in names]
 
 
 def _named(base: Path, text: bytes) -> Path:
@@ -50,9 +72,9 @@ def _repositories_in(folder: Path) -> list[Path]:
     return found
 
 
-def enclosing(start: Path, ws: Folder) -> Repository | None:
+def enclosing(git: Git, start: Path) -> Repository | None:
     """The repository that git finds from `start`, in or above the workspace."""
-    root, grants = ws.root, ws.settings.grants
+    root, grants = git.folder.root, git.folder.settings.grants
     top = next((up for up in (start, *start.parents) if os.path.lexists(up / ".git")), None)
     if top is None:
         return None
@@ -62,7 +84,7 @@ def enclosing(start: Path, ws: Folder) -> Repository | None:
     if not os.path.exists(folder / "HEAD"):
         return None
     linked = folder.parent.name == "worktrees" and os.path.exists(folder / "commondir")
-    repository = Repository(top, folder, folder.parent.parent if linked else folder)
+    repository = Repository(git, top, folder, folder.parent.parent if linked else folder)
     if not top.is_relative_to(root) or any(
         repository.common.is_relative_to(place) for place in (root, *grants.write)
     ):
@@ -70,7 +92,7 @@ def enclosing(start: Path, ws: Folder) -> Repository | None:
     if folder.is_relative_to(root):
         return None
     # A command can write the pointer back in another folder, and git would get that unguarded.
-    other = ws.project.holding(folder)
+    other = git.folder.project.holding(folder)
     if other and ".git" not in repository.common.parts[len(other.root.parts) :]:
         return None
     if linked:

@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from coding_kit.base.errors import Refusal, refusing
+from coding_kit.base.messages import Message
 from coding_kit.base.stores import private_folder, read_record, write_record
 
 _FORMAT = 1
@@ -67,7 +68,7 @@ def ask_to_stop(state_dir: Path, key: str) -> bool:
     record = state_dir / _FOLDER / f"{key}.json"
     if not re.fullmatch("[0-9a-f]{16}", key) or not record.exists() or not _is_held(record):
         return False
-    with refusing("ask the job to stop"):
+    with refusing(Message("running.ask_to_stop")):
         record.with_suffix(".stop").touch(0o600)
     return True
 

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, refusing
-from coding_kit.base.replies import Progress, clip, head_and_tail, join_limited, printable
+from coding_kit.base.messages import Message, listed
+from coding_kit.base.replies import Progress, clip, head_and_tail, printable
 from coding_kit.processes import paging
 from coding_kit.processes.bounds import Bounds, Excess, Watch
 from coding_kit.processes.job_registry import RegistryEntry
@@ -73,10 +74,10 @@ class Job:
     def finished(self) -> bool:
         return self._done.done()
 
-    @property
-    def section_start(self) -> int:
-        """Where the output of the latest command begins."""
-        return self._sections[-1].start if self._sections else 0
+    def latest_output(self, most: int) -> str:
+        """The end of the latest command's."""
+        start, stop = self._sections[-1].start, self.log.end()
+        return self.log.before(stop, min(most, stop - start) or 1)
 
     def begin_command(self, title: str, ends_in_verdict: bool) -> bool:
         """From the job's own thread: whether the job goes on to another command."""
@@ -113,7 +114,7 @@ class Job:
         pump = threading.Thread(target=self._pump, args=(reader,), daemon=True)
         pump.start()
         try:
-            with refusing(f"start {printable(Path(argv[0]).name)}"):
+            with refusing(Message("running.start", program=printable(Path(argv[0]).name))):
                 tree = self._spawner.start(
                     argv,
                     cwd,
@@ -201,9 +202,7 @@ class Job:
         if finished and self._error:
             raise self._error
         if offset is not None and offset > stop:
-            raise Refusal(
-                f"offset {offset} is past the end of {self.id}'s output, which is {stop}."
-            )
+            raise Refusal.of("running.past_the_end", offset=offset, job=self.id, end=stop)
         self.in_background = self.in_background or not finished
         status = self._status() if finished else f"running as job {self.id}"
         current = self.notes if finished else self.notes + self.while_running()
@@ -308,24 +307,17 @@ class Jobs:
         """Call `work` in a new thread. What it raises comes out of the job's `report`."""
         with self._lock:
             if self._closed:
-                raise Refusal("The server is closing this folder, so no command can start.")
+                raise Refusal.of("running.closing")
             running = [job for job in self._jobs.values() if not job.finished]
             if len(running) >= limits.COMMANDS_AT_ONCE:
-                raise Refusal(
-                    f"{len(running)} commands are running, which is the limit: "
-                    f"{join_limited([f'{job.id} ({clip(job.title, 40)})' for job in running])}. "
-                    "Another can start once one ends or is stopped."
-                )
+                titles = [f"{job.id} ({clip(job.title, 40)})" for job in running]
+                raise Refusal.of("running.too_many", n=len(running), jobs=listed(titles))
             self._forget_oldest()
             self._count += 1
             job = Job(f"j{self._count}", title, self._folder, self._spawner)
             threading.Thread(target=job._work, args=(work,), name=job.id, daemon=True).start()
             self._jobs[job.id] = job
         return job
-
-    def running(self) -> list[Job]:
-        with self._lock:
-            return [job for job in self._jobs.values() if not job.finished]
 
     def all(self) -> list[Job]:
         """Oldest first."""
@@ -337,11 +329,10 @@ class Jobs:
         with self._lock:
             if job := self._jobs.get(f"j{name}" if name.isdigit() else name):
                 return job
-            known = f"Latest jobs: {', '.join(list(self._jobs)[-10:])}." if self._jobs else ""
-        raise Refusal(
-            f"There is no job {printable(clip(id, 40))}. "
-            + (known or "None has run since this server started.")
-        )
+            latest, asked = list(self._jobs)[-10:], printable(clip(id, 40))
+        if latest:
+            raise Refusal.of("running.no_such_job", job=asked, latest=latest)
+        raise Refusal.of("running.no_job_yet", job=asked)
 
     async def close(self) -> None:
         """End every job, and wait until each has finished its work."""
@@ -368,13 +359,12 @@ class Jobs:
                 job.log.close()
 
 
-async def _wait(event: "Future[None]", seconds: float | None) -> bool:
+async def _wait(event: "Future[None]", seconds: float | None) -> None:
     waiter = asyncio.wrap_future(event)
     try:
         await asyncio.wait([waiter], timeout=seconds)
     finally:
         waiter.cancel()
-    return event.done()
 
 
 def _bracketed(notes: Sequence[str]) -> str:

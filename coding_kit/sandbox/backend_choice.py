@@ -7,51 +7,61 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
+from coding_kit.base.access import Level
 from coding_kit.base.errors import Refusal, cause
+from coding_kit.base.messages import Message, verbatim
 from coding_kit.base.replies import clip
 from coding_kit.base.settings import Settings
 from coding_kit.base.tables import SandboxTables
 from coding_kit.processes.capture import capture
 from coding_kit.programs.toolchains import Programs
 from coding_kit.sandbox import toolchain_paths
-from coding_kit.sandbox.policy import Backend, Policy, closing
+from coding_kit.sandbox.policy import Backend, Policy
 
 _BY_SYSTEM = {"linux": ("bubblewrap", "landlock"), "darwin": ("seatbelt",)}
 _PROBE = 'echo x >inside; read -r line <"$1" && echo read; echo x >"$1"; echo ran'
 _SECONDS = 60
-_INSTALL = "the owner can install it with `sudo apt install bubblewrap` or the like"
 _APPARMOR = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Choice:
     backend: Backend | None = None
     # Why each better backend is not in use.
-    failures: list[str] = field(default_factory=list)
+    failures: Sequence[Message] = ()
     # Of each self-test that failed, all that a bug report needs.
-    reports: list[str] = field(default_factory=list)
+    reports: Sequence[str] = ()
+
+    @property
+    def level(self) -> Level:
+        return self.backend.level if self.backend else "none"
+
+    @property
+    def locks_files(self) -> bool:
+        """Whether a path inside the workspace can be made read-only, or hidden."""
+        return self.level in ("full", "seatbelt")
 
 
 def choose(settings: Settings, programs: Programs, tables: SandboxTables) -> Choice:
-    mode, available, choice = settings.sandbox_mode, _BY_SYSTEM.get(sys.platform, ()), Choice()
+    mode, available = settings.sandbox_mode, _BY_SYSTEM.get(sys.platform, ())
     if mode == "off":
-        return Choice(None, ["the owner set --sandbox off"])
+        return Choice(None, [Message("sandbox.off")])
     names = available if mode in ("auto", "require") else (mode,)
     if not set(names) & set(available):
-        return Choice(None, [f"this system has no {names[0] if names else 'sandbox for commands'}"])
+        lack = Message("sandbox.lacks", name=mode) if names else Message("sandbox.lacks_any")
+        return Choice(None, [lack])
+    failures, reports = list[Message](), list[str]()
     for name in names:
         try:
             backend = _build(name, programs, tables)
-            _self_test(backend, settings.network, tables.linux.system, choice.reports)
+            _self_test(backend, settings.network, tables.linux.system, reports)
+            return Choice(backend, failures, reports)
         except Refusal as error:
-            choice.failures.append(f"{name} is unavailable: {error}")
-        else:
-            choice.backend = backend
-            break
-    return choice
+            failures.append(Message("sandbox.unavailable", name=name, why=error.reason))
+    return Choice(None, failures, reports)
 
 
 def _build(name: str, programs: Programs, tables: SandboxTables) -> Backend:
@@ -66,7 +76,7 @@ def _build(name: str, programs: Programs, tables: SandboxTables) -> Backend:
     from coding_kit.sandbox.bubblewrap import Bubblewrap
 
     if (program := programs.system_program("bwrap")) is None:
-        raise Refusal(f"it is not installed; {_INSTALL}")
+        raise Refusal.of("sandbox.not_installed")
     return Bubblewrap(str(program))
 
 
@@ -79,10 +89,10 @@ def _self_test(backend: Backend, network: bool, system: Sequence[str], reports: 
         project, canary = folder / "project", folder / "canary"
         project.mkdir()
         canary.write_bytes(b"canary\n")
-        policy = Policy(str(project), str(project), network, denied=[str(canary)])
-        toolchain_paths.grant(policy, policy.read, system)
+        policy = Policy(str(project), network, folders={str(project): True}, denied=[str(canary)])
+        policy += toolchain_paths.readable(system, policy)
         try:
-            prefix = backend.prefix(policy, closing(stack))
+            prefix = backend.prefix(policy, stack)
         except OSError as error:
             raise Refusal(cause(error)) from error
         # This has no supervisor, and ends by itself. If bubblewrap died with the server while
@@ -91,12 +101,14 @@ def _self_test(backend: Backend, network: bool, system: Sequence[str], reports: 
         argv = [*confining, "/bin/sh", "-c", _PROBE, "sh", str(canary)]
         result = capture(argv, cwd=project, env={}, seconds=_SECONDS, pass_fds=prefix.pass_fds)
         if result is None:
-            fault = "it does not start"
+            fault = Message("sandbox.does_not_start")
         elif b"ran" not in result.stdout or not os.path.exists(project / "inside"):
             said = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            fault = clip(said or "it fails its self-test", 160) + _advice(backend)
+            fault = verbatim(clip(said, 160)) if said else Message("sandbox.fails_test")
+            if backend.level == "full" and _is_restricted():
+                fault = Message("sandbox.apparmor", fault=fault)
         elif b"read" in result.stdout or canary.read_bytes() != b"canary\n":
-            fault = "it did not confine its self-test"
+            fault = Message("sandbox.confines_nothing")
         else:
             return
         report = [f"{backend.name}: {fault}", f"command: {shlex.join(argv)}"]
@@ -107,10 +119,8 @@ def _self_test(backend: Backend, network: bool, system: Sequence[str], reports: 
         raise Refusal(fault)
 
 
-def _advice(backend: Backend) -> str:
+def _is_restricted() -> bool:
     try:
-        restricted = backend.level == "full" and _APPARMOR.read_bytes().strip() == b"1"
+        return _APPARMOR.read_bytes().strip() == b"1"
     except OSError:
-        return ""
-    profile = "; the owner can load AppArmor's bwrap-userns-restrict profile, which permits it"
-    return profile if restricted else ""
+        return False

@@ -6,13 +6,15 @@ import stat
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
+from coding_kit.base.access import Level, outermost, within
 from coding_kit.base.errors import Refusal
 from coding_kit.processes.capture import capture
 from coding_kit.sandbox import landlock
-from coding_kit.sandbox.policy import Level, Policy, Prefix, outermost, within
+from coding_kit.sandbox.policy import Policy, Prefix
 from coding_kit.workspace.disk import Disk
 
 _ISOLATION = """
@@ -30,12 +32,12 @@ class Bubblewrap:
     def __init__(self, program: str) -> None:
         self._program = program
 
-    def prefix(self, policy: Policy, keep: Callable[[int], int]) -> Prefix:
+    def prefix(self, policy: Policy, resources: ExitStack) -> Prefix:
         if sys.platform != "linux":
             raise NotImplementedError
         # Not os.memfd_create, which conda's Pythons lack.
         with tempfile.TemporaryFile() as file:
-            status = keep(os.dup(file.fileno()))
+            resources.callback(os.close, status := os.dup(file.fileno()))
         descriptors = [status]
         disks = {folder: Disk(Path(folder)) for folder in policy.folders}
 
@@ -45,17 +47,14 @@ class Bubblewrap:
                 return [option, path, path]
             # Another command may swap the path for a link to a secret; a descriptor cannot change.
             with disk.parent(Path(path)) as (folder, name):
-                opened = keep(os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder))
+                opened = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder)
+                resources.callback(os.close, opened)
             if stat.S_ISLNK(os.fstat(opened).st_mode):
                 return []
             if not self._binds_descriptors:
                 return [option, path, path]
             if len(descriptors) > MOST_GUARDED:
-                raise Refusal(
-                    f"Commands are refused: the workspace holds over {MOST_GUARDED} never-written "
-                    "paths, such as .git and .idea folders, which is more than the sandbox can "
-                    "guard. The owner can serve a smaller folder."
-                )
+                raise Refusal.of("sandbox.too_many_locks", most=MOST_GUARDED)
             descriptors.append(opened)
             return [f"{option}-fd", str(opened), path]
 

@@ -24,7 +24,7 @@ class Copies:
 
 
 def find(
-    ws: Folder,
+    folder: Folder,
     finder: Finder,
     hidden: Sequence[str],
     masked: Collection[str],
@@ -35,34 +35,34 @@ def find(
     ignored = tuple(n for n in finder.survey().ignored if n[-1] == "/") if inside else ()
     copies = Copies()
     for name in inside:
-        base, path = os.path.basename(name), ws.root / name
+        base, path = os.path.basename(name), folder.root / name
         originals = [n for n in hidden if os.path.basename(n) == base and n not in inside]
-        if not originals or not name.startswith(ignored) or ws.rules.owner_hidden.match(name):
+        if not originals or not name.startswith(ignored) or folder.rules.owner_hidden.match(name):
             continue
         content = read_small(path)
-        status = ws.disk.lstat(path)
+        status = folder.disk.lstat(path)
         if status is None or status.st_size != len(content) or status.st_nlink > 1:
             continue
-        file = DotenvFile(ws, name) if ws.rules.is_dotenv(name) else None
-        shown = {b"", *(_shown(ws, each, masked) for each in originals)}
+        file = DotenvFile(folder, name) if folder.rules.is_dotenv(name) else None
+        shown = {b"", *(_shown(folder, each, masked) for each in originals)}
         if content in shown or (file and file.content and not file.has_secrets):
             copies.harmless.append(name)
         else:
-            copies.secret[name] = _shown(ws, name, masked)
+            copies.secret[name] = _shown(folder, name, masked)
     return copies
 
 
-def _shown(ws: Folder, name: str, masked: Collection[str]) -> bytes:
+def _shown(folder: Folder, name: str, masked: Collection[str]) -> bytes:
     if name not in masked:
-        return read_small(ws.root / name)
-    return DotenvFile(ws, name).plain_bytes if ws.rules.is_dotenv(name) else b""
+        return read_small(folder.root / name)
+    return DotenvFile(folder, name).plain_bytes if folder.rules.is_dotenv(name) else b""
 
 
 @contextmanager
-def holding_only(ws: Folder, name: str, shown: bytes) -> Iterator[None]:
+def holding_only(folder: Folder, name: str, shown: bytes) -> Iterator[None]:
     """Afterwards it has its own content again, unless the command has replaced or removed it."""
-    with ws.disk.parent(ws.root / name) as (folder, base):
-        descriptor = os.open(base, os.O_RDWR | NOFOLLOW, dir_fd=folder)
+    with folder.disk.parent(folder.root / name) as (parent, base):
+        descriptor = os.open(base, os.O_RDWR | NOFOLLOW, dir_fd=parent)
     with open(descriptor, "r+b", buffering=0) as file:
 
         def fill(content: bytes) -> None:
@@ -79,7 +79,7 @@ def holding_only(ws: Folder, name: str, shown: bytes) -> Iterator[None]:
             yield
         finally:
             with suppress(OSError):
-                now = ws.disk.lstat(ws.root / name)
+                now = folder.disk.lstat(folder.root / name)
                 if now and stamp(now) == left:
                     fill(content)
                     os.utime(descriptor, ns=(before.st_atime_ns, before.st_mtime_ns))

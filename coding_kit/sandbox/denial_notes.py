@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from coding_kit import grants
+from coding_kit.base.access import within
 from coding_kit.base.grant import Grant
-from coding_kit.base.replies import join_limited
+from coding_kit.base.messages import Message, listed
 from coding_kit.sandbox import linked_packages, network_hints
 from coding_kit.sandbox.failures import DENIED, Cause, Failure
-from coding_kit.sandbox.policy import within
 from coding_kit.workspace.disk import read_small
 
 _MISSING = re.compile(r"no such file|not found|ENOENT|not exist|cannot (find|open)", re.IGNORECASE)
@@ -32,28 +32,23 @@ def notes(failure: Failure, is_key: Callable[[str], bool]) -> list[str]:
     is_root = sys.platform != "win32" and os.geteuid() == 0
     foreign = is_root and os.stat(failure.policy.workspace).st_uid != 0
     if foreign and DENIED.search(failure.output):
-        causes.append(
-            Cause(
-                "the workspace belongs to another user, and commands have none of root's "
-                "privileges. The owner can run the server as that user"
-            )
-        )
+        causes.append(Cause(Message("denial.foreign_workspace")))
     return [
-        grants.offer(failure.ws, f"Likely cause: {reason}.", wanted)
+        grants.offer(failure.project, Message("denial.likely", cause=reason), wanted)
         for reason, wanted in causes[:_MOST]
     ]
 
 
 def _variable_causes(failure: Failure, is_key: Callable[[str], bool]) -> Iterator[Cause]:
     """The last variable that the output misses, of those that the server has and held back."""
-    held_back = failure.ws.settings.environ.keys() - failure.env.keys()
+    held_back = failure.project.settings.environ.keys() - failure.policy.env.keys()
     for line in reversed(failure.output.splitlines()):
         for name in _VARIABLE.findall(line) if _UNSET.search(line[:1000]) else ():
             if name in held_back and is_key(name):
-                yield Cause(f"{name} is named like a key, and keys never reach a command")
+                yield Cause(Message("denial.key", name=name))
                 return
             if name in held_back:
-                yield Cause(f"commands are not given the variable {name}", Grant("env", name))
+                yield Cause(Message("denial.variable", name=name), Grant("env", name))
                 return
 
 
@@ -62,11 +57,9 @@ def _path_causes(failure: Failure, variable_is_explained: bool) -> Iterator[Caus
     if failure.is_outside(interpreter):
         folder = os.path.dirname(interpreter)
         installation = os.path.dirname(folder) if os.path.basename(folder) == "bin" else folder
-        yield Cause(
-            f"{os.path.basename(failure.program)} needs {failure.spelled(interpreter)}, which is "
-            "outside the sandbox",
-            _first_grantable(failure, "read", (installation, interpreter)),
-        )
+        program, needed = os.path.basename(failure.program), failure.spelled(interpreter)
+        reason = Message("denial.interpreter", program=program, name=needed)
+        yield Cause(reason, _first_grantable(failure, "read", (installation, interpreter)))
         return
     yield from _mask_causes(
         failure, not variable_is_explained and bool(_UNSET.search(failure.output))
@@ -86,7 +79,7 @@ def _mask_causes(failure: Failure, misses_variable: bool) -> Iterator[Cause]:
         return bool(re.search(rf"(?<!\w){name}(?!\.?\w)", failure.output))
 
     def is_dotenv(path: str) -> bool:
-        return failure.ws.rules.is_dotenv(failure.ws.relative(Path(path)))
+        return failure.project.rules.is_dotenv(failure.project.relative(Path(path)))
 
     masks = [path for path in policy.masked if is_named(path)]
     if not masks and misses_variable:
@@ -95,47 +88,41 @@ def _mask_causes(failure: Failure, misses_variable: bool) -> Iterator[Cause]:
         return
     # The one nearest to where the command ran.
     masks.sort(key=lambda path: (os.path.relpath(path, policy.cwd).count(os.sep), len(path)))
-    names = join_limited([failure.spelled(path) for path in masks], 3)
-    wanted = grants.for_name(failure.ws, "show", failure.ws.relative(Path(masks[0])))
+    names = listed([failure.spelled(path) for path in masks], 3)
+    wanted = grants.for_name(failure.project, "show", failure.project.relative(Path(masks[0])))
     # No grant for commands shows a secret to git.
     is_git = os.path.basename(failure.program) == "git"
-    reason = f"the sandbox hides {names} from commands"
-    if is_dotenv(masks[0]) and not is_git:
-        reason += ", but for plain settings. NAME=value before a command sets a stand-in"
+    has_settings = is_dotenv(masks[0]) and not is_git
+    reason = Message("denial.masked_dotenv" if has_settings else "denial.masked", names=names)
     yield Cause(reason, None if is_git else wanted)
 
 
 def _path_cause(failure: Failure, path: str, denied: bool) -> Cause | None:
     policy, name = failure.policy, failure.spelled(path)
     if within(path, *failure.secrets) and os.path.exists(path) and not _is_readable(failure, path):
-        return Cause(f"{name} may hold secrets, so commands cannot read it", Grant("read", path))
+        return Cause(Message("denial.secret", name=name), Grant("read", path))
     if within(path, *policy.masked, *policy.denied) and not policy.can_write(path):
         return None
     # The runner explains these.
-    if any(within(path, big) or within(big, path) for big in policy.too_big):
+    if any(within(path, big) or within(big, path) for big in failure.too_big):
         return None
-    holder = failure.ws.holding(Path(path))
+    holder = failure.project.holding(Path(path))
     if denied and holder and not holder.is_writable:
-        reason = f"{name} is in a folder that the owner allows only to be read"
-        return Cause(reason, Grant("folder", str(holder.root)))
+        return Cause(Message("denial.read_only", name=name), Grant("folder", str(holder.root)))
     if denied and failure.level != "reduced":
         if path in policy.pinned():
-            return Cause(
-                f"{name} holds a hidden or never-written path, so commands cannot move or delete it"
-            )
+            return Cause(Message("denial.pinned", name=name))
         if within(path, *policy.locked):
-            return Cause(f"{name} is never written, so it is read-only to commands")
+            return Cause(Message("denial.never_written", name=name))
     if failure.is_outside(path):
-        return Cause(f"{name} is outside the sandbox", Grant("read", path))
+        return Cause(Message("denial.outside", name=name), Grant("read", path))
     folder = os.path.dirname(path)
     # Unless it is mounted, bubblewrap says of the folder only that it is not there.
     is_unseen = not os.path.exists(path) and failure.is_outside(folder)
     if (denied or is_unseen) and not policy.can_write(path):
         wanted = _first_grantable(failure, "write", (path, folder))
-        if denied:
-            return Cause(f"commands cannot write {name}", wanted)
-        if wanted:
-            return Cause(f"{name} does not exist, and commands cannot create it there", wanted)
+        if denied or wanted:
+            return Cause(Message("denial.write" if denied else "denial.create", name=name), wanted)
     return None
 
 
@@ -147,9 +134,9 @@ def _is_readable(failure: Failure, path: str) -> bool:
 
 def _first_grantable(failure: Failure, kind: str, paths: Sequence[str]) -> Grant | None:
     """A whole home or temp folder is no narrow grant."""
-    wide = (os.path.realpath(failure.ws.settings.home), "/tmp")
+    wide = (os.path.realpath(failure.project.settings.home), "/tmp")
     narrow = (path for path in paths if not any(within(top, path) for top in wide))
-    wanted = (grants.grantable(failure.ws, Grant(kind, path)) for path in narrow)
+    wanted = (grants.grantable(failure.project, Grant(kind, path)) for path in narrow)
     return next(filter(None, wanted), None)
 
 

@@ -5,14 +5,15 @@ import os
 import stat
 import struct
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 
+from coding_kit.base.access import Level, within
 from coding_kit.base.errors import Refusal
 from coding_kit.sandbox import seccomp
-from coding_kit.sandbox.policy import Level, Policy, Prefix, within
+from coding_kit.sandbox.policy import Policy, Prefix
 
 _CREATE_RULESET, _ADD_RULE = 444, 445
 _PATH_RULE, _PORT_RULE = 1, 2
@@ -86,7 +87,7 @@ def socket_guard(policy: Policy) -> Prefix:
     return _entering(_socket_ruleset(abi, policy.blocked_ports))
 
 
-def _around(path: str, denied: list[str]) -> Iterator[str]:
+def _around(path: str, denied: Sequence[str]) -> Iterator[str]:
     """The path or, since a rule covers all that is below it, its parts but the denied ones."""
     if path in denied:
         return
@@ -106,19 +107,15 @@ class Landlock:
     def __init__(self) -> None:
         self.abi = kernel_abi()
         if not self.abi:
-            raise Refusal("this kernel lacks it, or has it switched off")
+            raise Refusal.of("sandbox.no_landlock")
         self._rights = sum(right for right, since in _RIGHTS_SINCE.items() if self.abi >= since)
         self.unix_sockets = bool(self._rights & _RESOLVE_UNIX)
 
-    def prefix(self, policy: Policy, keep: Callable[[int], int]) -> Prefix:
+    def prefix(self, policy: Policy, resources: ExitStack) -> Prefix:
         if any(within(path, policy.workspace) for path in policy.denied):
-            raise Refusal(
-                "Commands are refused: the workspace holds this server's config or state, which "
-                "the reduced sandbox cannot hide there. Installing bubblewrap solves that, and so "
-                "does moving them with MCP_CONFIG and MCP_STATE_DIR."
-            )
+            raise Refusal.of("sandbox.holds_own_files")
         scopes = _SCOPE_ABSTRACT_SOCKETS | _SCOPE_SIGNALS
-        ruleset = keep(_ruleset(self.abi, self._rights, 0, scopes))
+        resources.callback(os.close, ruleset := _ruleset(self.abi, self._rights, 0, scopes))
         for paths, rights in (
             ((*policy.read, "/proc"), _READ),
             (policy.folders, _READ),
@@ -138,7 +135,7 @@ class Landlock:
         )
         inner = _entering(ruleset, program)
         outer = socket_guard(policy) if policy.network and policy.blocked_ports else Prefix()
-        return Prefix(outer.argv + inner.argv, outer.pass_fds + inner.pass_fds)
+        return Prefix([*outer.argv, *inner.argv], outer.pass_fds + inner.pass_fds)
 
     def _allow(self, ruleset: int, path: str, rights: int) -> None:
         if sys.platform != "linux":

@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from coding_kit import grants
+from coding_kit.base.messages import Message
 from coding_kit.sandbox.failures import Cause, Failure
 from coding_kit.workspace.disk import read_small
 
@@ -19,16 +20,14 @@ _NODE = re.compile(r"Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)")
 def causes(failure: Failure) -> Iterator[Cause]:
     for name, place in (*_editable(failure), *_linked(failure)):
         if failure.is_outside(str(place)):
-            yield Cause(
-                f"{name} is installed from {failure.spelled(str(place))}, outside the sandbox",
-                grants.folder_grant(failure.ws, place, write=False),
-            )
+            reason = Message("denial.linked_package", name=name, place=failure.spelled(str(place)))
+            yield Cause(reason, grants.folder_grant(failure.project, place, write=False))
             return
 
 
 def _editable(failure: Failure) -> Iterator[tuple[str, Path]]:
     """As by `pip install -e ../lib`."""
-    missing, virtualenv = _PYTHON.search(failure.output), failure.env.get("VIRTUAL_ENV")
+    missing, virtualenv = _PYTHON.search(failure.output), failure.policy.env.get("VIRTUAL_ENV")
     if not (missing and virtualenv):
         return
     for record in Path(virtualenv).glob("lib/*/site-packages/*.dist-info/direct_url.json"):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from coding_kit.base import own_ports
 from coding_kit.base.grant import Grant, allow_line
+from coding_kit.base.messages import Message
 from coding_kit.sandbox.failures import DENIED, Cause, Failure
 from coding_kit.sandbox.loopbacks import Loopback
 
@@ -30,7 +31,6 @@ _LOGIN = re.compile(
     re.IGNORECASE,
 )
 _PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1|\bport)\W{1,4}([0-9]{2,5})\b", re.IGNORECASE)
-_BUBBLEWRAP = "installing bubblewrap (`sudo apt install bubblewrap`)"
 
 
 def causes(failure: Failure) -> Iterator[Cause]:
@@ -40,58 +40,38 @@ def causes(failure: Failure) -> Iterator[Cause]:
     port = _port_cause(failure) if level == "full" and _REFUSED.search(output) else None
     if failure.policy.network:
         if level == "reduced" and socket_denied:
-            yield Cause(
-                f"the reduced sandbox blocks Unix sockets. The owner can mend that by {_BUBBLEWRAP}"
-            )
+            yield Cause(Message("denial.unix_sockets"))
         elif _LOGIN.search(output) and (failure.policy.installs or _DOWNLOAD.search(output)):
-            yield from _withheld_login(failure)
+            for name, grant in list(failure.withheld_logins.items())[:1]:
+                yield Cause(Message("denial.login", name=name), grant)
     elif port:
         yield port
     elif _NETWORK.search(output) or (level == "seatbelt" and socket_denied):
         yield _offline(failure)
     elif level == "reduced" and (socket_denied or _REFUSED.search(output)):
-        yield Cause(
-            "the reduced sandbox blocks sockets, loopback included. The owner can let commands "
-            f"serve and reach ports by {_BUBBLEWRAP}, or open the network with --network"
-        )
+        yield Cause(Message("denial.sockets"))
     elif level == "full" and _REFUSED.search(output):
-        yield Cause(
-            "a command reaches only its own ports, those of running jobs, and those that the owner "
-            f"opens with {allow_line('port', 'NUMBER')}"
-        )
+        yield Cause(Message("denial.ports", line=allow_line("port", "NUMBER")))
 
 
 def _offline(failure: Failure) -> Cause:
     if not _DOWNLOAD.search(failure.output):
-        return Cause(
-            "commands have no network. The owner can give it to all of them with --network, or "
-            "with `network = true` in the config file"
-        )
-    reason = (
-        "this tried to download something, and only a package manager's install command, such as "
-        "`npm install`, `uv sync` or `cargo fetch`, "
-    )
-    if failure.ws.settings.grants.installs:
-        return Cause(reason + "has the network")
-    return Cause(reason + "can be given the network", Grant("installs"))
+        return Cause(Message("denial.offline"))
+    if failure.project.settings.grants.installs:
+        return Cause(Message("denial.not_an_install"))
+    return Cause(Message("denial.download"), Grant("installs"))
 
 
 def _port_cause(failure: Failure) -> Cause | None:
     named = [int(port) for port in reversed(_PORT.findall(failure.output))]
     if not named:
         return None
-    settings, listening = failure.ws.settings, Loopback().listening()
+    settings, listening = failure.project.settings, Loopback().listening()
     port = next((port for port in named if port in listening), named[0])
     if port in own_ports.in_use(settings.state_dir):
-        return Cause(f"port {port} belongs to this server or its panel, which no command reaches")
+        return Cause(Message("denial.port_ours", port=port))
     if port not in listening:
-        return Cause(f"nothing listens on port {port}, in a job or on the owner's machine")
+        return Cause(Message("denial.port_silent", port=port))
     if port in (*settings.grants.ports, *failure.policy.open_ports):
         return None
-    reason = f"port {port} on the owner's machine is closed to commands"
-    return Cause(reason, Grant("port", str(port)))
-
-
-def _withheld_login(failure: Failure) -> Iterator[Cause]:
-    for name, grant in list(failure.withheld_logins.items())[:1]:
-        yield Cause(f"commands are not given {name}, which may hold the login", grant)
+    return Cause(Message("denial.port_closed", port=port), Grant("port", str(port)))

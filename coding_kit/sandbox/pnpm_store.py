@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from coding_kit.base.access import Access, within
 from coding_kit.base.stores import private_folder
-from coding_kit.sandbox.policy import Policy, within
 from coding_kit.sandbox.toolchain_paths import follow
 from coding_kit.workspace.disk import read_small
 from coding_kit.workspace.project import Folder
@@ -20,25 +20,24 @@ from coding_kit.workspace.project import Folder
 _RECORDED = re.compile(rb"""^\s*"?storeDir"?: ["']?(/.*store)/v[0-9]+["',]*$""", re.MULTILINE)
 
 
-def stand_in(
-    ws: Folder, policy: Policy, program: str, env: dict[str, str], folders: Sequence[Path]
-) -> None:
-    """`folders` may hold the project's lock file and node_modules."""
-    is_used = any(os.path.exists(folder / "pnpm-lock.yaml") for folder in folders)
+def stand_in(folder: Folder, so_far: Access, program: str, near: Sequence[Path]) -> Access:
+    """`near` may hold the project's lock file and node_modules."""
+    is_used = any(os.path.exists(place / "pnpm-lock.yaml") for place in near)
     if not is_used and os.path.basename(program) != "pnpm":
-        return
-    store = _recorded(folders) or _default(ws)
+        return Access()
+    store = _recorded(near) or _default(folder)
     real, links = follow(store)
-    is_inside = any(within(path, *policy.folders) for path in (real, *links))
-    if is_inside or any(within(folder, real) for folder in policy.folders):
-        return
+    is_inside = any(within(path, *so_far.folders) for path in (real, *links))
+    if is_inside or any(within(top, real) for top in so_far.folders):
+        return Access()
     # A mount needs its place, which pnpm would make at its next run anyway.
     with suppress(OSError):
         os.makedirs(store, exist_ok=True)
-    if os.path.isdir(store):
-        policy.links.update(links)
-        policy.stand_ins[real] = str(private_folder(ws.state_dir / "pnpm-store"))
-        env.update(dict.fromkeys(("npm_config_store_dir", "pnpm_config_store_dir"), store))
+    if not os.path.isdir(store):
+        return Access()
+    own = str(private_folder(folder.state_dir / "pnpm-store"))
+    env = dict.fromkeys(("npm_config_store_dir", "pnpm_config_store_dir"), store)
+    return Access(links=links, stand_ins={real: own}, env=env)
 
 
 def _recorded(folders: Sequence[Path]) -> str:
@@ -49,7 +48,7 @@ def _recorded(folders: Sequence[Path]) -> str:
     return ""
 
 
-def _default(ws: Folder) -> str:
-    environ = ws.settings.environ
-    data = environ.get("XDG_DATA_HOME") or ws.settings.home / ".local/share"
+def _default(folder: Folder) -> str:
+    environ = folder.settings.environ
+    data = environ.get("XDG_DATA_HOME") or folder.settings.home / ".local/share"
     return os.path.join(environ.get("PNPM_HOME") or os.path.join(data, "pnpm"), "store")

@@ -16,7 +16,7 @@ from functools import partial
 from coding_kit.base import own_ports
 from coding_kit.base.errors import cause
 from coding_kit.sandbox.loopbacks import CommandLoopback, Loopback
-from coding_kit.sandbox.policy import Backend, Policy, Prefix, closing
+from coding_kit.sandbox.policy import Prefix
 from coding_kit.sandbox.relay import Relay
 from coding_kit.workspace.project import Project
 
@@ -37,46 +37,51 @@ class _Served:
     note: str
 
 
+@dataclass(frozen=True)
+class Start:
+    """The ports that a new command can reach. If there are any, it waits until they are let in."""
+
+    reachable: frozenset[int]
+    # A pipe's one end, and what closes the other.
+    start_after: int | None
+    held: ExitStack
+
+
 class Ports:
     """One server's. A change to any command's ports happens under the one lock."""
 
-    def __init__(self, ws: Project) -> None:
-        self._ws = ws
+    def __init__(self, project: Project) -> None:
+        self._project = project
         self._commands: list[_Command] = []
         self._lock = threading.RLock()
 
-    def prefix(self, backend: Backend, policy: Policy, stack: ExitStack) -> Prefix:
-        """The backend's prefix, with ports carried until the stack is closed."""
-        command = _Command()
+    def begin(self, resources: ExitStack) -> Start:
         with self._lock:
             for other in self._commands:
                 other.look()
-            policy.open_ports = frozenset(self._reachable())
-        held = stack.enter_context(ExitStack())
-        if policy.open_ports:
-            policy.start_after, release = os.pipe()
-            stack.callback(os.close, policy.start_after)
+            reachable = frozenset(self._reachable())
+        held, start_after = resources.enter_context(ExitStack()), None
+        if reachable:
+            start_after, release = os.pipe()
+            resources.callback(os.close, start_after)
             held.callback(os.close, release)
-        prefix = backend.prefix(policy, closing(stack))
-        command.namespace = prefix.namespace
-        prefix.open_ports = partial(self._open_ports, command)
-        ended = threading.Event()
-        watcher = threading.Thread(
-            target=self._watch,
-            args=(command, ended, held if policy.open_ports else None),
-            daemon=True,
-        )
+        return Start(reachable, start_after, held)
+
+    def carry(self, start: Start, prefix: Prefix, resources: ExitStack) -> Callable[[], list[str]]:
+        """Until `resources` is closed. Gives what makes it a job, whose ports others can reach."""
+        command, ended = _Command(prefix.namespace), threading.Event()
+        watcher = threading.Thread(target=self._watch, args=(command, ended, start), daemon=True)
         with self._lock:
             self._commands.append(command)
         watcher.start()
-        stack.callback(self._end, command)
-        stack.callback(watcher.join)
-        stack.callback(ended.set)
-        return prefix
+        resources.callback(self._end, command)
+        resources.callback(watcher.join)
+        resources.callback(ended.set)
+        return partial(self._open_ports, command)
 
-    def _watch(self, command: "_Command", ended: threading.Event, held: ExitStack | None) -> None:
-        if held:
-            with held:
+    def _watch(self, command: "_Command", ended: threading.Event, start: Start) -> None:
+        if start.reachable:
+            with start.held:
                 while not command.namespace() and not ended.wait(_START_POLL_SECONDS):
                     pass
                 self._update(command)
@@ -104,7 +109,7 @@ class Ports:
 
     def _reachable(self) -> dict[int, Loopback]:
         """Each port that commands can reach, and where it leads."""
-        settings = self._ws.settings
+        settings = self._project.settings
         granted = set(settings.grants.ports)
         if granted:
             # While nothing listens there, a command may as well use the number itself.
@@ -124,8 +129,8 @@ class Ports:
 
 
 class _Command:
-    def __init__(self) -> None:
-        self.namespace: Callable[[], tuple[int, int] | None] = lambda: None
+    def __init__(self, namespace: Callable[[], tuple[int, int] | None]) -> None:
+        self.namespace = namespace
         self.is_job = False
         # The ports that other commands can reach now.
         self.offered: dict[int, Loopback] = {}

@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from coding_kit.base.access import Access
 from coding_kit.base.stores import private_folder
 from coding_kit.base.tables import LinuxTables
 from coding_kit.workspace.disk import Disk, read_small
@@ -20,6 +21,7 @@ from coding_kit.workspace.stamps import Stamp, settled_stamp, stamp
 
 _HOST_FOLDERS = """
     XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME GOMODCACHE GOCACHE GIT_CONFIG_GLOBAL NUGET_PACKAGES
+    CARGO_HOME GRADLE_USER_HOME GOPATH
 """
 # Lock files must be writable, so each side has its own.
 _UNLINKED = (".lck", ".lock", ".part")
@@ -56,18 +58,28 @@ class PrivateHome:
     """Readies the home for one command, and collects the host's folders that it then needs."""
 
     def __init__(
-        self, path: Path, real: Path, env: dict[str, str], mirrored: Mirrored, tables: LinuxTables
+        self,
+        path: Path,
+        real: Path,
+        env: Mapping[str, str],
+        mirrored: Mirrored,
+        tables: LinuxTables,
     ) -> None:
         self._mirrored, self._tables = mirrored, tables
-        self.path, self._real, self._env = private_folder(path), real, env
+        self.path, self._real, self._env = private_folder(path), real, dict(env)
         self._disk = Disk(path)
-        self.read: list[str] = []
-        self.overlaid: list[str] = []
+        self._read: list[str] = []
+        self._overlaid: list[str] = []
 
-    def furnish(self, program: str, folders: tuple[Path, ...], installs: bool) -> None:
-        """`folders` may hold project files, which show what a program such as make will need.
-        With `installs`, the command may add to a cache."""
-        env = self._env
+    def furnish(
+        self, program: str, folders: tuple[Path, ...], installs: bool
+    ) -> tuple[Access, Access]:
+        """The home with its variables, and the host's caches that it needs.
+
+        `folders` may hold project files, which show what a program such as make will need.
+        With `installs`, the command may add to a cache.
+        """
+        given = dict(self._env)
 
         def uses(programs: str, project_files: str) -> bool:
             return os.path.basename(program) in programs.split() or any(
@@ -88,10 +100,12 @@ class PrivateHome:
             self._java(installs)
         self._ruby()
         self._other_caches(installs)
-        for name in ("CARGO_HOME", "GRADLE_USER_HOME", "GOPATH", *_HOST_FOLDERS.split()):
-            env.pop(name, None)
+        env = {name: value for name, value in self._env.items() if value != given.get(name)}
         # PYTHONUSERBASE finds what `pip install --user` put there.
         env |= {"HOME": str(self.path), "PYTHONUSERBASE": str(self._real / ".local")}
+        unset = {*_HOST_FOLDERS.split(), *(given.keys() - self._env.keys())}
+        home = Access(write=[str(self.path)], env=env, unset=unset)
+        return home, Access(read=self._read, overlaid=self._overlaid)
 
     def link(self, name: str, target: Path) -> None:
         """Make `name` in the home lead to `target`, if that exists and the name is free."""
@@ -110,7 +124,7 @@ class PrivateHome:
             self._env.pop("PUB_CACHE", None)
         else:
             host = self._host("PUB_CACHE", ".pub-cache")
-            self.read += [str(host / part) for part in self._tables.package_caches[".pub-cache"]]
+            self._read += [str(host / part) for part in self._tables.package_caches[".pub-cache"]]
             self._env["PUB_CACHE"] = str(host)
 
     def _go(self, installs: bool) -> None:
@@ -118,7 +132,7 @@ class PrivateHome:
         first = self._real / (self._env.get("GOPATH", "").split(os.pathsep)[0] or "go")
         host = self._host("GOMODCACHE", str(first / "pkg/mod")) / "cache/download"
         if os.path.isdir(host):
-            self.read.append(str(host))
+            self._read.append(str(host))
             self._env["GOPROXY"] = f"{host.as_uri()},{self._env.get('GOPROXY') or self._go_proxy()}"
             if not installs:
                 # Or Go would pass over that cache for a private module.
@@ -138,13 +152,13 @@ class PrivateHome:
         self._mirror_cache("GRADLE_USER_HOME", ".gradle")
         caches = self._host("GRADLE_USER_HOME", ".gradle") / "caches"
         if os.path.isdir(caches / "modules-2"):
-            self.read.append(str(caches / "modules-2"))
+            self._read.append(str(caches / "modules-2"))
             self._env["GRADLE_RO_DEP_CACHE"] = str(caches)
         # Java reads neither HOME nor TMPDIR.
         properties = {"user.home": str(self.path), "java.io.tmpdir": self._env["TMPDIR"]}
         if os.path.isdir(maven := str(self._real / ".m2/repository")):
-            self.read.append(maven)
-            self.overlaid += [] if installs else [maven]
+            self._read.append(maven)
+            self._overlaid += [] if installs else [maven]
             properties["maven.repo.local.tail" if installs else "maven.repo.local"] = maven
         options = [f'"-D{name}={value}"' for name, value in properties.items()]
         given = self._env.get("JAVA_TOOL_OPTIONS", "")
@@ -154,19 +168,19 @@ class PrivateHome:
         """New gems go to the private home. An empty entry in the path stands for Ruby's own."""
         owners = [self._env[name] for name in ("GEM_HOME", "GEM_PATH") if self._env.get(name)]
         if owners:
-            self.read += ":".join(owners).split(":")
+            self._read += ":".join(owners).split(":")
             self._env["GEM_PATH"] = ":".join([*owners, ""])
         self._env["GEM_HOME"] = str(self.path / "gems")
 
     def _other_caches(self, installs: bool) -> None:
         # NuGet takes what it finds in a fallback folder, and downloads the rest.
         if os.path.isdir(packages := self._host("NUGET_PACKAGES", ".nuget/packages")):
-            self.read.append(str(packages))
+            self._read.append(str(packages))
             self._env["NUGET_FALLBACK_PACKAGES"] = str(packages)
         for variable, folder in self._tables.read_only_caches.items():
             has_own = installs or os.path.exists(self.path / folder)
             if not has_own and os.path.isdir(self._real / folder):
-                self.read.append(str(self._real / folder))
+                self._read.append(str(self._real / folder))
                 self._env[variable] = str(self._real / folder)
         # A virtualenv in the private home would be found by no other command, nor by the owner.
         self._env |= {"POETRY_VIRTUALENVS_IN_PROJECT": "true", "PIPENV_VENV_IN_PROJECT": "1"}
@@ -176,7 +190,7 @@ class PrivateHome:
     def _mirror_cache(self, variable: str, folder: str) -> None:
         host, began = self._host(variable, folder), time.time_ns()
         for part, depth in self._tables.package_caches[folder].items():
-            self.read.append(str(host / part))
+            self._read.append(str(host / part))
             afresh = not os.path.exists(self.path / folder / part)
             pending = [(str(host / part), f"{folder}/{part}", depth)]
             for source, mirror, levels in pending:

@@ -5,11 +5,13 @@ that matches decides.
 """
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
+from coding_kit.base.access import Level, within
 from coding_kit.base.tables import MacTables
-from coding_kit.sandbox.policy import Level, Policy, Prefix, within
+from coding_kit.sandbox.policy import Policy, Prefix
 
 PROGRAM = "/usr/bin/sandbox-exec"
 
@@ -90,7 +92,7 @@ def _files(policy: Policy, tables: MacTables) -> list[str]:
         *_rule(f"allow {_SEES}", _filters("subpath", (*tables.temp_folders, *opened))),
         *_rule(f"deny {_READS} file-write*", _filters("subpath", policy.denied)),
     ]
-    for operation, paths in ((_READS, policy.read + writable), ("file-write*", writable)):
+    for operation, paths in ((_READS, opened), ("file-write*", writable)):
         inside = [p for p in paths if within(p, *policy.denied) and p not in policy.denied]
         lines += _rule(f"allow {operation}", _filters("subpath", inside))
     # What is writable inside a locked folder, such as a submodule's part of .git, goes between.
@@ -136,5 +138,5 @@ class Seatbelt:
     def __init__(self, tables: MacTables) -> None:
         self._tables = tables
 
-    def prefix(self, policy: Policy, keep: Callable[[int], int]) -> Prefix:
+    def prefix(self, policy: Policy, resources: ExitStack) -> Prefix:
         return Prefix([PROGRAM, "-p", profile(policy, self._tables)])

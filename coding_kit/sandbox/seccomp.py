@@ -51,7 +51,7 @@ def program(*, network: bool, unix_sockets: bool, truncation: bool) -> bytes:
     """Classic BPF that allows these three things only where told to."""
     calls = _MACHINES.get(platform.machine()) if sys.maxsize > 2**32 else None
     if calls is None:
-        raise Refusal("its system-call filter covers only x86-64 and 64-bit Arm")
+        raise Refusal.of("sandbox.no_filter")
     code = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, calls.architecture), _ABSENT]
     code += [(_LOAD, 0, 0, 0), (_IF_AT_LEAST, 0, 1, _X32_CALLS), _ABSENT]
     # An io_uring makes sockets without a system call.

@@ -1,12 +1,9 @@
 """The folders outside the workspace that commands may read on Linux: the system and toolchains."""
 
 import os
-import sys
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
-from coding_kit.base.tables import LinuxTables
-from coding_kit.sandbox.policy import Policy, within
+from coding_kit.base.access import Access, within
 
 # A folder above `bin` or `shims` that holds one of these is an installation, not a project.
 _INSTALLATION_MARKS = """
@@ -32,30 +29,21 @@ def follow(path: str) -> tuple[str, dict[str, str]]:
     return real, links
 
 
-def grant(
-    policy: Policy, into: list[str], paths: Iterable[str], untrusted: Iterable[str] = ()
-) -> None:
-    """Add the paths that exist, but none that leads through a folder that commands can write."""
-    writable = (*policy.folders, *untrusted)
+def readable(paths: Iterable[str], so_far: Access, untrusted: Iterable[str] = ()) -> Access:
+    """The paths that exist, but none that leads through a folder that commands can write."""
+    tops, found, on_the_way = (*so_far.folders, *untrusted), [], {}
     for path in dict.fromkeys(paths):
-        if not os.path.isabs(path) or not os.path.exists(path):
-            continue
-        real, links = follow(path)
-        if any(within(link, *writable) for link in links) or within(real, *policy.folders):
-            continue
-        into.append(real)
-        policy.links.update(links)
+        if os.path.isabs(path) and os.path.exists(path):
+            real, links = follow(path)
+            if not any(within(link, *tops) for link in links) and not within(real, *so_far.folders):
+                found.append(real)
+                on_the_way.update(links)
+    return Access(read=found, links=on_the_way)
 
 
-def named_in_tables(tables: LinuxTables, home: str, workspace: Path) -> list[str]:
-    """Toolchains in the home folder, and the files by which version managers choose among them."""
-    found = [os.path.join(home, name) for name in tables.readable_in_home]
-    return found + [f"{up}/{name}" for up in workspace.parents for name in tables.version_files]
-
-
-def named_by(env: Mapping[str, str], variables: Iterable[str]) -> list[str]:
-    """The toolchains and certificates that the owner's variables point to."""
-    return [path for name in variables for path in env.get(name, "").split(os.pathsep)]
+def writable(paths: Iterable[str], so_far: Access, untrusted: Iterable[str]) -> Access:
+    found = readable(paths, so_far, untrusted)
+    return Access(write=found.read, links=found.links)
 
 
 def installations(program_folders: Iterable[str], home: str) -> Iterator[str]:
@@ -71,17 +59,12 @@ def installations(program_folders: Iterable[str], home: str) -> Iterator[str]:
             yield top
 
 
-def server_python() -> list[str]:
-    """The last resort for pytest and its like."""
-    return [sys.prefix, sys.base_prefix]
-
-
-def program_folders(program: str, writable: Iterable[str]) -> list[str]:
+def program_folders(program: str, untrusted: Iterable[str]) -> list[str]:
     """Where a program and the links to it lie, up to the first that a command could have made."""
     folders = []
     for _ in range(40):
         folder = os.path.realpath(os.path.dirname(program))
-        if within(folder, *writable):
+        if within(folder, *untrusted):
             break
         folders.append(os.path.dirname(program))
         if not os.path.islink(program):

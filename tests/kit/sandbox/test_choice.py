@@ -7,8 +7,10 @@ import pytest
 from coding_kit.base.errors import Refusal
 from coding_kit.programs.toolchains import Programs
 from coding_kit.sandbox import backend_choice
+from coding_kit.sandbox.scan import Request
 from tests import harness
 from tests.harness import linux_only, need, write_tree
+from tests.kit.sandbox.launches import launch_of
 
 pytestmark = linux_only
 
@@ -87,12 +89,10 @@ def test_a_reachable_server_refuses_the_reduced_level_unless_told(bwrap, root, e
     bwrap("exit 1")
     flags = ("--http", "--public-host", "demo.example.invalid")
     with pytest.raises(Refusal, match=r"other machines.*--sandbox auto"):
-        harness.open_parts(root, environ, *flags).sandbox.prepare(["/bin/sh"], root, {})
-    launch = harness.open_parts(root, environ, *flags, "--sandbox", "auto").sandbox.prepare(
-        ["/bin/sh"], root, {}
-    )
-    assert launch.argv[-1] == "/bin/sh"
-    assert launch.finish(None, "").notes == []
+        harness.open_parts(root, environ, *flags).sandbox.scan(Request(["/bin/sh"], root, {}))
+    sandbox = harness.open_parts(root, environ, *flags, "--sandbox", "auto").sandbox
+    with launch_of(sandbox, ["/bin/sh"], root, {}) as launch:
+        assert launch.argv[-1] == "/bin/sh"
 
 
 def test_the_level_is_known_without_touching_the_state_folder(root, environ):
@@ -102,11 +102,11 @@ def test_the_level_is_known_without_touching_the_state_folder(root, environ):
 
 def test_what_a_killed_server_left_is_removed_once_no_job_can_need_it(root, environ):
     parts = harness.open_parts(root, environ, "--sandbox", "landlock")
-    abandoned = parts.sandbox.prepare(["/bin/sh"], root, {})
-    (scratch,) = (parts.workspace.state_dir / "scratch").iterdir()
-    for is_old in (False, True):
-        if is_old:
-            os.utime(scratch, (0, 0))
-        parts.sandbox.prepare(["/bin/sh"], root, {}).finish(0, "")
-        assert scratch.exists() == os.path.exists(abandoned.env["TMPDIR"]) == (not is_old)
-    abandoned.finish(None, "")
+    with launch_of(parts.sandbox, ["/bin/sh"], root, {}) as abandoned:
+        (scratch,) = (parts.workspace.state_dir / "scratch").iterdir()
+        temp = abandoned.policy.env["TMPDIR"]
+        for is_old in (False, True):
+            if is_old:
+                os.utime(scratch, (0, 0))
+            with launch_of(parts.sandbox, ["/bin/sh"], root, {}):
+                assert scratch.exists() == os.path.exists(temp) == (not is_old)

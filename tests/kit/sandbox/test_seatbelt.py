@@ -8,14 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coding_kit.base import own_ports
-from coding_kit.git.command import GitCommand
+from coding_kit.base.access import within
+from coding_kit.git import GitCommand
 from coding_kit.sandbox import denial_notes, seatbelt
 from coding_kit.sandbox.backend_choice import Choice
 from coding_kit.sandbox.failures import Failure
-from coding_kit.sandbox.policy import Policy, within
+from coding_kit.sandbox.policy import Policy
 from mcp_coding_agent import MACOS
 from tests import harness
 from tests.harness import posix_only, write_tree
+from tests.kit.sandbox.launches import launch_of
 
 pytestmark = posix_only
 
@@ -47,12 +49,12 @@ def prepared(root, environ, monkeypatch):
         for port in ports:
             own_ports.announce(parts.workspace.settings.state_dir, port)
         env = {name: environ[name] for name in ("HOME", "PATH")}
-        launch = parts.sandbox.prepare(["/usr/bin/true"], root, env, git)
-        launch.finish(0, "")
+        with launch_of(parts.sandbox, ["/usr/bin/true"], root, env, git=git) as launch:
+            pass
         assert launch.argv[:2] == ["/usr/bin/sandbox-exec", "-p"]
-        assert launch.env["HOME"] == environ["HOME"]
+        assert launch.policy.env["HOME"] == environ["HOME"]
         # Only with --network can Java reach loopback by its IPv4-mapped address.
-        on_ipv4 = "preferIPv4Stack=true" in launch.env.get("JAVA_TOOL_OPTIONS", "")
+        on_ipv4 = "preferIPv4Stack=true" in launch.policy.env.get("JAVA_TOOL_OPTIONS", "")
         assert on_ipv4 == ("--network" not in flags)
         return launch.argv[2]
 
@@ -126,7 +128,7 @@ def test_disk_images_and_containers_are_closed(prepared, root, home, flags):
 
 
 def test_the_folders_above_our_config_cannot_be_moved():
-    policy = Policy("/w", "/w", denied=["/private/tmp/a/b/config.toml"])
+    policy = Policy("/w", folders={"/w": True}, denied=["/private/tmp/a/b/config.toml"])
     profile = seatbelt.profile(policy, MACOS)
     assert not allows(profile, "file-write-unlink", "/private/tmp/a")
     assert allows(profile, "file-write-unlink", "/private/tmp/a/c")
@@ -146,12 +148,14 @@ def test_a_link_in_the_place_of_a_cache_opens_nothing(prepared, home, environ):
 def test_a_denied_secret_is_named_with_its_grant_and_the_state_is_not(root, home, environ):
     write_tree(home, {".netrc": "", "state/key": ""})
     ws = harness.open_workspace(root, environ)
-    policy = Policy(str(root), str(root), denied=[f"{home}/.netrc", f"{home}/state"])
+    policy = Policy(
+        str(root), folders={str(root): True}, denied=[f"{home}/.netrc", f"{home}/state"]
+    )
 
     def causes(name):
         output = f"EPERM: operation not permitted, open '{home}/{name}'"
         secrets = seatbelt.in_home_with_targets(str(home), MACOS.secrets)
-        failure = Failure(ws, output, "/usr/bin/true", {}, policy, "seatbelt", secrets)
+        failure = Failure(ws, output, "/usr/bin/true", policy, "seatbelt", secrets)
         return denial_notes.notes(failure, lambda _: False)
 
     (note,) = causes(".netrc")
@@ -186,7 +190,7 @@ def test_the_network_is_loopback_less_our_own_ports(prepared):
 
 def test_many_masks_are_spread_over_rules_that_macos_can_compile():
     masked = [f"/w/{'long/' * 20}{number}.pem" for number in range(1_500)]
-    profile = seatbelt.profile(Policy("/w", "/w", masked=masked), MACOS)
+    profile = seatbelt.profile(Policy("/w", folders={"/w": True}, masked=masked), MACOS)
     assert max(map(len, profile.split("\n"))) < 2**16
     assert not any(allows(profile, "file-read-data", path) for path in masked[28:32] + masked[-1:])
 
@@ -194,7 +198,9 @@ def test_many_masks_are_spread_over_rules_that_macos_can_compile():
 @given(st.text('a "\\()é;\n', min_size=1))
 def test_a_file_name_cannot_add_a_rule(name):
     def outside_strings(masked):
-        profile = seatbelt.profile(Policy("/w", "/w", masked=[f"/w/{masked}"]), MACOS)
+        profile = seatbelt.profile(
+            Policy("/w", folders={"/w": True}, masked=[f"/w/{masked}"]), MACOS
+        )
         strings = [re.sub(r"\\(.)", r"\1", found) for found in re.findall(STRING, profile)]
         assert f"/w/{masked}" in strings
         return re.sub(STRING, "", profile)

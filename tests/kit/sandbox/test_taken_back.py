@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from coding_kit import grants
 from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import Grant
-from coding_kit.git import inert_config as inert_git_config
+from coding_kit.git import OwnWork
 from coding_kit.grants import SetAside
 from tests import harness
 from tests.harness import linux_only, need, posix_only, write_tree
@@ -325,7 +325,7 @@ LINES = [
 @given(st.lists(st.sampled_from(LINES), max_size=8))
 def test_git_reads_only_inert_settings_from_what_is_left_of_a_config(lines):
     need("git")
-    left = inert_git_config.of_new_repository("".join(line + "\n" for line in lines).encode())
+    left = OwnWork.in_new_config("".join(line + "\n" for line in lines).encode())
     listed = subprocess.run(["git", "config", "-f", "-", "-l"], input=left, capture_output=True)
     inert = {"core.bare=false", "branch.a.remote=o", "remote.o.url=../a"}
     assert listed.returncode == 0 and {*listed.stdout.decode().split()} <= inert

@@ -7,6 +7,7 @@ from coding_kit.sandbox.backend_choice import Choice
 from mcp_coding_agent import MACOS
 from tests.command_support import job_in, output_of, script
 from tests.harness import linux_only, need, open_parts, posix_only, write_config, write_tree
+from tests.kit.sandbox.launches import launch_of
 from tests.kit.sandbox.test_seatbelt import allows
 
 KEY = "q7Zr2Lm9Xw4Tb8Kd3Vn6Hs1Jc5Gf0Yp8"
@@ -218,9 +219,9 @@ def on_a_mac(root, environ, monkeypatch):
     )
 
     def prepare(cwd=root):
-        launch = open_parts(root, environ).sandbox.prepare(["/usr/bin/true"], cwd, {"PATH": ""})
-        launch.finish(0, "")
-        return launch
+        sandbox = open_parts(root, environ).sandbox
+        with launch_of(sandbox, ["/usr/bin/true"], cwd, {"PATH": ""}) as launch:
+            return launch
 
     return prepare
 
@@ -230,9 +231,12 @@ def test_on_macos_the_plain_settings_are_variables(on_a_mac, root):
     more = "NODE_ENV=development\nDYLD_X=1\nPATH=/a\nHOST=a\nURL=http://${HOST}/b\n"
     write_tree(root, {".env": DOTENV + more, ".env.local": "PORT=4001\n", "api/.env": "A=1\n"})
     launch = on_a_mac()
-    given = {name: launch.env.get(name) for name in "VITE_API_URL PORT URL PATH".split()}
+    given = {name: launch.policy.env.get(name) for name in "VITE_API_URL PORT URL PATH".split()}
     assert given == {"VITE_API_URL": "/api", "PORT": "4001", "URL": "http://a/b", "PATH": ""}
-    assert not {"A", "API_KEY", "DATABASE_URL", "SIGNED", "NODE_ENV", "DYLD_X"} & launch.env.keys()
+    assert (
+        not {"A", "API_KEY", "DATABASE_URL", "SIGNED", "NODE_ENV", "DYLD_X"}
+        & launch.policy.env.keys()
+    )
     profile = launch.argv[2]
     assert not allows(profile, "file-read-metadata", root / ".env")
     assert allows(profile, "file-read-data", root / "api/.env")
@@ -244,8 +248,14 @@ def test_on_macos_no_variable_outranks_the_file_of_another_mode_or_folder(on_a_m
     write_tree(root, {".env": DOTENV, ".env.production": "VITE_API_URL=/v2\n"})
     write_tree(root, {"api/.env": f"PORT=5000\nA_KEY={KEY}\n"})
     launch = on_a_mac()
-    assert not {"VITE_API_URL", "PORT"} & launch.env.keys()
-    assert "VITE_API_URL (/api in .env, /v2 in .env.production), PORT (4000 in" in launch.notes[0]
-    assert on_a_mac(root / "api").env["PORT"] == "5000"
+    assert not {"VITE_API_URL", "PORT"} & launch.policy.env.keys()
+    assert (
+        "VITE_API_URL (/api in .env, /v2 in .env.production), PORT (4000 in"
+        in launch.policy.notes[0]
+    )
+    assert on_a_mac(root / "api").policy.env["PORT"] == "5000"
     (root / ".env").unlink()
-    assert "PORT" not in (launch := on_a_mac()).env and "PORT (5000 in api/.env)" in launch.notes[0]
+    assert (
+        "PORT" not in (launch := on_a_mac()).policy.env
+        and "PORT (5000 in api/.env)" in launch.policy.notes[0]
+    )

@@ -2,9 +2,11 @@
 
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from coding_kit.base.access import Access, Level, within
 from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import Grant
 from coding_kit.base.replies import printable
@@ -12,14 +14,13 @@ from coding_kit.base.stores import private_folder, write_private
 from coding_kit.base.tables import GitTables
 from coding_kit.git import config as git_config
 from coding_kit.git import config_files as git_files
-from coding_kit.git import repository
 from coding_kit.git.asking import Git, GitUse
 from coding_kit.git.private_index import PrivateIndex
-from coding_kit.git.repository import Repository
-from coding_kit.sandbox.policy import Policy, within
+from coding_kit.git.repository import Repository, enclosing
 from coding_kit.workspace.disk import read_small
-from coding_kit.workspace.project import Folder
 
+# The workspace and the folders above it are on different mounts.
+ACROSS_MOUNTS = Access(env={"GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"})
 # Maintenance would detach, and be killed with its locks held.
 _OVERRIDES = (f"core.hooksPath={os.devnull}", "core.fsmonitor=", "gc.auto=0", "maintenance.auto=0")
 _DRIVER = re.compile(r"filter\..*|diff\..*(textconv|command|external)|gpg\..*program")
@@ -27,63 +28,58 @@ _DRIVER = re.compile(r"filter\..*|diff\..*(textconv|command|external)|gpg\..*pro
 _PATTERN_FILES = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}
 
 
-class GitSetup:
-    """For one command."""
+class GitView:
+    """For one command, in one folder. `command` is None if the program is not git."""
 
     def __init__(
         self,
-        ws: Folder,
         git: Git,
         tables: GitTables,
+        level: Level,
         cwd: Path,
-        use: GitUse,
-        protected: list[str],
+        command: GitUse,
+        protected: Sequence[str],
+        hidden: Sequence[str],
     ) -> None:
-        def enclosing(folder: Path) -> Repository | None:
-            return repository.enclosing(folder, ws)
-
-        self._ws, self._use = ws, use
-        self._git, self._tables = git, tables
-        self.writes = bool(use and use.writes)
-        is_init = bool(use and use.name == "init")
-        # The workspace's repository, and the one that git will find, which may be nested in it.
-        self._main = enclosing(ws.root)
-        self.used = None if is_init else enclosing(cwd) if use else self._main
-        nested = [
-            enclosing((ws.root / name).parent) for name in protected if name.endswith("/.git")
-        ]
+        self.git, self._folder, self._tables = git, git.folder, tables
+        self.level, self.is_confined = level, level != "none"
+        self.cwd, self.command, self.hidden = cwd, command, hidden
+        self.writes = bool(command and command.writes)
+        name, root = command.name if command else "", git.folder.root
+        # The folder's repository, and the one that git will find, which may be nested in it.
+        self._main = enclosing(git, root)
+        self.used = None if name == "init" else enclosing(git, cwd) if command else self._main
+        nested = [enclosing(git, (root / n).parent) for n in protected if n.endswith("/.git")]
         self._repositories = [*filter(None, dict.fromkeys((self._main, self.used, *nested)))]
 
-        self._config = git_config.read(ws, git, self.used, fresh=self.writes)
+        self._config = git_config.read(git, self.used, fresh=self.writes)
         self.config = self._config.personal | self._config.local
         self.controls = self._find_controls()
-        is_listed = bool(use and not use.unlisted)
-        if use and use.name == "branch" and self.writes and is_listed and self.used:
+        is_listed = bool(command and not command.unlisted)
+        if name == "branch" and self.writes and is_listed and self.used:
             # It keeps each branch's upstream there, and starts no program that could add more.
             self.controls.remove(str(self.used.common / "config"))
         # Git itself prints no untracked file and writes nothing, but a driver is any program.
-        self.is_harmless = (is_init and is_listed) or (
-            bool(use and not use.writes)
+        self.is_harmless = (name == "init" and is_listed) or (
+            bool(command and not command.writes)
             and self._repositories == [self._main]
             and bool(self._config.local)
             and not any(map(_DRIVER.fullmatch, self._config.local))
         )
 
     def nested_names(self) -> list[str]:
-        root = self._ws.root
-        return [
-            self._ws.project.relative(each.top)
-            for each in self._repositories
-            if root in each.top.parents
-        ]
+        tops = (each.top for each in self._repositories if self._folder.root in each.top.parents)
+        return [*map(self._folder.project.relative, tops)]
+
+    def controls_in(self, git_dir: Path) -> list[str]:
+        """Those of a repository that the command has made."""
+        made = Repository(self.git, git_dir.parent, git_dir, git_dir)
+        return made.controls(self._tables.control_files)
 
     def _find_controls(self) -> list[str]:
         """Hooks and config, and the workspace's files that serve as such by a setting or a link."""
-        paths = [
-            path
-            for found in self._repositories
-            for path in found.controls(self._tables.control_files)
-        ]
+        names = self._tables.control_files
+        paths = [path for found in self._repositories for path in found.controls(names)]
         others = []
         for hooks in (path for path in paths if path.endswith("hooks")):
             others += [hooks] if os.path.islink(hooks) else []
@@ -92,20 +88,20 @@ class GitSetup:
         for found in filter(None, dict.fromkeys((self._main, self.used))):
             settings = self.config
             if found != self.used:
-                config = git_config.read(self._ws, self._git, found, fresh=False)
+                config = git_config.read(self.git, found, fresh=False)
                 settings = config.personal | config.local
             bases = {"core.hookspath": found.top, "include.path": found.common}
             others += [str(base / settings[key]) for key, base in bases.items() if key in settings]
         real = map(os.path.realpath, others)
-        return [*dict.fromkeys(paths), *(p for p in real if self._ws.root in Path(p).parents)]
+        return [*dict.fromkeys(paths), *(p for p in real if self._folder.root in Path(p).parents)]
 
-    def options(self, hidden: list[str], scratch: Path) -> list[str]:
+    def options(self, scratch: Path) -> Access:
         """For git itself, at every level: no hooks, and nothing hidden or outside gets staged."""
-        root, outside, secrets = self._ws.root, "", []
+        root, outside, secrets = self._folder.root, "", []
         if self.used:
             top = self.used.top
-            outside = git_files.all_but(root.relative_to(top)) if top in root.parents else ""
-            paths = (root / name for name in hidden if not name.endswith("/"))
+            outside = git_files.all_but(root.relative_to(top)) if self.used.is_above else ""
+            paths = (root / name for name in self.hidden if not name.endswith("/"))
             secrets = [path.relative_to(top).as_posix() for path in paths if top in path.parents]
         excludes, attributes = scratch / "excludes", scratch / "attributes"
         excluded = self._patterns("core.excludesfile"), os.fsencode(git_files.exactly(secrets))
@@ -113,50 +109,44 @@ class GitSetup:
         # One of the owner's stashes may hold an uncommitted secret.
         unshown = os.fsencode("" if self.writes else git_files.never_shown(secrets))
         attributes.write_bytes(self._patterns("core.attributesfile") + b"\n" + unshown)
-        overrides = [
-            *_OVERRIDES,
-            f"core.excludesFile={excludes}",
-            f"core.attributesFile={attributes}",
-        ]
+        overrides = [f"core.excludesFile={excludes}", f"core.attributesFile={attributes}"]
         included = self._passed(self._config.included)
         overrides += [f"{key}={value}" for key, value in included.items() if "=" not in key]
         # Newer versions of git also take hooks from the config.
         for key in self.config:
             if hook := re.fullmatch(r"(hook\.[^=]+)\.command", key):
                 overrides.append(f"{hook[1]}.enabled=false")
-        return [word for override in overrides for word in ("-c", override)]
+        return setting(*_OVERRIDES, *overrides)
 
     def _passed(self, settings: dict[str, str]) -> dict[str, str]:
         return {key: settings[key] for key in settings if git_files.is_passed(key, self._tables)}
 
     def _patterns(self, key: str) -> bytes:
-        ws, config = self._ws, self._config
+        folder, config = self._folder, self._config
         if self.used and key in config.local:
             path = Path(os.path.realpath(self.used.top / self._expanded(config.local[key])))
-            if ws.root in path.parents and not ws.rules.is_hidden(ws.relative(path)):
+            if folder.root in path.parents and not folder.rules.is_hidden(folder.relative(path)):
                 return read_small(path)
             if self.writes and key == "core.attributesfile" and path.is_file():
                 return self._granted_attributes(path)
-        named = config.personal.get(key, str(git_config.xdg_folder(ws) / _PATTERN_FILES[key]))
+        usual = git_config.xdg_folder(folder.settings) / _PATTERN_FILES[key]
+        named = config.personal.get(key, str(usual))
         return read_small(Path(os.path.realpath(self._expanded(named))))
 
     def _granted_attributes(self, path: Path) -> bytes:
         """A command may have written the setting that names this file, to have it read out."""
-        if not any(path.is_relative_to(top.resolve()) for top in self._ws.settings.grants.read):
-            raise Refusal(
-                "Nothing was changed: commands cannot read the repository's attributes file, "
-                f"{printable(str(path))}.",
-                wanted=Grant("read", str(path)),
-            )
+        if not any(path.is_relative_to(top.resolve()) for top in self._folder.settings.grants.read):
+            name, wanted = printable(str(path)), Grant("read", str(path))
+            raise Refusal.of("git_run.attributes_unreadable", name=name, wanted=wanted)
         return read_small(path)
 
     def _expanded(self, path: str) -> Path:
-        return self._ws.settings.home / path[2:] if path.startswith("~/") else Path(path)
+        return self._folder.settings.home / path[2:] if path.startswith("~/") else Path(path)
 
     def home(self, scratch: Path) -> Path:
         """A read-only HOME with the personal settings that commands are given."""
         # Git's settings depend on its repository. The private home links to the other folder.
-        folder = scratch / "home" if self._use else self._ws.state_dir / "git-home"
+        folder = scratch / "home" if self.command else self._folder.state_dir / "git-home"
         settings = self._passed(self._config.personal)
         files = {name: self._patterns(key) for key, name in _PATTERN_FILES.items()}
         settings |= {key: f"{folder}/{name}" for key, name in _PATTERN_FILES.items()}
@@ -165,62 +155,65 @@ class GitSetup:
         files[".gitconfig"] = os.fsencode(git_files.config_text(settings))
         private_folder(folder)
         for name, content in files.items():
-            if self._use:
+            if self.command:
                 (folder / name).write_bytes(content)
             elif read_small(folder / name) != content:
                 write_private(folder / name, content)
         return folder
 
-    def grant(self, policy: Policy) -> None:
+    def access(self, so_far: Access, scratch: Path) -> Access:
         """Git's folders are read-only, but for the one that a writing subcommand works in."""
-        writing = self.used if self.writes else None
+        opened = [str(self.used.common)] if self.used and self.writes else []
+        access = Access(write=opened, unlocked=opened)
+        is_looking = self.command and not self.writes and self._folder.is_writable
         for found in self._repositories:
-            common = str(found.common)
-            if writing and found.common == writing.common:
-                policy.write.append(common)
-                policy.locked = [path for path in policy.locked if path != common]
-            else:
-                policy.read += [] if within(common, *policy.folders) else [common]
-                policy.locked.append(common)
-            is_looking = self._use and not self.writes and self._ws.is_writable
+            if (common := str(found.common)) not in opened:
+                outside = [] if within(common, *so_far.folders) else [common]
+                access += Access(read=outside, locked=[common])
             if is_looking and is_plain(found.common / "lfs"):
                 # Git LFS stores whatever it compares.
-                policy.write.append(str(found.common / "lfs"))
-            if found.top in self._ws.root.parents:
-                self._grant_above(found, policy)
+                access += Access(write=[str(found.common / "lfs")])
+            if found.is_above:
+                access += self._above(found)
+        locked, controls = (so_far + access).locked, list[str]()
         for path in self.controls:
-            opened = writing and within(path, str(writing.common))
-            if (opened or not within(path, *policy.locked)) and is_plain(path):
-                policy.locked.append(path)
+            if (within(path, *opened) or not within(path, *locked, *controls)) and is_plain(path):
+                controls.append(path)
+        shown = self._without_secrets(so_far, scratch) if self.level == "full" else {}
+        return access + Access(locked=controls, replaced=shown)
 
-    def _grant_above(self, found: Repository, policy: Policy) -> None:
-        above = [up for up in self._ws.root.parents if up.is_relative_to(found.top)]
+    def _above(self, found: Repository) -> Access:
+        above = [up for up in self._folder.root.parents if up.is_relative_to(found.top)]
         files = [up / name for up in above for name in (".gitignore", ".gitattributes", ".git")]
-        policy.read += [str(path) for path in files if is_plain(path) and path.is_file()]
-        policy.listed += [str(found.top)] if self._use else []
+        read = [str(path) for path in files if is_plain(path) and path.is_file()]
+        return Access(read=read, listed=[str(found.top)] if self.command else [])
 
-    def hide_secrets(self, policy: Policy, scratch: Path) -> None:
-        """Show each config that holds more than git needs as a copy without that."""
+    def _without_secrets(self, so_far: Access, scratch: Path) -> dict[str, str]:
+        """Each config that holds more than git needs, and a copy without that."""
+        copies: dict[str, str] = {}
         configs = (path for path in self.controls if path.endswith(("/config", "/config.worktree")))
         for path in filter(is_plain, configs):
             content = read_small(path)
             shown = git_files.without_secrets(content, self._tables)
-            if shown != content and not within(path, *policy.masked):
-                copy = scratch / f"config-{len(policy.replaced)}"
-                Path(policy.replaced.setdefault(path, str(copy))).write_bytes(shown)
+            if shown != content and not within(path, *so_far.masked, *so_far.replaced, *copies):
+                copies[path] = str(scratch / f"config-{len(so_far.replaced) + len(copies)}")
+                Path(copies[path]).write_bytes(shown)
+        return copies
 
-    def mark_siblings(self, policy: Policy, env: dict[str, str], scratch: Path) -> None:
+    def siblings_marked(self, scratch: Path) -> Access:
         """For a program that may start git in a subfolder of the repository."""
-        found = self.used
-        if self._use or not found or found.top not in self._ws.root.parents:
-            return
-        # The workspace and the folders above it are on different mounts.
-        env["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
-        copy = PrivateIndex(self._git, found, scratch / "index" / "index", hides_outside=True)
+        if self.command or not self.used or not self.used.is_above:
+            return Access()
+        copy = PrivateIndex(self.used, scratch, hides_outside=True)
         with suppress(FileNotFoundError, Refusal):
             copy.write()
             # GIT_INDEX_FILE would also reach the repositories that a test makes for itself.
-            policy.replaced[str(found.index)] = str(copy.path)
+            return ACROSS_MOUNTS + Access(replaced={str(self.used.index): str(copy.path)})
+        return ACROSS_MOUNTS
+
+
+def setting(*settings: str) -> Access:
+    return Access(arguments=[word for each in settings for word in ("-c", each)])
 
 
 def is_plain(path: str | Path) -> bool:

@@ -1,0 +1,175 @@
+"""A command's first step: what is hidden, never written or git's, in each of its folders."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from coding_kit.base.access import Access, Level, outermost, within
+from coding_kit.base.replies import printable
+from coding_kit.base.settings import Settings
+from coding_kit.base.tables import SandboxTables
+from coding_kit.finding.finder import Finder
+from coding_kit.git import Git, GitUse, GitView
+from coding_kit.sandbox import copied_secrets
+from coding_kit.sandbox.backend_choice import Choice
+from coding_kit.sandbox.dotenv_views import DotenvViews
+from coding_kit.sandbox.guarded_files import GuardedFiles, GuardedFileScan
+from coding_kit.sandbox.masks import Masks
+from coding_kit.sandbox.private_home import Mirrored
+from coding_kit.workspace.project import Folder
+
+
+@dataclass(frozen=True)
+class Request:
+    """A program that is to be started."""
+
+    # The first is absolute.
+    argv: Sequence[str]
+    cwd: Path
+    # Only what a command may see of the server's variables; and those that it sets itself.
+    env: Mapping[str, str]
+    variables: Mapping[str, str] = field(default_factory=dict)
+    git: GitUse = None
+    # The program or module that does the work.
+    task: str = ""
+    # Whether it gets the network even if the settings give it to no other.
+    network: bool = False
+    installs: bool = False
+    # Whether it may have to clear a build's output.
+    builds: bool = False
+    # Whether it is offline, and writes nothing of the owner's, whatever was granted.
+    only_reads: bool = False
+
+    @property
+    def inspects_git(self) -> bool:
+        return bool(self.git and not self.git.writes)
+
+
+@dataclass(frozen=True)
+class Guarded:
+    """One folder as a command finds it. Names start at that folder."""
+
+    folder: Folder
+    guard: "FolderGuard"
+    files: GuardedFiles
+    git: GitView
+    masked: Sequence[str]
+    dotenvs: DotenvViews | None = None
+    # The copies of hidden files that hold no secret while it runs, each with what it then holds.
+    emptied: Mapping[str, bytes] = field(default_factory=dict)
+
+    def locks_and_masks(
+        self, so_far: Access, too_big: Sequence[Path], resources: ExitStack
+    ) -> Access:
+        """Lock what is never written or too big to keep, and mask what is hidden."""
+        root, masked = self.folder.root, [*self.masked]
+        tops = outermost(str(root / name) for name in self.files.protected)
+        targets = (os.path.realpath(top) if os.path.islink(top) else top for top in tops)
+        inside = (path for path in targets if within(os.path.dirname(path), *so_far.folders))
+        locked = [*filter(os.path.exists, inside)]
+        locked += [str(path) for path in too_big if path.is_relative_to(root)]
+        for name, shown in self.emptied.items():
+            try:
+                resources.enter_context(copied_secrets.holding_only(self.folder, name, shown))
+            except OSError:
+                masked.append(name)
+        return Access(locked=locked, masked=[str(root / name) for name in masked])
+
+
+@dataclass(frozen=True)
+class Scan:
+    request: Request
+    # As they were then.
+    choice: Choice
+    settings: Settings
+    # The first is the one that it runs in.
+    folders: Sequence[Guarded]
+
+    @property
+    def here(self) -> Guarded:
+        return self.folders[0]
+
+    @property
+    def reached(self) -> Sequence[Guarded]:
+        """Git works in one folder."""
+        return self.folders[:1] if self.request.git else self.folders
+
+    @property
+    def level(self) -> Level:
+        return self.choice.level
+
+    @property
+    def virtualenv(self) -> str:
+        """Where the level must open it by name."""
+        return "" if self.level == "seatbelt" else self.request.env.get("VIRTUAL_ENV", "")
+
+    @cached_property
+    def writable_places(self) -> list[str]:
+        folder = self.here.folder
+        outside = map(os.path.realpath, (folder.settings.state_dir, *folder.settings.grants.write))
+        return [*outside, *(str(each.root) for each in folder.project.folders)]
+
+    @cached_property
+    def untrusted(self) -> list[str]:
+        """Where a command or an install may have left a link."""
+        return [*self.writable_places, *map(os.path.realpath, filter(None, [self.virtualenv]))]
+
+    def why_outdated(self) -> str:
+        """What has happened since, that only a new start would bring the command, if anything."""
+        now = self.here.folder.project.settings
+        if now is not self.settings and _given(now) - _given(self.settings):
+            return "the owner's latest grant"
+        for each in self.reached:
+            if each.dotenvs and (name := each.dotenvs.changed()):
+                return f"a change to {printable(each.folder.lead + name)}"
+        return ""
+
+
+def _given(settings: Settings) -> set[tuple[str, object]]:
+    """The grants that a command gets only as it starts."""
+    grants = settings.grants
+    lists: dict[str, Sequence[object]] = {
+        "network": [True] if settings.network else [],
+        "env": grants.env,
+        "show": (*grants.show, *settings.show),
+        "read": (*grants.read, *grants.read_only_folders),
+        "write": (*grants.write, *grants.folders),
+    }
+    return {(kind, value) for kind, values in lists.items() for value in values}
+
+
+class FolderGuard:
+    """What is remembered between commands. It holds for one folder under one policy."""
+
+    def __init__(
+        self, files: GuardedFileScan, git: Git, finder: Finder, tables: SandboxTables
+    ) -> None:
+        self.files, self._git, self._finder, self._tables = files, git, finder, tables
+        self._masks = Masks(git, finder)
+        self.mirrored: Mirrored = {}
+
+    def look(self, request: Request, choice: Choice) -> Guarded:
+        folder = self._git.folder
+        is_here = request.cwd.is_relative_to(folder.root)
+        cwd, git = (request.cwd, request.git) if is_here else (folder.root, None)
+
+        def view_of(files: GuardedFiles) -> GitView:
+            tables, level = self._tables.git, choice.level
+            return GitView(self._git, tables, level, cwd, git, files.protected, files.hidden)
+
+        # Checking every folder would add half the time of a `git status`.
+        files = self.files.last if request.inspects_git else None
+        if not files or not (view := view_of(files)).is_harmless:
+            view = view_of(files := self.files.look())
+        masked = self._masks.among(files, for_git=bool(git)) if choice.locks_files else []
+        if request.git or not choice.locks_files:
+            return Guarded(folder, self, files, view, masked)
+        outputs = self._tables.output_folders
+        copies = copied_secrets.find(folder, self._finder, files.hidden, masked, outputs)
+        emptied = copies.secret if request.builds else {}
+        masked = [name for name in masked if name not in (*copies.harmless, *emptied)]
+        dotenvs = DotenvViews(folder, files.hidden, masked, request.cwd, choice.level)
+        return Guarded(folder, self, files, view, masked, dotenvs, emptied)
