@@ -1,26 +1,50 @@
-"""All of git: asking it, checking a model's arguments, and what a command sees of it."""
+"""All of git: asking it, checking a model's arguments, and what a command sees of it.
 
-from coding_kit.git.arguments import (
-    check_arguments,
-    instead_of_refused_word,
-    parse_arguments,
-    refuse_leading_options,
-    writing_refusal,
-)
-from coding_kit.git.asking import Git, GitUse
+This is the way in. Start-up needs only the first few names, so the rest is imported on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from coding_kit.git.arguments import check_arguments, instead_of_refused_word, parse_arguments, refuse_leading_options, writing_refusal
+from coding_kit.git.asking import OFFLINE, Git, GitUse, overrides
 from coding_kit.git.command import GitCommand
-from coding_kit.git.tracking import Index, excludes, tracks
+
+if TYPE_CHECKING:
+    from coding_kit.git.history import Refs
+    from coding_kit.git.own_work import OwnWork
+    from coding_kit.git.run import GitRun
+    from coding_kit.git.tracking import Index, excludes, tracks
+    from coding_kit.git.untracked import Untracked
+    from coding_kit.git.view import GitView
+else:
+    _MODULES = {
+        "Refs": "history",
+        "OwnWork": "own_work",
+        "GitRun": "run",
+        "Untracked": "untracked",
+        "GitView": "view",
+        **dict.fromkeys(("Index", "excludes", "tracks"), "tracking"),
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(name)
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
 
 __all__ = [
+    "OFFLINE",
     "Git",
     "GitCommand",
+    "GitRun",
     "GitUse",
+    "GitView",
     "Index",
-    "check_arguments",
+    "OwnWork",
+    "Refs",
+    "Untracked",
     "excludes",
-    "instead_of_refused_word",
-    "parse_arguments",
-    "refuse_leading_options",
-    "tracks",
-    "writing_refusal",
+    "overrides",
+    "tracks","check_arguments","instead_of_refused_word","parse_arguments","refuse_leading_options","writing_refusal",
 ]
