@@ -38,6 +38,7 @@ from coding_kit.base.settings import (
 )
 from coding_kit.base.toolchain import (
     LanguageServer,
+    PackageCache,
     Registry,
     Rule,
     Suggestion,
@@ -383,6 +384,13 @@ TOOLCHAINS = {
         """),
         linked_into_home=_words(".pyenv .local/share/uv/python"),
         version_files=[".python-version"],
+        # A virtualenv in the private home would be found by no other command, nor by the owner.
+        private_home_settings={
+            "POETRY_VIRTUALENVS_IN_PROJECT": "true",
+            "PIPENV_VENV_IN_PROJECT": "1",
+        }
+        # uv cannot link from one mount to another, and says so at length.
+        | {"UV_LINK_MODE": "copy"},
         read_only_caches={"PRE_COMMIT_HOME": ".cache/pre-commit"},
         mac_secrets=[".pypirc"],
         packages=_words("""
@@ -629,7 +637,7 @@ TOOLCHAINS = {
                 "tsserver --disableAutomaticTypingAcquisition --useInferredProjectPerProjectRoot",
                 "tsc --lsp --stdio",
             ],
-            installed_by="`npm install --save-dev typescript` adds one",
+            installed_by=Message("program.added_by", line="npm install --save-dev typescript"),
             manifests=("package.json", "tsconfig.json", "jsconfig.json"),
             setup_files=("tsconfig.base.json", "tsconfig.app.json", "tsconfig.node.json"),
             options={
@@ -676,7 +684,9 @@ TOOLCHAINS = {
             language="Go",
             suffixes=(".go",),
             commands=["gopls serve"],
-            installed_by="`go install golang.org/x/tools/gopls@latest` adds one",
+            installed_by=Message(
+                "program.added_by", line="go install golang.org/x/tools/gopls@latest"
+            ),
             manifests=("go.work", "go.mod"),
             setup_files=("go.sum",),
             options={"pullDiagnostics": True},
@@ -700,15 +710,21 @@ TOOLCHAINS = {
         readable_in_home=[".cargo/bin"],
         linked_into_home=[".rustup"],
         version_files=_words("rust-toolchain rust-toolchain.toml"),
-        package_caches={
-            ".cargo": {
-                "registry/index": 5,
-                "registry/cache": 2,
-                "registry/src": 2,
-                "git/db": 1,
-                "git/checkouts": 2,
-            }
-        },
+        package_caches=[
+            PackageCache(
+                folder=".cargo",
+                variable="CARGO_HOME",
+                programs="cargo",
+                manifests="Cargo.toml",
+                parts={
+                    "registry/index": 5,
+                    "registry/cache": 2,
+                    "registry/src": 2,
+                    "git/db": 1,
+                    "git/checkouts": 2,
+                },
+            )
+        ],
         mac_secrets=_words(".cargo/credentials .cargo/credentials.toml"),
         mac_caches=_words("""
             .cargo/registry .cargo/git .cargo/.package-cache .cargo/.package-cache-mutate
@@ -742,7 +758,9 @@ TOOLCHAINS = {
             language="Rust",
             suffixes=(".rs",),
             commands=["rust-analyzer"],
-            installed_by="`rustup component add rust-analyzer rust-src` adds one",
+            installed_by=Message(
+                "program.added_by", line="rustup component add rust-analyzer rust-src"
+            ),
             manifests=("Cargo.toml",),
             setup_files=("Cargo.lock", "build.rs"),
             # Without the experimental ones, it does not report a name that is unknown.
@@ -787,7 +805,15 @@ TOOLCHAINS = {
         path_variables=_words("JAVA_HOME MAVEN_HOME ANDROID_HOME ANDROID_SDK_ROOT"),
         readable_in_home=_words(".gradle/jdks Android/Sdk"),
         linked_into_home=_words(".sdkman/candidates .jdks"),
-        package_caches={".gradle": {"wrapper/dists": 3, "jdks": 1}},
+        package_caches=[
+            PackageCache(
+                folder=".gradle",
+                variable="GRADLE_USER_HOME",
+                programs="gradle gradlew mvn",
+                manifests="gradlew build.gradle build.gradle.kts pom.xml",
+                parts={"wrapper/dists": 3, "jdks": 1},
+            )
+        ],
         mac_caches=[
             *".gradle .m2/repository .m2/wrapper .android .konan".split(),
             f"{_APP_DATA}/kotlin",
@@ -1031,7 +1057,16 @@ TOOLCHAINS = {
         variables=["PUB_CACHE"],
         path_variables=["FLUTTER_ROOT"],
         readable_in_home=_words("fvm/versions snap/flutter/common/flutter"),
-        package_caches={".pub-cache": {"hosted": 2, "hosted-hashes": 2, "git": 1}},
+        package_caches=[
+            PackageCache(
+                folder=".pub-cache",
+                variable="PUB_CACHE",
+                programs="dart flutter",
+                manifests="pubspec.yaml",
+                parts={"hosted": 2, "hosted-hashes": 2, "git": 1},
+                named_in=".dart_tool/package_config.json",
+            )
+        ],
         mac_secrets=[".pub-cache/credentials.json", f"{_APP_DATA}/dart/pub-credentials.json"],
         mac_caches=_words("""
             .pub-cache .dart-tool .dartServer .dart .flutter .flutter_tool_state .config/flutter
@@ -1058,7 +1093,7 @@ TOOLCHAINS = {
             language="Dart",
             suffixes=(".dart",),
             commands=["dart --suppress-analytics language-server"],
-            installed_by="the Dart and Flutter SDKs have one",
+            installed_by=Message("program.in_dart_sdk"),
             manifests=("pubspec.yaml",),
             setup_files=("analysis_options.yaml",),
         ),

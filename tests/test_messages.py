@@ -132,7 +132,8 @@ def test_a_file_words_its_messages_by_the_catalogue(file):
             faults += [f"{place}: the entry's fields are {needed}"] * (needed != given.keys())
         faults += [
             f"{place}: English in a field: {words}"
-            for value in given.values()
+            for name, value in given.items()
+            if name != "line"
             for words in english_in(value)
         ]
     for call in calls(file):

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from coding_kit import git
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import clip
-from coding_kit.git import asking as git
 from coding_kit.processes.capture import capture
 from coding_kit.programs.toolchains import Programs
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, fields
 from itertools import product
 from typing import Any
 
+from coding_kit.base.messages import Message
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -32,6 +34,21 @@ class Suggestion:
     holding: str = ""
     # Whether they also test the projects below it.
     covers_modules: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class PackageCache:
+    """One of the owner's. A command's own has a link to each package, and takes the new ones."""
+
+    folder: str
+    variable: str
+    # It is readied for these programs, and in a folder with one of these files.
+    programs: str
+    manifests: str
+    # The parts that hold no credentials, with how many levels down packages lie.
+    parts: Mapping[str, int]
+    # A project's file that names the cache. Under another name, the tool would go online.
+    named_in: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +80,7 @@ class LanguageServer:
     suffixes: tuple[str, ...]
     # The one whose program is nearest to the file is used.
     commands: Sequence[str]
-    installed_by: str = ""
+    installed_by: Message | None = None
     # The topmost folder that holds one of these is a project, and gets a server of its own.
     manifests: tuple[str, ...]
     # The endings of other names that set a project up. A change to any restarts the server.
@@ -133,8 +150,8 @@ class Toolchain:
     linked_into_home: Collection[str] = ()
     # Version managers look for these in every folder up from the project.
     version_files: Collection[str] = ()
-    # The parts of each cache that hold no credentials, with how many levels down packages lie.
-    package_caches: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    package_caches: Sequence[PackageCache] = ()
+    private_home_settings: Mapping[str, str] = field(default_factory=dict)
     # Used as they are, by way of the variable, until an install has made a private one.
     read_only_caches: Mapping[str, str] = field(default_factory=dict)
 

@@ -6,7 +6,13 @@ This is the way in. Start-up needs only the first few names, so the rest is impo
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from coding_kit.git.arguments import check_arguments, instead_of_refused_word, parse_arguments, refuse_leading_options, writing_refusal
+from coding_kit.git.arguments import (
+    check_arguments,
+    instead_of_refused_word,
+    parse_arguments,
+    refuse_leading_options,
+    writing_refusal,
+)
 from coding_kit.git.asking import OFFLINE, Git, GitUse, overrides
 from coding_kit.git.command import GitCommand
 
@@ -44,7 +50,12 @@ __all__ = [
     "OwnWork",
     "Refs",
     "Untracked",
+    "check_arguments",
     "excludes",
+    "instead_of_refused_word",
     "overrides",
-    "tracks","check_arguments","instead_of_refused_word","parse_arguments","refuse_leading_options","writing_refusal",
+    "parse_arguments",
+    "refuse_leading_options",
+    "tracks",
+    "writing_refusal",
 ]

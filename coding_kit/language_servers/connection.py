@@ -8,8 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
+from contextlib import ExitStack, suppress
 from typing import Any, BinaryIO
 
 from coding_kit.base.messages import Message
@@ -46,8 +45,11 @@ class Declined(Unavailable):
 class Connection:
     """One thread writes and one reads, so that a stuck server never holds a call past its time."""
 
-    def __init__(self, name: str, launch: Launch, cwd: Path) -> None:
-        self.name, self._launch = name, launch
+    def __init__(
+        self, name: str, launch: Launch, env: dict[str, str], resources: ExitStack
+    ) -> None:
+        """Once it has started, it takes over `resources`."""
+        self.name = name
         self.has_ended = False
         self._changed = threading.Condition()
         self._outgoing: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -59,22 +61,22 @@ class Connection:
         try:
             self._tree = self._spawner.start(
                 launch.argv,
-                cwd,
-                launch.env,
+                launch.scan.request.cwd,
+                env,
                 stdin=their_input,
                 stdout=their_output,
                 stderr=self._errors.fileno(),
-                pass_fds=launch.pass_fds,
+                pass_fds=launch.prefix.pass_fds,
             )
         except BaseException:
             os.close(self._input)
             os.close(self._output)
             self._errors.close()
-            launch.finish(None, "")
             raise
         finally:
             os.close(their_input)
             os.close(their_output)
+        self._resources = resources.pop_all()
         threading.Thread(target=self._write, daemon=True).start()
 
     def listen(self, receive: Callable[[Json], None]) -> None:
@@ -108,7 +110,7 @@ class Connection:
             self._outgoing.put(b"")
             self._tree.wait(_END_SECONDS)
             self._spawner.close()
-            self._launch.finish(None, "")
+            self._resources.close()
             with self._errors as errors:
                 errors.seek(max(0, errors.seek(0, os.SEEK_END) - 2_000))
                 self._last_words = _telling_line(errors.read().decode("utf-8", "replace"))

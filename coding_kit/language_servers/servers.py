@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
@@ -27,6 +27,7 @@ from coding_kit.language_servers.sources import Sources
 from coding_kit.language_servers.tsserver import TsserverClient
 from coding_kit.programs.toolchains import Program, Programs
 from coding_kit.sandbox.sandbox import Sandbox
+from coding_kit.sandbox.scan import Request
 from coding_kit.workspace.project import Project
 
 T = TypeVar("T")
@@ -196,15 +197,16 @@ class Servers:
         self, row: LanguageServer, command: list[str], program: Program, root: Path
     ) -> Connection:
         env = self._programs.environment(program.folders, program.virtualenv) | dict(row.variables)
-        launch = self._sandbox.prepare(
-            [str(program.path), *command[1:]], root, env, only_reads=True
-        )
-        # The sandbox chooses the home folder.
-        home = launch.env.get("HOME") or str(self._ws.settings.home)
-        for variable, value in row.variables.items():
-            if value.startswith("~/"):
-                launch.env[variable] = os.path.join(home, value[2:])
-        return Connection(command[0], launch, root)
+        request = Request([str(program.path), *command[1:]], root, env, only_reads=True)
+        with ExitStack() as resources:
+            launch = self._sandbox.confine(self._sandbox.scan(request), resources)
+            # The sandbox chooses the home folder.
+            env = dict(launch.policy.env)
+            home = env.get("HOME") or str(self._ws.settings.home)
+            for variable, value in row.variables.items():
+                if value.startswith("~/"):
+                    env[variable] = os.path.join(home, value[2:])
+            return Connection(command[0], launch, env, resources)
 
 
 def none_for(name: str) -> Unavailable:

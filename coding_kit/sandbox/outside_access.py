@@ -37,12 +37,12 @@ def real_home(scan: Scan, tables: MacTables, policy: Policy) -> Access:
     """On macOS, commands have the owner's home folder, without its secrets."""
     home, env = str(scan.settings.home), policy.env
     secrets = seatbelt.in_home_with_targets(home, tables.secrets)
-    moved = [env.get(name, "") for name in tables.cache_variables]
+    moved = [env.get(name, "") for name in tables.toolchains.mac_cache_variables]
     folders = [f for f in env.get("PATH", "").split(os.pathsep) if not within(f, *policy.folders)]
     return Access(
         denied=[path for path in secrets if not within(path, *policy.read, *policy.write)],
-        write=seatbelt.in_home(home, tables.caches),
-        locked=seatbelt.in_home_with_targets(home, tables.startup_files),
+        write=seatbelt.in_home(home, tables.toolchains.mac_caches),
+        locked=seatbelt.in_home_with_targets(home, tables.toolchains.mac_startup_files),
         env=_java_on_macos(policy),
     ) + writable(moved + _flutter_caches(folders), policy, scan.untrusted)
 
@@ -71,7 +71,7 @@ def own_home(
         unset = ("XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")
         return access + Access(env={"HOME": str(git_home)}, unset=unset), Access()
     path, above = Path(os.path.realpath(folder.state_dir), "home"), packages_above(folder)
-    home = PrivateHome(path, settings.home, policy.env, scan.here.guard.mirrored, tables)
+    home = PrivateHome(path, settings.home, policy.env, scan.here.guard.mirrored, tables.toolchains)
     near = (scan.request.cwd, folder.root)
     furnished, caches = home.furnish(program, near, policy.network or policy.installs)
     home.link(".gitconfig", git_home / ".gitconfig")
@@ -81,9 +81,12 @@ def own_home(
     access += furnished + pnpm_store.stand_in(folder, policy, program, [*near, *above])
     # The server's Python is the last resort for pytest and its like.
     wanted = [sys.prefix, sys.base_prefix]
-    wanted += [os.path.join(settings.home, name) for name in tables.readable_in_home]
+    in_home = (*tables.toolchains.readable_in_home, *tables.toolchains.linked_into_home)
+    wanted += [os.path.join(settings.home, name) for name in in_home]
     # By these, version managers choose among their toolchains.
-    wanted += [f"{up}/{name}" for up in folder.root.parents for name in tables.version_files]
+    wanted += [
+        f"{up}/{name}" for up in folder.root.parents for name in tables.toolchains.version_files
+    ]
     wanted += [str(found) for up in above for name in tables.hoisted for found in up.glob(name)]
     return access + Access(listed=[*map(str, above)]), caches + Access(read=wanted)
 
@@ -93,7 +96,7 @@ def toolchains(scan: Scan, tables: LinuxTables, policy: Policy, caches: Access) 
     untrusted, home = scan.untrusted, os.path.realpath(scan.settings.home)
     on_path = _program_folders(scan, policy)
     installed = toolchain_paths.installations(on_path, str(scan.settings.home))
-    values = (policy.env.get(name, "") for name in tables.toolchain_variables)
+    values = (policy.env.get(name, "") for name in tables.toolchains.path_variables)
     named = [path for value in values for path in value.split(os.pathsep)]
     wanted = readable([*tables.system, *installed, *named, *caches.read], policy, untrusted)
     flutter = [] if scan.request.git else _flutter_caches(on_path)

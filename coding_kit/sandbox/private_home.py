@@ -15,7 +15,7 @@ from pathlib import Path
 
 from coding_kit.base.access import Access
 from coding_kit.base.stores import private_folder
-from coding_kit.base.tables import LinuxTables
+from coding_kit.base.toolchain import PackageCache, Toolchain
 from coding_kit.workspace.disk import Disk, read_small
 from coding_kit.workspace.stamps import Stamp, settled_stamp, stamp
 
@@ -63,9 +63,9 @@ class PrivateHome:
         real: Path,
         env: Mapping[str, str],
         mirrored: Mirrored,
-        tables: LinuxTables,
+        toolchains: Toolchain,
     ) -> None:
-        self._mirrored, self._tables = mirrored, tables
+        self._mirrored, self._toolchains = mirrored, toolchains
         self.path, self._real, self._env = private_folder(path), real, dict(env)
         self._disk = Disk(path)
         self._read: list[str] = []
@@ -88,16 +88,15 @@ class PrivateHome:
                 for name in project_files.split()
             )
 
-        for name in self._tables.linked_into_home:
+        for name in self._toolchains.linked_into_home:
             self.link(name, self._real / name)
-        if uses("cargo", "Cargo.toml"):
-            self._mirror_cache("CARGO_HOME", ".cargo")
-        if uses("dart flutter", "pubspec.yaml"):
-            self._pub(folders, installs)
-        if uses("go", "go.mod go.work"):
-            self._go(installs)
         if uses("gradle gradlew mvn", "gradlew build.gradle build.gradle.kts pom.xml"):
             self._java(installs)
+        for cache in self._toolchains.package_caches:
+            if uses(cache.programs, cache.manifests):
+                self._package_cache(cache, folders, installs)
+        if uses("go", "go.mod go.work"):
+            self._go(installs)
         self._ruby()
         self._other_caches(installs)
         env = {name: value for name, value in self._env.items() if value != given.get(name)}
@@ -115,17 +114,17 @@ class PrivateHome:
     def _host(self, variable: str, default: str) -> Path:
         return self._real / (self._env.get(variable) or default)
 
-    def _pub(self, folders: tuple[Path, ...], installs: bool) -> None:
-        # Under another cache's name than the last `pub get` saw, dart goes online to resolve again.
-        own = (self.path / ".pub-cache").as_uri().encode()
-        resolved = (read_small(up / ".dart_tool/package_config.json") for up in folders)
-        if installs or any(own in config for config in resolved):
-            self._mirror_cache("PUB_CACHE", ".pub-cache")
-            self._env.pop("PUB_CACHE", None)
+    def _package_cache(
+        self, cache: PackageCache, folders: tuple[Path, ...], installs: bool
+    ) -> None:
+        host, own = self._host(cache.variable, cache.folder), self.path / cache.folder
+        self._read += [str(host / part) for part in cache.parts]
+        resolved = (read_small(up / cache.named_in) for up in folders)
+        if not cache.named_in or installs or any(own.as_uri().encode() in t for t in resolved):
+            self._mirror_cache(cache, host)
+            self._env.pop(cache.variable, None)
         else:
-            host = self._host("PUB_CACHE", ".pub-cache")
-            self._read += [str(host / part) for part in self._tables.package_caches[".pub-cache"]]
-            self._env["PUB_CACHE"] = str(host)
+            self._env[cache.variable] = str(host)
 
     def _go(self, installs: bool) -> None:
         """Go can take modules from another cache as if that were a proxy."""
@@ -149,7 +148,6 @@ class PrivateHome:
         return os.fsdecode(found[1]) if found else "direct"
 
     def _java(self, installs: bool) -> None:
-        self._mirror_cache("GRADLE_USER_HOME", ".gradle")
         caches = self._host("GRADLE_USER_HOME", ".gradle") / "caches"
         if os.path.isdir(caches / "modules-2"):
             self._read.append(str(caches / "modules-2"))
@@ -177,20 +175,16 @@ class PrivateHome:
         if os.path.isdir(packages := self._host("NUGET_PACKAGES", ".nuget/packages")):
             self._read.append(str(packages))
             self._env["NUGET_FALLBACK_PACKAGES"] = str(packages)
-        for variable, folder in self._tables.read_only_caches.items():
+        for variable, folder in self._toolchains.read_only_caches.items():
             has_own = installs or os.path.exists(self.path / folder)
             if not has_own and os.path.isdir(self._real / folder):
                 self._read.append(str(self._real / folder))
                 self._env[variable] = str(self._real / folder)
-        # A virtualenv in the private home would be found by no other command, nor by the owner.
-        self._env |= {"POETRY_VIRTUALENVS_IN_PROJECT": "true", "PIPENV_VENV_IN_PROJECT": "1"}
-        # uv cannot link from one mount to another, and says so at length.
-        self._env["UV_LINK_MODE"] = "copy"
+        self._env |= self._toolchains.private_home_settings
 
-    def _mirror_cache(self, variable: str, folder: str) -> None:
-        host, began = self._host(variable, folder), time.time_ns()
-        for part, depth in self._tables.package_caches[folder].items():
-            self._read.append(str(host / part))
+    def _mirror_cache(self, cache: PackageCache, host: Path) -> None:
+        folder, began = cache.folder, time.time_ns()
+        for part, depth in cache.parts.items():
             afresh = not os.path.exists(self.path / folder / part)
             pending = [(str(host / part), f"{folder}/{part}", depth)]
             for source, mirror, levels in pending:

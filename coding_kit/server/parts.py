@@ -51,7 +51,7 @@ class Parts:
     def __init__(self, workspace: Project, tables: Tables) -> None:
         self.workspace = workspace
         self.programs = Programs(workspace, tables.programs)
-        self.git = Git(workspace, self.programs)
+        self.git = Git(workspace.main, self.programs)
         self.seen = Seen()
         # What was found out before a call, for its reply.
         self._notes: list[str] = []
@@ -112,7 +112,7 @@ class Parts:
     def commands(self) -> Commands:
         from coding_kit.commands.runner import Commands
 
-        return Commands(self.workspace, self.programs, self.git, self.sandbox, self.recorder)
+        return Commands(self.workspace, self.programs, self.sandbox, self.recorder)
 
     @_on_first_use
     def language_servers(self) -> Questions:

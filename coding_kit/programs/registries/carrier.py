@@ -67,8 +67,6 @@ class Carried:
     files: dict[str, tuple[str, str]] = field(default_factory=dict)
     # The texts of files for a private home folder.
     home: dict[str, str] = field(default_factory=dict)
-    # For Maven alone, to go before its own.
-    arguments: list[str] = field(default_factory=list)
     # Certificates, and registries that are folders.
     read: list[str] = field(default_factory=list)
     # Files with logins, which commands do without even where they read their neighbours.
@@ -87,9 +85,6 @@ class Carried:
     def withheld_logins(self) -> Mapping[str, Grant]:
         """None would help where the relay's was turned down."""
         return {} if self.failures else self.withheld
-
-    def arguments_for(self, program: str) -> list[str]:
-        return self.arguments if os.path.basename(program) == "mvn" else []
 
     @property
     def notes(self) -> list[str]:

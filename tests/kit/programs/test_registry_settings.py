@@ -21,6 +21,7 @@ from tests import harness
 from tests.harness import linux_only, need, write_tree
 from tests.kit.programs import registries
 from tests.kit.programs.registries import PAIR, TOKEN, holds_login
+from tests.kit.sandbox.launches import launch_of
 
 pytestmark = linux_only
 
@@ -62,16 +63,12 @@ def given_to(root, home, environ):
         harness.write_config(environ, config)
         parts = harness.open_parts(root, environ, "--sandbox", level)
         env = parts.programs.environment([Path("/usr/bin"), root / "bin"], network=network)
-        launch = parts.sandbox.prepare(
-            ["/bin/true", *arguments], root, env, network=network, installs=network, task=task
-        )
-        try:
+        more = {"network": network, "installs": network, "task": task}
+        with launch_of(parts.sandbox, ["/bin/true", *arguments], root, env, **more) as launch:
             state = parts.workspace.state_dir
             files = [*state.glob("scratch/*/registries/**/*"), *state.glob("home/**/*")]
             texts = [path.read_text() for path in files if path.is_file()]
-            yield launch.env, "\n".join([*map("=".join, launch.env.items()), *texts])
-        finally:
-            launch.finish(0, "")
+            yield launch.policy.env, "\n".join([*map("=".join, launch.policy.env.items()), *texts])
 
     return prepared
 
