@@ -199,7 +199,7 @@ def _guarded(
             withheld.refuse(name)
     locating.refuse_special_file(ws, target, link_allowed=not follow_link)
     if write:
-        if not (ws.holding(target) or ws).is_writable:
+        if not (ws.holding(target) or ws.main).is_writable:
             raise grants.read_only_refusal(ws, ws.relative(target))
         locating.refuse_garbled_name(ws, target)
     return target

@@ -54,7 +54,7 @@ class Execution:
         if not (in_use := worktree.branch_is_in_use):
             self._set_own_commits_aside()
         changes = worktree.changes(session.tip)
-        hits = scan(worktree, session.tip, changes.written, known_secrets, self._ws.rules)
+        hits = scan(worktree, session.tip, changes.written, known_secrets, self._ws.main.rules)
         if blocking := [hit for hit in hits if hit.blocks]:
             self._block(f"The scan found {join_limited(blocking, 30)}")
         elif in_use:

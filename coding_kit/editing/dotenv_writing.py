@@ -60,7 +60,7 @@ def _appended(draft: Draft, file: DotenvFile, content: str) -> str:
 def _with_secrets(project: Project, content: str) -> str:
     """A key that was masked in the source can move here, under a name that keeps it secret."""
     filled, given = masking.unmasked(content, lambda _: True), dotenv.parse(content)
-    prefixes = project.rules.tables.public_prefixes
+    prefixes = project.secrets.public_prefixes
     for each in dotenv.parse(filled):
         if each not in given and secret_settings.is_plain(each.name, each.value, prefixes):
             raise Refusal.of("dotenv_edit.plain_name", key=each.name)

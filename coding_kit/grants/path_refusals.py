@@ -45,7 +45,7 @@ def refuse_git_across_folders(ws: Project, cwd: Path, argument: str) -> None:
 
 
 def never_written_refusal(ws: Project, name: str) -> Refusal:
-    folder, inner = ws.split(name) or (ws, name)
+    folder, inner = ws.split(name) or (ws.main, name)
     if ws.rules.own.match(name):
         why = Message("guarded.servers")
     elif GIT_FOLDER.match(inner):
@@ -61,7 +61,7 @@ def never_written_refusal(ws: Project, name: str) -> Refusal:
 
 
 def hidden_refusal(ws: Project, name: str) -> Refusal:
-    folder, inner = ws.split(name) or (ws, name)
+    folder, inner = ws.split(name) or (ws.main, name)
     if ws.rules.own.match(name):
         why = Message("guarded.servers")
     elif folder.rules.owner_hidden.match(inner):
@@ -98,7 +98,7 @@ def command_refusal(ws: Project, path: Path, refusal: Refusal) -> Refusal | None
     grants, real = ws.settings.grants, Path(os.path.realpath(path))
     if refusal.wanted and refusal.wanted.option == TO_TOOLS:
         name = refusal.wanted.value.removeprefix("./")
-        folder, inner = ws.split(name) or (ws, name)
+        folder, inner = ws.split(name) or (ws.main, name)
         if Patterns(folder.settings.grants.show).match(inner):
             return None
         return Refusal(refusal.reason, wanted=Grant("show", refusal.wanted.value))

@@ -56,7 +56,7 @@ def describe(
         lines.append(f"Sandbox: {_sandbox(describe_sandbox)}")
     lines += [*_git(git), _languages(names)]
     if commands:
-        found = projects(ws, names, toolchains)
+        found = projects(ws.main, names, toolchains)
         allowed = _allowed_when_confined(ws) if confined else _allowed(commands, found)
         lines += [*_likely_commands(found, None if confined else commands), allowed]
     for other in ws.others.values():
@@ -196,7 +196,7 @@ def _notes(ws: Project, room: int) -> str:
     """Each distinct notes file, with an equal share of the room that shorter ones leave."""
     files: dict[str, str] = {}
     for name in agent_notes.NAMES:
-        if (notes := read_start(ws, name).rstrip()) and notes not in files.values():
+        if (notes := read_start(ws.main, name).rstrip()) and notes not in files.values():
             files[name] = notes
     sections: dict[str, str] = {}
     for name in sorted(files, key=lambda name: len(files[name])):

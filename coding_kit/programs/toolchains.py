@@ -64,7 +64,7 @@ class Programs:
     def system_program(self, name: str) -> Path | None:
         """A program from outside every folder that a model can write to."""
         found = candidates(name, self._system_folders())
-        return next((path for path in found if _is_trusted(self._ws, path)), None)
+        return next((path for path in found if _is_trusted(self._ws.main, path)), None)
 
     def environment(
         self, folders: Iterable[Path], virtualenv: Path | None = None, network: bool = False
@@ -81,7 +81,7 @@ class Programs:
         """Whether a program is a path in the workspace, or is installed for the project."""
         if is_path(name):
             return self._ws.holding(Path(os.path.normpath(cwd / name))) is not None
-        ws = self._ws.holding(cwd) or self._ws
+        ws = self._ws.holding(cwd) or self._ws.main
         folders = _project_folders(ws, cwd, nearest_virtualenv(ws, cwd))
         return any(candidates(name, folders))
 
@@ -93,7 +93,7 @@ class Programs:
 
     def find(self, name: str, cwd: Path) -> Program:
         """The program that a command's first word stands for, or a Refusal."""
-        ws, system = self._ws.holding(cwd) or self._ws, self._system_folders()
+        ws, system = self._ws.holding(cwd) or self._ws.main, self._system_folders()
         if name == "git":
             return _trusted_program(ws, name, system)
         virtualenv = nearest_virtualenv(ws, cwd)

@@ -104,7 +104,7 @@ class KnownSecrets:
         for name in settings.environ.keys() & settings.grants.env:
             if not secret_settings.is_plain(name, value := settings.environ[name]):
                 yield from secret_settings.secret_parts(name, value)
-        paths = [settings.home / name for name in self._ws.rules.tables.logins_in_home]
+        paths = [settings.home / name for name in self._ws.secrets.logins_in_home]
         for path in (*paths, *(folder.root / ".git/config" for folder in self._ws.folders)):
             if self._has_changed(str(path)):
                 yield from secret_settings.named_secrets(read_text(path))

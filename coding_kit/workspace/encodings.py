@@ -32,7 +32,7 @@ class Encodings:
     """It serves one call, as it reads each of the project's naming files only once."""
 
     def __init__(
-        self, ws: Folder, asked: str = "", listed_folders: Collection[str] | None = None
+        self, ws: Folder | Project, asked: str = "", listed_folders: Collection[str] | None = None
     ) -> None:
         """`listed_folders`, if known, are all in the workspace that may have a naming file."""
         self._root, self._listed_folders = ws.root, listed_folders

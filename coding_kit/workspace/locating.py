@@ -55,7 +55,7 @@ def locate(given: str, ws: Project, *, follow_link: bool) -> tuple[str, Path]:
     target, plain = _inside(ws, real), Path(os.path.normpath(path))
     if target is None:
         raise _outside(given, ws, None if _inside(ws, plain) else plain)
-    folder = ws.holding(target) or ws
+    folder = ws.holding(target) or ws.main
     if len(target.parts) - len(folder.root.parts) > limits.PATH_DEPTH:
         raise _too_deep(given)
     asked = _inside(ws, plain) or target
@@ -133,7 +133,7 @@ def _under(root: Path, path: Path) -> Path | None:
     return None
 
 
-def _entries(ws: Folder, folder: Path) -> list[str]:
+def _entries(ws: Folder | Project, folder: Path) -> list[str]:
     try:
         with ws.disk.folder(folder) as descriptor:
             return os.listdir(folder if descriptor is None else descriptor)

@@ -17,35 +17,33 @@ from coding_kit.base.tables import SecretTables
 from coding_kit.workspace import identity, other_folders
 from coding_kit.workspace.disk import Disk
 from coding_kit.workspace.exclusions import Exclusions, FolderExclusions
-from coding_kit.workspace.rules import PathRules
+from coding_kit.workspace.rules import PathRules, ProjectRules
 from coding_kit.workspace.tree import Tree
 
 
 class Folder:
     """`settings`, `rules` and `tree` are replaced with the owner's policy, so nobody keeps them."""
 
-    state_dir: Path
-
     def __init__(
-        self, project: "Project", root: Path, settings: Settings, is_writable: bool
+        self, project: "Project", disk: Disk, settings: Settings, is_writable: bool = True
     ) -> None:
-        self.project, self.root, self.disk = project, root, Disk(root)
+        self.project, self.root, self.disk = project, disk.root, disk
         # What goes before its names to make them the project's, such as `../api/`.
-        self.lead, self.is_writable = other_folders.lead_of(root, project.root), is_writable
-        # Not its own project's share, whose private home that project's commands run from.
-        self.state_dir = project.state_dir / "folders" / identity.short_hash(str(root))
-        self.settings = for_other_folder(settings, root, self.lead)
-        self.rules, self.tree = self._rules_for(self.settings), Tree()
+        self.lead, self.is_writable = "", is_writable
+        self.state_dir: Path = project.state_dir
+        if self.root != project.root:
+            self.lead = other_folders.lead_of(self.root, project.root)
+            # Not its own project's share, whose private home that project's commands run from.
+            self.state_dir /= f"folders/{identity.short_hash(str(self.root))}"
+            settings = for_other_folder(settings, self.root, self.lead)
+        self.apply(settings)
 
-    def _rules_for(
-        self, settings: Settings, others: Mapping[str, PathRules] | None = None
-    ) -> PathRules:
-        secrets, protected = self.project.lists
+    def apply(self, settings: Settings) -> None:
         own = (settings.state_dir, settings.config_path, settings.home)
-        return PathRules(
+        self.rules = PathRules(
             self.root,
-            secrets,
-            protected=(*protected, *settings.protect),
+            self.project.secrets,
+            protected=(*self.project.protected, *settings.protect),
             owner_hidden=settings.hide,
             owner_shown=settings.show,
             owner_editable=settings.grants.edit,
@@ -54,8 +52,8 @@ class Folder:
                 for path in dict.fromkeys((*own, *(path.resolve() for path in own)))
                 if path.is_relative_to(self.root)
             ],
-            others=others,
         )
+        self.settings, self.tree = settings, Tree()
 
     def withheld(self, listed_folders: Collection[str] | None = None) -> FolderExclusions:
         """What it keeps from the tools, as of now. An empty list keeps its folder."""
@@ -66,15 +64,13 @@ class Folder:
         return self.disk.path_of(name)
 
     def relative(self, path: Path) -> str:
-        """The exact relative POSIX path, for rules and records."""
         return self.disk.name_of(path)
 
     def name(self, path: Path) -> str:
-        """The path as replies spell it."""
-        return printable(self.project.relative(path))
+        return self.project.name(path)
 
 
-class Project(Folder):
+class Project:
     def __init__(
         self,
         settings: Settings,
@@ -83,23 +79,20 @@ class Project(Folder):
         protected: Iterable[str],
         withholding_list: str = "",
     ) -> None:
+        self.secrets, self.protected = secrets, tuple(protected)
         self.withholding_list = withholding_list
-        # By lead. Each is made anew when the policy changes or its folder is replaced.
-        self.others: Mapping[str, Folder] = {}
-        self.granted = other_folders.Granted()
-        self.project, self.lead, self.is_writable = self, "", True
-        self.lists = secrets, tuple(protected)
         self.root = _checked_root(settings)
         with refusing(Message("start.open", path=str(settings.workspace))):
-            self.disk = Disk(self.root, exists=os.path.isdir(self.root))
-        # This folder's share of the state folder. Whoever writes there creates it.
+            disk = Disk(self.root, exists=os.path.isdir(self.root))
+        # Its share of the state folder. Whoever writes there creates it.
         self.state_dir = identity.state_folder_of(self.root, settings.state_dir)
-        self.apply(settings)
+        # The workspace's own folder.
+        self.main = Folder(self, disk, settings)
+        self._open_others()
 
     @property
-    def main(self) -> Folder:
-        """The workspace's own folder."""
-        return self
+    def settings(self) -> Settings:
+        return self.main.settings
 
     @property
     def folders(self) -> list[Folder]:
@@ -107,18 +100,23 @@ class Project(Folder):
 
     def apply(self, settings: Settings) -> None:
         """Go by these settings from now on. They name the same folder."""
-        self.granted, others = other_folders.granted(settings, self.root), {}
+        self.main.apply(settings)
+        self._open_others()
+
+    def _open_others(self) -> None:
+        """Each is made anew when the policy changes or its folder is replaced."""
+        self.granted, others = other_folders.granted(self.settings, self.root), {}
         for root, is_writable in self.granted.usable.items():
             with suppress(OSError):
-                other = Folder(self, root, settings, is_writable)
+                other = Folder(self, Disk(root), self.settings, is_writable)
                 others[other.lead] = other
-        self.rules = self._rules_for(settings, {lead: each.rules for lead, each in others.items()})
-        if others or self.disk.others:
-            self.disk = self.disk.joined({lead: other.disk for lead, other in others.items()})
-        self.settings, self.others, self.tree = settings, others, Tree()
+        self.rules = ProjectRules(self.main.rules, {lead: others[lead].rules for lead in others})
+        self.disk = self.main.disk.joined({lead: other.disk for lead, other in others.items()})
+        # By lead.
+        self.others: Mapping[str, Folder] = others
 
     def open_other(self, root: Path, settings: Settings) -> Folder:
-        return Folder(self, root, settings, is_writable=False)
+        return Folder(self, Disk(root), settings, is_writable=False)
 
     def follow_others(self) -> None:
         """An allowed folder may have gone, come back or been replaced."""
@@ -133,15 +131,25 @@ class Project(Folder):
     def reopened(self) -> "Project":
         """The same settings and rules, for the folder that stands at `root` now."""
         fresh = copy.copy(self)
-        fresh.project, fresh.disk = fresh, Disk(self.root)
         fresh.state_dir = identity.state_folder_of(self.root, self.settings.state_dir)
-        fresh.apply(self.settings)
+        fresh.main = Folder(fresh, Disk(self.root), self.settings)
+        fresh._open_others()
         return fresh
 
-    def withheld(self, listed_folders: Collection[str] | None = None) -> Exclusions:  # type: ignore[override]
-        """What the project keeps from the tools, as of now. An empty list keeps its folder."""
+    def withheld(self, listed_folders: Collection[str] | None = None) -> Exclusions:
         others = {lead: other.withheld() for lead, other in self.others.items()}
-        return Exclusions(Folder.withheld(self.main, listed_folders), others)
+        return Exclusions(self.main.withheld(listed_folders), others)
+
+    def path(self, name: str) -> Path:
+        return self.disk.path_of(name)
+
+    def relative(self, path: Path) -> str:
+        """The exact POSIX path from the workspace, for rules and records."""
+        return self.disk.name_of(path)
+
+    def name(self, path: Path) -> str:
+        """The path as replies spell it."""
+        return printable(self.relative(path))
 
     def holding(self, path: Path) -> Folder | None:
         """The one of `folders` that a real path lies in."""

@@ -61,10 +61,8 @@ class PathRules:
         owner_shown: Iterable[str] = (),
         owner_editable: Iterable[str] = (),
         own_paths: Iterable[str] = (),
-        others: Mapping[str, "PathRules"] | None = None,
     ) -> None:
-        """`others` has, by lead, the rules that judge the names in each other folder."""
-        self._root, self.tables, self._others = root, tables, others
+        self._root, self.tables = root, tables
         self.own = Patterns((), own_paths)
         self.protected = Patterns(protected, self.own.literal_paths)
         self._hidden = Patterns(each for each in tables.hidden if each[0] != "*")
@@ -82,8 +80,6 @@ class PathRules:
         )
 
     def is_hidden(self, path: str) -> bool:
-        if self._others and (found := split(path, self._others)):
-            return found[0].is_hidden(found[1])
         if not self._maybe_hidden.match(path):
             return False
         if self.own.match(path):
@@ -117,8 +113,6 @@ class PathRules:
 
     def is_dotenv(self, path: str) -> bool:
         """Whether it is hidden as a dotenv file, and for no other reason."""
-        if self._others and (found := split(path, self._others)):
-            return found[0].is_dotenv(found[1])
         folder, _, base = path.rpartition("/")
         if self.own.match(path) or self.owner_hidden.match(path) or not self.is_hidden(path):
             return False
@@ -132,14 +126,10 @@ class PathRules:
         return not (is_template or self._labels.match(path) or self.owner_shown.match(path))
 
     def is_protected(self, path: str) -> bool:
-        if self._others and (found := split(path, self._others)):
-            return found[0].is_protected(found[1])
         return self.protected.match(path)
 
     def tools_may_write(self, path: str) -> bool:
         """`allow edit` opens a never-written path to the tools. To commands it stays locked."""
-        if self._others and (found := split(path, self._others)):
-            return found[0].tools_may_write(found[1])
         if not self.is_protected(path) and not self._linked.match(path):
             return True
         is_beyond_grants = self.own.match(path) or GIT_FOLDER.match(path)
@@ -155,8 +145,6 @@ class PathRules:
 
     def leads_to_protected(self, path: str) -> bool:
         """Whether a link at `path` would give a never-written path a second, writable name."""
-        if self._others and (found := split(path, self._others)):
-            return found[0].leads_to_protected(found[1])
         return any(
             self.protected.match(f"{path}/{'/'.join(parts[cut:])}")
             for pattern in self.protected.patterns + self.protected.literal_paths
@@ -164,3 +152,30 @@ class PathRules:
             for cut in range(1, len(parts))
             if not self.protected.match("/".join(parts[cut:]))
         )
+
+
+class ProjectRules:
+    """For the project's names: the rules of the folder that a name lies in judge it."""
+
+    def __init__(self, main: PathRules, others: Mapping[str, PathRules]) -> None:
+        self._main, self._others = main, others
+        # No other folder can hold the server's own files.
+        self.own = main.own
+
+    def _judge(self, path: str) -> tuple[PathRules, str]:
+        return split(path, self._others) or (self._main, path)
+
+    def is_hidden(self, path: str) -> bool:
+        return PathRules.is_hidden(*self._judge(path))
+
+    def is_dotenv(self, path: str) -> bool:
+        return PathRules.is_dotenv(*self._judge(path))
+
+    def is_protected(self, path: str) -> bool:
+        return PathRules.is_protected(*self._judge(path))
+
+    def tools_may_write(self, path: str) -> bool:
+        return PathRules.tools_may_write(*self._judge(path))
+
+    def leads_to_protected(self, path: str) -> bool:
+        return PathRules.leads_to_protected(*self._judge(path))
