@@ -237,7 +237,7 @@ async def _try_toolchains(parts: Parts, client: Client, log: TextIO) -> None:
     )
     folders = {"git": "."} if in_repository else {}
     for project in projects(
-        parts.workspace, parts.finder.file_names(), mcp_coding_agent.TOOLCHAINS.values()
+        parts.workspace.main, parts.finder.file_names(), mcp_coding_agent.TOOLCHAINS.values()
     ):
         for command in project.commands:
             folders.setdefault(command.split()[0], project.folder)
