@@ -8,13 +8,12 @@ from coding_apps.chat import previews
 from coding_apps.chat.own_server import OwnServer
 from coding_apps.chat.store import Store
 from coding_kit.base import limits
+from coding_kit.base.messages import sentences
 from coding_kit.base.replies import count, printable
-from coding_kit.journal.change_text import DiffItem, listed
+from coding_kit.journal.change_text import DiffItem, listed_names
 from coding_kit.journal.changes import Change
 from coding_kit.server.parts import Parts
-from coding_kit.undo.comparing import NetFile
-from coding_kit.undo.review import NetEffect
-from coding_kit.undo.undo import UndoRequest
+from coding_kit.undo import Advice, NetEffect, NetFile, UndoRequest
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ async def net_diff(server: OwnServer, store: Store) -> str:
         changes, warnings = _changes(parts, recorded)
         if not changes:
             return "\n".join(warnings)
-        effect = parts.review.preview(UndoRequest(changes=changes, by_owner=True)).effect
+        effect = parts.history.preview(UndoRequest(changes=changes, by_owner=True)).effect
         shown = previews.of_differences(_differences(parts, effect, effect.files))
         notices = [notice.text for _, notice in effect.notices]
         return "\n".join(filter(None, [shown, *notices, *warnings]))
@@ -52,35 +51,32 @@ async def plan(server: OwnServer, store: Store, checkpoint: int) -> FileRewind:
 
 
 async def carry_out(server: OwnServer, request: UndoRequest) -> str:
-    return await asyncio.to_thread(server.parts.journal.take_back, request)
+    return str(await asyncio.to_thread(server.parts.history.take_back, request))
 
 
 def _plan(parts: Parts, recorded: set[tuple[int, float]]) -> FileRewind:
     changes, warnings = _changes(parts, recorded)
     if not changes:
         return FileRewind(warnings=warnings)
-    jobs = listed([change.id for change in changes if change.may_be_the_owners])
-    advice = f"/undo takes a job's change back by id: {jobs}."
-    request = UndoRequest(changes=changes, by_owner=True, gathered=True, jobs_advice=advice)
-    preview = parts.review.preview(request)
-    warnings += [" ".join(preview.notes)] if preview.notes else []
+    jobs = listed_names([change.id for change in changes if change.may_be_the_owners])
+    advice = Advice(with_jobs=f"/undo takes a job's change back by id: {jobs}.")
+    request = UndoRequest(changes=changes, by_owner=True, gathered=True, advice=advice)
+    preview = parts.history.preview(request, skips_conflicts=True)
+    warnings += [str(sentences(*preview.notes))] if preview.notes else []
     # A notice tells of what no undo takes back, such as a commit.
     warnings += [notice.text for _, notice in preview.effect.notices if notice.kind != "warning"]
-    if blocked := [file for file in preview.effect.files if file.conflict]:
-        warnings += [
-            f"{printable(file.name)} stays as it is: it {file.conflict.problem}."
-            for file in blocked
-            if file.conflict
-        ]
-        request = replace(request, leave_out=[*request.leave_out, *(f.name for f in blocked)])
-        preview = parts.review.preview(request)
+    warnings += [
+        f"{printable(file.name)} stays as it is: it {file.conflict.problem}."
+        for file in preview.skipped
+        if file.conflict
+    ]
     if preview.merged:
-        warnings.append(f"Other edits are kept in {listed(preview.merged)}.")
+        warnings.append(f"Other edits are kept in {listed_names(preview.merged)}.")
     if not preview.effect.files:
         return FileRewind(warnings=warnings)
     backwards = map(_reversed, preview.effect.files)
     shown = previews.of_differences(_differences(parts, preview.effect, backwards))
-    return FileRewind(request, shown, warnings)
+    return FileRewind(preview.request, shown, warnings)
 
 
 def _changes(parts: Parts, recorded: set[tuple[int, float]]) -> tuple[list[Change], list[str]]:
@@ -105,7 +101,7 @@ def _changes(parts: Parts, recorded: set[tuple[int, float]]) -> tuple[list[Chang
 
 
 def _differences(parts: Parts, effect: NetEffect, files: Iterable[NetFile]) -> list[DiffItem]:
-    return [item for file in files for item in parts.review.differences(effect, file)]
+    return [item for file in files for item in parts.history.differences(effect, file)]
 
 
 def _reversed(file: NetFile) -> NetFile:

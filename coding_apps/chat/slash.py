@@ -14,7 +14,7 @@ from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import clip, count, head_and_tail
 from coding_kit.server.parts import Parts
-from coding_kit.undo.undo import UndoRequest
+from coding_kit.undo import UndoRequest
 
 Handler = Callable[[Chat, str, Result], Awaitable[str]]
 
@@ -151,7 +151,8 @@ async def _compact(session: Chat, argument: str, result: Result) -> str:
 async def _undo(session: Chat, argument: str, result: Result) -> str:
     def take_back(parts: Parts) -> str:
         named = [parts.journal.find(argument)] if argument else []
-        return parts.journal.take_back(UndoRequest(changes=named, by_owner=True, own_only=True))
+        request = UndoRequest(changes=named, by_owner=True, own_only=True)
+        return str(parts.history.take_back(request))
 
     reply = await session.server.gate.query("undo_patch", argument, take_back)
     session.tell_model(f"[The user took a change back.]\n{reply}")

@@ -11,16 +11,14 @@ from coding_apps.history.opening import name_in, open_project
 from coding_apps.history.output import BOLD, DIM, GREEN, RED, YELLOW, Output
 from coding_apps.history.records import effect_fields, file_records, files_to_watch, print_record
 from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import sentences
 from coding_kit.base.replies import count, printable
 from coding_kit.base.settings import PROGRAM, Parser
-from coding_kit.journal.change_text import listed, running_note
+from coding_kit.journal.change_text import listed_names, running_note
 from coding_kit.server.parts import Parts
-from coding_kit.undo.comparing import NetFile
-from coding_kit.undo.review import NetEffect, UndoPreview
-from coding_kit.undo.undo import UndoRefused, UndoRequest
+from coding_kit.undo import Advice, NetEffect, NetFile, UndoPreview, UndoRequest
 
 _NOTHING = "Nothing has changed since the last keep."
-_WITH_JOBS = "--with-jobs takes them back too."
 
 
 def status(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
@@ -28,7 +26,7 @@ def status(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
     _add_json(parser)
     flags, out = parser.parse_args(arguments), Output(environ)
     with open_project(flags.workspace, environ) as parts:
-        effect = parts.review.unreviewed()
+        effect = parts.history.unreviewed()
         if flags.json:
             print_record(parts, effect_fields(parts, effect) | {"watch": files_to_watch(parts)})
             return 0
@@ -37,17 +35,20 @@ def status(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
             _print_stat(parts, effect, out, folds_output=True)
         elif not effect.notices:
             out.line(_NOTHING)
-    _print_notices(effect, out)
-    if effect.files:
-        out.line(_next_steps(effect.files), DIM)
+        _print_notices(effect, out)
+        if effect.files:
+            out.line(_next_steps(parts, effect.files), DIM)
     return 0
 
 
-def _next_steps(files: Sequence[NetFile]) -> str:
-    if blocked := [file.name for file in files if file.stops_bulk_undo]:
+def _next_steps(parts: Parts, files: Sequence[NetFile]) -> str:
+    planned = files
+    if any(file.conflict for file in files):
+        planned = parts.history.preview(UndoRequest(unreviewed=True, by_owner=True)).effect.files
+    if blocked := [file.name for file in planned if file.conflict]:
         return (
             "`diff --all` shows it, and `keep` accepts it. `undo --all` is refused until "
-            f"`keep PATH` leaves out {listed(blocked)}."
+            f"`keep PATH` leaves out {listed_names(blocked)}."
         )
     staying = ["what changed while a job ran"] * any(file.during_job for file in files)
     staying += ["what has gone since"] * any(file.is_gone for file in files)
@@ -66,15 +67,15 @@ def keep(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
         _require_history(parts)
         name = name_in(parts, flags.path) if flags.path else "."
         only = [] if name == "." else [name]
-        effect = parts.review.unreviewed(only)
+        effect = parts.history.unreviewed(only)
         if only and not effect.files and not effect.notices:
             raise Refusal(f"Nothing has changed in {printable(name)} since the last keep.")
         newest = parts.journal.find(flags.up_to).number if flags.up_to else effect.newest
-        parts.review.keep(name, newest)
-        left = parts.review.unreviewed(only).files
+        parts.history.keep(name, newest)
+        left = parts.history.unreviewed(only).files
     out.line(str(parts.workspace.root), BOLD)
     if left:
-        later = listed([file.name for file in left])
+        later = listed_names([file.name for file in left])
         if any(change.number > newest for file in left for change in file.changes):
             out.line(f"Kept the changes up to c{newest}. Changed since then: {later}.", GREEN)
         else:
@@ -126,14 +127,14 @@ def diff(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
         _require_history(parts)
         only = [name_in(parts, path) for path in flags.only]
         if flags.all:
-            effect = parts.review.unreviewed(only)
+            effect = parts.history.unreviewed(only)
         else:
             first, last = _range(parts, flags.change)
-            effect = parts.review.between(first, last, only)
+            effect = parts.history.between(first, last, only)
             if ".." not in flags.change and not flags.before:
                 out.heading(parts.journal.find(str(first)))
         if flags.before:
-            parts.review.copy_earlier_content(effect, only[0], sys.stdout.buffer)
+            parts.history.copy_earlier_content(effect, only[0], sys.stdout.buffer)
         elif flags.stat:
             _print_stat(parts, effect, out)
         else:
@@ -141,7 +142,7 @@ def diff(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
                 _fold_output(effect.files) if flags.all and not only else (effect.files, [])
             )
             for file in files:
-                for difference in parts.review.differences(effect, file):
+                for difference in parts.history.differences(effect, file):
                     out.difference(difference)
             for line in folded:
                 out.line(line, DIM)
@@ -171,6 +172,7 @@ def undo(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
     flags, out = _with_change(parser, arguments), Output(environ)
     with open_project(flags.workspace, environ) as parts:
         _require_history(parts)
+        way_out = "`keep PATH` leaves a file out, and --only" if flags.all else "--only"
         request = UndoRequest(
             changes=[parts.journal.find(flags.change)] if flags.change else [],
             and_later=flags.and_later,
@@ -178,16 +180,12 @@ def undo(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
             only=[name_in(parts, path) for path in flags.only],
             by_owner=True,
             with_jobs=flags.with_jobs,
-            jobs_advice=_WITH_JOBS,
+            advice=Advice("--and-later", way_out, "--with-jobs takes them back too."),
         )
         if flags.dry_run:
-            _print_preview(parts, parts.review.preview(request), out, as_json=flags.json)
+            _print_preview(parts, parts.history.preview(request), out, as_json=flags.json)
             return 0
-        try:
-            reply = parts.journal.take_back(request)
-        except UndoRefused as error:
-            way_out = "`keep PATH` leaves a file out, and --only" if flags.all else "--only"
-            raise Refusal(error.advising("--and-later", way_out)) from None
+        reply = str(parts.history.take_back(request))
     if flags.json:
         print_record(parts, {"message": reply})
     else:
@@ -207,11 +205,11 @@ def _print_preview(parts: Parts, preview: UndoPreview, out: Output, *, as_json: 
     out.line("Nothing was changed. The undo would take back:")
     _print_stat(parts, preview.effect, out)
     if preview.notes:
-        out.line(" ".join(preview.notes), YELLOW)
+        out.line(str(sentences(*preview.notes)), YELLOW)
     if preview.merged:
-        out.line(f"Later edits would stay in {listed(preview.merged)}.")
+        out.line(f"Later edits would stay in {listed_names(preview.merged)}.")
     if ids := [change.id for change in preview.carried_along]:
-        out.line(f"Would stay in force under the old name, and can be undone: {listed(ids)}.")
+        out.line(f"Would stay in force under the old name, and can be undone: {listed_names(ids)}.")
     _print_notices(preview.effect, out)
 
 
@@ -232,7 +230,7 @@ def _fold_output(files: Sequence[NetFile]) -> tuple[Sequence[NetFile], list[str]
             rest.append(file)
     return rest, [
         f"output   {printable(folder)}/: "
-        + listed([f"{file.verb} {file.name.removeprefix(folder + '/')}" for file in inside], 5)
+        + str(listed_names((f"{e.verb} {e.name.removeprefix(folder + '/')}" for e in inside), 5))
         + f"  [`diff --all --only {printable(folder)}` shows it]"
         for folder, inside in folders.items()
     ]
@@ -243,7 +241,7 @@ def _print_stat(
 ) -> None:
     total_added = total_removed = 0
     files, folded = _fold_output(effect.files) if folds_output else (effect.files, [])
-    for file, counts in zip(files, parts.review.line_counts(effect, files), strict=True):
+    for file, counts in zip(files, parts.history.line_counts(effect, files), strict=True):
         row = f"{file.verb:8} {printable(file.name)}{'/' if file.kind == 'folder' else ''}"
         if file.moved_from:
             row += f" (from {printable(file.moved_from)})"

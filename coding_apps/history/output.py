@@ -7,8 +7,7 @@ import sys
 import time
 from collections.abc import Mapping
 
-from coding_kit.base.replies import printable
-from coding_kit.journal.change_text import DiffItem, listed
+from coding_kit.journal.change_text import DiffItem, FileDiff, is_named, listed_names
 from coding_kit.journal.changes import Change
 from coding_kit.journal.notices import Notice
 
@@ -39,8 +38,8 @@ class Output:
         print(self._painted(text, colour))
 
     def difference(self, difference: DiffItem) -> None:
-        if isinstance(difference, str):
-            self.line(difference, BOLD)
+        if not isinstance(difference, FileDiff):
+            self.line(str(difference), BOLD)
             return
         for line in difference.header():
             self.line(line, BOLD)
@@ -49,8 +48,8 @@ class Output:
 
     def heading(self, change: Change, width: int = 0) -> None:
         summary = str(change.summary)
-        if not change.is_undo and change.names and printable(change.names[0]) not in summary:
-            summary += f": {listed(change.names, 3)}"
+        if not change.is_undo and change.names and not is_named(change.names[0], change.summary):
+            summary += f": {listed_names(change.names, 3)}"
         print(
             self._painted(change.id.ljust(width), YELLOW),
             self._painted(time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(change.time)), DIM),

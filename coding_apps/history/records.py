@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from coding_kit import grants
-from coding_kit.journal.store import DATABASE
+from coding_kit.journal.connection import DATABASE
 from coding_kit.server.parts import Parts
-from coding_kit.undo.comparing import NetFile
-from coding_kit.undo.review import LineCounts, NetEffect
+from coding_kit.undo import LineCounts, NetEffect, NetFile
 
 _FORMAT = 1
 
@@ -37,7 +36,7 @@ def files_to_watch(parts: Parts) -> list[str]:
 
 
 def file_records(parts: Parts, effect: NetEffect, files: Sequence[NetFile]) -> list[dict[str, Any]]:
-    counted = zip(files, parts.review.line_counts(effect, files), strict=True)
+    counted = zip(files, parts.history.line_counts(effect, files), strict=True)
     return [_file_fields(parts, file, counts) for file, counts in counted]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from rapidfuzz import fuzz, process
 
 from coding_kit.base.diffs import Run, differing, sections
-from coding_kit.base.messages import Message, verbatim
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip, valid_unicode
 from coding_kit.journal.change_text import DiffItem, FileDiff
 
@@ -82,8 +82,8 @@ def _files_within_limits(differences: Iterable[DiffItem]) -> tuple[list[_File], 
 
 
 def _rows(difference: DiffItem) -> Iterator[_Row]:
-    if isinstance(difference, str):
-        yield _note(_shown(difference))
+    if isinstance(difference, Message):
+        yield _Row("note", [], note=difference.with_texts(_shown))
         return
     old, new = difference.old or "", difference.new or ""
     for index, section in enumerate(sections(old, new, _CONTEXT_LINES)):
@@ -100,11 +100,7 @@ def _rows_of_run(run: Run) -> Iterator[_Row]:
         after = None if run.mark == "-" else run.new_number + offset
         yield _Row(_KINDS[run.mark], [text], before, after)
         if not line.endswith(("\n", "\r")):
-            yield _note("No newline at end of file")
-
-
-def _note(text: str) -> _Row:
-    return _Row("note", [], note=verbatim(text))
+            yield _Row("note", [], note=Message("difference.no_newline"))
 
 
 def _mark_words(removed: list[_Row], added: list[_Row]) -> None:

@@ -4,14 +4,12 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 from coding_apps.panel.diffs import diff_view
-from coding_kit.base.messages import verbatim
 from coding_kit.base.replies import printable
-from coding_kit.journal.change_text import running_note
+from coding_kit.journal.change_text import is_named, running_note
 from coding_kit.journal.changes import Change
 from coding_kit.journal.notices import Notice, is_cut_short
 from coding_kit.server.parts import Parts
-from coding_kit.undo.comparing import NetFile
-from coding_kit.undo.review import LineCounts, NetEffect
+from coding_kit.undo import LineCounts, NetEffect, NetFile
 
 CHANGES_PER_PAGE = 30
 FILES_PER_PAGE = 100
@@ -39,16 +37,17 @@ def changes_before(parts: Parts, before: int = NEWEST) -> dict[str, Any]:
 
 
 def _change_row(change: Change) -> dict[str, Any]:
-    names = [printable(name) for name in change.names]
-    is_named = all(name in str(change.summary) for name in names[:_SHOWN_NAMES])
+    names = change.names
+    if all(is_named(name, change.summary) for name in names[:_SHOWN_NAMES]):
+        names = []
     return {
         "id": change.id,
         "time": change.time,
         "summary": change.summary,
         "undone": change.undone,
         "has_steps": bool(change.steps),
-        "names": [] if is_named else names[:_SHOWN_NAMES],
-        "more": 0 if is_named else max(0, len(names) - _SHOWN_NAMES),
+        "names": [printable(name) for name in names[:_SHOWN_NAMES]],
+        "more": max(0, len(names) - _SHOWN_NAMES),
         "notices": notice_rows((change, notice) for notice in change.notices),
     }
 
@@ -74,14 +73,13 @@ def running_rows(effect: NetEffect) -> list[dict[str, Any]]:
 
 
 def file_row(file: NetFile) -> dict[str, Any]:
-    conflict = file.conflict
     return {
         # What the page sends back. `name` is for showing.
         "path": file.name,
         "name": printable(file.name) + ("/" if file.kind == "folder" else ""),
         "verb": file.verb,
         "moved_from": printable(file.moved_from),
-        "conflict": verbatim(f"{printable(conflict.name)} {conflict.problem}.") if conflict else "",
+        "conflict": file.conflict.of_file if file.conflict else "",
         "by_command": any(change.command for change in file.changes),
         "during_job": file.during_job,
         "output": bool(file.output),
@@ -91,12 +89,12 @@ def file_row(file: NetFile) -> dict[str, Any]:
 
 def unreviewed(parts: Parts, offset: int) -> dict[str, Any]:
     parts.recover()
-    effect = parts.review.unreviewed()
+    effect = parts.history.unreviewed()
     if offset >= len(effect.files):
         offset = max(0, len(effect.files) - 1) // FILES_PER_PAGE * FILES_PER_PAGE
     shown = effect.files[offset : offset + FILES_PER_PAGE]
     return {
-        "files": [*map(_reviewed_row, shown, parts.review.line_counts(effect, shown))],
+        "files": [*map(_reviewed_row, shown, parts.history.line_counts(effect, shown))],
         "offset": offset,
         "per_page": FILES_PER_PAGE,
         "total": len(effect.files),
@@ -115,9 +113,9 @@ def _reviewed_row(file: NetFile, counts: LineCounts) -> dict[str, Any]:
 
 
 def net_diff(parts: Parts, path: str) -> dict[str, Any]:
-    effect = parts.review.unreviewed([path])
+    effect = parts.history.unreviewed([path])
     files = [file for file in effect.files if file.name == path]
-    return diff_view(item for file in files for item in parts.review.differences(effect, file))
+    return diff_view(item for file in files for item in parts.history.differences(effect, file))
 
 
 def change_diff(parts: Parts, change: str) -> dict[str, Any]:

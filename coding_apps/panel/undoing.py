@@ -8,8 +8,7 @@ from typing import Any
 from coding_apps.panel.history import file_row, notice_rows, running_rows
 from coding_kit.base.errors import Refusal
 from coding_kit.server.parts import Parts
-from coding_kit.undo.review import UndoPreview
-from coding_kit.undo.undo import UndoRequest
+from coding_kit.undo import UndoPreview, UndoRequest
 
 MOST_FILES = 5_000
 # What stays as it is, whatever the undo does.
@@ -39,11 +38,8 @@ def undo(parts: Parts, asked: Asked, shown: str) -> dict[str, Any]:
     with parts.journal.locked():
         request, view = _plan(parts, asked)
         if view["fingerprint"] != shown:
-            raise Refusal(
-                "The files changed after that list was shown, so nothing was undone. "
-                "Undo shows the new list."
-            )
-        parts.journal.take_back(request)
+            raise Refusal.of("undo.list_is_stale")
+        parts.history.take_back(request)
         return view | {"id": f"c{parts.journal.made_here[-1][0]}"}
 
 
@@ -56,23 +52,17 @@ def _plan(parts: Parts, asked: Asked) -> tuple[UndoRequest, dict[str, Any]]:
         only=asked.only,
         by_owner=True,
     )
-    whole = chosen = parts.review.preview(request)
+    whole = chosen = parts.history.preview(request)
+    has_conflicts = any(file.conflict for file in whole.effect.files)
+    if has_conflicts or asked.leave_out or asked.with_jobs or asked.job_files:
+        request = replace(
+            request, leave_out=asked.leave_out, with_jobs=asked.with_jobs, job_files=asked.job_files
+        )
+        chosen = parts.history.preview(request, skips_conflicts=True)
     # Those of a job may be the owner's own saves, so they need a tick.
-    files = {file.name: file for file in (*whole.effect.files, *whole.left, *whole.stuck)}
-    if asked.with_jobs or asked.job_files:
-        request = replace(request, with_jobs=asked.with_jobs, job_files=asked.job_files)
-        chosen = parts.review.preview(request)
-    left_out = set(asked.leave_out)
-    # Leaving one file out can put another in conflict.
-    while True:
-        if len(left_out) > len(request.leave_out):
-            request = replace(request, leave_out=sorted(left_out))
-            chosen = parts.review.preview(request)
-        blocked = {each.name: each for each in chosen.effect.files if each.conflict}
-        files |= blocked | {each.name: each for each in chosen.stuck}
-        if left_out.issuperset(blocked):
-            break
-        left_out.update(blocked)
+    listed = (*whole.effect.files, *whole.left, *whole.stuck, *chosen.skipped, *chosen.stuck)
+    files = {file.name: file for file in listed}
+    is_blocked = any(file.conflict for file in chosen.effect.files)
     included = {each.name: each for each in chosen.effect.files if not each.conflict}
     rows = [
         file_row(file) | {"included": name in included, "merged": name in chosen.merged}
@@ -81,13 +71,13 @@ def _plan(parts: Parts, asked: Asked) -> tuple[UndoRequest, dict[str, Any]]:
     rows.sort(key=lambda row: (not row["conflict"], not row["during_job"], row["path"]))
     notices = [pair for pair in whole.effect.notices if pair[1].kind in _NOT_TAKEN_BACK]
     running = running_rows(whole.effect) if asked.and_later or not asked.change else []
-    return request, {
+    return chosen.request, {
         "files": rows[:MOST_FILES],
         "total": len(rows),
         "included": len(included),
         "of_jobs": sum(file.during_job for file in whole.left),
         # A change whose files are all as before can still be marked as undone.
-        "possible": not blocked and bool(included or (asked.change and not rows)),
+        "possible": not is_blocked and bool(included or (asked.change and not rows)),
         "changes": len(chosen.changes),
         "carried_along": [change.id for change in chosen.carried_along],
         "notices": notice_rows(notices) + running,

@@ -1,14 +1,18 @@
 """Changes in words, and as unified diffs."""
 
+import bisect
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from coding_kit.base.diffs import unified
-from coding_kit.base.messages import Message
-from coding_kit.base.replies import clip, count, join_limited, printable, size, valid_unicode
-from coding_kit.journal.changes import Change, State, Step, same_content
+from coding_kit.base.messages import Message, listed
+from coding_kit.base.replies import clip, count, printable, valid_unicode
+from coding_kit.journal.changes import Change, State, Step, is_under, same_content
 from coding_kit.workspace.encodings import Encodings
+
+# No text of a summary is cut shorter, so that an id stays whole.
+_LEAST_CHARS = 12
 
 
 @dataclass(frozen=True)
@@ -31,25 +35,39 @@ class FileDiff:
 
 
 # What has no lines to compare, such as a move or a binary file, is told in a sentence.
-DiffItem = FileDiff | str
+DiffItem = FileDiff | Message
 
 
-def listed(names: Sequence[str], most: int = 10) -> str:
-    return join_limited([printable(name) for name in dict.fromkeys(names)], most)
+def listed_names(names: Iterable[str], most: int = 10) -> Message:
+    return listed([printable(name) for name in dict.fromkeys(names)], most)
 
 
-def short_summary(change: Change, most: int) -> str:
-    """The brackets that the cut leaves open are closed."""
-    whole = str(change.summary)
-    short = clip(whole, most)
-    return short if short == whole else short + ")" * (short.count("(") - short.count(")"))
+def short_summary(summary: Message, most: int) -> Message:
+    """With its longest texts cut, as far as it takes for the English to fit."""
+
+    def cut(chars: int) -> Message:
+        return summary.with_texts(lambda text: clip(text, chars))
+
+    if len(str(summary)) <= most:
+        return summary
+    too_many = bisect.bisect(range(most), most, _LEAST_CHARS + 1, key=lambda n: len(str(cut(n))))
+    return cut(too_many - 1)
+
+
+def is_named(name: str, field: object) -> bool:
+    """Whether a summary, or one of its fields, has this path or one below it."""
+    if isinstance(field, Message):
+        field = [*field.fields.values()]
+    if isinstance(field, list):
+        return any(is_named(name, each) for each in field)
+    return isinstance(field, str) and is_under(field, printable(name))
 
 
 def recent_lines(changes: Sequence[Change]) -> list[str]:
     """A heading and a line for each change, or nothing."""
     lines = ["Recent changes:"] if changes else []
     for change in changes:
-        summary = short_summary(change, 90)
+        summary = short_summary(change.summary, 90)
         undone = ", undone" if change.undone else ""
         lines.append(f"  {change.id} {summary} ({_age(change.time)}{undone})")
     return lines
@@ -67,50 +85,39 @@ def running_note(command: str) -> Message:
     return Message("journal.running", command=clip(printable(command), 80))
 
 
-def undo_effects(steps: Sequence[Step]) -> str:
-    """`restored a.py; removed b.py, new/`."""
-    groups: dict[str, list[str]] = {"restored": [], "moved": [], "removed": []}
-    for step in steps:
-        if step.moved_to:
-            groups["moved"].append(f"{step.name} to {step.moved_to}")
-        else:
-            groups["restored" if step.after else "removed"].append(step.name + "/" * step.on_folder)
-    return "; ".join(f"{verb} {listed(names)}" for verb, names in groups.items() if names)
-
-
 def step_differences(
     step: Step, content: Callable[[str], bytes | None], encodings: Encodings
 ) -> Iterator[DiffItem]:
     name, before, after = printable(step.name), step.before, step.after
     if step.moved_to:
-        yield f"Moved {name} to {printable(step.moved_to)}"
-        return
+        yield Message("difference.moved", old=name, new=printable(step.moved_to))
     if before and after and None not in (before.mode, after.mode) and before.mode != after.mode:
-        yield f"Mode of {name}: {before.mode:o} to {after.mode:o}"
+        yield Message("difference.mode", name=name, old=before.mode, new=after.mode)
     if same_content(before, after):
         return
     if step.on_folder:
-        yield f"{'Created' if after else 'Removed'} the folder {name}"
+        yield Message("difference.new_folder" if after else "difference.folder_gone", name=name)
         return
     (old, old_words), (new, new_words) = (
         _side(step.name, state, content, encodings) for state in (before, after)
     )
     if old is None or new is None or old == new:
-        yield f"{name}: was {old_words}, now {new_words}"
-        return
-    yield FileDiff(name, old if before else None, new if after else None)
+        yield Message("difference.sides", name=name, old=old_words, new=new_words)
+    else:
+        yield FileDiff(name, old if before else None, new if after else None)
 
 
 def _side(
     name: str, state: State | None, content: Callable[[str], bytes | None], encodings: Encodings
-) -> tuple[str | None, str]:
+) -> tuple[str | None, Message]:
     """A state's text if it has any, and a few words for it."""
     if state is None:
-        return "", "absent"
+        return "", Message("difference.absent")
+    is_link = state.kind == "link"
     if (data := content(state.digest)) is None:
-        return None, f"a {state.kind} whose content is not shown"
-    if state.kind == "link":
-        return None, f"a link to {printable(data.decode('utf-8', 'surrogateescape'))}"
+        return None, Message("difference.unshown_link" if is_link else "difference.unshown_file")
+    if is_link:
+        return None, Message("difference.link", to=printable(data.decode(errors="surrogateescape")))
     if decoded := encodings.decode(name, data):
-        return decoded[0], f"{size(len(data))} of {decoded[1].codec} text"
-    return None, f"binary, {size(len(data))}"
+        return decoded[0], Message("difference.text", n=len(data), codec=decoded[1].codec)
+    return None, Message("difference.binary", n=len(data))

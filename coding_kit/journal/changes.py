@@ -96,22 +96,28 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Change:
-    number: int
-    time: float
+class NewChange:
     summary: Message
     steps: Sequence[Step]
-    undone: bool = False
     only_by_name: bool = False
     # For an undo, the numbers of the changes that it took back.
     undoes: Sequence[int] = ()
     # And of those that stay in force, since it took back only some of their files.
     partly_undoes: Sequence[int] = ()
     notices: Sequence[Notice] = ()
-    # Tells the changes of one server from those of another.
-    server: str = ""
     # It is an undo that the owner asked for by id, and so perhaps of what they had kept.
     by_owner: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change(NewChange):
+    """One that is in the journal."""
+
+    number: int
+    time: float
+    undone: bool = False
+    # Tells the changes of one server from those of another.
+    server: str = ""
 
     def takes_back(self, other: "Change") -> bool:
         return other.number in self.undoes or other.number in self.partly_undoes

@@ -5,18 +5,18 @@ import errno
 import io
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 from coding_kit.base import limits
-from coding_kit.base.errors import Refusal
-from coding_kit.base.replies import printable, size
+from coding_kit.base.errors import Refusal, os_error
+from coding_kit.base.messages import Message
+from coding_kit.base.replies import printable
 from coding_kit.journal import platform_files
 from coding_kit.journal.changes import State, digest_of, folders_above, is_unkept, unkept_digest
-from coding_kit.journal.large_contents import digest_of_file
+from coding_kit.journal.contents import Writer, digest_of_file
 from coding_kit.journal.platform_files import Place
 from coding_kit.workspace.disk import BINARY, NOFOLLOW, READ_FLAGS, Disk
 from coding_kit.workspace.rules import fold
@@ -114,13 +114,13 @@ def read(disk: Disk, path: Path, most: int | None = None) -> Entry | None:
     """What stands at `path`. Refuses a file over `most` bytes, or too big to keep."""
     entry = read_unless_over(disk, path, most or limits.JOURNAL_FILE_BYTES)
     if entry and is_unkept(entry.state):
-        limit = (
-            f"the {size(most)} that can be patched or appended to"
-            if most
-            else f"the {size(limits.JOURNAL_FILE_BYTES)} that the journal keeps for undo"
-        )
         name, length = printable(disk.name_of(path)), entry.status.st_size
-        raise Refusal(f"{name} is {size(length)}, over {limit}. Nothing was changed.")
+        raise Refusal.of(
+            "journal.too_big_to_edit" if most else "journal.too_big_to_keep",
+            name=name,
+            n=length,
+            most=most or limits.JOURNAL_FILE_BYTES,
+        )
     return entry
 
 
@@ -147,7 +147,7 @@ def read_at(place: Place, most: int, *, hashed_up_to: float = 0) -> Entry:
         return Entry(State("link", digest_of(data)), data, status)
     with io.FileIO(os.open(name, READ_FLAGS, dir_fd=folder)) as file:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-            raise OSError(errno.EINVAL, "not a regular file")
+            raise os_error(Message("journal.not_regular"), errno.EINVAL)
         attributes = platform_files.read_attributes(file.fileno())
         if status.st_size <= most:
             digest = digest_of(data := file.readall())
@@ -155,11 +155,6 @@ def read_at(place: Place, most: int, *, hashed_up_to: float = 0) -> Entry:
             data, is_hashed = file.read(_START_BYTES), status.st_size <= hashed_up_to
             digest = digest_of_file(file) if is_hashed else unkept_digest(status)
     return Entry(State("file", digest, mode, owner, attributes), data, status)
-
-
-def names_in(disk: Disk, path: Path) -> list[str]:
-    with disk.folder(path) as folder:
-        return os.listdir(path if folder is None else folder)
 
 
 def kinds_in(disk: Disk, path: Path) -> dict[str, str]:
@@ -176,28 +171,22 @@ def kinds_in(disk: Disk, path: Path) -> dict[str, str]:
 
 def is_listed(disk: Disk, path: Path) -> bool:
     """Whether the entry exists in exactly this spelling, also on a disk that folds case."""
-    return status_of(disk, path) is not None and path.name in names_in(disk, path.parent)
+    if status_of(disk, path) is None:
+        return False
+    with disk.folder(path.parent) as folder:
+        return path.name in os.listdir(path.parent if folder is None else folder)
 
 
-def stage(
-    target: Place,
-    temporary: str,
-    state: State,
-    data: bytes | Callable[[IO[bytes]], None],
-    *,
-    flush: bool = True,
-) -> None:
+def stage(target: Place, temporary: str, state: State, write: Writer, *, flush: bool) -> None:
     """Write the complete file or link that will take the place of its sibling `target`."""
     folder, name = _beside(target, temporary)
-    if state.kind == "link" and isinstance(data, bytes):
-        os.symlink(os.fsdecode(data), name, dir_fd=folder)
+    if state.kind == "link":
+        write(link := io.BytesIO())
+        os.symlink(os.fsdecode(link.getvalue()), name, dir_fd=folder)
         return
     mode = platform_files.creation_mode(state)
     with open(os.open(name, _CREATE_FLAGS, mode, dir_fd=folder), "wb") as file:
-        if isinstance(data, bytes):
-            file.write(data)
-        else:
-            data(file)
+        write(file)
         file.flush()
         platform_files.copy_metadata(file.fileno(), state, target)
         # Without this, power loss can keep the rename and lose the bytes.
@@ -237,7 +226,7 @@ def resize_to_staged(target: Place, temporary: str) -> bool:
         file.write(new.data[len(old.data) :])
         file.truncate(len(new.data))
         os.fsync(file.fileno())
-    remove(staged)
+    platform_files.remove(staged)
     return True
 
 
@@ -266,10 +255,6 @@ def is_respelling(disk: Disk, source: Path, target: Path) -> bool:
     )
 
 
-def remove(place: Place, *, folder: bool = False) -> None:
-    platform_files.remove(place, folder=folder)
-
-
 def discard(disk: Disk, temporary: Path) -> None:
     try:
         is_there = status_of(disk, temporary)
@@ -278,7 +263,7 @@ def discard(disk: Disk, temporary: Path) -> None:
         return
     if is_there:
         with suppress(FileNotFoundError), disk.parent(temporary) as place:
-            remove(place)
+            platform_files.remove(place)
 
 
 def make_folder(disk: Disk, path: Path, state: State, *, exists: bool) -> None:

@@ -124,7 +124,7 @@ def _despite_read_only(place: Place) -> Iterator[None]:
         raise
 
 
-def remove(place: Place, *, folder: bool) -> None:
+def remove(place: Place, *, folder: bool = False) -> None:
     with _despite_read_only(place):
         (os.rmdir if folder else os.unlink)(place[1], dir_fd=place[0])
 

@@ -13,10 +13,13 @@ from pathlib import Path
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
-from coding_kit.journal.changes import Step, digests_of, load_steps
+from coding_kit.journal.changes import NewChange, Step, digests_of, load_steps
+from coding_kit.journal.connection import DATABASE, SET_ASIDE
+from coding_kit.journal.contents import LOOSE_SECONDS
+from coding_kit.journal.formats import MALFORMED
 from coding_kit.journal.notices import Notice
 from coding_kit.journal.snapshot_store import SnapshotStore
-from coding_kit.journal.store import DATABASE, LOOSE_SECONDS, MALFORMED, SET_ASIDE, NewChange, Store
+from coding_kit.journal.store import Store
 
 _SWEEP_SECONDS = 3600
 _KEPT_SECONDS = limits.JOURNAL_DAYS * 86_400
@@ -135,10 +138,10 @@ def _drop_large_contents(
     store: Store, changes: dict[int, list[Step]], pinned: set[str], needed: set[str]
 ) -> None:
     """Past their own limit, versions of large files go. The changes that name them stay."""
-    statuses = store.large.statuses()
-    for name, status in statuses.items():
-        if name not in needed and status.st_mtime < time.time() - LOOSE_SECONDS:
-            store.large.remove(name)
+    statuses, recent = store.contents.large_statuses(), time.time() - LOOSE_SECONDS
+    for name in statuses.keys() - needed:
+        if statuses[name].st_mtime < recent:
+            store.contents.remove_large(name)
     room, reviewed = limits.JOURNAL_LARGE_BYTES * _FILL, store.reviewed()
     # What `undo --all` restores goes last, and before it all the rest, oldest first.
     first = {step.name: step for n, steps in changes.items() if n > reviewed for step in steps}
@@ -152,4 +155,4 @@ def _drop_large_contents(
                 gone.append(digest)
     _tell_of_loss(store, [restored[digest] for digest in gone if digest in restored])
     for digest in gone:
-        store.large.remove(digest)
+        store.contents.remove_large(digest)

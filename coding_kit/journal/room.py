@@ -1,6 +1,5 @@
 """Room on the state folder's disk: a copy never takes the last of it, and some is held back."""
 
-import errno
 import os
 import shutil
 from contextlib import suppress
@@ -11,16 +10,17 @@ _RESERVE = "reserve"
 _RESERVE_BYTES = 2_000_000
 
 
-def require(state_dir: Path, length: int) -> None:
-    """Raises OSError unless that much can be written with some left over."""
-    if shutil.disk_usage(state_dir).free < length + _RESERVE_BYTES:
-        raise OSError(errno.ENOSPC, "no room for a copy")
+def is_free(state_dir: Path, length: int) -> bool:
+    """Whether that much can be written with some left over."""
+    try:
+        return shutil.disk_usage(state_dir).free >= length + _RESERVE_BYTES
+    except OSError:
+        return False
 
 
 def set_aside(state_dir: Path) -> None:
-    if not os.path.exists(state_dir / _RESERVE):
+    if not os.path.exists(state_dir / _RESERVE) and is_free(state_dir, _RESERVE_BYTES):
         with suppress(OSError):
-            require(state_dir, _RESERVE_BYTES)
             # Random, because some disks compress.
             (state_dir / _RESERVE).write_bytes(os.urandom(_RESERVE_BYTES))
 
@@ -31,7 +31,5 @@ def give_up(state_dir: Path) -> None:
 
 
 def give_up_if_full(state_dir: Path) -> None:
-    try:
-        require(state_dir, 0)
-    except OSError:
+    if not is_free(state_dir, 0):
         give_up(state_dir)

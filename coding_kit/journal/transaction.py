@@ -7,7 +7,6 @@ that was started, and inside a phase the disk itself shows which steps happened.
 
 import dataclasses
 import errno
-import functools
 import itertools
 import math
 import operator
@@ -16,13 +15,14 @@ import stat
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, cause
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import printable
 from coding_kit.journal import entries, platform_files
 from coding_kit.journal.changes import State, Step, same_content
+from coding_kit.journal.contents import Writer
 from coding_kit.journal.store import Pending, Store
 from coding_kit.workspace.disk import Disk
 
@@ -78,9 +78,9 @@ class Transaction:
             if not isinstance(error, OSError):
                 raise
             if isinstance(error, FileExistsError):
-                raise Overtaken(f"{name} is in the way. Nothing was changed.") from error
-            kind = CrossesDisks if error.errno == errno.EXDEV else Refusal
-            raise kind(f"Cannot change {name}: {cause(error)}. Nothing was changed.") from error
+                raise Overtaken.of("journal.in_the_way", name=name) from error
+            why = Message("journal.cannot_change", name=name, cause=cause(error))
+            raise (CrossesDisks if error.errno == errno.EXDEV else Refusal)(why) from error
         # The files are right, so the call has succeeded. Recovery can finish the record.
         with suppress(sqlite3.Error, OSError):
             self._finish()
@@ -109,9 +109,9 @@ class Transaction:
             for index, step in steps.items():
                 self._at = step.name
                 if step.after and not step.on_folder:
-                    data, place = self._content(step.name, step.after), places.of(step.name)
+                    write, place = self._writer(step.name, step.after), places.of(step.name)
                     temporary = self._temporary(index)
-                    entries.stage(place, temporary, step.after, data, flush=not flush_once)
+                    entries.stage(place, temporary, step.after, write, flush=not flush_once)
         if flush_once:
             for disk in (self._disk, *self._disk.others.values()):
                 with disk.folder(disk.root) as root:
@@ -130,17 +130,14 @@ class Transaction:
             exists = step.before is not None
             entries.make_folder(self._disk, self._path(step.name), step.after, exists=exists)
         elif step.before and not step.on_folder and not _still_holds(places, step):
-            raise Overtaken(
-                f"{printable(step.name)} was changed by another program during the call. "
-                "Nothing was changed."
-            )
+            raise Overtaken.of("journal.overtaken", name=printable(step.name))
         elif step.after:
             place, exists = places.of(step.name), step.before is not None
             in_place = exists and self._is_masked(step.name)
             if not (in_place and entries.resize_to_staged(place, temporary)):
                 entries.put_staged(place, temporary, replace=exists)
         else:
-            entries.remove(places.of(step.name), folder=step.on_folder)
+            platform_files.remove(places.of(step.name), folder=step.on_folder)
 
     def _roll_back(self, reached: int) -> None:
         try:
@@ -152,10 +149,8 @@ class Transaction:
                 if 0 < phase.start < reached:
                     self._reach(phase.start)
         except OSError as error:
-            raise Refusal(
-                f"An unfinished change cannot be taken back at {printable(self._at)}: "
-                f"{cause(error)}. The journal has the old content, and each call tries again."
-            ) from error
+            name = printable(self._at)
+            raise Refusal.of("journal.unsettled", name=name, cause=cause(error)) from error
         self._store.abandon(self._pending.change)
 
     def _take_back(self, index: int) -> None:
@@ -206,18 +201,10 @@ class Transaction:
             path = self._path(self._steps[index].name)
             entries.discard(self._disk, path.with_name(self._temporary(index)))
 
-    def _content(self, name: str, state: State) -> bytes | Callable[[IO[bytes]], None]:
-        data = self._contents.get(state.digest)
-        if data is None:
-            data = self._store.small_content(state.digest)
-        if data is None and self._store.large.has(state.digest):
-            return functools.partial(self._store.large.copy_to, state.digest)
-        if data is None:
-            raise Refusal(
-                f"The journal no longer holds the earlier content of {printable(name)}. "
-                "Nothing was changed."
-            )
-        return data
+    def _writer(self, name: str, state: State) -> Writer:
+        if write := self._store.contents.writer(state.digest, self._contents):
+            return write
+        raise Refusal.of("journal.cannot_restore", name=printable(name))
 
     def _state(self, name: str) -> State | None:
         with entries.Places(self._disk) as places:

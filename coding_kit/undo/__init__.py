@@ -1,1 +1,7 @@
-"""Taking changes back, and their net effect for the owner's review."""
+"""Taking changes back, and their net effect for the owner's review. `History` is the way in."""
+
+from coding_kit.undo.comparing import NetFile
+from coding_kit.undo.history import History, LineCounts, NetEffect, UndoPreview
+from coding_kit.undo.request import Advice, UndoRequest
+
+__all__ = ["Advice", "History", "LineCounts", "NetEffect", "NetFile", "UndoPreview", "UndoRequest"]

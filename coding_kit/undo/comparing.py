@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from coding_kit.base.errors import cause
+from coding_kit.base.messages import Message
 from coding_kit.journal import databases
 from coding_kit.journal.changes import (
     Change,
@@ -15,7 +16,9 @@ from coding_kit.journal.changes import (
     is_unkept,
 )
 from coding_kit.undo.disk_tree import DiskTree, Node
-from coding_kit.undo.net_changes import Item, NetChanges, Pair, Stretch, joined
+from coding_kit.undo.items import Item, Stretch, joined
+from coding_kit.undo.net_changes import NetChanges
+from coding_kit.undo.pairing import Pair
 from coding_kit.undo.reverting import Conflict
 
 
@@ -45,6 +48,15 @@ class NetFile:
     is_gone: bool = False
 
     @property
+    def names(self) -> set[str]:
+        return {self.name, self.moved_from} - {""}
+
+    @property
+    def all_names(self) -> set[str]:
+        """With those that it had in between."""
+        return self.names.union(*(item.names for pair in self.pairs for item in pair.items))
+
+    @property
     def verb(self) -> str:
         if self.before and not self.after and not self.is_gone:
             return "deleted"
@@ -60,10 +72,6 @@ class NetFile:
         return self.has_job and not self.output
 
     @property
-    def stops_bulk_undo(self) -> bool:
-        return bool(self.conflict) and not (self.is_gone or self.has_job)
-
-    @property
     def step(self) -> Step:
         return Step(self.name, self.before, self.after)
 
@@ -76,8 +84,8 @@ class Outcome:
     now: State | None = None
     wanted: State | None = None
     conflict: Conflict | None = None
-    stretches: Sequence[Stretch] = ()
-    is_mixed: bool = False
+    # As in a row.
+    own_edits: Sequence[Stretch] = ()
     is_merged: bool = False
 
 
@@ -123,24 +131,25 @@ class Comparison:
         return self._outcomes[item]
 
     def _outcome(self, item: Item) -> Outcome:
-        found, holder = Outcome(stretches=item.stretches), item.source or item
-        name, stretches = holder.name, found.stretches
+        found, holder = Outcome(), item.source or item
+        name, stretches = holder.name, item.stretches
         try:
             self._look(holder, found)
-            if found.node and stretches and _has_digest(stretches[-1], found.node.unkept_digest):
+            last = stretches[-1].after if stretches else None
+            if found.node and last and last.digest and last.digest == found.node.unkept_digest:
                 stretches = [*stretches[:-1], replace(stretches[-1], after=found.now)]
             if stretches and found.node and found.node.kind == "other":
-                raise Conflict(stretches[-1].change, name, "is no longer a regular file")
+                raise Conflict(stretches[-1].change, name, Message("conflict.not_regular"))
             if stretches and self._on_disk and is_unkept(found.now):
-                problem = "is too big to keep a copy of. Once it is moved away, the undo works"
-                raise Conflict(stretches[-1].change, name, problem)
+                raise Conflict(stretches[-1].change, name, Message("conflict.too_big"))
             found.wanted, found.is_merged = self.tree.reverter.reverted(name, found.now, stretches)
         except Conflict as conflict:
             found.conflict, found.wanted = conflict, stretches[0].before
-            found.is_mixed = len(stretches) > 1 or differ(found.now, stretches[-1].after)
+            is_mixed = len(stretches) > 1 or differ(found.now, stretches[-1].after)
+            found.own_edits = item.stretches if is_mixed else ()
         except OSError as error:
             if stretches:
-                problem = f"cannot be read: {cause(error)}"
+                problem = Message("conflict.unreadable", cause=cause(error))
                 found.conflict = Conflict(stretches[-1].change, name, problem)
                 found.wanted, found.now = stretches[0].before, stretches[-1].after
         if item.source:
@@ -150,7 +159,7 @@ class Comparison:
         return found
 
     def _look(self, item: Item, found: Outcome) -> None:
-        if item.edits and not (self._on_disk and self.tree.ws.split(item.name)):
+        if item.edits and not (self._on_disk and self.tree.project.split(item.name)):
             found.now = item.edits[-1].after
         elif item.exists and self._changed_since and is_in(item.name, self._changed_since):
             found.now = State("folder") if item.is_folder else State("file", "unknown")
@@ -165,8 +174,9 @@ class Comparison:
         filled = {folder for row in rows for folder in _folders_of(row.pairs[0])}
         shown = []
         for row in rows:
+            stays_folder = is_folder(row.before) and is_folder(row.after)
             # A folder that came or went with its files is left out.
-            if row.name in filled and not row.moved_from and not _stays_folder(row):
+            if row.name in filled and not row.moved_from and not stays_folder:
                 row.before, row.after = (
                     None if is_folder(s) else s for s in (row.before, row.after)
                 )
@@ -197,11 +207,10 @@ class Comparison:
                 row.after = old.now
             for each in (old, new):
                 if each and each.conflict:
-                    row.conflict = each.conflict
-                    row.own_edits = each.stretches if each.is_mixed else ()
+                    row.conflict, row.own_edits = each.conflict, each.own_edits
             row.is_merged = bool(old and old.is_merged)
-            if new and new.conflict and new is old and not new.now:
-                row.is_gone = bool(new.stretches[-1].after)
+            if item and new and new.conflict and new is old and not new.now:
+                row.is_gone = bool(item.stretches[-1].after)
         if row.output and row.conflict:
             # It has been built again. Undo passes over it, and after that it is done with.
             if all(change.undone for change in pair.changes):
@@ -221,15 +230,20 @@ class Comparison:
     def matching(self, paths: Collection[str], *, row_first: bool) -> list[NetFile]:
         """The rows at and below these paths. With `row_first`, a row's path means that row alone.
 
-        A database's side files go with it.
+        A database's side files go with it. With no path, it is all rows.
         """
+        if not paths:
+            return self.rows
         exact = {row.name for row in self.rows}.intersection(paths) if row_first else set()
         mains, tops = set(map(databases.main_file, paths)), set(paths) - exact
         return [
             row
             for row in self.rows
             if databases.main_file(row.name) in mains
-            or (tops and any(is_in(name, tops) for name in names_of(row, former=not row_first)))
+            or (
+                tops
+                and any(is_in(name, tops) for name in (row.names if row_first else row.all_names))
+            )
         ]
 
     def rows_of(self, item: Item) -> list[NetFile]:
@@ -240,7 +254,7 @@ class Comparison:
                     self._rows_by_item.setdefault(each, []).append(row)
         names = {item.name, item.home_name}
         return self._rows_by_item.get(item) or [
-            row for row in self.rows if any(is_in(n, names) for n in names_of(row, former=False))
+            row for row in self.rows if any(is_in(n, names) for n in row.names)
         ]
 
     def paths_of(self, rows: Iterable[NetFile]) -> list[Pair]:
@@ -296,46 +310,15 @@ def is_in(name: str, tops: Collection[str]) -> bool:
     return name in tops or "." in tops or any(folder in tops for folder in folders_above(name))
 
 
-def unnetted(whole: Comparison, without_jobs: Comparison) -> list[NetFile]:
-    """The changes that only cancel a job's, as when a note that the owner saved is deleted."""
-    shown = {pair.name for row in whole.rows for pair in row.pairs}
-    shown.update(row.moved_from for row in whole.rows)
-    return [
-        row
-        for row in without_jobs.rows
-        if row.name not in shown
-        and row.kind != "folder"
-        and differ(row.before, row.after)
-        and any(
-            item.settled and item.edits and (item is row.pairs[0].item or not item.exists)
-            for item in row.pairs[0].items
-        )
-    ]
-
-
 def _deleted_contents(edits: Iterable[Stretch]) -> set[str]:
     states = (edit.before for edit in edits if not edit.after)
     return {state.digest for state in states if state and state.digest and not state.is_empty}
-
-
-def _has_digest(stretch: Stretch, digest: str) -> bool:
-    return bool(digest) and stretch.after is not None and stretch.after.digest == digest
-
-
-def _stays_folder(row: NetFile) -> bool:
-    return is_folder(row.before) and is_folder(row.after)
 
 
 def _folders_of(pair: Pair) -> set[str]:
     """Those above the path, and above the one that it was moved from."""
     found = set(folders_above(pair.name))
     return found.union(folders_above(pair.left)) if pair.left else found
-
-
-def names_of(row: NetFile, *, former: bool) -> set[str]:
-    names = {row.name, row.moved_from} - {""}
-    items = (item for pair in row.pairs for item in pair.items) if former else ()
-    return names.union(*(item.names for item in items))
 
 
 def _in_order(changes: Iterable[Change]) -> list[Change]:

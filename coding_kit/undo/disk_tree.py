@@ -1,4 +1,4 @@
-"""The workspace as a tree that reads the disk only when asked, and on which an undo is tried."""
+"""The project as a tree that reads the disk only when asked, and on which an undo is tried."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -7,9 +7,8 @@ from pathlib import Path
 from coding_kit.base import limits
 from coding_kit.journal import databases, entries
 from coding_kit.journal.changes import State, unkept_digest
-from coding_kit.undo.net_changes import joined
+from coding_kit.undo.items import joined
 from coding_kit.undo.reverting import Reverter
-from coding_kit.workspace.project import Project
 
 
 class Node:
@@ -28,7 +27,7 @@ class Node:
 
     @property
     def path(self) -> Path:
-        return self._tree.ws.path(self.origin)
+        return self._tree.project.path(self.origin)
 
     @cached_property
     def state(self) -> State | None:
@@ -49,7 +48,7 @@ class Node:
     def children(self) -> dict[str, "Node"]:
         if self.kind != "folder":
             return {}
-        disk = self._tree.ws.disk
+        disk = self._tree.project.disk
         try:
             kinds = entries.kinds_in(disk, self.path)
         except PermissionError:
@@ -78,16 +77,17 @@ class Node:
 
 
 class DiskTree:
-    def __init__(self, ws: Project, reverter: Reverter) -> None:
-        self.ws, self.reverter = ws, reverter
+    def __init__(self, reverter: Reverter) -> None:
+        self.project, self.reverter = reverter.project, reverter
         # Whoever reads the tree closes it.
-        self.places = entries.Places(ws.disk)
+        self.places = entries.Places(self.project.disk)
         # By digest, the names of the files that were too large to hold in memory.
         self.large_files: dict[str, str] = {}
-        self._tops = {each.lead: Node(self, None, each.lead[:-1], "folder") for each in ws.folders}
+        leads = (folder.lead for folder in self.project.folders)
+        self._tops = {lead: Node(self, None, lead[:-1], "folder") for lead in leads}
 
     def find(self, name: str) -> Node | None:
-        found = self.ws.split(name)
+        found = self.project.split(name)
         if found is None:
             return None
         node, inner = self._tops.get(found[0].lead), found[1]

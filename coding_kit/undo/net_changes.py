@@ -1,135 +1,22 @@
-"""For each path: the file that stood there without the chosen changes, and the one that does now.
+"""Replay a history onto items, to tell which file is which. No disk is read.
 
-The journal's steps serve only to tell which file is which. Each has a place and a home: a chosen
-step changes the place alone, and any other step, or a keep, takes the home along. No disk is read.
+A chosen step changes an item's place alone. Any other step, or a keep, takes its home along.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 
 from coding_kit.journal.changes import (
     Change,
     Keep,
-    State,
     Step,
     differ,
     folders_above,
     is_under,
     same_content,
 )
-
-
-@dataclass(frozen=True, slots=True)
-class Stretch:
-    """Steps on one file that follow each other, with nobody else's edit in between."""
-
-    # The newest of them.
-    change: Change
-    before: State | None
-    after: State | None
-    # For a single step, the name in it, and the folder and name that this stood for.
-    name: str = ""
-    place: "tuple[Item, str] | None" = None
-
-
-class Item:
-    """A file or folder, through all its moves. Place and home are each a folder and a name."""
-
-    def __init__(self, folder: "Item | None", base: str, *, had: bool) -> None:
-        self.place = self.home = (folder or self, base)
-        self.exists = True
-        # Whether it is there without the chosen changes.
-        self.had = had
-        # Its chosen steps, and the names that it had in them.
-        self.edits: list[Stretch] = []
-        self.moves: list[Change] = []
-        self.names: set[str] = set()
-        # The changes whose steps on it stay, since it goes back no further than to a job's.
-        self.settled: list[Change] = []
-        # A deleted entry stays here until another takes its name.
-        self.children: dict[str, Item] = {}
-        # One from its latest step, and the change and name in which it was last deleted.
-        self.state: State | None = None
-        self.deletion = (0, "")
-        self.has_moved = self.is_folder = False
-        # A file that is kept at its new name alone is the source of a copy that stays at home.
-        self.source: Item | None = None
-        self.copies: list[Item] = []
-
-    @property
-    def is_away(self) -> bool:
-        return self.place != self.home
-
-    @property
-    def changes(self) -> list[Change]:
-        return [*self.moves, *(edit.change for edit in self.edits)]
-
-    @property
-    def stretches(self) -> list[Stretch]:
-        """What its edits add up to. One that was undone cancels out."""
-        found: list[Stretch] = []
-        for edit in self.edits:
-            if found and not differ(found[-1].after, edit.before):
-                edit = Stretch(edit.change, found.pop().before, edit.after)
-            if differ(edit.before, edit.after):
-                found.append(edit)
-        return found
-
-    @property
-    def name(self) -> str:
-        folder, base = self.place
-        return "" if folder is self else joined(folder.name, base)
-
-    @property
-    def home_name(self) -> str:
-        folder, base = self.home
-        return "" if folder is self else joined(folder.home_name, base)
-
-    @property
-    def holds_its_place(self) -> bool:
-        """Whether the disk, asked for its name, answers about this one."""
-        folder, base = self.place
-        return folder is self or (folder.children.get(base) is self and folder.holds_its_place)
-
-
-@dataclass(eq=False, slots=True)
-class Pair:
-    """One path. Inside a folder that has moved as a whole, it goes by the folder's new name."""
-
-    name: str
-    earlier: Item | None
-    item: Item | None
-    above: "Pair | None" = None
-    # It is one file, which came to a free name and left a free one.
-    is_move: bool = False
-    # For a move: where the name that it left is shown.
-    left: str = ""
-
-    @property
-    def is_scattered(self) -> bool:
-        """Whether what stands here came from elsewhere, and is not shown as a move."""
-        return bool(self.item and self.item.had and self.item is not self.earlier)
-
-    @property
-    def items(self) -> list[Item]:
-        return [each for each in dict.fromkeys((self.earlier, self.item)) if each]
-
-    @property
-    def changes(self) -> list[Change]:
-        return [*self.moves, *(edit.change for each in self.items for edit in each.edits)]
-
-    @property
-    def moves(self) -> list[Change]:
-        """Its own, and those of the folders above it that did not move as a whole."""
-        found = [change for each in self.items for change in each.moves]
-        if self.above and self.above.earlier is not self.above.item:
-            found += self.above.moves
-        return found
-
-
-def joined(folder: str, base: str) -> str:
-    return f"{folder}/{base}" if folder else base
+from coding_kit.undo.items import Item, Stretch, joined
+from coding_kit.undo.pairing import Pair, paired
 
 
 class NetChanges:
@@ -139,10 +26,7 @@ class NetChanges:
     """
 
     def __init__(
-        self,
-        history: Sequence[Change],
-        is_chosen: Callable[[Change], bool],
-        keeps: Sequence[Keep] | None = None,
+        self, history: Sequence[Change], chosen: Container[int], keeps: Sequence[Keep] | None = None
     ) -> None:
         # By change and name: where a file that holds a job's work was deleted, and not restored.
         self._deleted_saves: dict[tuple[int, str], Stretch] = {}
@@ -153,7 +37,7 @@ class NetChanges:
         self.outputs = {n.rstrip("/") for e in notices if e.kind == "output" for n in e.names}
         self._top = Item(None, "", had=True)
         self.items: list[Item] = []
-        self._chosen = {change.number: change for change in history if is_chosen(change)}
+        self._chosen = {change.number: change for change in history if change.number in chosen}
         self._is_review = keeps is not None
         # The chosen changes of which some step has been kept.
         self._spared: set[int] = set()
@@ -211,7 +95,7 @@ class NetChanges:
 
     def _new(self, folder: Item, base: str, *, had: bool) -> Item:
         self.items.append(item := Item(folder, base, had=had))
-        _put(item, folder, base)
+        item.put(folder, base)
         return item
 
     def _created(self, step: Step) -> Item:
@@ -220,10 +104,10 @@ class NetChanges:
         folder = self.meet(above)
         last = folder.children.get(base)
         item = self._deleted.get(step.restores) if step.restores else None
-        if item and not item.exists and not _is_inside(folder, item):
+        if item and not item.exists and not item.holds(folder):
             if item.place[0].children.get(item.place[1]) is item:
                 del item.place[0].children[item.place[1]]
-            _put(item, folder, base)
+            item.put(folder, base)
             self._has_moves |= item.is_away
             return item
         if last and (last.changes or not last.exists) and not step.restores:
@@ -253,7 +137,7 @@ class NetChanges:
         elif not item.edits and not item.moves:
             item.had = item.exists
         if step.restores and not (item.moves and item.had) and change.number not in self._chosen:
-            _settle_down(item)
+            item.settle_down()
         return item
 
     def _move(self, change: Change, step: Step) -> Item:
@@ -264,13 +148,13 @@ class NetChanges:
             item = self._new(folder, base, had=True)
         del folder.children[base]
         above, _, base = step.moved_to.rpartition("/")
-        _put(item, self.meet(above), base)
+        item.put(self.meet(above), base)
         item.has_moved = self._has_moves = True
         if self._counts(change, item.moves):
             item.moves.append(change)
             item.names.update(step.names)
         if not item.moves or not item.had:
-            _settle_down(item)
+            item.settle_down()
         return item
 
     def _counts(self, change: Change, pending: Iterable[Change]) -> bool:
@@ -301,8 +185,7 @@ class NetChanges:
             is_back = is_back and (item.name == item.home_name or not item.stretches)
             rest = (each for each in item.changes if each is not undo and not undo.takes_back(each))
             if (is_back or is_owners) and not any(rest):
-                item.edits, item.moves, item.had = [], [], item.exists
-                _settle_down(item)
+                item.accept()
 
     # ── Jobs ──
 
@@ -322,8 +205,8 @@ class NetChanges:
             if not item.had:
                 if not item.exists:
                     item.settled, item.moves = [*item.settled, *item.moves], []
-                _settle_down(item)
-            elif was_new and last.place and not _is_at_home_in(last.place[0], item):
+                item.settle_down()
+            elif was_new and last.place and not item.holds(last.place[0], at_home=True):
                 item.home = last.place
                 self._has_moves |= item.is_away
         saves = self._deleted_saves.items()
@@ -341,88 +224,13 @@ class NetChanges:
                     self._spared.update(change.number for change in item.changes)
                     item.edits, item.moves = [], []
 
-    # ── Paths ──
+    # ── Keeping ──
 
     def pairs(self) -> dict[str, Pair]:
-        """By name, a folder before what is in it."""
         if self._pairs is None:
-            # What is in a folder that moved, but not as a whole, has moved by itself.
-            scattered: set[Item] = set()
-            while True:
-                pairs = list(self._walk(scattered))
-                found = {p.item for p in pairs if p.item and p.item.children and p.is_scattered}
-                if found == scattered:
-                    break
-                scattered = found
-            self._pairs = {pair.name: pair for pair in pairs}
-            self._pair_at_home = {
-                each.earlier: each for each in self._pairs.values() if each.earlier
-            }
+            self._pairs = pairs = paired(self._top, self.items)
+            self._pair_at_home = {pair.earlier: pair for pair in pairs.values() if pair.earlier}
         return self._pairs
-
-    def _walk(self, scattered: Collection[Item]) -> Iterator[Pair]:
-        homes: dict[Item, dict[str, list[Item]]] = {}
-        for item in self.items:
-            homes.setdefault(item.home[0], {}).setdefault(item.home[1], []).append(item)
-        # Each of these is shown at its new name, if that was free, and else after all others.
-        moved_ones = (each for each in self.items if each.is_away or each.home[0] in scattered)
-        away = {item for item in moved_ones if item.had and self._left_free(item)}
-        late: list[tuple[Pair, str, Item]] = []
-        moved: dict[Item, Pair] = {}
-
-        def visit(above: Pair, base: str, olds: list[Item], item: Item | None) -> Iterator[Pair]:
-            real = [each for each in olds if each.had]
-            earlier = next(
-                (e for e in real if e is not item and e.changes), real[0] if real else None
-            )
-            pair = Pair(joined(above.name, base), earlier, item, above)
-            if item and item in away and not earlier:
-                moved[item] = pair
-                pair.earlier, pair.is_move, olds = item, True, [*olds, item]
-            if pair.earlier or item:
-                yield pair
-            if (item and item.children) or any(each in homes for each in olds):
-                yield from visit_all(pair, olds)
-
-        def visit_all(above: Pair, folders: Sequence[Item]) -> Iterator[Pair]:
-            slots: dict[str, list[Item]] = {}
-            for folder in folders:
-                for base, olds in homes.get(folder, {}).items():
-                    slots.setdefault(base, []).extend(each for each in olds if each not in away)
-                    late.extend((above, base, each) for each in olds if each in away)
-            children = above.item.children if above.item else {}
-            for base in slots.keys() | children.keys():
-                olds, item = slots.get(base, []), children.get(base)
-                # A deleted file is shown at its home, and a new one that has gone where it was.
-                if item and not item.exists and (item.had or any(each.had for each in olds)):
-                    item = None
-                yield from visit(above, base, olds, item)
-
-        yield from visit_all(Pair("", self._top, self._top), [self._top])
-        for above, base, item in late:
-            if item in moved:
-                moved[item].left = joined(above.name, base)
-            else:
-                yield from visit(above, base, [item], None)
-
-    def _left_free(self, item: Item) -> bool:
-        found: Item | None = self._top
-        for base in item.home_name.split("/"):
-            found = found.children.get(base) if found else None
-        others = (found, item.home[0].children.get(item.home[1]))
-        return (
-            item.exists
-            and found is not item
-            and not any(
-                each
-                and each is not item
-                and each.exists
-                and (each.changes or each.home_name != each.name)
-                for each in others
-            )
-        )
-
-    # ── Keeping ──
 
     def _replay(self, keep: Keep) -> None:
         if keep.ends_undo and (keep.at not in self._chosen or self._chosen[keep.at].undone):
@@ -455,7 +263,7 @@ class NetChanges:
         if is_new or (pair.is_move and all(move.number <= up_to for move in item.moves)):
             self._keep_folders_above(pair)
             item.moves, item.had = [], True
-            _settle_down(item)
+            item.settle_down()
 
     def _keep_folders_above(self, pair: Pair) -> None:
         above = pair.above
@@ -479,12 +287,11 @@ class NetChanges:
             if earlier.exists:
                 # It counts as new where it is, by the moves that took it there.
                 earlier.moves = pair.moves
-                _settle_down(earlier)
+                earlier.settle_down()
             else:
                 earlier.edits, earlier.moves, earlier.source = [], [], None
         if item:
-            item.edits, item.moves, item.had = [], [], item.exists
-            _settle_down(item)
+            item.accept()
         if drops_earlier:
             pair.earlier = item
 
@@ -522,12 +329,6 @@ def _staying_edits(edits: Sequence[Stretch], but: Collection[tuple[int, str]]) -
     return count
 
 
-def _is_at_home_in(inner: Item, item: Item) -> bool:
-    while inner is not item and inner.home[0] is not inner:
-        inner = inner.home[0]
-    return inner is item
-
-
 def _all_below(pairs: Mapping[str, Pair], top: str) -> list[Pair]:
     """With the deleted folders that held nothing else."""
     found = {p for p in pairs.values() if is_under(p.name, top) or is_under(p.left, top)}
@@ -536,29 +337,3 @@ def _all_below(pairs: Mapping[str, Pair], top: str) -> list[Pair]:
         if folder and not folder.item and found.issuperset(inside):
             found.add(folder)
     return sorted(found, key=lambda pair: pair.name)
-
-
-def _put(item: Item, folder: Item, base: str) -> None:
-    if other := folder.children.get(base):
-        # If no step deleted it, someone else has.
-        other.had, other.exists = other.had and bool(other.changes), False
-    folder.children[base], folder.is_folder, item.place = item, True, (folder, base)
-
-
-def _is_inside(inner: Item, item: Item) -> bool:
-    while inner is not item and inner.place[0] is not inner:
-        inner = inner.place[0]
-    return inner is item
-
-
-def _settle_down(item: Item) -> None:
-    """Its place becomes its home. So do those above it, if it would be at home inside itself."""
-    if not item.is_away:
-        return
-    folder = item.place[0]
-    while folder is not item and folder.home[0] is not folder:
-        folder = folder.home[0]
-    item.home = item.place
-    while folder.place[0] is not folder:
-        folder = folder.place[0]
-        folder.home = folder.place

@@ -6,11 +6,12 @@ from functools import partial
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip, printable
 from coding_kit.journal.changes import Change, State, digest_of, is_unkept, same_content
-from coding_kit.journal.store import Store
+from coding_kit.journal.contents import Contents
+from coding_kit.undo.items import Stretch
 from coding_kit.undo.merging import Overlap, revert_bytes
-from coding_kit.undo.net_changes import Stretch
 from coding_kit.workspace.encodings import Encodings
 from coding_kit.workspace.project import Project
 
@@ -21,9 +22,10 @@ class Conflict(Refusal):
     """Taking `change` back would overwrite what has happened to `name` since."""
 
     def __init__(
-        self, change: Change, name: str, problem: str, overlap: Overlap | None = None
+        self, change: Change, name: str, problem: Message, overlap: Overlap | None = None
     ) -> None:
-        super().__init__(f"Cannot undo {change.id}: {printable(name)} {problem}.")
+        self.of_file = Message("conflict.of_file", name=printable(name), problem=problem)
+        super().__init__(Message("conflict.of_change", id=change.id, of_file=self.of_file))
         self.change, self.name, self.problem, self.overlap = change, name, problem, overlap
 
     def overlap_lines(self) -> list[str]:
@@ -43,22 +45,22 @@ def _shown(lines: Sequence[str]) -> list[str]:
 class Reverter:
     """Called under the journal's lock. It writes nothing."""
 
-    def __init__(self, ws: Project, store: Store) -> None:
-        self._ws, self._store = ws, store
+    def __init__(self, project: Project, kept: Contents) -> None:
+        self.project, self._kept = project, kept
         # By digest: what was read from the disk or merged, and is not in the journal.
         self.new_contents: dict[str, bytes] = {}
 
-    def content(self, digest: str) -> bytes | None:
-        if digest in self.new_contents:
-            return self.new_contents[digest]
-        return self._store.content(digest, most=limits.EDIT_FILE_BYTES)
+    def _bytes_of(self, state: State) -> bytes | None:
+        if state.kind != "file":
+            return None
+        data = self.new_contents.get(state.digest)
+        return self._kept.read(state.digest) if data is None else data
 
     def holds(self, state: State) -> bool:
-        digest = state.digest
-        return not digest or digest in self.new_contents or self._store.has(digest)
+        return not state.digest or state.digest in self.new_contents or self._kept.has(state.digest)
 
     def remember(self, digest: str, data: bytes) -> None:
-        if not self._store.has(digest):
+        if not self._kept.has(digest):
             self.new_contents[digest] = data
 
     def reverted(
@@ -85,21 +87,26 @@ class Reverter:
         if same_content(now, before):
             return now
         if now is None or after is None or before is None:
-            since = "deleted" if now is None else "created" if after is None else "changed"
-            raise Conflict(stretch.change, name, f"has been {since} since")
+            problem = Message(
+                "conflict.deleted"
+                if not now
+                else "conflict.changed"
+                if after
+                else "conflict.created"
+            )
+            raise Conflict(stretch.change, name, problem)
         merged = dataclasses.replace(before, digest=self._merge(name, stretch, before, after, now))
         return _with_later_metadata(name, now, stretch, merged)
 
     def _merge(self, name: str, stretch: Stretch, *states: State) -> str:
-        texts = [self.content(state.digest) if state.kind == "file" else None for state in states]
-        before, after, now = texts
+        before, after, now = map(self._bytes_of, states)
         result = None
         if before is not None and after is not None and now is not None:
-            result = revert_bytes(before, after, now, partial(Encodings(self._ws).of, name))
+            result = revert_bytes(before, after, now, partial(Encodings(self.project).of, name))
         if result is None:
-            raise Conflict(stretch.change, name, "has been changed since")
+            raise Conflict(stretch.change, name, Message("conflict.changed"))
         if isinstance(result, Overlap):
-            problem = f"has been changed since, in the same place (line {result.line})"
+            problem = Message("conflict.same_place", line=result.line)
             raise Conflict(stretch.change, name, problem, result)
         digest = digest_of(result)
         self.remember(digest, result)
@@ -114,7 +121,7 @@ def _with_later_metadata(
     if now is None or expected is None or now.mode is None:
         return wanted
     if now.kind == "file" and not now.mode & 0o222 and (expected.mode or 0) & 0o222:
-        raise Conflict(stretch.change, name, "has been made read-only since")
+        raise Conflict(stretch.change, name, Message("conflict.read_only"))
     if wanted is None or wanted.kind != now.kind:
         return wanted
     mode = wanted.mode if now.mode == expected.mode and wanted.mode is not None else now.mode

@@ -8,7 +8,7 @@ from coding_kit.grants import SetAside
 from coding_kit.journal.changes import Change, folders_above, is_under
 from coding_kit.journal.notices import Notice
 from coding_kit.journal.store import Store
-from coding_kit.undo.comparing import NetFile, names_of
+from coding_kit.undo.comparing import NetFile
 from coding_kit.workspace.project import Project
 
 Told = tuple[Change, Notice]
@@ -39,7 +39,7 @@ def notices_of(changes: Sequence[Change]) -> list[Told]:
 
 
 def unreviewed_notices(
-    ws: Project, store: Store, history: Sequence[Change], rows: Sequence[NetFile]
+    project: Project, store: Store, history: Sequence[Change], rows: Sequence[NetFile]
 ) -> list[Told]:
     """Oldest first. `rows` are those of the whole review."""
     reviewed, keeps = store.reviewed(), store.keeps()
@@ -54,7 +54,7 @@ def unreviewed_notices(
 
     found = []
     for change, notice in notices_of(history):
-        paths, ended = notice.names, _ended(ws, change, notice, history, rows)
+        paths, ended = notice.names, _ended(project, change, notice, history, rows)
         if not paths or not all(path in ended or is_kept(change, path) for path in paths):
             names = [path for path in paths if path not in ended]
             found.append((change, replace(notice, names=names)))
@@ -62,7 +62,7 @@ def unreviewed_notices(
 
 
 def _ended(
-    ws: Project,
+    project: Project,
     change: Change,
     notice: Notice,
     history: Sequence[Change],
@@ -71,12 +71,12 @@ def _ended(
     """The paths of which the notice is no longer true."""
     if notice.kind == "taken_back":
         later = [name for each in history if each.number > change.number for name in each.names]
-        return _with_folders([*later, *(e.name for e in SetAside(ws).stored() if e.is_back)])
+        return _with_folders([*later, *(e.name for e in SetAside(project).stored() if e.is_back)])
     if notice.kind in _WHILE_CHANGED:
         # Of what the journal does not record, such as git's hooks, no undo ends it.
         own = (each for each in history if each.summary == change.summary)
         recorded = [step.name for each in own for step in each.steps]
-        changed = [name for row in rows for name in names_of(row, former=True)]
+        changed = [name for row in rows for name in row.all_names]
         return _with_folders(recorded) - _with_folders(changed)
     return set()
 

@@ -55,9 +55,9 @@ def finish(agent, root, job, name="go"):
     return reply
 
 
-def recorded(parts, action, *, job=False):
+def recorded(parts, action, *, job=False, command="run"):
     """Record what `action` does as a command's work, without a process, and give the notes."""
-    parts.recorder.begin(recording := Recording("j1", "run", job))
+    parts.recorder.begin(recording := Recording("j1", command, job))
     action()
     return "\n".join(parts.recorder.end(recording, [], only_by_name=job, stopped=False))
 

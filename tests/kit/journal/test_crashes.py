@@ -18,7 +18,8 @@ from tests.harness import PROJECT, linux_only, need, open_parts, posix_only, wri
 from tests.trees import snapshot
 
 # Every call that changes the workspace or the journal.
-DISK_CALLS = [(entries, name) for name in "stage put_staged rename remove make_folder".split()]
+DISK_CALLS = [(entries, name) for name in ("stage", "put_staged", "rename", "make_folder")]
+DISK_CALLS += [(platform_files, "remove")]
 JOURNAL_CALLS = [(Store, name) for name in ("begin", "reach", "finish", "abandon")]
 
 
@@ -46,7 +47,7 @@ def history(parts):
 
 
 def undo_all(parts):
-    parts.journal.undo("c1", and_later=True)
+    parts.history.undo("c1", and_later=True)
 
 
 CHANGES = [(None, batch), (None, create), (None, move), (history, undo_all)]

@@ -7,7 +7,8 @@ import pytest
 from coding_kit.base.messages import Message
 from coding_kit.base.stores import open_database
 from coding_kit.commands.recording import Recording
-from coding_kit.journal import store
+from coding_kit.journal import formats, store
+from coding_kit.journal.connection import DATABASE
 from coding_kit.journal.snapshot_store import SnapshotStore
 
 
@@ -16,7 +17,7 @@ def migrated(tmp_path):
     """`migrated(statement, values)` writes a row in format 3, and opens the journal."""
 
     def write(statement, *values):
-        old = open_database(tmp_path / store.DATABASE, store._MIGRATIONS[:3])
+        old = open_database(tmp_path / DATABASE, formats.MIGRATIONS[:3])
         old.execute(statement, values)
         old.close()
         opened.append(new := store.Store(tmp_path))
@@ -38,7 +39,12 @@ def change_of(migrated, summary="run x", notices=()):
     ("english", "kind", "chinese"),
     [
         ("run make run to {x}", "change.run", "运行 make run to {x}"),
-        ("patch a.py, b.py", "change.patch", "修改 a.py, b.py"),
+        ("patch a.py, b.py", "change.patch", "修改 a.py、b.py"),
+        ("create a, b, c and 1,200 more", "change.create", "创建 a、b、c 及另外 1,200 项"),
+        ("undo c3, c2", "change.undo", "撤销 c3, c2"),
+        ("undo 12 changes", "change.undo", "撤销 12 项更改"),
+        ("undo c7 (undo c6 (run a (b)))", "change.undo", "撤销 c7（撤销 c6（运行 a (b)））"),
+        ("undo part of c5 (move x to y)", "change.undo", "撤销 c5（将 x 移到 y）的一部分"),
         ("append to log", "change.append", "追加到 log"),
         ("move a to b", "change.move", "将 a 移到 b"),
         ("rename Cart.total to sum", "change.rename", "将 Cart.total 重命名为 sum"),
@@ -63,6 +69,33 @@ def test_notices(migrated):
     assert taken_back.text.endswith(": .envrc (created)")
     assert (lost.names, lost.detail) == (["a (changed)"], Message("unkept.too_big"))
     assert (git.text, output.value) == ("Git: commit on main: 1a2b {x}", "built")
+
+
+@pytest.mark.parametrize(
+    ("kind", "english", "becomes"),
+    [
+        ("lost", "unreadable", "unkept.unreadable"),
+        ("lost", "the rest of its database was not kept", "unkept.database"),
+        ("git", "in ../api, switched from main to no branch", "refs.elsewhere"),
+        ("git", "commit on main: 1a2b v1 was created at last", "refs.commit"),
+        ("git", "main was moved from 1a2b to 3c4d", "refs.moved"),
+        ("warning", "a.py has a syntax error", "common.verbatim"),
+    ],
+)
+def test_a_notices_detail(migrated, kind, english, becomes):
+    old = {"kind": kind, "names": [], "detail": english}
+    (notice,) = change_of(migrated, notices=[old]).notices
+    assert (notice.detail.kind, str(notice.detail)) == (becomes, english)
+    assert (notice.detail.worded("zh-CN") == english) == (kind == "warning")
+
+
+def test_a_summary_with_a_damaged_byte_stops_nothing(migrated):
+    insert = (
+        "INSERT INTO changes VALUES (1, 0, CAST(? AS TEXT), 0, 0, '[]', '[]', '[]', '[]', '', 0)"
+    )
+    new = migrated(insert, b"run \xff")
+    with new.locked():
+        assert new.changes()[0].command == "\ufffd"
 
 
 def test_a_running_commands_record(migrated):

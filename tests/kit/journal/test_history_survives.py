@@ -293,4 +293,4 @@ def test_a_warning_is_up_for_review_only_while_its_change_is_in_force(agent, roo
     with closing(parts.journal):
         for change, warnings in (("c1", 0), ("c2", 1)):
             agent.ok("undo_patch", change=change)
-            assert len(parts.review.unreviewed().notices) == warnings
+            assert len(parts.history.unreviewed().notices) == warnings

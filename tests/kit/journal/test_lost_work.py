@@ -12,7 +12,7 @@ import pytest
 
 from coding_kit import grants
 from coding_kit.base import limits
-from coding_kit.journal import entries
+from coding_kit.journal import entries, platform_files
 from coding_kit.workspace import stamps
 from tests import harness
 from tests.harness import linux_only, need, posix_only, write_tree
@@ -119,8 +119,8 @@ def test_read_only_folders_come_back_and_go(agent, root, monkeypatch):
     before = tree(root)
     source = "os.chmod('sealed', 0o755); shutil.rmtree('sealed'); os.mkdir('new')\n"
     run(agent, root, source + "for d in ('new', 'open'): Path(d, 'b').touch(); os.chmod(d, 0o555)")
-    for name in ("stage", "remove"):
-        monkeypatch.setattr(entries, name, unless_read_only(getattr(entries, name)))
+    for module, name in ((entries, "stage"), (platform_files, "remove")):
+        monkeypatch.setattr(module, name, unless_read_only(getattr(module, name)))
     agent.ok("undo_patch")
     assert tree(root) == before
 

@@ -9,7 +9,7 @@ import pytest
 
 from coding_kit.journal import retention
 from coding_kit.journal.changes import digest_of, digests_of
-from coding_kit.undo.undo import UndoRequest
+from coding_kit.undo import UndoRequest
 from tests import harness
 from tests.harness import git, posix_only, write_tree
 from tests.kit.journal.support import PRELUDE, recorded, run, tree
@@ -146,10 +146,10 @@ def test_nothing_is_beyond_recovery_and_undoing_all_leaves_the_owners_edits(
         with parts.journal.locked() as store:
             store.database.execute("DELETE FROM loose")
             retention.prune(store)
-            assert all(store.content(digest_of(data)) == data for data in task.displaced)
+            assert all(store.contents.read(digest_of(data)) == data for data in task.displaced)
 
         last = files_and_folders(root)
-        parts.journal.take_back(UndoRequest(unreviewed=True, by_owner=True))
+        parts.history.take_back(UndoRequest(unreviewed=True, by_owner=True))
         assert files_and_folders(root) == task.expected
-        parts.journal.undo(parts.journal.find().id)
+        parts.history.undo(parts.journal.find().id)
         assert files_and_folders(root) == last

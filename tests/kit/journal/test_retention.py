@@ -10,7 +10,7 @@ import pytest
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.journal.changes import digest_of
-from coding_kit.undo.undo import UndoRequest
+from coding_kit.undo import UndoRequest
 from tests.harness import open_parts
 from tests.kit.journal.support import recorded
 
@@ -51,7 +51,7 @@ def ids(parts):
 def test_old_reviewed_changes_go_even_from_a_folder_never_opened_again(project, wait):
     forgotten = project("forgotten")
     write(forgotten, 2_000_000)
-    forgotten.review.keep()
+    forgotten.history.keep()
     forgotten.journal.close()
     wait(2 * DAY)
     write(project("used"))
@@ -62,7 +62,7 @@ def test_old_reviewed_changes_go_even_from_a_folder_never_opened_again(project, 
     assert ids(forgotten) == []
     write(forgotten)
     with pytest.raises(Refusal, match=r"no change c1.*14 days"):
-        forgotten.journal.undo("c1")
+        forgotten.history.undo("c1")
 
 
 def test_over_the_size_limit_a_folders_own_oldest_changes_go_first(project, monkeypatch):
@@ -71,12 +71,12 @@ def test_over_the_size_limit_a_folders_own_oldest_changes_go_first(project, monk
     second = project("second")
     for _ in range(12):
         write(second, 500_000)
-        second.review.keep()
+        second.history.keep()
     kept = ids(second)
     assert ids(first) == ["c1"] and 2 < len(kept) < 6
     assert kept == [f"c{12 - n}" for n in range(len(kept))]
     assert not second.journal.take_warnings()
-    second.journal.undo(kept[-1], and_later=True)
+    second.history.undo(kept[-1], and_later=True)
 
 
 def test_an_unreviewed_change_goes_last_and_its_loss_is_said(project, monkeypatch):
@@ -85,8 +85,8 @@ def test_an_unreviewed_change_goes_last_and_its_loss_is_said(project, monkeypatc
     for name in "abcdef":
         parts.editor.write(parts.workspace.root / name, os.urandom(250_000).hex(), "create")
         if name == "a":
-            parts.review.keep()
-    effect = parts.review.unreviewed()
+            parts.history.keep()
+    effect = parts.history.unreviewed()
     ((_, notice),) = effect.notices
     assert (notice.kind, notice.names) == ("lost", ["b", "c"]) and "was full" in notice.text
     assert [file.name for file in effect.files] == ["d", "e", "f"]
@@ -101,7 +101,7 @@ def test_a_large_earlier_version_that_has_to_go_is_said(project, monkeypatch):
     file.write_bytes(os.urandom(200_000))
     for _ in range(2):
         recorded(parts, partial(file.write_bytes, os.urandom(200_000)))
-    assert [notice.names for _, notice in parts.review.unreviewed().notices] == [["f"]]
+    assert [notice.names for _, notice in parts.history.unreviewed().notices] == [["f"]]
 
 
 def test_a_change_larger_than_the_limit_can_still_be_undone(project, monkeypatch):
@@ -109,7 +109,7 @@ def test_a_change_larger_than_the_limit_can_still_be_undone(project, monkeypatch
     parts = project("one")
     (parts.workspace.root / "f").write_text("a" * 5000)
     write(parts)
-    parts.journal.undo()
+    parts.history.undo()
     assert (parts.workspace.root / "f").read_text() == "a" * 5000
 
 
@@ -126,7 +126,7 @@ def test_a_snapshots_contents_outlive_loose_ones_until_the_snapshot_ages_out(pro
     write(project("other"))
     assert idle.journal.held_digests() == set()
     recorded(idle, (idle.workspace.root / "f").unlink)
-    idle.journal.undo()
+    idle.history.undo()
     assert (idle.workspace.root / "f").read_bytes() == b"in the snapshot"
 
 
@@ -143,7 +143,7 @@ def test_other_projects_snapshots_never_push_out_a_history(project, wait, monkey
         wait(DAY)
         recorded(other, lambda: None)
     assert [len(other.journal.held_digests()) for other in others] == [0, 9]
-    mine.journal.undo()
+    mine.history.undo()
     assert (mine.workspace.root / "f").read_text() == "the only copy"
 
 
@@ -157,8 +157,8 @@ def test_of_a_large_files_versions_the_reviewed_one_and_the_newest_stay(project,
         recorded(parts, partial(file.write_bytes, version))
     assert parts.journal.held_digests() == {digest_of(versions[n]) for n in (0, 4, 5, 6)}
     with pytest.raises(Refusal, match="f cannot be restored: the journal no longer holds"):
-        parts.journal.undo("c3", and_later=True)
-    parts.journal.take_back(UndoRequest(unreviewed=True))
+        parts.history.undo("c3", and_later=True)
+    parts.history.take_back(UndoRequest(unreviewed=True))
     assert file.read_bytes() == versions[0]
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from coding_kit.base.errors import Refusal
 from coding_kit.journal.changes import digest_of, is_under, renamed
-from coding_kit.undo.undo import UndoRequest
+from coding_kit.undo import UndoRequest
 from tests import harness
 from tests.harness import write_tree
 from tests.kit.journal.support import recorded
@@ -56,7 +56,7 @@ class Task:
         return {line for text in self.disk().values() for line in text.splitlines()}
 
     def rows(self):
-        return self.parts.review.unreviewed().files
+        return self.parts.history.unreviewed().files
 
     def pick(self, names):
         return self.dice.choice(sorted(names) or ["missing"])
@@ -122,7 +122,7 @@ class Task:
 
     def models_undo(self):
         with suppress(Refusal):
-            self.say(self.parts.journal.undo())
+            self.say(self.parts.history.undo())
 
     def keep_row(self):
         if not (rows := self.rows()):
@@ -130,7 +130,7 @@ class Task:
         row, files = self.dice.choice(rows), self.disk()
         self.say("keep", row.name)
         self.saved &= self.lines()
-        self.parts.review.keep(row.name)
+        self.parts.history.keep(row.name)
         if self.only_cancels_a_job(row, rows):
             assert row.name not in {each.name for each in self.rows()}
             return
@@ -149,13 +149,13 @@ class Task:
         request = UndoRequest(unreviewed=True, only=[row.name], by_owner=True)
         if self.only_cancels_a_job(row, rows):
             return
-        (shown,) = self.parts.review.preview(request).effect.files
+        (shown,) = self.parts.history.preview(request).effect.files
         assert (shown.name, shown.step) == (row.name, row.step)
         if shown.conflict:
             assert row.moved_from
             return
         self.say("undo", row.name)
-        self.parts.journal.take_back(request)
+        self.parts.history.take_back(request)
         moves = {each.moved_from: each.name for each in rows if each.moved_from}
         earlier = {through(name, moves): text for name, text in self.kept.items()}
         if row.kind == "file":
@@ -183,7 +183,7 @@ class Task:
 
     def keep_all(self):
         self.say("keep all")
-        self.parts.review.keep()
+        self.parts.history.keep()
         self.kept, self.has_jobs = self.disk(), False
         self.saved &= self.lines()
         self.forget_copies()
@@ -191,11 +191,11 @@ class Task:
     def undo_all(self):
         rows, present = self.rows(), self.saved & self.lines()
         request = UndoRequest(unreviewed=True, by_owner=True)
-        preview = self.parts.review.preview(request)
+        preview = self.parts.history.preview(request)
         assert {row.name for row in preview.left} == {row.name for row in rows if row.during_job}
         if preview.effect.files and not any(row.conflict for row in preview.effect.files):
             self.say("undo all")
-            self.parts.journal.take_back(request)
+            self.parts.history.take_back(request)
             assert (present if preview.stuck else self.saved) <= self.lines()
             assert preview.stuck or all(r.during_job or r.kind == "folder" for r in self.rows())
             self.saved &= self.lines()
@@ -259,10 +259,10 @@ def test_rows_are_the_paths_that_differ_and_each_is_kept_or_undone_alone(root, e
             if task.rows():
                 last = task.disk()
                 request = UndoRequest(unreviewed=True, by_owner=True, with_jobs=True)
-                task.say(parts.journal.take_back(request))
+                task.say(parts.history.take_back(request))
                 assert task.disk() == task.kept and not task.rows()
                 undo = parts.journal.find()
-                task.say(parts.journal.take_back(UndoRequest(changes=[undo], by_owner=True)))
+                task.say(parts.history.take_back(UndoRequest(changes=[undo], by_owner=True)))
                 assert task.disk() == last
                 task.check()
         finally:

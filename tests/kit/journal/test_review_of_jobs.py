@@ -7,8 +7,6 @@ import subprocess
 import pytest
 
 from coding_kit.base.errors import Refusal
-from coding_kit.journal.change_text import short_summary
-from coding_kit.journal.changes import Change
 from tests import harness
 from tests.harness import write_tree
 from tests.kit.journal.support import finish, paused_job, run, tree
@@ -197,8 +195,3 @@ def test_the_footer_promises_no_undo_that_would_be_refused(agent, owner, root):
     assert "`undo --all` is refused until `keep PATH` leaves out f." in owner("status")
     with pytest.raises(Refusal):
         owner("undo --all")
-
-
-def test_a_cut_summary_closes_its_brackets():
-    short = short_summary(Change(1, 0, f"undo c2 (run {'x' * 99})", ()), 40)
-    assert short.startswith("undo c2 (run x") and short.endswith("…)")

@@ -4,16 +4,19 @@ import os
 import shutil
 import sqlite3
 import stat
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
 
+from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
 from coding_kit.journal import entries
-from coding_kit.journal.changes import Step, in_workable_order
-from coding_kit.journal.store import NewChange
-from tests.harness import open_parts, posix_only, write_tree
-from tests.kit.journal.support import short_lived
+from coding_kit.journal.changes import NewChange, Step, in_workable_order
+from coding_kit.undo import UndoRequest
+from tests.harness import PROJECT, open_parts, posix_only, write_tree
+from tests.kit.journal.support import recorded, short_lived
 from tests.trees import snapshot
 
 
@@ -54,7 +57,7 @@ def record(parts, action, **options):
 
 
 def diff_of(parts, change):
-    return str(list(parts.journal.differences(change)))
+    return "\n".join(map(str, parts.journal.differences(change)))
 
 
 def test_bare_calls_walk_backwards_across_a_restart(connect, root, environ):
@@ -281,9 +284,9 @@ def test_a_recorded_change_of_every_kind_is_undone_and_redone(parts, root):
     record(parts, upheaval)
     after = snapshot(root)
     assert "Mode of mode" in diff_of(parts, "c1") and "a link to edit" in diff_of(parts, "c1")
-    parts.journal.undo()
+    parts.history.undo()
     assert snapshot(root) == before
-    parts.journal.undo("c2")
+    parts.history.undo("c2")
     assert snapshot(root) == after
 
 
@@ -291,7 +294,7 @@ def test_hidden_files_in_a_recorded_change_are_neither_shown_nor_written(parts, 
     write_tree(root, {".env": "old secret", "f": "1"})
     record(parts, lambda: write_tree(root, {".env": "new secret", "f": "2"}))
     assert "secret" not in diff_of(parts, "c1")
-    assert "Left alone, as hidden or never written: .env" in parts.journal.undo()
+    assert "Left alone, as hidden or never written: .env" in parts.history.undo()
     assert ((root / ".env").read_text(), (root / "f").read_text()) == ("new secret", "1")
 
 
@@ -337,3 +340,40 @@ def test_the_journal_is_private(agent, parts):
     write(agent, "f", "1")
     files = [parts.workspace.state_dir, *parts.workspace.state_dir.glob("journal*")]
     assert len(files) > 1 and not any(path.stat().st_mode & 0o077 for path in files)
+
+
+def test_the_summary_of_an_undo_stays_short_however_often_that_is_undone(parts, root):
+    recorded(parts, (root / "a").touch, command="x" * 99)
+    parts.history.undo()
+    described = parts.journal.find().summary.fields["undone"]
+    assert described.fields["summary"] == Message("change.run", command="x" * 75 + "…")
+    for _ in range(20):
+        parts.history.undo(parts.journal.find().id)
+        summary = parts.journal.find().summary
+        assert len(str(summary)) < 100 and "undo" not in summary.worded("zh-CN")
+
+
+def test_a_preview_that_skips_conflicts_gives_a_request_that_works(parts, root):
+    recorded(parts, lambda: write_tree(root, {"a": "model\n", "b": "model\n"}))
+    (root / "a").write_text("owner\n")
+    asked = UndoRequest(unreviewed=True, by_owner=True)
+    preview = parts.history.preview(asked, skips_conflicts=True)
+    assert [(row.name, row.conflict.problem.kind) for row in preview.skipped] == [
+        ("a", "conflict.changed")
+    ]
+    assert [row.name for row in preview.effect.files] == ["b"]
+    with pytest.raises(Refusal):
+        parts.history.take_back(asked)
+    parts.history.take_back(preview.request)
+    assert [path.name for path in root.iterdir()] == ["a"]
+
+
+def test_a_patch_does_not_import_undo(root, environ):
+    source = (
+        "import sys, pathlib; from tests.harness import open_parts\n"
+        f"parts = open_parts(pathlib.Path({str(root)!r}), {dict(environ)!r}); parts.recover()\n"
+        "parts.editor.write(parts.workspace.root / 'a', 'x', 'create')\n"
+        "sys.exit('coding_kit.undo' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", source], cwd=PROJECT, check=True)
+    assert (root / "a").exists()

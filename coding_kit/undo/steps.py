@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from coding_kit import grants
+from coding_kit.base.messages import Message
 from coding_kit.journal import databases
 from coding_kit.journal.changes import (
     Change,
@@ -19,7 +20,7 @@ from coding_kit.journal.changes import (
 )
 from coding_kit.undo.comparing import Comparison
 from coding_kit.undo.disk_tree import Node
-from coding_kit.undo.net_changes import Item, joined
+from coding_kit.undo.items import Item, joined
 from coding_kit.undo.reverting import Conflict
 from coding_kit.workspace.own_settings import OwnSettings
 
@@ -29,10 +30,12 @@ _READ, _WRITE = 0o500, 0o700
 class Plan:
     """A file that has a conflict is left as it is, and its row says why."""
 
-    def __init__(self, comparison: Comparison, change: Change, *, by_owner: bool) -> None:
-        """`change` is named in a conflict of a file that only went along with its folder."""
-        self._comparison, self._tree, self._change = comparison, comparison.tree, change
-        self._ws, self._by_owner = self._tree.ws, by_owner
+    def __init__(
+        self, comparison: Comparison, changes: Sequence[Change], *, by_owner: bool
+    ) -> None:
+        """The first change is named in a conflict of a file that only went with its folder."""
+        self._comparison, self._tree, self._changes = comparison, comparison.tree, changes
+        self._project, self._by_owner = self._tree.project, by_owner
         self.steps: list[Step] = []
         # The same without those that only make way for others.
         self.effects: list[Step] = []
@@ -59,9 +62,8 @@ class Plan:
     def block_open_database(self) -> None:
         """Add a conflict for a database that a program has open. It takes a look at them all."""
         if busy := databases.in_use(self._databases):
-            item, problem = self._databases[busy], "is open in a running program"
-            name = self._ws.relative(busy)
-            self._block(item, self._conflict(item, name, f"{problem}, which has to stop first"))
+            item, name = self._databases[busy], self._project.relative(busy)
+            self._block(item, self._conflict(item, name, Message("conflict.database_open")))
 
     def _plan(self, items: Sequence[Item]) -> None:
         """Edit and remove in place, then fill each home from the top down, then clear up."""
@@ -89,7 +91,7 @@ class Plan:
             if node in self._leaving:
                 self.occupied_folders.append(node.name)
         for name, item in self._aside.values():
-            self._block(item, self._conflict(item, name, "holds other files now"))
+            self._block(item, self._conflict(item, name, Message("conflict.occupied")))
         for node, state in sorted(self._opened.items(), key=lambda each: -len(each[0].name)):
             self.steps.append(Step(node.name, node.state, state))
 
@@ -109,12 +111,12 @@ class Plan:
                 self._block(item, conflict)
             return False
 
-    def _conflict(self, item: Item, name: str, problem: str) -> Conflict:
-        return Conflict(item.changes[-1] if item.changes else self._change, name, problem)
+    def _conflict(self, item: Item, name: str, problem: Message) -> Conflict:
+        return Conflict(item.changes[-1] if item.changes else self._changes[0], name, problem)
 
     def _block(self, item: Item, conflict: Conflict) -> None:
-        is_withheld = not self._by_owner and self._ws.withheld().covers(conflict.name)
-        if is_withheld or self._ws.rules.is_hidden(conflict.name):
+        is_withheld = not self._by_owner and self._project.withheld().covers(conflict.name)
+        if is_withheld or self._project.rules.is_hidden(conflict.name):
             conflict.overlap = None
         self.conflicts.append(conflict)
         for row in self._comparison.rows_of(item):
@@ -149,11 +151,9 @@ class Plan:
                 self.already_back.append(name)
             return bool(wanted) and item.is_away and self._may_move(item, found.node)
         if is_unkept(now):
-            problem = "is too big to keep a copy of. Once it is moved away, the undo works"
-            raise self._conflict(item, name, problem)
+            raise self._conflict(item, name, Message("conflict.too_big"))
         if wanted and not same_content(now, wanted) and not self._holds(wanted):
-            problem = "cannot be restored: the journal no longer holds its earlier content"
-            raise self._conflict(item, name, problem)
+            raise self._conflict(item, name, Message("conflict.content_gone"))
         self._check_database(item, name)
         return not (found.node and wanted and item.is_away) or self._may_move(item, found.node)
 
@@ -166,14 +166,11 @@ class Plan:
         if node is None:
             if not item.is_away or self._tree.find(home):
                 return False
-            raise self._conflict(item, name, "has been moved or replaced since")
+            raise self._conflict(item, name, Message("conflict.moved"))
         for below, inner in node.walk() if item.is_away else ():
-            is_link = inner.kind == "link"
-            if self._is_forbidden(name + below) or self._is_forbidden(
-                home + below, as_link=is_link
-            ):
-                problem = "would move from or to a hidden or unwritable path"
-                raise self._conflict(item, name + below, problem)
+            may_not_come = self._is_forbidden(home + below, as_link=inner.kind == "link")
+            if may_not_come or self._is_forbidden(name + below):
+                raise self._conflict(item, name + below, Message("conflict.forbidden_move"))
         return item.is_away
 
     def _check_database(self, item: Item, name: str) -> None:
@@ -197,19 +194,17 @@ class Plan:
             else:
                 is_known = now is None or now.is_empty or (member == name and not item.edits)
             if not is_known:
-                problem = "has been written since, and a database is restored whole or not at all"
-                raise self._conflict(item, main, problem)
+                raise self._conflict(item, main, Message("conflict.database_written"))
 
     def _require_open(self, item: Item, name: str) -> None:
-        found = self._ws.split(name)
+        found = self._project.split(name)
         if not (found and found[0].is_writable):
-            wanted = grants.folder_grant(self._ws, self._ws.path(name), write=True)
-            line = f"`{wanted.command}`" if wanted else "`allow folder`"
-            problem = f"is in a folder that is closed to changes, until {line}"
-            raise self._conflict(item, name, problem)
+            wanted = grants.folder_grant(self._project, self._project.path(name), write=True)
+            line = wanted.command if wanted else "allow folder"
+            raise self._conflict(item, name, Message("conflict.closed_folder", line=line))
 
     def _is_forbidden(self, name: str, *, as_link: bool = False) -> bool:
-        rules = self._ws.rules
+        rules = self._project.rules
         if self._by_owner:
             return rules.own.match(name) or ".git" in name.lower().split("/")
         return (
@@ -220,7 +215,7 @@ class Plan:
 
     def _is_own_dotenv_write(self, item: Item) -> bool:
         """Whether it brings a deleted one back, or takes back only what write_file last added."""
-        rules, found = self._ws.rules, self._ws.split(item.name)
+        rules, found = self._project.rules, self._project.split(item.name)
         if not (found and rules.is_dotenv(item.name) and rules.tools_may_write(item.name)):
             return False
         own = OwnSettings(*found)
@@ -240,10 +235,10 @@ class Plan:
             self._leaving.discard(occupant)
             return
         if occupant and occupant not in self._leaving:
-            problem = "holds other files now" if occupant.children else "has been created since"
+            problem = Message("conflict.occupied" if occupant.children else "conflict.created")
             raise self._conflict(item, item.home_name, problem)
         if node and (folder.name + "/").startswith(node.name + "/"):
-            raise self._conflict(item, node.name, "has been moved or replaced since")
+            raise self._conflict(item, node.name, Message("conflict.moved"))
         if occupant:
             self._aside[occupant] = (occupant.name, item)
             self._move(occupant, folder, f"{base}.{os.urandom(3).hex()}.aside")
@@ -260,7 +255,7 @@ class Plan:
             above, _, base = name.rpartition("/")
             node = self._create(self._folder(item, above), base, State("folder"))
         if node.kind != "folder":
-            raise self._conflict(item, name, "is no longer a folder")
+            raise self._conflict(item, name, Message("conflict.not_a_folder"))
         return node
 
     def _remove_if_empty(self, folders: Sequence[tuple[Item, Node]]) -> list[tuple[Item, Node]]:

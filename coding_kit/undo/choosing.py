@@ -1,0 +1,109 @@
+"""Which changes a request means. A bare one means the latest that is the asker's own work."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message, sentences
+from coding_kit.journal.changes import Change
+from coding_kit.journal.notices import BUILT
+from coding_kit.journal.store import Store
+from coding_kit.undo.comparing import is_in
+from coding_kit.undo.planner import Choice, Undo
+from coding_kit.undo.request import UndoRequest
+from coding_kit.undo.wording import ids_of
+from coding_kit.workspace.project import Project
+
+
+def planned(
+    project: Project, store: Store, request: UndoRequest, other_servers: Sequence[str]
+) -> Undo:
+    """Every undo, preview and review starts here, under the journal's lock."""
+    if request.unreviewed:
+        return Undo(Choice.since_last_keep(project, store), request)
+    if not request.changes:
+        return _latest(project, store, request, other_servers)
+    named, numbers = request.changes[0], {change.number for change in request.changes}
+    # Read again under the lock: another call may have undone it meanwhile.
+    is_undone = bool(store.changes("number = ? AND undone", named.number))
+    if request.and_later:
+        undo = Undo(Choice.of(project, store, range(min(numbers), 2**62)), request)
+        in_force = [each for each in undo.changes if not each.undone and not each.is_undo]
+        if not is_undone or undo.rows or undo.left or undo.stuck or in_force:
+            return undo
+    elif not is_undone or len(numbers) > 1:
+        return Undo(Choice.of(project, store, sorted(numbers)), request)
+    elif rest := _rest(project, store, request, named, ("already_back", "left_alone")):
+        return rest
+    if by := _undo_of(named, store):
+        raise Refusal.of("undo.already_undone_by", id=named.id, by=by.id)
+    raise Refusal.of("undo.already_undone", id=named.id)
+
+
+def _latest(project: Project, store: Store, request: UndoRequest, others: Sequence[str]) -> Undo:
+    latest, lesser = _latest_meant(project, store, request, others)
+    later = store.changes("number > ?", latest.number if latest else 0)
+    work = [each for each in later if not each.only_by_name and not each.is_undo]
+    # After `git stash`, an undo finds nothing to do; `git stash pop` brings the change back.
+    if any(notice.kind == "already_back" for each in later for notice in each.notices):
+        for change in (each for each in work if each.server not in others):
+            if rest := _rest(project, store, request, change, ("already_back",)):
+                return rest
+    passed = {
+        Message("undo.of_a_job"): [each for each in later if each.may_be_the_owners],
+        Message("undo.of_another_server"): [e for e in work if not e.undone and e.server in others],
+    }
+    told = [(ids_of(changes), why) for why, changes in (passed | lesser).items() if changes]
+    if not latest:
+        in_force = (Message("undo.in_force", ids=ids, why=why) for ids, why in told)
+        raise Refusal(sentences(Message("undo.none_left"), *in_force))
+    undo = Undo(Choice.of(project, store, [latest.number]), request)
+    undo.passed_over = [Message("undo.passed_over", ids=ids, why=why) for ids, why in told]
+    return undo
+
+
+def _latest_meant(
+    project: Project, store: Store, request: UndoRequest, others: Sequence[str]
+) -> tuple[Change | None, dict[Message, list[Change]]]:
+    """With, by reason, the later ones that only followed from the work before them."""
+    own = (
+        "number < ? AND NOT undone AND NOT only_by_name AND undoes = '[]' AND partly_undoes = '[]' "
+        "AND server NOT IN (SELECT value FROM json_each(?))"
+    )
+    passed: dict[Message, list[Change]] = {}
+    newest = found = store.changes(own, 2**62, json.dumps(others), most=1)
+    while found:
+        if request.only or not (why := _why_passed_over(project, found[0], request.by_owner)):
+            return found[0], passed
+        passed.setdefault(why, []).append(found[0])
+        found = store.changes(own, found[0].number, json.dumps(others), most=1)
+    return newest[0] if newest else None, {}
+
+
+def _why_passed_over(project: Project, change: Change, by_owner: bool) -> Message | None:
+    built = (each for each in change.notices if (each.kind, each.value) == ("output", BUILT))
+    tops = tuple(top for notice in built for top in notice.names)
+    if tops and all(f"{step.name}/".startswith(tops) for step in change.steps):
+        return Message("undo.of_a_build")
+    # Such as what the owner's yes has put back.
+    is_closed = not change.command and not all(map(project.rules.tools_may_write, change.names))
+    return Message("undo.of_the_owner") if is_closed and not by_owner else None
+
+
+def _rest(
+    project: Project, store: Store, request: UndoRequest, change: Change, kinds: Collection[str]
+) -> Undo | None:
+    """For the files that the undo of this change passed over, if there is work on them now."""
+    notices = earlier.notices if (earlier := _undo_of(change, store)) else ()
+    left = [name for notice in notices if notice.kind in kinds for name in notice.names]
+    if not (left := [name for name in left if is_in(name, request.only or ["."])]):
+        return None
+    undo = Undo(Choice.of(project, store, [change.number]), replace(request, only=left))
+    undo.whole, undo.partial = [], [change]
+    return undo if undo.plan.steps else None
+
+
+def _undo_of(change: Change, store: Store) -> Change | None:
+    undos = store.changes("number > ? AND NOT undone AND undoes != '[]'", change.number)
+    return next((undo for undo in undos if change.number in undo.undoes), None)

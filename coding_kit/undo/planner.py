@@ -1,0 +1,168 @@
+"""The one planner: from chosen changes to the rows that are taken back, and those that stay."""
+
+from collections.abc import Collection, Container, Sequence
+from dataclasses import dataclass
+
+from coding_kit.base.messages import Message
+from coding_kit.journal.changes import Change, Keep, differ, folders_above
+from coding_kit.journal.store import Store
+from coding_kit.undo.comparing import Comparison, NetFile, is_in
+from coding_kit.undo.disk_tree import DiskTree
+from coding_kit.undo.net_changes import NetChanges
+from coding_kit.undo.request import UndoRequest
+from coding_kit.undo.reverting import Reverter
+from coding_kit.undo.steps import Plan
+from coding_kit.workspace.project import Project
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Some changes of a history, which can be compared with the disk more than once."""
+
+    reverter: Reverter
+    # Oldest first, with the older changes that were made while a chosen one still ran.
+    history: Sequence[Change]
+    numbers: Container[int]
+    keeps: Sequence[Keep] | None
+
+    @classmethod
+    def of(
+        cls,
+        project: Project,
+        store: Store,
+        numbers: Sequence[int],
+        keeps: Sequence[Keep] | None = None,
+    ) -> "Choice":
+        """`numbers` ascend."""
+        history = store.changes("number >= ?", numbers[0])
+        noticed = (step.noticed for change in history for step in change.steps)
+        earliest = min((each[0] for each in noticed if each), default=numbers[0])
+        history += store.changes("number > ? AND number < ?", earliest, numbers[0])
+        return cls(Reverter(project, store.contents), history[::-1], numbers, keeps)
+
+    @classmethod
+    def since_last_keep(cls, project: Project, store: Store) -> "Choice":
+        return cls.of(project, store, range(store.reviewed() + 1, 2**62), store.keeps())
+
+    @property
+    def has_jobs(self) -> bool:
+        return any(each.may_be_the_owners and each.number in self.numbers for each in self.history)
+
+    def compare(self, job_steps: Collection[tuple[int, str]] | None = None) -> Comparison:
+        """With `job_steps`, all other steps of jobs stay."""
+        net = NetChanges(self.history, self.numbers, self.keeps)
+        if job_steps is not None:
+            net.spare_jobs(job_steps)
+        return Comparison(net, DiskTree(self.reverter))
+
+    def cancelled(self, whole: Comparison) -> list[NetFile]:
+        """The changes that only cancel a job's, as when a note that the owner saved is deleted."""
+        if not self.has_jobs:
+            return []
+        shown = {pair.name for row in whole.rows for pair in row.pairs}
+        shown.update(row.moved_from for row in whole.rows)
+        return [
+            row
+            for row in self.compare(()).rows
+            if row.name not in shown
+            and row.kind != "folder"
+            and differ(row.before, row.after)
+            and any(
+                item.settled and item.edits and (item is row.pairs[0].item or not item.exists)
+                for item in row.pairs[0].items
+            )
+        ]
+
+
+class Undo:
+    """Made and used under the journal's lock. It writes nothing."""
+
+    def __init__(self, choice: Choice, request: UndoRequest) -> None:
+        self.history, self.request, whole = choice.history, request, choice.compare()
+        # The files in which a job's change stays, since it may be the owner's own save.
+        self.left: list[NetFile] = []
+        # Those that a bulk undo passes over, and does not refuse for.
+        self.stuck: list[NetFile] = []
+        # Those that are as before already, but only because a change has cancelled a job's.
+        self.cancelled: list[NetFile] = []
+        # Why a bare undo did not mean later changes.
+        self.passed_over: list[Message] = []
+        job_steps, self.takes_jobs, only = None, False, {*request.only}
+        names_rows = bool(only) and {row.name for row in self._matching(whole)} == only
+        if request.is_bulk and choice.has_jobs and not names_rows:
+            if not request.with_jobs:
+                jobs = [row for row in self._matching(whole) if row.has_job]
+                asked = only.union(request.job_files)
+                self.left = [row for row in jobs if row.name not in asked]
+                job_steps = _steps_of(whole, [row for row in jobs if row.name in asked])
+            elif request.unreviewed:
+                self.takes_jobs, self.cancelled = True, self.asked(choice.cancelled(whole))
+        self._plan(whole if job_steps is None else choice.compare(job_steps))
+        # Leaving one file out can put another in conflict.
+        while request.is_bulk and (stuck := self._rows_to_pass()):
+            self.stuck += stuck
+            self._plan(choice.compare(job_steps))
+
+    def asked(self, rows: Sequence[NetFile]) -> list[NetFile]:
+        only, out = self.request.only or ["."], self.request.leave_out
+        return [row for row in rows if is_in(row.name, only) and row.name not in out]
+
+    def _matching(self, comparison: Comparison) -> list[NetFile]:
+        return comparison.matching(self.request.only, row_first=self.request.unreviewed)
+
+    def _plan(self, comparison: Comparison) -> None:
+        request, rows = self.request, self._matching(comparison)
+        if out := [*request.leave_out, *(row.name for row in self.stuck)]:
+            names = {row.name for row in comparison.matching(out, row_first=True)}
+            rows = [row for row in rows if row.name not in names]
+        if request.only or out:
+            comparison.narrow(rows, request.only)
+        self.rows, self.comparison = rows, comparison
+        self.whole, self.partial = comparison.net.taken(c for row in rows for c in row.changes)
+        self.plan = Plan(comparison, self.changes or self.history, by_owner=request.by_owner)
+
+    def _rows_to_pass(self) -> list[NetFile]:
+        """Those that have gone, those that a job's change is in the way of, and last copies."""
+        names = {name for row in self.left for name in row.names}
+        names.update([folder for name in names for folder in folders_above(name)])
+        blocked = [
+            row
+            for row in self.rows
+            if row.conflict and (row.is_gone or row.name in names or row.conflict.name in names)
+        ]
+        copies = [r for r in self.comparison.last_copies() if r.name not in self.request.job_files]
+        rows = {row.name: row for row in (*blocked, *copies)}
+        return [row for row in rows.values() if row.name not in self.request.only]
+
+    @property
+    def changes(self) -> list[Change]:
+        """Those taken back wholly or in part, newest first."""
+        return sorted([*self.whole, *self.partial], key=lambda change: -change.number)
+
+    @property
+    def merged(self) -> list[str]:
+        """The files in which later edits stay."""
+        return [row.name for row in self.rows if row.is_merged]
+
+    @property
+    def carried_along(self) -> list[Change]:
+        """Later changes that stay in force in what is moved back."""
+        moved = {step.name for step in self.plan.effects if step.moved_to}
+        staying = self.staying() if moved else []
+        return [each for each in staying if any(is_in(name, moved) for name in each.names)]
+
+    def staying(self) -> list[Change]:
+        taken = {change.number for change in self.changes} or {0}
+        # An undo of what came later only cancels that.
+        return [
+            change
+            for change in reversed(self.history)
+            if change.number not in taken
+            and not change.undone
+            and min(change.undoes, default=0) < min(taken)
+        ]
+
+
+def _steps_of(whole: Comparison, rows: Sequence[NetFile]) -> set[tuple[int, str]]:
+    items = (item for pair in whole.paths_of(rows) for item in pair.items)
+    return {(edit.change.number, edit.name) for item in items for edit in item.edits}

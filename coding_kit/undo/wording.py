@@ -1,0 +1,163 @@
+"""What is said of a planned undo: why it is refused, what it did, and what stays."""
+
+from collections.abc import Sequence
+
+from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message, listed, sentences, verbatim
+from coding_kit.base.replies import printable
+from coding_kit.base.settings import PROGRAM
+from coding_kit.journal.change_text import listed_names, running_note, short_summary
+from coding_kit.journal.changes import Change, Step, folders_above, is_under, renamed
+from coding_kit.journal.notices import Notice
+from coding_kit.undo.comparing import NetFile
+from coding_kit.undo.planner import Undo
+
+_SUMMARY_CHARS = 80
+
+
+def ids_of(changes: Sequence[Change]) -> Message:
+    return listed([change.id for change in changes])
+
+
+def refuse_if_blocked(undo: Undo, running: Sequence[str]) -> None:
+    plan, request, has_work = undo.plan, undo.request, undo.rows or undo.cancelled
+    if (undo.left or undo.stuck) and not has_work:
+        raise Refusal(sentences(Message("undo.nothing_changed"), *_bulk_notes(undo, running)))
+    if request.unreviewed and not has_work:
+        problem = Message("undo.no_news")
+        if request.only:
+            problem = Message("undo.no_news_in", names=listed_names(request.only))
+        raise Refusal(sentences(problem, *map(running_note, running)))
+    if not undo.changes:
+        raise Refusal(_nothing_chosen((request.changes or undo.history)[0], request.only))
+    plan.block_open_database()
+    if plan.conflicts:
+        raise _in_the_way(undo)
+    if plan.forbidden and not plan.steps:
+        ids, names = ids_of(undo.changes), listed_names(plan.forbidden)
+        problem = Message("undo.forbidden", ids=ids, names=names)
+        raise Refusal(sentences(problem, _owners_command(undo), Message("undo.others_by_id")))
+
+
+def _nothing_chosen(change: Change, only: Sequence[str]) -> Message:
+    if not change.steps:
+        return sentences(Message("undo.no_steps", id=change.id), *map(_sentence, change.notices))
+    asked = listed_names(only) if only else Message("undo.anything_else")
+    return Message(
+        "undo.did_not_change", id=change.id, asked=asked, names=listed_names(change.names)
+    )
+
+
+def _in_the_way(undo: Undo) -> Refusal:
+    (first, *more), advice = undo.plan.conflicts, undo.request.advice
+    touched = {first.name, *folders_above(first.name)}
+    start = min((at for at, _ in first.change.timeline()), default=(0, 0))
+    later = [
+        change
+        for change in undo.staying()
+        if touched.intersection(change.names) and any(at > start for at, _ in change.timeline())
+    ]
+    parts = [first.reason, Message("undo.nothing_changed")]
+    if others := [each.name for each in more if each.name != first.name]:
+        parts.append(Message("undo.also_in_the_way", names=listed_names(others)))
+    if later and later[-1].number > first.change.number:
+        parts.append(Message("undo.touched_later", ids=ids_of(later), option=advice.and_later))
+    elif later:
+        parts.append(Message("undo.touched", ids=ids_of(later)))
+    if undo.plan.steps:
+        parts.append(Message("undo.another_file", option=advice.only))
+    elif not later:
+        parts.append(Message("undo.others_by_id"))
+    return Refusal(sentences(*parts), quote="\n".join(first.overlap_lines()))
+
+
+def subject(undo: Undo) -> Message:
+    """What it takes back, as `c3 (patch a.py)`."""
+    first, *more = changes = undo.changes
+    if more:
+        return ids_of(changes) if len(changes) <= 5 else Message("undo.many", n=len(changes))
+    summary = short_summary(first.summary, _SUMMARY_CHARS)
+    # Each undo of an undo would hold all before it.
+    is_too_deep = len(str(summary)) > _SUMMARY_CHARS
+    whole = Message("undo.described", id=first.id, summary="…" if is_too_deep else summary)
+    return Message("undo.part_of", undone=whole) if undo.partial else whole
+
+
+def outcome(undo: Undo, done: Change, running: Sequence[str]) -> Message:
+    plan, effects = undo.plan, _effects(undo.plan.effects) or [Message("undo.no_effect")]
+    notes = [Message("undo.done", undone=subject(undo), effects=effects, id=done.id)]
+    if merged := undo.merged:
+        notes.append(Message("undo.merged", names=listed_names(merged)))
+    if carried := undo.carried_along:
+        notes.append(Message("undo.carried_along", ids=ids_of(carried)))
+    if plan.forbidden:
+        notes += [_sentence(Notice("left_alone", plan.forbidden)), _owners_command(undo)]
+    if occupied := [name + "/" for name in plan.occupied_folders]:
+        notes.append(Message("undo.occupied", names=listed_names(occupied)))
+    notices = (notice for change in undo.whole for notice in change.notices)
+    if lost := [name for notice in notices if notice.kind == "lost" for name in notice.names]:
+        notes.append(Message("undo.not_restored", names=listed_names(lost)))
+    return sentences(*notes, *undo.passed_over, *_bulk_notes(undo, running))
+
+
+def _effects(steps: Sequence[Step]) -> list[Message]:
+    """`restored a.py`, `removed b.py, new/`."""
+    restored, moved, removed = list[str](), list[Message](), list[str]()
+    for step in steps:
+        if step.moved_to:
+            moved.append(
+                Message("undo.move", old=printable(step.name), new=printable(step.moved_to))
+            )
+        else:
+            (restored if step.after else removed).append(step.name + "/" * step.on_folder)
+    groups = (
+        restored and Message("undo.restored", names=listed_names(restored)),
+        moved and Message("undo.moved", moves=listed(moved)),
+        removed and Message("undo.removed", names=listed_names(removed)),
+    )
+    return [group for group in groups if group]
+
+
+def _sentence(notice: Notice) -> Message:
+    return Message("undo.notice", notice=notice.message)
+
+
+def _owners_command(undo: Undo) -> Message:
+    return Message("undo.owners_command", program=PROGRAM, id=undo.changes[-1].id)
+
+
+def staying_notes(undo: Undo) -> list[Message]:
+    """What is not taken back, under the names that it has afterwards."""
+    notes = []
+    if saves := [row for row in undo.left if row.during_job]:
+        names = listed_names(_name_afterwards(undo, row) for row in saves)
+        jobs = listed_names(c.id for row in saves for c in row.changes if c.may_be_the_owners)
+        advice = undo.request.advice.with_jobs
+        notes.append(Message("undo.saves_stay", names=names))
+        notes.append(verbatim(advice) if advice else Message("undo.jobs_by_id", ids=jobs))
+    if gone := [row.name for row in undo.stuck if row.is_gone]:
+        notes.append(Message("undo.gone_since", names=listed_names(gone)))
+    told = {row.name for row in undo.left}
+    if held := [row.name for row in undo.stuck if not row.is_gone and row.name not in told]:
+        notes.append(Message("undo.held_for_a_job", names=listed_names(held)))
+    if output := [*undo.plan.rebuilt, *(row.name for row in undo.left if row.output)]:
+        notes.append(Message("undo.rebuilt", names=listed_names(output)))
+    return notes
+
+
+def _name_afterwards(undo: Undo, row: NetFile) -> str:
+    name = row.name
+    for step in undo.plan.steps:
+        if step.moved_to and is_under(name, step.name):
+            name = renamed(name, step.name, step.moved_to)
+    # A command's rename is taken back by a deletion and a creation.
+    return row.moved_from if row.moved_from and not undo.comparison.tree.find(name) else name
+
+
+def _bulk_notes(undo: Undo, running: Sequence[str]) -> list[Message]:
+    notes = staying_notes(undo)
+    if undo.request.unreviewed or undo.request.and_later:
+        if any(notice.kind == "git" for each in undo.history for notice in each.notices):
+            notes.append(Message("undo.git_stays"))
+        notes += map(running_note, running)
+    return notes
