@@ -13,7 +13,7 @@ from coding_kit.base.replies import count, printable
 from coding_kit.journal.change_text import DiffItem, listed_names
 from coding_kit.journal.changes import Change
 from coding_kit.server.parts import Parts
-from coding_kit.undo import Advice, NetEffect, NetFile, UndoRequest
+from coding_kit.undo import NetEffect, NetFile, UndoRequest
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ def _plan(parts: Parts, recorded: set[tuple[int, float]]) -> FileRewind:
     if not changes:
         return FileRewind(warnings=warnings)
     jobs = listed_names([change.id for change in changes if change.may_be_the_owners])
-    advice = Advice(with_jobs=f"/undo takes a job's change back by id: {jobs}.")
-    request = UndoRequest(changes=changes, by_owner=True, gathered=True, advice=advice)
+    advice = f"/undo takes a job's change back by id: {jobs}."
+    request = UndoRequest(changes=changes, by_owner=True, gathered=True, jobs_advice=advice)
     preview = parts.history.preview(request, skips_conflicts=True)
     warnings += [str(sentences(*preview.notes))] if preview.notes else []
     # A notice tells of what no undo takes back, such as a commit.

@@ -16,7 +16,7 @@ from coding_kit.base.replies import count, printable
 from coding_kit.base.settings import PROGRAM, Parser
 from coding_kit.journal.change_text import listed_names, running_note
 from coding_kit.server.parts import Parts
-from coding_kit.undo import Advice, NetEffect, NetFile, UndoPreview, UndoRequest
+from coding_kit.undo import NetEffect, NetFile, UndoPreview, UndoRequest
 
 _NOTHING = "Nothing has changed since the last keep."
 
@@ -172,7 +172,6 @@ def undo(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
     flags, out = _with_change(parser, arguments), Output(environ)
     with open_project(flags.workspace, environ) as parts:
         _require_history(parts)
-        way_out = "`keep PATH` leaves a file out, and --only" if flags.all else "--only"
         request = UndoRequest(
             changes=[parts.journal.find(flags.change)] if flags.change else [],
             and_later=flags.and_later,
@@ -180,7 +179,9 @@ def undo(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
             only=[name_in(parts, path) for path in flags.only],
             by_owner=True,
             with_jobs=flags.with_jobs,
-            advice=Advice("--and-later", way_out, "--with-jobs takes them back too."),
+            jobs_advice="--with-jobs takes them back too.",
+            and_later_option="--and-later",
+            only_option="`keep PATH` leaves a file out, and --only" if flags.all else "--only",
         )
         if flags.dry_run:
             _print_preview(parts, parts.history.preview(request), out, as_json=flags.json)

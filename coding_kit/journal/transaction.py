@@ -14,7 +14,6 @@ import sqlite3
 import stat
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, cause
@@ -57,7 +56,7 @@ class Transaction:
         is_masked: Callable[[str], bool] = lambda _: False,
     ) -> None:
         """A file that is replaced slips from under the mask that a running job has on it."""
-        self._is_masked = is_masked
+        self._is_masked, self._path = is_masked, disk.path_of
         self._disk, self._store, self._pending, self._contents = disk, store, pending, contents
         self._steps = pending.change.steps
         self._phases = phases(self._steps)
@@ -174,10 +173,7 @@ class Transaction:
         if step.moved_to:
             there, here = (self._path(name) for name in (step.moved_to, step.name))
             return entries.is_listed(self._disk, there) and not entries.is_listed(self._disk, here)
-        try:
-            state = self._state(step.name)
-        except Refusal:
-            return False
+        state = self._state(step.name)
         if same_content(step.before, step.after):
             return state == step.after
         return same_content(state, step.after)
@@ -210,9 +206,6 @@ class Transaction:
         with entries.Places(self._disk) as places:
             entry = places.insist(name, limits.MB, hashed_up_to=math.inf)
         return entry.state if entry else None
-
-    def _path(self, name: str) -> Path:
-        return self._disk.path_of(name)
 
     def _temporary(self, index: int) -> str:
         return f".mcp-{self._pending.token}-{index}.tmp"

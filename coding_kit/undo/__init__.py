@@ -2,6 +2,6 @@
 
 from coding_kit.undo.comparing import NetFile
 from coding_kit.undo.history import History, LineCounts, NetEffect, UndoPreview
-from coding_kit.undo.request import Advice, UndoRequest
+from coding_kit.undo.request import UndoRequest
 
-__all__ = ["Advice", "History", "LineCounts", "NetEffect", "NetFile", "UndoPreview", "UndoRequest"]
+__all__ = ["History", "LineCounts", "NetEffect", "NetFile", "UndoPreview", "UndoRequest"]

@@ -18,10 +18,10 @@ from coding_kit.workspace.project import Project
 
 
 def carry_out(project: Project, journal: Journal, store: Store, undo: Undo) -> Change:
-    plan, tree, request = undo.plan, undo.comparison.tree, undo.request
-    for digest in digests_of(plan.steps) & tree.large_files.keys():
+    plan, reverter, request = undo.plan, undo.comparison.tree.reverter, undo.request
+    for digest in digests_of(plan.steps) & reverter.large_files.keys():
         if not store.contents.has(digest):
-            disk, name = project.disk, tree.large_files[digest]
+            disk, name = project.disk, reverter.large_files[digest]
             with entries.made_readable(disk, name), disk.open(disk.path_of(name)) as file:
                 journal.keep_file(file)
     notices = Notice("left_alone", plan.forbidden), Notice("already_back", plan.already_back)
@@ -33,7 +33,7 @@ def carry_out(project: Project, journal: Journal, store: Store, undo: Undo) -> C
         notices=[notice for notice in notices if notice.names],
         by_owner=request.by_owner and not request.unreviewed,
     )
-    done = journal.apply(new, tree.reverter.new_contents)
+    done = journal.apply(new, reverter.new_contents)
     if request.unreviewed:
         _keep_restored(project, store, undo, done)
     # What was taken back from a command stops waiting for the owner. The copies stay.

@@ -15,6 +15,9 @@ from coding_kit.undo.request import UndoRequest
 from coding_kit.undo.wording import ids_of
 from coding_kit.workspace.project import Project
 
+_IS_UNDO = "(undoes != '[]' OR partly_undoes != '[]')"
+_IS_WORK = f"NOT only_by_name AND NOT {_IS_UNDO}"
+
 
 def planned(
     project: Project, store: Store, request: UndoRequest, other_servers: Sequence[str]
@@ -43,17 +46,18 @@ def planned(
 
 def _latest(project: Project, store: Store, request: UndoRequest, others: Sequence[str]) -> Undo:
     latest, lesser = _latest_meant(project, store, request, others)
-    later = store.changes("number > ?", latest.number if latest else 0)
-    work = [each for each in later if not each.only_by_name and not each.is_undo]
+    after = latest.number if latest else 0
     # After `git stash`, an undo finds nothing to do; `git stash pop` brings the change back.
-    if any(notice.kind == "already_back" for each in later for notice in each.notices):
-        for change in (each for each in work if each.server not in others):
-            if rest := _rest(project, store, request, change, ("already_back",)):
+    undos = store.changes(f"number > ? AND {_IS_UNDO} AND notices != '[]'", after)
+    if any(notice.kind == "already_back" for each in undos for notice in each.notices):
+        for change in store.changes(f"number > ? AND {_IS_WORK}", after):
+            is_own = change.server not in others
+            if is_own and (rest := _rest(project, store, request, change, ("already_back",))):
                 return rest
-    passed = {
-        Message("undo.of_a_job"): [each for each in later if each.may_be_the_owners],
-        Message("undo.of_another_server"): [e for e in work if not e.undone and e.server in others],
-    }
+    later = store.changes(f"number > ? AND NOT undone AND NOT {_IS_UNDO}", after)
+    theirs = [each for each in later if not each.only_by_name and each.server in others]
+    jobs = [each for each in later if each.may_be_the_owners]
+    passed = {Message("undo.of_a_job"): jobs, Message("undo.of_another_server"): theirs}
     told = [(ids_of(changes), why) for why, changes in (passed | lesser).items() if changes]
     if not latest:
         in_force = (Message("undo.in_force", ids=ids, why=why) for ids, why in told)
@@ -67,10 +71,8 @@ def _latest_meant(
     project: Project, store: Store, request: UndoRequest, others: Sequence[str]
 ) -> tuple[Change | None, dict[Message, list[Change]]]:
     """With, by reason, the later ones that only followed from the work before them."""
-    own = (
-        "number < ? AND NOT undone AND NOT only_by_name AND undoes = '[]' AND partly_undoes = '[]' "
-        "AND server NOT IN (SELECT value FROM json_each(?))"
-    )
+    by_other = "server IN (SELECT value FROM json_each(?))"
+    own = f"number < ? AND NOT undone AND {_IS_WORK} AND NOT {by_other}"
     passed: dict[Message, list[Change]] = {}
     newest = found = store.changes(own, 2**62, json.dumps(others), most=1)
     while found:

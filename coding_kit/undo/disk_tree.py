@@ -39,7 +39,7 @@ class Node:
         self.is_database = databases.is_database(entry.data)
         # An undo can itself be undone, so it needs what it overwrites.
         if entry.state.digest and entry.status.st_size > most:
-            tree.large_files[entry.state.digest] = self.origin
+            tree.reverter.large_files[entry.state.digest] = self.origin
         elif entry.state.digest:
             tree.reverter.remember(entry.state.digest, entry.data)
         return entry.state
@@ -81,8 +81,6 @@ class DiskTree:
         self.project, self.reverter = reverter.project, reverter
         # Whoever reads the tree closes it.
         self.places = entries.Places(self.project.disk)
-        # By digest, the names of the files that were too large to hold in memory.
-        self.large_files: dict[str, str] = {}
         leads = (folder.lead for folder in self.project.folders)
         self._tops = {lead: Node(self, None, lead[:-1], "folder") for lead in leads}
 

@@ -64,7 +64,7 @@ class UndoPreview:
     stuck: Sequence[NetFile]
     # Both, in words.
     notes: Sequence[Message]
-    # Those that `request` leaves out, and that what was asked for did not.
+    # Those that `request` leaves out for their conflicts, if the preview was to skip them.
     skipped: Sequence[NetFile]
 
 
@@ -96,6 +96,7 @@ class History:
                 undo.plan.block_open_database()
                 rebuilt = set(undo.plan.rebuilt)
                 effect = self._effect(store, undo, [r for r in undo.rows if r.name not in rebuilt])
+                # Those of a change that is skipped altogether still hold.
                 notices = notices if skipped else effect.notices
                 blocked = {row.name: row for row in effect.files if row.conflict}
                 if not skips_conflicts or blocked.keys() <= skipped.keys():

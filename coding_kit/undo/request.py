@@ -1,18 +1,9 @@
 """What a model or the owner asks to have taken back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from coding_kit.journal.changes import Change
-
-
-class Advice(NamedTuple):
-    """For replies: how the caller's user spells two options, and has a job's files undone too."""
-
-    and_later: str = "and_later"
-    only: str = "only"
-    with_jobs: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +28,10 @@ class UndoRequest:
     # unless `only` or `job_files` names its row.
     with_jobs: bool = False
     job_files: Sequence[str] = ()
-    advice: Advice = field(default_factory=Advice)
+    # For replies: what the caller's user does to have those undone too, and calls two options.
+    jobs_advice: str = ""
+    and_later_option: str = "and_later"
+    only_option: str = "only"
 
     @property
     def is_bulk(self) -> bool:

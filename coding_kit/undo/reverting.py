@@ -49,6 +49,8 @@ class Reverter:
         self.project, self._kept = project, kept
         # By digest: what was read from the disk or merged, and is not in the journal.
         self.new_contents: dict[str, bytes] = {}
+        # And the names of the files that were too large to hold in memory.
+        self.large_files: dict[str, str] = {}
 
     def _bytes_of(self, state: State) -> bytes | None:
         if state.kind != "file":
@@ -57,7 +59,9 @@ class Reverter:
         return self._kept.read(state.digest) if data is None else data
 
     def holds(self, state: State) -> bool:
-        return not state.digest or state.digest in self.new_contents or self._kept.has(state.digest)
+        digest = state.digest
+        is_on_disk = digest in self.large_files and not is_unkept(state)
+        return not digest or is_on_disk or digest in self.new_contents or self._kept.has(digest)
 
     def remember(self, digest: str, data: bytes) -> None:
         if not self._kept.has(digest):

@@ -19,6 +19,7 @@ _NOT_FOR_REVIEW = ("already_back", "left_alone", "output")
 _WHILE_IN_FORCE = ("alongside", "interrupted", "warning")
 # These say that never-written paths stay changed.
 _WHILE_CHANGED = ("left_in_place", "protected")
+_SIDE_BY_SIDE = Notice("warning", (), Message("journal.side_by_side"))
 
 
 def notices_of(changes: Sequence[Change]) -> list[Told]:
@@ -31,10 +32,7 @@ def notices_of(changes: Sequence[Change]) -> list[Told]:
         and not (change.undone and notice.kind in _WHILE_IN_FORCE)
     ]
     overlapped = [change for change, notice in found if notice.kind == "alongside"]
-    once = [
-        (change, Notice("warning", (), Message("journal.side_by_side")))
-        for change in overlapped[-1:]
-    ]
+    once = [(change, _SIDE_BY_SIDE) for change in overlapped[-1:]]
     return [each for each in found if each[1].kind != "alongside"] + once
 
 
@@ -52,33 +50,26 @@ def unreviewed_notices(
             if keep.up_to >= change.number
         )
 
+    def no_longer_true_of(change: Change, notice: Notice) -> set[str]:
+        if notice.kind == "taken_back":
+            later = [name for e in history if e.number > change.number for name in e.names]
+            back = [each.name for each in SetAside(project).stored() if each.is_back]
+            return _with_folders(later + back)
+        if notice.kind in _WHILE_CHANGED:
+            # Of what the journal does not record, such as git's hooks, no undo ends it.
+            own = (each for each in history if each.summary == change.summary)
+            recorded = [step.name for each in own for step in each.steps]
+            changed = [name for row in rows for name in row.all_names]
+            return _with_folders(recorded) - _with_folders(changed)
+        return set()
+
     found = []
     for change, notice in notices_of(history):
-        paths, ended = notice.names, _ended(project, change, notice, history, rows)
-        if not paths or not all(path in ended or is_kept(change, path) for path in paths):
-            names = [path for path in paths if path not in ended]
+        ended = no_longer_true_of(change, notice)
+        names = [name for name in notice.names if name not in ended]
+        if not notice.names or not all(is_kept(change, name) for name in names):
             found.append((change, replace(notice, names=names)))
     return found
-
-
-def _ended(
-    project: Project,
-    change: Change,
-    notice: Notice,
-    history: Sequence[Change],
-    rows: Sequence[NetFile],
-) -> set[str]:
-    """The paths of which the notice is no longer true."""
-    if notice.kind == "taken_back":
-        later = [name for each in history if each.number > change.number for name in each.names]
-        return _with_folders([*later, *(e.name for e in SetAside(project).stored() if e.is_back)])
-    if notice.kind in _WHILE_CHANGED:
-        # Of what the journal does not record, such as git's hooks, no undo ends it.
-        own = (each for each in history if each.summary == change.summary)
-        recorded = [step.name for each in own for step in each.steps]
-        changed = [name for row in rows for name in row.all_names]
-        return _with_folders(recorded) - _with_folders(changed)
-    return set()
 
 
 def _with_folders(names: Collection[str]) -> set[str]:

@@ -152,14 +152,10 @@ class Plan:
             return bool(wanted) and item.is_away and self._may_move(item, found.node)
         if is_unkept(now):
             raise self._conflict(item, name, Message("conflict.too_big"))
-        if wanted and not same_content(now, wanted) and not self._holds(wanted):
+        if wanted and not same_content(now, wanted) and not self._tree.reverter.holds(wanted):
             raise self._conflict(item, name, Message("conflict.content_gone"))
         self._check_database(item, name)
         return not (found.node and wanted and item.is_away) or self._may_move(item, found.node)
-
-    def _holds(self, state: State) -> bool:
-        is_on_disk = state.digest in self._tree.large_files and not is_unkept(state)
-        return is_on_disk or self._tree.reverter.holds(state)
 
     def _may_move(self, item: Item, node: Node | None) -> bool:
         name, home = item.name, item.home_name

@@ -49,7 +49,7 @@ def _nothing_chosen(change: Change, only: Sequence[str]) -> Message:
 
 
 def _in_the_way(undo: Undo) -> Refusal:
-    (first, *more), advice = undo.plan.conflicts, undo.request.advice
+    (first, *more), asked = undo.plan.conflicts, undo.request
     touched = {first.name, *folders_above(first.name)}
     start = min((at for at, _ in first.change.timeline()), default=(0, 0))
     later = [
@@ -61,11 +61,11 @@ def _in_the_way(undo: Undo) -> Refusal:
     if others := [each.name for each in more if each.name != first.name]:
         parts.append(Message("undo.also_in_the_way", names=listed_names(others)))
     if later and later[-1].number > first.change.number:
-        parts.append(Message("undo.touched_later", ids=ids_of(later), option=advice.and_later))
+        parts.append(Message("undo.touched_too", ids=ids_of(later), option=asked.and_later_option))
     elif later:
         parts.append(Message("undo.touched", ids=ids_of(later)))
     if undo.plan.steps:
-        parts.append(Message("undo.another_file", option=advice.only))
+        parts.append(Message("undo.another_file", option=asked.only_option))
     elif not later:
         parts.append(Message("undo.others_by_id"))
     return Refusal(sentences(*parts), quote="\n".join(first.overlap_lines()))
@@ -132,7 +132,7 @@ def staying_notes(undo: Undo) -> list[Message]:
     if saves := [row for row in undo.left if row.during_job]:
         names = listed_names(_name_afterwards(undo, row) for row in saves)
         jobs = listed_names(c.id for row in saves for c in row.changes if c.may_be_the_owners)
-        advice = undo.request.advice.with_jobs
+        advice = undo.request.jobs_advice
         notes.append(Message("undo.saves_stay", names=names))
         notes.append(verbatim(advice) if advice else Message("undo.jobs_by_id", ids=jobs))
     if gone := [row.name for row in undo.stuck if row.is_gone]:

@@ -232,3 +232,12 @@ def test_a_new_word_yields_to_a_folder_of_that_name_unless_its_options_follow(ro
         assert "here" in agent.ok("read_file", path="inside.txt")
     shown = subprocess.check_output([*CLI, "status", "--json"], cwd=root, env=environ)
     assert json.loads(shown)["folder"] == str(root)
+
+
+def test_log_names_the_files_of_a_change_whose_summary_does_not(agent, run, root):
+    agent.ok("write_file", path="a.txt", content="1")
+    agent.ok("create_directory", path="new/deep")
+    support.run(agent, root, "Path('run').touch()")
+    command, folder, file = run("log", root).splitlines()[1:]
+    assert command.endswith("run.py: run")
+    assert folder.endswith("create new/deep/") and file.endswith("create a.txt")
