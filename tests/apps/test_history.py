@@ -219,3 +219,12 @@ def test_status_lists_commits(agent, run, root, environ):
     agent.ok("run_command", command="git commit -m 'Add a'")
     assert re.search(r"commit on main: \w+ Add a", run("status", root))
     assert "commits and branches stay" in run("undo", "--all", root)
+
+
+def test_log_names_the_files_of_a_change_whose_summary_does_not(agent, run, root):
+    agent.ok("write_file", path="a.txt", content="1")
+    agent.ok("create_directory", path="new/deep")
+    support.run(agent, root, "Path('run').touch()")
+    command, folder, file = run("log", root).splitlines()[1:]
+    assert command.endswith("run.py: run")
+    assert folder.endswith("create new/deep/") and file.endswith("create a.txt")
