@@ -1914,7 +1914,7 @@ def undo_patch(
     """Take back a change made by any tool or command. Later edits stay, unless they overlap."""
     ws = parts.workspace
     paths = [ws.relative(resolve_safe_path(only, ws, follow_link=False))] if only else []
-    return parts.journal.undo(change, and_later=and_later, only=paths)
+    return parts.history.undo(change, and_later=and_later, only=paths)
 
 
 @TOOLS.add("run", destructive=True)

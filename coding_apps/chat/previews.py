@@ -1,7 +1,6 @@
 """What a person is shown of a change or a command before saying yes."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,7 +15,11 @@ _SHOWN_BY_NAME = ("copy_file", "delete_directory")
 _MOST_NAMES = 200
 _MOST_DELETED_LINES = 40
 # The journal words what has happened, and a question is about what would.
-_PAST_TENSE = re.compile(r"^(Move|Create|Remove)d(?= )")
+_WOULD = {
+    "difference.moved": "Move {old} to {new}",
+    "difference.new_folder": "Create the folder {name}",
+    "difference.folder_gone": "Remove the folder {name}",
+}
 
 
 def of_arguments(arguments: Mapping[str, Any]) -> str:
@@ -41,7 +44,7 @@ def of_differences(differences: Iterable[DiffItem]) -> str:
 
 def _rows(item: DiffItem) -> Iterator[str]:
     if not isinstance(item, FileDiff):
-        yield _PAST_TENSE.sub(r"\1", item)
+        yield _WOULD[item.kind].format_map(item.fields) if item.kind in _WOULD else str(item)
     elif item.old is None:
         yield f"Create {item.name}"
         yield from (f"+{line}" for line in split_lines(item.new or ""))

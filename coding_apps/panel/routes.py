@@ -127,7 +127,7 @@ class Routes:
 
     async def _keep(self, body: Body) -> None:
         path, up_to = body.take("path", str, "."), body.number("up_to")
-        await asyncio.to_thread(self._shown_parts(body).review.keep, path, up_to)
+        await asyncio.to_thread(self._shown_parts(body).history.keep, path, up_to)
 
     async def _preview(self, body: Body) -> Any:
         return await asyncio.to_thread(undoing.preview, self._shown_parts(body), _undo_in(body))

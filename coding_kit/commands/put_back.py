@@ -5,10 +5,9 @@ import stat
 
 from coding_kit.base.messages import Message
 from coding_kit.grants import SetAside
-from coding_kit.journal.changes import State, Step, in_workable_order
+from coding_kit.journal.changes import NewChange, State, Step, in_workable_order
 from coding_kit.journal.journal import Journal
 from coding_kit.journal.notices import short_list
-from coding_kit.journal.store import NewChange
 from coding_kit.workspace import versions
 from coding_kit.workspace.project import Project
 from coding_kit.workspace.rules import GIT_FOLDER

@@ -22,10 +22,11 @@ from coding_kit.commands.recording import Recording, reply_notes
 from coding_kit.commands.snapshot import Snapshot
 from coding_kit.finding.finder import Finder
 from coding_kit.journal import room
-from coding_kit.journal.changes import Change, in_workable_order
+from coding_kit.journal.changes import Change, NewChange, in_workable_order
+from coding_kit.journal.connection import WasDamaged
+from coding_kit.journal.formats import reading_records
 from coding_kit.journal.journal import Journal
 from coding_kit.journal.notices import Notice, grouped
-from coding_kit.journal.store import NewChange, WasDamaged, reading_records
 from coding_kit.sandbox.protected_changes import put_to_owner
 from coding_kit.workspace.project import Folder, Project
 

@@ -17,10 +17,9 @@ from coding_kit.editing.notebook_patching import patch_notebook
 from coding_kit.editing.patching import Patched, patch_text
 from coding_kit.editing.text_file import TextFile
 from coding_kit.journal import entries
-from coding_kit.journal.changes import Change, State, Step, digest_of
+from coding_kit.journal.changes import Change, NewChange, State, Step, digest_of
 from coding_kit.journal.entries import Entry
 from coding_kit.journal.journal import Journal
-from coding_kit.journal.store import NewChange
 from coding_kit.journal.transaction import CrossesDisks, Overtaken
 from coding_kit.structure import notebooks
 from coding_kit.workspace import locating

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from coding_kit.sandbox.known_secrets import KnownSecrets
     from coding_kit.sandbox.sandbox import Sandbox
     from coding_kit.server.activity import Activity
-    from coding_kit.undo.review import Review
+    from coding_kit.undo import History
 
 T = TypeVar("T")
 
@@ -97,10 +97,10 @@ class Parts:
         return KnownSecrets(self.workspace, self._tables.sandbox)
 
     @_on_first_use
-    def review(self) -> Review:
-        from coding_kit.undo.review import Review
+    def history(self) -> History:
+        from coding_kit.undo import History
 
-        return Review(self.workspace, self.journal)
+        return History(self.workspace, self.journal)
 
     @_on_first_use
     def recorder(self) -> Recorder:

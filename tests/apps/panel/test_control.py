@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coding_apps.panel import diffs, guard, web
+from coding_kit.base.messages import Message
 from coding_kit.journal.change_text import FileDiff
 from coding_kit.processes.job_registry import running_jobs
 from tests import harness
@@ -257,10 +258,10 @@ _LINES = st.lists(
 def test_every_row_of_a_diff_is_the_line_that_its_number_names(old, new, ending, ends):
     texts = [ending.join([*side, "z"]) + ending * ends for side in (old, new)]
     one_file = FileDiff("f", *texts)
-    view = diffs.diff_view([one_file, "Moved p to q", one_file])
+    view = diffs.diff_view([one_file, Message("difference.moved", old="p", new="q"), one_file])
     first, note, second = view["files"]
     assert [row["pieces"] for row in first["rows"]] == [row["pieces"] for row in second["rows"]]
-    assert [row["note"].text for row in note["rows"]] == ["Moved p to q"]
+    assert [row["note"].fields for row in note["rows"]] == [{"old": "p", "new": "q"}]
     assert first["added"] - first["removed"] == len(new) - len(old)
     for row in first["rows"]:
         before, after, text = row["before"], row["after"], "".join(row["pieces"])

@@ -189,7 +189,7 @@ def test_whatever_the_owner_wrote_in_output_can_be_brought_back(root, environ, s
             notes = recorded(parts, command)
             if differing():
                 for change in reversed(re.findall(r"change (c\d+)", notes)):
-                    parts.journal.undo(change)
+                    parts.history.undo(change)
                 restored += 1
                 assert not differing()
     assert restored > 3
@@ -247,7 +247,7 @@ def steps_of(root, environ):
     with closing(harness.open_parts(root, environ).journal) as journal, journal.locked() as store:
         return {
             step.name: [
-                state and (state.mode, store.content(state.digest) if state.digest else None)
+                state and (state.mode, store.contents.read(state.digest) if state.digest else None)
                 for state in (step.before, step.after)
             ]
             for step in journal.find().steps

@@ -15,8 +15,8 @@ import mcp_coding_agent
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.commands import snapshot
-from coding_kit.journal.store import Store
-from coding_kit.undo.undo import UndoRequest
+from coding_kit.journal.contents import Contents
+from coding_kit.undo import UndoRequest
 from coding_kit.workspace import stamps
 from tests import harness
 from tests.command_support import change_in, script, started
@@ -188,15 +188,15 @@ def test_a_hidden_file_that_a_command_can_reach_is_kept_for_the_owner(connect, p
     refusal = agent.refused("undo_patch")
     assert "changed .env" in reply and "`mcp-coding-agent undo c1`" in refusal
     assert "-secret" not in reply + refusal + str([*parts.journal.differences("c1")])
-    parts.journal.take_back(UndoRequest(by_owner=True))
+    parts.history.take_back(UndoRequest(by_owner=True))
     assert (root / ".env").read_text() == "TOKEN=first-secret"
 
 
 def test_a_new_never_written_folder_is_taken_back_only_by_the_owner(parts, root):
     assert "created .idea/a" in recorded(parts, lambda: write_tree(root, {".idea/a": "1"}))
     with pytest.raises(Refusal, match="never written"):
-        parts.journal.undo()
-    parts.journal.take_back(UndoRequest(by_owner=True))
+        parts.history.undo()
+    parts.history.take_back(UndoRequest(by_owner=True))
     assert tree(root) == {}
 
 
@@ -239,7 +239,7 @@ def test_a_full_state_folder_refuses_a_command_or_has_it_recorded_at_a_later_cal
     harness.need("git")
     job = paused_job(agent, root, "pause(); Path('a').write_text('1')")
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "keep", full)
+        patch.setattr(Contents, "add_loose", full)
         reply = finish(agent, root, job)
         assert "not recorded yet; each call tries again" in reply
         assert "disk is full" in reply
@@ -274,7 +274,7 @@ def test_a_new_server_reads_only_the_files_that_changed(parts, root, environ, mo
     with closing((second := harness.open_parts(root, environ)).journal):
         assert "deleted a b" in recorded(second, (root / "a b").unlink)
     assert read == {"c"}
-    parts.journal.undo()
+    parts.history.undo()
     assert (root / "a b").read_text() == "1"
 
 
@@ -412,7 +412,7 @@ def test_undo_gives_the_tree_from_before_any_command(
         notes = recorded(parts, damage)
         assert bool(notes) == (tree(root) != before)
         if notes:
-            parts.journal.undo()
+            parts.history.undo()
             undone += 1
             assert tree(root) == before
     assert undone > 3

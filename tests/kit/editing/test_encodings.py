@@ -186,7 +186,7 @@ def test_only_the_matched_bytes_change_and_undo_restores_them(root, environ, cod
     with closing(parts.journal):
         parts.editor.patch([Edit(file, old, new)], dry_run=False, encoding=codec)
         assert file.read_bytes() == after
-        parts.journal.undo()
+        parts.history.undo()
     assert file.read_bytes() == before
 
 
@@ -230,5 +230,5 @@ def test_an_edit_amid_native_text_is_undone_past_a_later_one(root, environ, code
         # An escape sequence may be repeated where the edit begins or ends.
         assert codec in STATEFUL or patched == expected.encode(codec)
         file.write_bytes(b"TOP" + after[3:])
-        parts.journal.undo()
+        parts.history.undo()
     assert file.read_bytes() == b"TOP" + above[3:] + line + below

@@ -357,7 +357,7 @@ def test_a_case_only_rename_works_where_the_disk_finds_both_spellings(root, envi
     parts = open_parts(root, environ)
     parts.editor.move(root / "util.py", root / "Util.py")
     assert os.listdir(root) == ["Util.py"] and (root / "Util.py").read_text() == "a"
-    parts.journal.undo()
+    parts.history.undo()
     assert os.listdir(root) == ["util.py"]
 
 

@@ -117,7 +117,7 @@ def test_only_that_source_changes_in_any_layout(
         nbformat.validate(nbformat.read(file, 4))
         # The owner's later edit of another cell stays.
         file.write_bytes(saved(new).replace(b"# Prices", b"# Costs"))
-        parts.journal.undo()
+        parts.history.undo()
     assert file.read_bytes() == saved(old).replace(b"# Prices", b"# Costs")
 
 

@@ -122,7 +122,7 @@ def perform(parts, kind, name, other=None):
         "delete": lambda: editor.delete(path),
         "folder": lambda: editor.create_directory(path),
         "move": lambda: editor.move(path, parts.workspace.root / other),
-        "undo": lambda: parts.journal.undo(name, and_later=other),
+        "undo": lambda: parts.history.undo(name, and_later=other),
     }[kind]()
 
 
@@ -150,12 +150,12 @@ def test_any_history_undone_restores_the_tree(tmp_path_factory, environ, operati
         if not at_once:
             with pytest.raises(Refusal, match="No change is left"):
                 for _ in range(len(tree_before) + 1):
-                    parts.journal.undo()
+                    parts.history.undo()
             assert snapshot(root) == tree_before["c1"]
             return
         target = data.draw(st.sampled_from(list(tree_before)))
         assume(final != tree_before[target])
-        parts.journal.undo(target, and_later=True)
+        parts.history.undo(target, and_later=True)
         assert snapshot(root) == tree_before[target]
-        parts.journal.undo(parts.journal.find().id)
+        parts.history.undo(parts.journal.find().id)
         assert snapshot(root) == final

@@ -256,7 +256,7 @@ def test_a_transaction_that_finds_the_disk_full_gives_the_room_back(root):
     with closing(Store(root)) as store, store.locked():
         store.database.execute("PRAGMA max_page_count = 1500")
         with pytest.raises(sqlite3.OperationalError, match="full"):
-            store.keep((str(n), bytes(100_000)) for n in range(100))
+            store.contents.add_loose({str(n): bytes(100_000) for n in range(100)})
         assert (root / "journal.db-wal").stat().st_size == 0
 
 
