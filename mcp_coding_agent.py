@@ -25,7 +25,7 @@ from coding_kit import VERSION, grants
 from coding_kit.base import limits, masking, tables
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.messages import Message
-from coding_kit.base.replies import Progress, WithImage, printable
+from coding_kit.base.replies import WithImage, printable
 from coding_kit.base.settings import (
     PROGRAM,
     SUBCOMMANDS,
@@ -50,6 +50,7 @@ from coding_kit.editing import reading
 from coding_kit.finding.missing_paths import PathKind
 from coding_kit.git import parse_arguments
 from coding_kit.server import startup
+from coding_kit.server.call import Call
 from coding_kit.server.gate import Gate, Service
 from coding_kit.server.parts import Parts
 from coding_kit.server.toolbox import Toolbox, between
@@ -1549,16 +1550,6 @@ LANGUAGE_SERVERS = tables.LanguageServerTables(
 )
 
 
-def _may_run_unconfined(gate: Gate | None, *, for_reading: bool = False) -> bool:
-    """With no sandbox, whether a language server may start that can run the project's code.
-
-    run_command could run that code too. But clients do not ask before a call that only reads.
-    """
-    if gate is None or not gate.may_run:
-        return False
-    return not for_reading or gate.parts.workspace.settings.sandbox == "off"
-
-
 def open_parts(ws: Project) -> Parts:
     policy = tables.Tables(
         ignored=IGNORED,
@@ -1673,6 +1664,7 @@ def read_file(
 @TOOLS.add("read")
 def search_code(
     parts: Parts,
+    call: Call,
     query: Annotated[str, "Plain text, unless regex is true"],
     path: FilePath = ".",
     regex: Annotated[bool, "Read query as an RE2 pattern"] = False,
@@ -1687,11 +1679,12 @@ def search_code(
     max_results: Annotated[int, between(1, limits.REPLY_ENTRIES)] = 50,
     offset: Offset = 0,
     encoding: EncodingName = "",
-    gate: Gate | None = None,
 ) -> str:
     """Search file contents. Hits are grouped by file, definitions first, each with its line and
     enclosing symbol."""
     if references:
+        # Clients do not ask before a call that only reads, so only the owner lifts the sandbox.
+        unconfined = call.may_run and parts.workspace.settings.sandbox == "off"
         return parts.language_servers.references(
             _existing(parts, path),
             query,
@@ -1701,7 +1694,7 @@ def search_code(
             max_results=max_results,
             offset=offset,
             encoding=encoding,
-            may_run_unconfined=_may_run_unconfined(gate, for_reading=True),
+            may_run_unconfined=unconfined,
         )
     return parts.finder.search(
         _existing(parts, path),
@@ -1728,6 +1721,7 @@ class _FileArguments:
 @TOOLS.add("edit", destructive=True)
 def write_file(
     parts: Parts,
+    call: Call,
     path: Annotated[str | None, "Relative to the workspace"] = None,
     content: Annotated[str | None, "The whole text, or the text to append"] = None,
     mode: Annotated[
@@ -1756,7 +1750,7 @@ def write_file(
         locating.refuse_folder_spelling(each.path)
         file = _to_write(parts, each.path)
         checked.append(NewFile(file, each.content, executable or each.executable))
-    return parts.editor.write_files(checked, mode, encoding=encoding)
+    return parts.editor(call).write_files(checked, mode, encoding=encoding)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -1770,7 +1764,7 @@ class _EditArguments:
 @TOOLS.add("edit", destructive=True)
 def patch_file(
     parts: Parts,
-    gate: Gate,
+    call: Call,
     path: Annotated[str | None, "Relative to the workspace"] = None,
     search: Annotated[str | None, "Text that occurs once in the file, without line numbers"] = None,
     replace: Annotated[str | None, "Its new text; empty deletes it"] = None,
@@ -1812,15 +1806,14 @@ def patch_file(
         checked.append(Edit(file, edit.search, edit.replace, edit.replace_all))
     review = None
     if check:
-        unconfined = _may_run_unconfined(gate)
-        review = partial(parts.language_servers.new_errors, may_run_unconfined=unconfined)
-    return parts.editor.patch(checked, dry_run=dry_run, encoding=encoding, review=review)
+        review = partial(parts.language_servers.new_errors, may_run_unconfined=call.may_run)
+    return parts.editor(call).patch(checked, dry_run=dry_run, encoding=encoding, review=review)
 
 
 @TOOLS.add("edit", destructive=True)
 def rename_symbol(
     parts: Parts,
-    gate: Gate,
+    call: Call,
     path: Annotated[str, "A file that defines or uses it"],
     symbol: Annotated[str, "Such as total or Cart.total"],
     new_name: str,
@@ -1835,15 +1828,16 @@ def rename_symbol(
         new_name,
         line=line,
         dry_run=dry_run,
-        editor=parts.editor,
+        editor=parts.editor(call),
         guard=partial(resolve_safe_path, workspace=parts.workspace, write=True),
-        may_run_unconfined=_may_run_unconfined(gate),
+        may_run_unconfined=call.may_run,
     )
 
 
 @TOOLS.add("edit", destructive=True)
 def move_or_rename_file(
     parts: Parts,
+    call: Call,
     source: FilePath,
     destination: Annotated[str, "The full new path, which must not exist"],
 ) -> str:
@@ -1857,54 +1851,57 @@ def move_or_rename_file(
     if not locating.is_folder(ws, old):
         locating.refuse_folder_spelling(destination)
     _check_contents(ws, old, new, stays=False)
-    return parts.editor.move(old, new)
+    return parts.editor(call).move(old, new)
 
 
 @TOOLS.add("edit")
-def copy_file(parts: Parts, source: str, destination: Annotated[str, "The full new path"]) -> str:
+def copy_file(
+    parts: Parts, call: Call, source: str, destination: Annotated[str, "The full new path"]
+) -> str:
     """Copy a file or a folder. It never overwrites."""
     ws = parts.workspace
     old = _existing(parts, source)
     new = _to_write(parts, destination, follow_link=False)
     if ws.rules.is_dotenv(ws.relative(new)) and not locating.is_folder(ws, old):
-        return parts.editor.copy_to_dotenv(old, new)
+        return parts.editor(call).copy_to_dotenv(old, new)
     if old == ws.root:
         raise Refusal.of("tool.copy_workspace")
     if not locating.is_folder(ws, old):
         locating.refuse_folder_spelling(destination)
     _check_contents(ws, old, new, stays=True)
-    return parts.editor.copy(old, new)
+    return parts.editor(call).copy(old, new)
 
 
 @TOOLS.add("edit", destructive=True)
-def delete_file(parts: Parts, path: FilePath) -> str:
+def delete_file(parts: Parts, call: Call, path: FilePath) -> str:
     """Delete one file or link, never a folder. undo_patch brings it back."""
     ws, file = parts.workspace, _to_write(parts, path, follow_link=False)
     name = ws.relative(file)
     _check_name(ws, name, write=True, may_be_hidden=dotenv_files.holds_no_secret(ws, name))
-    return parts.editor.delete(parts.finder.require(file))
+    return parts.editor(call).delete(parts.finder.require(file))
 
 
 @TOOLS.add("edit", destructive=True)
-def delete_directory(parts: Parts, path: str) -> str:
+def delete_directory(parts: Parts, call: Call, path: str) -> str:
     """Delete a folder and all in it. undo_patch brings it back."""
     ws = parts.workspace
     folder = parts.finder.require(resolve_safe_path(path, ws, write=True, follow_link=False))
     if folder == ws.root:
         raise Refusal.of("tool.delete_workspace")
     _check_contents(ws, folder, None, stays=False)
-    return parts.editor.delete_directory(folder)
+    return parts.editor(call).delete_directory(folder)
 
 
 @TOOLS.add("edit")
-def create_directory(parts: Parts, path: FilePath) -> str:
+def create_directory(parts: Parts, call: Call, path: FilePath) -> str:
     """Create a folder and its parents."""
-    return parts.editor.create_directory(resolve_safe_path(path, parts.workspace, write=True))
+    return parts.editor(call).create_directory(resolve_safe_path(path, parts.workspace, write=True))
 
 
 @TOOLS.add("edit", destructive=True)
 def undo_patch(
     parts: Parts,
+    call: Call,
     change: Annotated[
         str, "An id such as c12; by default the latest, so repeated calls walk back"
     ] = "",
@@ -1914,13 +1911,13 @@ def undo_patch(
     """Take back a change made by any tool or command. Later edits stay, unless they overlap."""
     ws = parts.workspace
     paths = [ws.relative(resolve_safe_path(only, ws, follow_link=False))] if only else []
-    return parts.history.undo(change, and_later=and_later, only=paths)
+    return parts.history.undo(change, and_later=and_later, only=paths, approval=call.approval)
 
 
 @TOOLS.add("run", destructive=True)
 async def run_command(
     parts: Parts,
-    progress: Progress,
+    call: Call,
     command: Annotated[str, "Such as pytest -q; no pipes, redirection or wildcards"],
     directory: FilePath = ".",
     timeout_seconds: Annotated[
@@ -1947,14 +1944,14 @@ async def run_command(
         background=background,
         tail=tail,
         until=until,
-        progress=progress,
+        progress=call.progress,
     )
 
 
 @TOOLS.add("run", read_only=True)
 async def inspect_git(
     parts: Parts,
-    progress: Progress,
+    call: Call,
     command: Annotated[str, "Such as status, diff --stat or log -5"],
     directory: FilePath = ".",
 ) -> str:
@@ -1962,14 +1959,19 @@ async def inspect_git(
     approve = partial(_approve, parts, only_looks=True)
     steps = await asyncio.to_thread(plan.inspecting, command, directory, approve)
     return await parts.commands.run(
-        steps, timeout=limits.TIMEOUT_SECONDS, background=False, tail=0, until="", progress=progress
+        steps,
+        timeout=limits.TIMEOUT_SECONDS,
+        background=False,
+        tail=0,
+        until="",
+        progress=call.progress,
     )
 
 
 @TOOLS.add("run", read_only=True)
 async def wait_command(
     parts: Parts,
-    progress: Progress,
+    call: Call,
     job: Job,
     seconds: Annotated[int, between(0, limits.FOREGROUND_SECONDS)] = limits.WAIT_SECONDS,
     offset: Annotated[
@@ -1979,7 +1981,7 @@ async def wait_command(
 ) -> str:
     """Wait for a job and show its new output, or page through any command's cut output."""
     return await parts.commands.wait(
-        job, seconds=seconds, offset=offset, until=until, progress=progress
+        job, seconds=seconds, offset=offset, until=until, progress=call.progress
     )
 
 
@@ -2024,7 +2026,7 @@ def mcp_server(
                 if context is not None:
                     await context.report_progress(seconds, None, message)
 
-            reply = await service.call(name, arguments, progress)
+            reply = await service.call(name, arguments, Call(progress))
             blocks: list[ContentBlock] = [TextContent(text=reply.text)]
             if reply.image:
                 data = base64.b64encode(reply.image.data).decode()

@@ -21,6 +21,7 @@ sys.path.insert(0, str(PROJECT))
 
 import mcp_coding_agent  # noqa: E402
 from coding_kit.base.settings import load_settings  # noqa: E402
+from coding_kit.server.call import Call
 from coding_kit.server.gate import Gate  # noqa: E402
 
 
@@ -51,10 +52,7 @@ def start(root: Path, environ: Mapping[str, str]) -> Gate:
 
 
 async def call(gate: Gate, tool: str, refused: bool = False, **arguments: Any) -> None:
-    async def no_progress(seconds: float, message: str) -> None:
-        pass
-
-    reply = await gate.call(tool, arguments, no_progress)
+    reply = await gate.call(tool, arguments, Call())
     require(reply.is_error == refused, f"{tool} replied: {reply.text}")
 
 

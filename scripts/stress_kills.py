@@ -32,6 +32,7 @@ import mcp_coding_agent
 from coding_kit.base.config_file import SANDBOX_CHOICES
 from coding_kit.base.settings import load_settings
 from coding_kit.processes.supervisor import adopt_orphans
+from coding_kit.server.call import Call
 from scripts.stress_edits import Fault, call, require, scratch
 
 Tree = dict[str, tuple[int, bytes]]
@@ -77,14 +78,11 @@ def source(name: str, generation: int) -> bytes:
 
 
 async def serve(flags: argparse.Namespace, environ: dict[str, str], calls: Connection) -> None:
-    async def no_progress(seconds: float, message: str) -> None:
-        pass
-
     # What a killed server leaves in the temp folder goes with the project.
     tempfile.tempdir = os.path.dirname(flags.workspace)
     gate = mcp_coding_agent.open_gate(load_settings(flags, environ))
     while True:
-        reply = await gate.call(*calls.recv(), no_progress)
+        reply = await gate.call(*calls.recv(), Call())
         newest = "".join(change.id for change in gate.parts.journal.recent(1))
         calls.send(Answer(reply.text, reply.is_error, newest))
 

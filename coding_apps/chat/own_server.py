@@ -6,8 +6,7 @@ which hold none of the chat's keys.
 
 import asyncio
 import base64
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import mcp_coding_agent
@@ -16,6 +15,7 @@ from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.settings import Settings
 from coding_kit.processes.jobs import Job
+from coding_kit.server.call import Call
 from coding_kit.server.gate import Reply
 from coding_kit.server.parts import Parts
 
@@ -41,16 +41,7 @@ class OwnServer:
         await self.gate.close()
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Reply:
-        return await self.gate.call(name, arguments, _no_progress)
-
-    @contextmanager
-    def without_commands(self) -> Iterator[None]:
-        permission = self.gate.permission
-        self.gate.set_permission("edit")
-        try:
-            yield
-        finally:
-            self.gate.set_permission(permission)
+        return await self.gate.call(name, arguments, Call())
 
     async def overview(self) -> str:
         """Without the project's notes, which the system prompt holds whole."""
@@ -136,7 +127,3 @@ def _last_lines(job: Job) -> str:
     text = job.log.peek(_WATCHED_CHARS)
     # The cut may have split a key, whose rest would not be recognised.
     return text.partition("\n")[2] if len(text) == _WATCHED_CHARS else text
-
-
-async def _no_progress(seconds: float, message: str) -> None:
-    pass

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from coding_apps.chat import previews
@@ -15,7 +14,8 @@ from coding_apps.chat.own_server import CONFINING, OwnServer
 from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import Grant
 from coding_kit.journal.changes import Step
-from coding_kit.journal.holding import Held, holding_unless
+from coding_kit.journal.holding import Held
+from coding_kit.server.call import Call as Context
 from coding_kit.server.gate import Reply, find_tool
 
 _START_A_LANGUAGE_SERVER = ("references", "check")
@@ -100,8 +100,7 @@ class ServerCall:
         # Otherwise `check` could run the project's code unconfined, and unasked.
         may_run = self.approvals.mode == "yolo" or self.call.name == "rename_symbol"
         may_run = may_run and not self.missions.is_read_only
-        with nullcontext() if may_run else self.server.without_commands():
-            return await self._held_for_approval()
+        return await self._held_for_approval(Context(approval=self._may_write, may_run=may_run))
 
     async def _watched(self) -> Reply:
         call = self.call
@@ -111,22 +110,21 @@ class ServerCall:
         self.exit_code = job.exit_code if job and job.finished else None
         return reply
 
-    async def _held_for_approval(self) -> Reply:
+    async def _held_for_approval(self, context: Context) -> Reply:
         """The tool runs up to its write, so what would fail anyway costs nobody a question.
 
         If a file changes while the question waits, so does the change, and it is asked again.
         """
         call = self.call
         while True:
-            try:
-                with holding_unless(self._may_write):
-                    return await self.server.call(call.name, call.arguments)
-            except Held as held:
-                self.missions.refuse_other_files(held.steps)
-                shown = await asyncio.to_thread(previews.of_change, call.name, held)
-                paths = sorted({name for step in held.steps for name in step.names})
-                await self.approve(Approval(call.id, call.name, "diff", shown, paths=paths))
-                self._approved.append(list(held.steps))
+            reply = await self.server.gate.call(call.name, call.arguments, context)
+            if not isinstance(held := reply.refusal, Held):
+                return reply
+            self.missions.refuse_other_files(held.steps)
+            shown = await asyncio.to_thread(previews.of_change, call.name, held)
+            paths = sorted({name for step in held.steps for name in step.names})
+            await self.approve(Approval(call.id, call.name, "diff", shown, paths=paths))
+            self._approved.append(list(held.steps))
 
     def _may_write(self, steps: Sequence[Step]) -> bool:
         is_approved = self.approvals.mode != "review" or list(steps) in self._approved

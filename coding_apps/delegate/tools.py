@@ -16,9 +16,10 @@ from coding_apps.delegate.turns import Turn
 from coding_apps.delegate.worktree import remove
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
-from coding_kit.base.replies import Progress, count, join_limited, printable, size, take_within
+from coding_kit.base.replies import count, join_limited, printable, size, take_within
 from coding_kit.base.settings import refreshed
 from coding_kit.processes.jobs import Job, Jobs
+from coding_kit.server.call import Call
 from coding_kit.server.gate import Reply, answer, find_tool
 from coding_kit.server.parts import Parts
 from coding_kit.server.toolbox import Tool, Toolbox, between
@@ -45,12 +46,12 @@ class Delegate:
         # The job of each session that this server is running.
         self.running: dict[str, Job] = {}
 
-    async def call(self, name: str, arguments: Mapping[str, Any], progress: Progress) -> Reply:
+    async def call(self, name: str, arguments: Mapping[str, Any], call: Call) -> Reply:
         started, outcome = time.time(), "cancelled"
         mask = self.parts.secrets.masked
         try:
             await asyncio.to_thread(self.parts.secrets.learn)
-            reply = await answer(self._call(name, arguments, progress), mask)
+            reply = await answer(self._call(name, arguments, call), mask)
             outcome = "refused" if reply.is_error else "ok"
             return reply
         finally:
@@ -68,7 +69,7 @@ class Delegate:
         session_id: str,
         conversation_id: str,
         workspace: str,
-        progress: Progress,
+        call: Call,
     ) -> str:
         word = "prompt" if mode == "ask" else "plan"
         if not prompt.strip() or "\0" in prompt or len(prompt.encode()) > PROMPT_BYTES:
@@ -95,7 +96,7 @@ class Delegate:
 
         job = self.jobs.start(f"agy_{mode}", work)
         try:
-            await job.wait(FIRST_WAIT_SECONDS, progress)
+            await job.wait(FIRST_WAIT_SECONDS, call.progress)
         except asyncio.CancelledError:
             job.stop("cancelled")
             raise
@@ -111,12 +112,12 @@ class Delegate:
             where = f"as job {job.id}; wait_command waits for it" if job else "in another call"
             raise Refusal(f"Session {session.id} is in a turn, running {where}.") from None
 
-    async def _call(self, name: str, arguments: Mapping[str, Any], progress: Progress) -> str:
+    async def _call(self, name: str, arguments: Mapping[str, Any], call: Call) -> str:
         if self.parts.activity.paused:
             raise Refusal("The owner has paused access to this folder in the control panel.")
         tool = find_tool(self.tools, name)
         values, note = tool.bind(arguments)
-        values |= dict.fromkeys(tool.supplied, progress)
+        values |= dict.fromkeys(tool.supplied, call)
         text: str = await (
             tool.function(self, **values)
             if tool.is_async
@@ -172,7 +173,7 @@ JobId = Annotated[str, "A job id such as j1"]
 @TOOLS.add("run", open_world=True)
 async def agy_ask(
     delegate: Delegate,
-    progress: Progress,
+    call: Call,
     prompt: Annotated[str, "The question; the agent can read the workspace"],
     session_id: SessionId = "",
     conversation_id: ConversationId = "",
@@ -180,13 +181,13 @@ async def agy_ask(
 ) -> str:
     """Ask a second agent for an opinion, in its plan mode. It gets a copy of the files as they are
     now, without hidden and ignored ones."""
-    return await delegate.converse("ask", prompt, session_id, conversation_id, workspace, progress)
+    return await delegate.converse("ask", prompt, session_id, conversation_id, workspace, call)
 
 
 @TOOLS.add("run", destructive=True, open_world=True)
 async def agy_execute(
     delegate: Delegate,
-    progress: Progress,
+    call: Call,
     plan: Annotated[str, "What to do, with relative paths; the first line titles the commit"],
     session_id: SessionId = "",
     conversation_id: ConversationId = "",
@@ -194,9 +195,7 @@ async def agy_execute(
 ) -> str:
     """Have a second agent carry out a plan, unconfined, in a git worktree of the latest commit. Its
     work is scanned for secrets and committed to a branch of its own."""
-    return await delegate.converse(
-        "execute", plan, session_id, conversation_id, workspace, progress
-    )
+    return await delegate.converse("execute", plan, session_id, conversation_id, workspace, call)
 
 
 @TOOLS.add("read")
@@ -266,14 +265,14 @@ def _leave(delegate: Delegate, session: Session, worktree: Path, removing: bool)
 @TOOLS.add("run", read_only=True)
 async def wait_command(
     delegate: Delegate,
-    progress: Progress,
+    call: Call,
     job: JobId,
     seconds: Annotated[int, between(0, limits.FOREGROUND_SECONDS)] = limits.WAIT_SECONDS,
     offset: Annotated[int | None, "Where to read in an answer that was cut", between(0)] = None,
 ) -> str:
     """Wait for a turn that is running as a job and show its result, or page through an answer."""
     found = delegate.jobs.find(job)
-    await found.wait(seconds, progress)
+    await found.wait(seconds, call.progress)
     return found.report(offset)
 
 

@@ -19,6 +19,7 @@ from coding_kit.editing.text_file import TextFile
 from coding_kit.journal import entries
 from coding_kit.journal.changes import Change, NewChange, State, Step, digest_of
 from coding_kit.journal.entries import Entry
+from coding_kit.journal.holding import Approval
 from coding_kit.journal.journal import Journal
 from coding_kit.journal.transaction import CrossesDisks, Overtaken
 from coding_kit.structure import notebooks
@@ -48,11 +49,15 @@ class NewFile:
 
 @dataclass(frozen=True)
 class Editor:
-    """It keeps nothing from one call to the next: what the model knows is in `seen`."""
+    """It serves one call. What the model knows is in `seen`."""
 
     project: Project
     journal: Journal
     seen: Seen
+    approval: Approval
+
+    def _carry_out(self, summary: Message, steps: Sequence[Step]) -> Change:
+        return self.journal.apply(NewChange(summary, steps), {}, self.approval)
 
     # ── write_file ──
 
@@ -293,7 +298,9 @@ class Editor:
         if not steps:
             return None
         steps = [*folders.values(), *steps]
-        return self.journal.apply(NewChange(summary, steps), contents, durable=durable)
+        return self.journal.apply(
+            NewChange(summary, steps), contents, self.approval, durable=durable
+        )
 
     # ── The tree ──
 
@@ -306,11 +313,11 @@ class Editor:
             folders = tree_steps.folder_steps(self.project, destination.parent)
             rename = Step(relative(source), moved_to=relative(destination))
             try:
-                change = self.journal.apply(NewChange(summary, [*folders, rename]), {})
+                change = self._carry_out(summary, [*folders, rename])
             except CrossesDisks:
                 kept = tree_steps.KeptTree(self.project, self.journal, source, "cross")
                 steps = kept.creations_at(destination) + kept.removals()
-                change = self.journal.apply(NewChange(summary, [*folders, *steps]), {})
+                change = self._carry_out(summary, [*folders, *steps])
         return f"Moved {old} to {new} (change {change.id})."
 
     def delete(self, path: Path) -> str:
@@ -322,7 +329,7 @@ class Editor:
                 raise Refusal.of("moving.no_file" if entry else "moving.missing", name=name)
             self._refuse_read_only(path, entry)
             removal = NewChange(summary, [Step(self.project.relative(path), entry.state, None)])
-            change = self.journal.apply(removal, {entry.state.digest: entry.data})
+            change = self.journal.apply(removal, {entry.state.digest: entry.data}, self.approval)
         what = "only the link" if entry.state.kind == "link" else size(len(entry.data))
         return f"Deleted {name}, {what} (change {change.id})."
 
@@ -334,7 +341,7 @@ class Editor:
             kept = tree_steps.KeptTree(self.project, self.journal, source, "copy")
             folders = tree_steps.folder_steps(self.project, destination.parent)
             steps = folders + kept.copies_at(destination)
-            change = self.journal.apply(NewChange(summary, steps), {})
+            change = self._carry_out(summary, steps)
         return f"Copied {old} to {new}: {kept.extent} (change {change.id})."
 
     def copy_to_dotenv(self, source: Path, destination: Path) -> str:
@@ -353,7 +360,7 @@ class Editor:
             for inner, entry in kept.entries.items():
                 self._refuse_read_only(path / inner, entry)
             summary = Message("change.delete", names=f"{name}/")
-            change = self.journal.apply(NewChange(summary, kept.removals()), {})
+            change = self._carry_out(summary, kept.removals())
         return f"Deleted the folder {name}: {kept.extent} (change {change.id})."
 
     def create_directory(self, path: Path) -> str:
@@ -363,7 +370,7 @@ class Editor:
             if not steps:
                 return f"The folder {name} already exists."
             summary = Message("change.create", names=f"{name}/")
-            change = self.journal.apply(NewChange(summary, steps), {})
+            change = self._carry_out(summary, steps)
         return f"Created the folder {name} (change {change.id})."
 
 

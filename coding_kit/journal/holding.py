@@ -1,36 +1,22 @@
-"""Stop an editing tool just before its first write, so that its change can be judged first."""
+"""Stop a tool just before its first write, so that its change can be judged first."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
-from coding_kit.journal.change_text import DiffItem
+from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message
 from coding_kit.journal.changes import Step
 
-Check = Callable[[Sequence[Step]], bool]
+if TYPE_CHECKING:
+    from coding_kit.journal.change_text import DiffItem
 
-# Follows a call into its threads, and binds no other call.
-_may_pass: ContextVar[Check | None] = ContextVar("may_pass", default=None)
-
-
-@dataclass
-class Held(BaseException):
-    """Raised in place of a change. Like a cancellation, it passes every `except Exception`."""
-
-    steps: Sequence[Step]
-    differences: Sequence[DiffItem]
+# Whether a change with these steps may be made now. None approves every change.
+Approval = Callable[[Sequence[Step]], bool] | None
 
 
-@contextmanager
-def holding_unless(may_pass: Check) -> Iterator[None]:
-    token = _may_pass.set(may_pass)
-    try:
-        yield
-    finally:
-        _may_pass.reset(token)
+class Held(Refusal):
+    """Raised in place of a change that has no approval yet."""
 
-
-def is_held(steps: Sequence[Step]) -> bool:
-    may_pass = _may_pass.get()
-    return may_pass is not None and not may_pass(steps)
+    def __init__(self, steps: Sequence[Step], differences: "Sequence[DiffItem]") -> None:
+        super().__init__(Message("call.held"))
+        self.steps, self.differences = steps, differences

@@ -20,7 +20,7 @@ from coding_kit.journal import retention
 from coding_kit.journal.change_text import DiffItem, running_note, step_differences
 from coding_kit.journal.changes import Change, NewChange, Step, digest_of, digests_of
 from coding_kit.journal.connection import DATABASE, acquire
-from coding_kit.journal.holding import Held, is_held
+from coding_kit.journal.holding import Approval, Held
 from coding_kit.journal.notices import Notice
 from coding_kit.journal.servers import Servers
 from coding_kit.journal.snapshot_store import SnapshotStore
@@ -108,13 +108,18 @@ class Journal:
     # ── Making changes ──
 
     def apply(
-        self, new: NewChange, contents: Mapping[str, bytes], *, durable: bool = True
+        self,
+        new: NewChange,
+        contents: Mapping[str, bytes],
+        approval: Approval,
+        *,
+        durable: bool = True,
     ) -> Change:
         """Carry out the steps, all or none. `contents` has, by digest, whatever is not kept yet.
 
         If `durable`, the record is flushed to the disk before the first file is touched.
         """
-        if is_held(new.steps):
+        if approval and not approval(new.steps):
             raise Held(new.steps, list(self._differences(new.steps, contents)))
         with self.locked() as store:
             with refusing(Message("journal.write_folder", path=str(store.folder))):

@@ -15,8 +15,10 @@ from coding_kit import grants
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, cause, refusing
 from coding_kit.base.messages import Message
-from coding_kit.base.replies import Image, Progress, WithImage, clip, head_and_tail, valid_unicode
+from coding_kit.base.replies import Image, WithImage, clip, head_and_tail, valid_unicode
 from coding_kit.base.settings import Settings, refreshed
+from coding_kit.journal.holding import Held
+from coding_kit.server.call import Call
 from coding_kit.server.parts import Parts
 from coding_kit.server.toolbox import PERMISSIONS, Permission, Tool
 from coding_kit.workspace.agent_notes import AgentNotes
@@ -47,7 +49,7 @@ class Service(Protocol):
 
     tools: Mapping[str, Tool]
 
-    async def call(self, name: str, arguments: Mapping[str, Any], progress: Progress) -> Reply: ...
+    async def call(self, name: str, arguments: Mapping[str, Any], call: Call) -> Reply: ...
 
 
 def find_tool(tools: Mapping[str, Tool], name: str) -> Tool:
@@ -152,12 +154,14 @@ class Gate:
             lines.append(f"workspace_id: {self.workspace_id} (tools that change something need it)")
         return "\n".join(lines)
 
-    async def call(self, name: str, arguments: Mapping[str, Any], progress: Progress) -> Reply:
+    async def call(self, name: str, arguments: Mapping[str, Any], call: Call) -> Reply:
         await self._follow_folder()
         parts, started, outcome, reason = self.parts, time.time(), "cancelled", None
         try:
-            reply = await answer(self._run(parts, name, arguments, progress), parts.secrets.masked)
+            reply = await answer(self._run(parts, name, arguments, call), parts.secrets.masked)
             refusal = reply.refusal
+            if isinstance(refusal, Held):
+                return reply
             outcome, reason = ("refused", refusal.message) if refusal else ("ok", None)
             if refusal and refusal.wanted:
                 told = refusal.reason.with_texts(parts.secrets.masked)
@@ -224,7 +228,7 @@ class Gate:
         return tool
 
     async def _run(
-        self, parts: Parts, name: str, arguments: Mapping[str, Any], progress: Progress
+        self, parts: Parts, name: str, arguments: Mapping[str, Any], call: Call
     ) -> str | WithImage:
         tool = await self._permitted_tool(parts, name)
         if tool.read_only:
@@ -235,7 +239,10 @@ class Gate:
         values, note = tool.bind(arguments)
         if not tool.read_only:
             self._check_workspace_id(values.pop("workspace_id", None))
-        supplied = {"gate": self, "progress": progress}
+        supplied = {
+            "gate": self,
+            "call": dataclasses.replace(call, may_run=call.may_run and self.may_run),
+        }
         values |= {key: supplied[key] for key in tool.supplied}
 
         def begin() -> Any:

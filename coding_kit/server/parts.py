@@ -11,6 +11,7 @@ from coding_kit.commands import running
 from coding_kit.git import Git
 from coding_kit.grants import SetAside
 from coding_kit.programs.toolchains import Programs
+from coding_kit.server.call import Call
 from coding_kit.workspace import identity
 from coding_kit.workspace.project import Project
 from coding_kit.workspace.seen import Seen
@@ -71,11 +72,10 @@ class Parts:
 
         return Journal(self.workspace, self.seen)
 
-    @_on_first_use
-    def editor(self) -> Editor:
+    def editor(self, call: Call) -> Editor:
         from coding_kit.editing.editor import Editor
 
-        return Editor(self.workspace, self.journal, self.seen)
+        return Editor(self.workspace, self.journal, self.seen, call.approval)
 
     @_on_first_use
     def finder(self) -> Finder:

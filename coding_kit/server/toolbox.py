@@ -24,7 +24,7 @@ PERMISSIONS: tuple[Permission, ...] = typing.get_args(Permission)
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Parameters that the server fills in. The first parameter of every tool is one too.
-_SUPPLIED = ("gate", "progress")
+_SUPPLIED = ("call", "gate")
 
 
 def between(minimum: int, maximum: int | None = None) -> Interval:

@@ -33,7 +33,7 @@ def carry_out(project: Project, journal: Journal, store: Store, undo: Undo) -> C
         notices=[notice for notice in notices if notice.names],
         by_owner=request.by_owner and not request.unreviewed,
     )
-    done = journal.apply(new, reverter.new_contents)
+    done = journal.apply(new, reverter.new_contents, request.approval)
     if request.unreviewed:
         _keep_restored(project, store, undo, done)
     # What was taken back from a command stops waiting for the owner. The copies stay.

@@ -14,6 +14,7 @@ from coding_kit.base.text import LINE
 from coding_kit.journal import entries
 from coding_kit.journal.change_text import DiffItem, FileDiff, step_differences
 from coding_kit.journal.changes import Change, Keep, Step, differ, is_under
+from coding_kit.journal.holding import Approval
 from coding_kit.journal.journal import Journal
 from coding_kit.journal.store import Store
 from coding_kit.undo import wording
@@ -72,10 +73,19 @@ class History:
     def __init__(self, project: Project, journal: Journal) -> None:
         self._project, self._journal = project, journal
 
-    def undo(self, change: str = "", *, and_later: bool = False, only: Sequence[str] = ()) -> str:
+    def undo(
+        self,
+        change: str = "",
+        *,
+        and_later: bool = False,
+        only: Sequence[str] = (),
+        approval: Approval = None,
+    ) -> str:
         """As a model asks for it."""
         named = [self._journal.find(change)] if change.strip() else []
-        request = UndoRequest(changes=named, and_later=and_later, only=only, own_only=True)
+        request = UndoRequest(
+            changes=named, and_later=and_later, only=only, own_only=True, approval=approval
+        )
         return str(self.take_back(request))
 
     def take_back(self, request: UndoRequest) -> Message:

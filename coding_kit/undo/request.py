@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from coding_kit.journal.changes import Change
+from coding_kit.journal.holding import Approval
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +29,7 @@ class UndoRequest:
     # unless `only` or `job_files` names its row.
     with_jobs: bool = False
     job_files: Sequence[str] = ()
+    approval: Approval = None
     # For replies: what the caller's user does to have those undone too, and calls two options.
     jobs_advice: str = ""
     and_later_option: str = "and_later"

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from coding_kit.base.errors import Refusal
 from coding_kit.editing.editor import Edit
+from coding_kit.server.call import Call
 from coding_kit.workspace.encodings import Encodings
 from tests.harness import open_parts, open_workspace, write_tree
 
@@ -184,7 +185,7 @@ def test_only_the_matched_bytes_change_and_undo_restores_them(root, environ, cod
     file.write_bytes(before)
     parts = open_parts(root, environ)
     with closing(parts.journal):
-        parts.editor.patch([Edit(file, old, new)], dry_run=False, encoding=codec)
+        parts.editor(Call()).patch([Edit(file, old, new)], dry_run=False, encoding=codec)
         assert file.read_bytes() == after
         parts.history.undo()
     assert file.read_bytes() == before
@@ -199,7 +200,7 @@ def test_with_no_name_an_ascii_edit_never_splits_a_character(root, environ, code
     file.write_bytes(source.encode(codec))
     parts = open_parts(root, environ)
     with closing(parts.journal), suppress(Refusal):
-        parts.editor.patch([Edit(file, search, "/", True)], dry_run=False)
+        parts.editor(Call()).patch([Edit(file, search, "/", True)], dry_run=False)
     pairs = zip(source, file.read_bytes().decode(codec), strict=True)
     assert all(now == was or (was, now) == (search, "/") for was, now in pairs)
 
@@ -222,7 +223,7 @@ def test_an_edit_amid_native_text_is_undone_past_a_later_one(root, environ, code
     file.write_bytes(above + line + below)
     parts = open_parts(root, environ)
     with closing(parts.journal):
-        parts.editor.patch([Edit(file, old, new)], dry_run=False, encoding=codec)
+        parts.editor(Call()).patch([Edit(file, old, new)], dry_run=False, encoding=codec)
         after = file.read_bytes()
         assert after.startswith(above) and after.endswith(below)
         patched, expected = after[len(above) : -len(below)], f"{head}{new}{tail}."

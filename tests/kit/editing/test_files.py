@@ -11,6 +11,7 @@ import pytest
 from coding_kit.base import limits
 from coding_kit.editing.placeholder_checks import is_placeholder
 from coding_kit.journal import entries, platform_files
+from coding_kit.server.call import Call
 from coding_kit.workspace.disk import Disk
 from tests.harness import linux_only, open_parts, posix_only, write_tree
 from tests.trees import snapshot
@@ -355,7 +356,7 @@ def test_a_case_only_rename_works_where_the_disk_finds_both_spellings(root, envi
     monkeypatch.setattr(Disk, "lstat", folding_lstat)
     write_tree(root, {"util.py": "a"})
     parts = open_parts(root, environ)
-    parts.editor.move(root / "util.py", root / "Util.py")
+    parts.editor(Call()).move(root / "util.py", root / "Util.py")
     assert os.listdir(root) == ["Util.py"] and (root / "Util.py").read_text() == "a"
     parts.history.undo()
     assert os.listdir(root) == ["util.py"]

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from coding_kit.editing.editor import Edit
+from coding_kit.server.call import Call
 from tests.harness import open_parts, write_tree
 
 
@@ -112,7 +113,7 @@ def test_only_that_source_changes_in_any_layout(
     file.write_bytes(saved(old))
     parts = open_parts(root, environ)
     with closing(parts.journal):
-        parts.editor.patch([Edit(file, old, new)], dry_run=False)
+        parts.editor(Call()).patch([Edit(file, old, new)], dry_run=False)
         assert file.read_bytes() == saved(new)
         nbformat.validate(nbformat.read(file, 4))
         # The owner's later edit of another cell stays.

@@ -14,6 +14,7 @@ from coding_kit.editing import matching
 from coding_kit.editing.editor import Edit
 from coding_kit.editing.patching import patch_text
 from coding_kit.editing.text_file import TextFile
+from coding_kit.server.call import Call
 from tests.harness import open_parts, write_tree
 from tests.trees import snapshot
 
@@ -114,7 +115,7 @@ OPERATIONS = st.one_of(
 
 
 def perform(parts, kind, name, other=None):
-    editor, path = parts.editor, parts.workspace.root / name
+    editor, path = parts.editor(Call()), parts.workspace.root / name
     {
         "write": lambda: editor.write(path, other, "replace"),
         "append": lambda: editor.write(path, "x\n", "append"),

@@ -9,6 +9,7 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import LANGUAGES, Message, verbatim
 from coding_kit.editing import media, reading
 from coding_kit.editing.editor import Edit, Editor
+from coding_kit.server.call import Call
 from coding_kit.structure.syntax import new_errors
 from tests import harness
 from tests.harness import write_tree
@@ -36,14 +37,14 @@ def is_only_quoted(refusal, text):
 @pytest.mark.parametrize("name", ["a.py", "c.ipynb"])
 def test_a_miss_quotes_the_nearest_lines(parts, root, name):
     edit = Edit(root / name, "return rate * 3", "return 1")
-    refusal = refusal_of(parts.editor.patch, [edit], dry_run=False)
+    refusal = refusal_of(parts.editor(Call()).patch, [edit], dry_run=False)
     assert refusal.reason == Message("patch.not_found", name=name)
     assert is_only_quoted(refusal, "private_rate")
 
 
 def test_a_batch_has_its_first_problem_as_the_message_and_quotes_the_rest(parts, root):
     edits = [Edit(root / name, "return rate * 3", "return 1") for name in ("a.py", "b.py")]
-    refusal = refusal_of(parts.editor.patch, edits, dry_run=False)
+    refusal = refusal_of(parts.editor(Call()).patch, edits, dry_run=False)
     first = refusal.reason.fields["first"].fields
     assert (first["n"], first["why"]) == (1, Message("patch.not_found", name="a.py"))
     assert is_only_quoted(refusal, "private_rate")
@@ -62,7 +63,7 @@ def test_the_line_that_has_a_new_name_is_in_the_reply_and_in_no_field(parts, roo
     servers = parts.language_servers
     try:
         refusal = refusal_of(
-            servers.rename, root / "d.py", "one", "two", editor=parts.editor, **options
+            servers.rename, root / "d.py", "one", "two", editor=parts.editor(Call()), **options
         )
     finally:
         servers.close()

@@ -14,6 +14,7 @@ from coding_kit.base.errors import Refusal
 from coding_kit.editing.editor import Edit
 from coding_kit.journal import entries, platform_files
 from coding_kit.journal.store import Store
+from coding_kit.server.call import Call
 from tests.harness import PROJECT, linux_only, need, open_parts, posix_only, write_tree
 from tests.trees import snapshot
 
@@ -24,25 +25,25 @@ JOURNAL_CALLS = [(Store, name) for name in ("begin", "reach", "finish", "abandon
 
 
 def batch(parts):
-    parts.editor.patch(
+    parts.editor(Call()).patch(
         [Edit(parts.workspace.root / name, "old", "new") for name in ("a", "b", "d/c")],
         dry_run=False,
     )
 
 
 def create(parts):
-    parts.editor.write(parts.workspace.root / "x/y/z", "new", "create")
+    parts.editor(Call()).write(parts.workspace.root / "x/y/z", "new", "create")
 
 
 def move(parts):
-    parts.editor.move(parts.workspace.root / "d", parts.workspace.root / "e/d")
+    parts.editor(Call()).move(parts.workspace.root / "d", parts.workspace.root / "e/d")
 
 
 def history(parts):
     """A name is used again after a move, for the same bytes: the hardest case to tell apart."""
-    parts.editor.delete(parts.workspace.root / "b")
-    parts.editor.move(parts.workspace.root / "a", parts.workspace.root / "b")
-    parts.editor.write(parts.workspace.root / "a", "old", "create")
+    parts.editor(Call()).delete(parts.workspace.root / "b")
+    parts.editor(Call()).move(parts.workspace.root / "a", parts.workspace.root / "b")
+    parts.editor(Call()).write(parts.workspace.root / "a", "old", "create")
     move(parts)
 
 
@@ -171,7 +172,7 @@ def test_a_full_journal_disk_refuses_the_change(root, environ):
     with closing(parts.journal), parts.journal.locked():
         parts.journal._store.database.execute("PRAGMA max_page_count = 20")
         with pytest.raises(Refusal, match="disk is full"):
-            parts.editor.write(root / "f", "b" * 500_000, "replace")
+            parts.editor(Call()).write(root / "f", "b" * 500_000, "replace")
     assert snapshot(root).keys() == {"f"} and (root / "f").read_text() == "a"
 
 

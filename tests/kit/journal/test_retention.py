@@ -10,6 +10,7 @@ import pytest
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.journal.changes import digest_of
+from coding_kit.server.call import Call
 from coding_kit.undo import UndoRequest
 from tests.harness import open_parts
 from tests.kit.journal.support import recorded
@@ -41,7 +42,7 @@ def wait(monkeypatch):
 
 
 def write(parts, length=10):
-    parts.editor.write(parts.workspace.root / "f", os.urandom(length // 2).hex(), "replace")
+    parts.editor(Call()).write(parts.workspace.root / "f", os.urandom(length // 2).hex(), "replace")
 
 
 def ids(parts):
@@ -83,7 +84,7 @@ def test_an_unreviewed_change_goes_last_and_its_loss_is_said(project, monkeypatc
     monkeypatch.setattr(limits, "JOURNAL_BYTES", 2_000_000)
     parts = project("one")
     for name in "abcdef":
-        parts.editor.write(parts.workspace.root / name, os.urandom(250_000).hex(), "create")
+        parts.editor(Call()).write(parts.workspace.root / name, os.urandom(250_000).hex(), "create")
         if name == "a":
             parts.history.keep()
     effect = parts.history.unreviewed()
@@ -135,7 +136,7 @@ def test_other_projects_snapshots_never_push_out_a_history(project, wait, monkey
     monkeypatch.setattr(limits, "ALL_SNAPSHOTS_BYTES", 1_000_000)
     mine = project("mine")
     (mine.workspace.root / "f").write_text("the only copy")
-    mine.editor.delete(mine.workspace.root / "f")
+    mine.editor(Call()).delete(mine.workspace.root / "f")
     others = [project(name) for name in "ab"]
     for other in others:
         for number in range(9):

@@ -9,6 +9,7 @@ import pytest
 
 from coding_kit.base.errors import Refusal
 from coding_kit.journal.changes import digest_of, is_under, renamed
+from coding_kit.server.call import Call
 from coding_kit.undo import UndoRequest
 from tests import harness
 from tests.harness import write_tree
@@ -67,7 +68,7 @@ class Task:
     # ── What happens ──
 
     def tool(self):
-        editor, root, file = self.parts.editor, self.root, self.pick(self.disk())
+        editor, root, file = self.parts.editor(Call()), self.root, self.pick(self.disk())
         folder = self.pick(name for name in FOLDERS if (root / name).is_dir())
         action, *arguments = self.dice.choice(
             [

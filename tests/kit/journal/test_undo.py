@@ -14,6 +14,7 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
 from coding_kit.journal import entries
 from coding_kit.journal.changes import NewChange, Step, in_workable_order
+from coding_kit.server.call import Call
 from coding_kit.undo import UndoRequest
 from tests.harness import PROJECT, open_parts, posix_only, write_tree
 from tests.kit.journal.support import recorded, short_lived
@@ -316,7 +317,7 @@ def test_a_damaged_content_is_never_written_back(agent, parts, root):
 
 
 def test_a_newer_journal_is_refused_and_reading_goes_on(connect, parts, root):
-    parts.editor.write(root / "f", "1", "create")
+    parts.editor(Call()).write(root / "f", "1", "create")
     parts.journal.close()
     with closing(sqlite3.connect(parts.workspace.state_dir / "journal.db")) as database:
         database.execute("PRAGMA user_version = 99")
@@ -372,7 +373,8 @@ def test_a_patch_does_not_import_undo(root, environ):
     source = (
         "import sys, pathlib; from tests.harness import open_parts\n"
         f"parts = open_parts(pathlib.Path({str(root)!r}), {dict(environ)!r}); parts.recover()\n"
-        "parts.editor.write(parts.workspace.root / 'a', 'x', 'create')\n"
+        "from coding_kit.server.call import Call\n"
+        "parts.editor(Call()).write(parts.workspace.root / 'a', 'x', 'create')\n"
         "sys.exit('coding_kit.undo' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", source], cwd=PROJECT, check=True)

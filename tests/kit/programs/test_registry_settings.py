@@ -16,7 +16,7 @@ from coding_kit.base.grant import Grant
 from coding_kit.programs.registries import routes
 from coding_kit.programs.registries.carrier import Request
 from coding_kit.programs.registries.carrying import carry
-from mcp_coding_agent import REGISTRIES
+from mcp_coding_agent import SANDBOX
 from tests import harness
 from tests.harness import linux_only, need, write_tree
 from tests.kit.programs import registries
@@ -40,7 +40,9 @@ CARGO = f'[registries.my-own]\nindex = "sparse+{OWN}/i/"\n'
 
 def logins_found(root, environ):
     ws = harness.open_workspace(root, environ)
-    return carry(ws, REGISTRIES, Request(cwd=root), lambda route, _: route.address).carried.secrets
+    return carry(
+        ws, SANDBOX.registries, Request(cwd=root), lambda route, _: route.address
+    ).carried.secrets
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from coding_kit.base.grant import READ_ONLY, Grant
 from coding_kit.editing.editor import Edit
 from coding_kit.journal import entries
 from coding_kit.journal.transaction import Transaction
+from coding_kit.server.call import Call
 from tests import harness
 from tests.harness import posix_only, write_config, write_tree
 from tests.trees import snapshot
@@ -295,7 +296,7 @@ def test_half_a_change_is_taken_back_after_the_grant_has_gone(
     with monkeypatch.context() as patched, closing(parts.journal), pytest.raises(KeyboardInterrupt):
         patched.setattr(entries, "put_staged", put_and_die)
         patched.setattr(Transaction, "_roll_back", lambda *_: None)
-        parts.editor.patch([Edit(path, "total", "amount") for path in paths], dry_run=False)
+        parts.editor(Call()).patch([Edit(path, "total", "amount") for path in paths], dry_run=False)
     assert "amount" in paths[0].read_text()
     owner(Grant("folder", "../api"), remove=True)
     with closing(harness.open_parts(root, environ).journal) as journal:

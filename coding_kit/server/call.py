@@ -1,0 +1,18 @@
+"""The context of one call: what its caller brings besides the arguments."""
+
+from dataclasses import dataclass
+
+from coding_kit.base.replies import Progress
+from coding_kit.journal.holding import Approval
+
+
+async def _no_progress(seconds: float, message: str) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Call:
+    progress: Progress = _no_progress
+    approval: Approval = None
+    # Whether it may start a language server that runs the project's code.
+    may_run: bool = True
