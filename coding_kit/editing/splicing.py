@@ -62,7 +62,9 @@ class _Offsets:
     def of(self, character: int) -> int:
         # A character takes at least one byte, so this never reads far past it.
         while self._characters < character and self._bytes < len(self._body):
-            end = min(self._bytes + character - self._characters, len(self._body))
+            # Each byte that the decoder holds back may yet be a stray, and so a character.
+            left = character - self._characters - len(self._decoder.getstate()[0])
+            end = min(self._bytes + max(1, left), len(self._body))
             block = self._body[self._bytes : end]
             self._characters += len(self._decoder.decode(block, end == len(self._body)))
             self._bytes = end

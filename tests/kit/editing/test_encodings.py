@@ -169,6 +169,13 @@ LEGACY = {
 }
 
 
+def test_stray_bytes_shortly_before_an_edit_are_kept(agent, root):
+    head = "😀".encode() + b"\xe6\x97 a"
+    (root / "f").write_bytes(head + "<é0>".encode())
+    agent.ok("patch_file", path="f", search="<é0>", replace="<1>", encoding="utf-8")
+    assert (root / "f").read_bytes() == head + b"<1>"
+
+
 @settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.sampled_from(list(LEGACY)), st.data())
 def test_only_the_matched_bytes_change_and_undo_restores_them(root, environ, codec, data):
