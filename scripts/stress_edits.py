@@ -21,7 +21,7 @@ sys.path.insert(0, str(PROJECT))
 
 import mcp_coding_agent  # noqa: E402
 from coding_kit.base.settings import load_settings  # noqa: E402
-from coding_kit.server.call import Call
+from coding_kit.server.call import Call  # noqa: E402
 from coding_kit.server.gate import Gate  # noqa: E402
 
 

@@ -10,6 +10,7 @@ from coding_apps.chat.options import WORKSPACE_HELP
 from coding_apps.chat.skills import FOLDERS, ID
 from coding_kit.base.errors import Refusal
 from coding_kit.base.settings import PROGRAM, Parser
+from coding_kit.server.call import Call
 from coding_kit.skills import built_in, mission, skill
 
 _TEMPLATE = """\
@@ -53,7 +54,7 @@ def main(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
                 print(f"Left as it is: {ws.root / there[0]}")
                 continue
             for name, text in named.items():
-                mcp_coding_agent.write_file(parts, path=name, content=text, mode="create")
+                mcp_coding_agent.write_file(parts, Call(), path=name, content=text, mode="create")
                 print(f"Created {ws.root / name}")
             print(f"Edit it, then write @skill:{id} in the chat.")
     return 0

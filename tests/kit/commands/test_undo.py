@@ -16,6 +16,7 @@ from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.commands import snapshot
 from coding_kit.journal.contents import Contents
+from coding_kit.server.call import Call
 from coding_kit.undo import UndoRequest
 from coding_kit.workspace import stamps
 from tests import harness
@@ -347,7 +348,7 @@ def test_closing_the_folder_ends_a_call_in_flight_and_records_it(parts, root):
     source = "import time; open('started', 'w').close(); time.sleep(600)"
 
     def call():
-        return mcp_coding_agent.run_command(parts, None, script(root, source))
+        return mcp_coding_agent.run_command(parts, Call(), script(root, source))
 
     async def close_during_a_call():
         running = asyncio.create_task(call())

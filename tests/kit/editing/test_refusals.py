@@ -74,7 +74,7 @@ def test_the_line_that_has_a_new_name_is_in_the_reply_and_in_no_field(parts, roo
 
 def test_a_new_editor_knows_an_edit_that_is_sent_again(parts, root):
     def patch():
-        editor = Editor(parts.workspace, parts.journal, parts.seen)
+        editor = Editor(parts.workspace, parts.journal, parts.seen, None)
         editor.patch([Edit(root / "a.py", "* 2", "* 3")], dry_run=False)
 
     patch()

@@ -52,7 +52,9 @@ def random_pattern(chance, depth=0):
 def ours(parts, query, **options):
     rows, offset, file = [], [0], None
     while offset:
-        reply = server.search_code(parts, query, max_results=200, offset=int(offset[0]), **options)
+        reply = server.search_code(
+            parts, server.Call(), query, max_results=200, offset=int(offset[0]), **options
+        )
         head, *lines = reply.split("\n")
         for line in lines:
             if hit := re.fullmatch(r"(\d+)\|(.*)", line):

@@ -21,12 +21,12 @@ TICK_NS = 15_000_000
 
 
 def total(parts, query, **options):
-    head = server.search_code(parts, query, max_results=1, **options).split()[0]
+    head = server.search_code(parts, server.Call(), query, max_results=1, **options).split()[0]
     return 0 if head == "No" else int(head.replace(",", ""))
 
 
 def hits(parts, query, **options):
-    reply = server.search_code(parts, query, max_results=500, **options)
+    reply = server.search_code(parts, server.Call(), query, max_results=500, **options)
     files = re.findall(r"(?m)^(\S+)\n((?:\d+\|.*\n?)+)", reply)
     found = {name: rows.split() for name, rows in files}
     # The rows come from the disk and the total from the cache, so both are checked.
@@ -172,7 +172,9 @@ def test_a_search_cut_short_is_not_remembered(root, environ, monkeypatch, quick_
     assert total(parts, "tan") == 0
     with monkeypatch.context() as patch:
         patch.setattr("coding_kit.base.limits.SEARCH_SECONDS", 0)
-        assert server.search_code(parts, "red", path="a").startswith("No hits so far\n[Partial")
+        assert server.search_code(parts, server.Call(), "red", path="a").startswith(
+            "No hits so far\n[Partial"
+        )
     assert total(parts, "red") == 1
 
 
@@ -184,7 +186,9 @@ def test_an_unchanged_file_is_not_read_again(root, environ, quick_clock, reads):
     write_tree(root, {"a": "tan!"})
     assert total(parts, "absent") == 0
     assert reads == ["a"]
-    assert server.search_code(parts, "absent").endswith("[Not searched: 1 binary file]")
+    assert server.search_code(parts, server.Call(), "absent").endswith(
+        "[Not searched: 1 binary file]"
+    )
 
 
 @pytest.mark.parametrize(("stamped", "age"), [(5_000_000_001, 50_000_000), (5 * 10**9, 2 * 10**9)])

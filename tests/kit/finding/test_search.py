@@ -290,7 +290,7 @@ UNPRIVILEGED = """
 import os, sys, mcp_coding_agent as server
 from tests.harness import open_parts
 parts = open_parts(sys.argv[1], os.environ)
-server.search_code(parts, "word", glob="a")
+server.search_code(parts, server.Call(), "word", glob="a")
 os.chmod(parts.workspace.root / "locked", 0), os.chmod(parts.workspace.root / "shut.txt", 0)
 if os.geteuid() == 0:
     os.setuid(65534)

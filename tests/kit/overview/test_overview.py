@@ -105,7 +105,7 @@ def test_likely_commands_fit_the_project_and_pass_the_whitelist(
         ({"Gemfile": "", "bin/rails": ""}, "bin/rails test"),
         ({"Gemfile": "", ".rspec": ""}, "bundle exec rspec"),
         ({"composer.json": SCRIPTS}, "composer test"),
-        ({"mix.exs": "", "Package.swift": "", "a.sln": ""}, "mix test; swift test; dotnet test"),
+        ({"mix.exs": "", "Package.swift": "", "a.sln": ""}, "dotnet test; swift test; mix test"),
         ({"CMakeLists.txt": ""}, "cmake -B build; cmake --build build; ctest --test-dir build"),
         ({"justfile": "test *args:\n  a\nlint := 1\ncheck-all:\n"}, "just test"),
     ],

@@ -24,5 +24,7 @@ def test_go_asks_the_hosts_cache_and_then_its_usual_proxy(tmp_path, files, varia
     write_tree(real, {"go/pkg/mod/cache/download/a": "", "sdk/bin/go": "", **files})
     (real / "sdk/bin/go").chmod(0o755)
     env = {"PATH": str(real / "sdk/bin"), **variables}
-    home, _ = PrivateHome(tmp_path / "private", real, env, {}, LINUX).furnish("go", (), True)
+    home, _ = PrivateHome(tmp_path / "private", real, env, {}, LINUX.toolchains).furnish(
+        "go", (), True
+    )
     assert home.env["GOPROXY"] == f"{(real / 'go/pkg/mod/cache/download').as_uri()},{expected}"

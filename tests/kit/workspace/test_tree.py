@@ -127,7 +127,7 @@ def test_a_walk_passes_over_what_has_gone_and_notes_what_it_cannot_see():
 @pytest.mark.parametrize("key", ["hide", "protect"])
 def test_no_folder_with_a_guarded_name_is_taken_for_plain(root, environ, key, pattern):
     write_config(environ, f'{key} = ["{pattern}"]')
-    rules, chance, guarded = open_workspace(root, environ).rules, random.Random(0), 0
+    rules, chance, guarded = open_workspace(root, environ).main.rules, random.Random(0), 0
     parts = ["a", "B", "ab", "x", "e\u0301x", ".env", ".vscode", "tasks.json", "local_settings.py"]
     for _ in range(1000):
         prefix = "".join(part + "/" for part in chance.choices(parts, k=chance.randrange(3)))
