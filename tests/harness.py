@@ -21,6 +21,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
 import mcp_coding_agent
+from coding_kit.base.messages import Message
 from coding_kit.base.settings import load_settings
 
 PROJECT = Path(__file__).resolve().parent.parent
@@ -145,11 +146,31 @@ class Reply:
     image: object = None
 
 
+class Refused(str):
+    """A refusal's text. From a server in memory it also has its messages, inner ones included."""
+
+    def __new__(cls, text, refusal):
+        self = super().__new__(cls, text)
+        if refusal:
+            self.kinds = {each.kind: each.fields for each in _messages_in(refusal.message)}
+        return self
+
+
+def _messages_in(value):
+    if isinstance(value, Message):
+        yield value
+        value = [*value.fields.values()]
+    for each in value if isinstance(value, list | tuple) else ():
+        yield from _messages_in(each)
+
+
 class Agent:
     """`ok` and `refused` assert the outcome and give the reply's text."""
 
     def __init__(self, portal, client):
         self.portal, self.client = portal, client
+        # By their replies' text.
+        self.refusals = {}
 
     def start(self, tool, /, **arguments):
         """Begin a call, and give a future of its Reply."""
@@ -167,7 +188,7 @@ class Agent:
         reply = self.call(tool, **arguments)
         assert reply.is_error, reply.text
         assert "internal error" not in reply.text, reply.text
-        return reply.text
+        return Refused(reply.text, self.refusals.get(reply.text))
 
     def tools(self):
         return self.portal.call(self.client.list_tools).tools
@@ -192,8 +213,16 @@ def client_of(target, mode="legacy"):
 
 
 @asynccontextmanager
-async def _in_memory(arguments, environ, mode):
+async def _in_memory(arguments, environ, mode, refusals):
     gate = mcp_coding_agent.open_gate(settings_for(arguments, environ))
+    answer = gate.call
+
+    async def call(*given):
+        reply = await answer(*given)
+        refusals[reply.text] = reply.refusal
+        return reply
+
+    gate.call = call
     try:
         async with Client(mcp_coding_agent.mcp_server(gate), mode=mode) as client:
             yield client
@@ -223,9 +252,10 @@ def launcher():
 @contextmanager
 def session(over, arguments, environ, mode="legacy"):
     """A new server and its client: `memory` (no start-up cost), `stdio`, `launcher` or `http`."""
+    refusals = {}
     with ExitStack() as stack:
         if over == "memory":
-            agent = _agent(_in_memory(arguments, environ, mode))
+            agent = _agent(_in_memory(arguments, environ, mode, refusals))
         elif over in ("stdio", "launcher"):
             program, *leading = launcher() if over == "launcher" else SERVER
             command = StdioServerParameters(
@@ -234,4 +264,6 @@ def session(over, arguments, environ, mode="legacy"):
             agent = client_of(command, mode)
         else:
             agent = client_of(stack.enter_context(http_server(arguments, environ)) + "/mcp", mode)
-        yield stack.enter_context(agent)
+        client = stack.enter_context(agent)
+        client.refusals = refusals
+        yield client
