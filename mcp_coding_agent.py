@@ -170,13 +170,14 @@ def resolve_safe_path(
     its folder is read-only. Without `follow_link`, a path that ends in a symbolic link names the
     link itself. `workspace` defaults as it does for the server.
     """
-    ws = _as_workspace(workspace)
-    return _guarded(path, ws, write=write, follow_link=follow_link, withheld=ws.withheld())
+    project = _as_workspace(workspace)
+    withheld = project.withheld()
+    return _guarded(path, project, write=write, follow_link=follow_link, withheld=withheld)
 
 
 def _guarded(
     path: str | os.PathLike[str],
-    ws: Project,
+    project: Project,
     *,
     write: bool = False,
     follow_link: bool = True,
@@ -189,46 +190,49 @@ def _guarded(
     With `or_dotenv`, for the editor to write, which changes no value in a dotenv file.
     """
     try:
-        asked, target = locating.locate(os.fspath(path), ws, follow_link=follow_link)
+        asked, target = locating.locate(os.fspath(path), project, follow_link=follow_link)
     except locating.Outside as refusal:
-        raise grants.outside_refusal(ws, refusal, write=write or to_run_in) from None
+        raise grants.outside_refusal(project, refusal, write=write or to_run_in) from None
     # Both names count: a link called .env is hidden, and so is a link to .env.
-    or_dotenv = or_dotenv and ws.rules.is_dotenv(ws.relative(target))
-    for name in dict.fromkeys((asked, ws.relative(target))):
-        _check_name(ws, name, write=write, may_be_hidden=or_dotenv and ws.rules.is_dotenv(name))
+    or_dotenv = or_dotenv and project.rules.is_dotenv(project.relative(target))
+    for name in dict.fromkeys((asked, project.relative(target))):
+        may_be_hidden = or_dotenv and project.rules.is_dotenv(name)
+        _check_name(project, name, write=write, may_be_hidden=may_be_hidden)
         if withheld:
             withheld.refuse(name)
-    locating.refuse_special_file(ws, target, link_allowed=not follow_link)
+    locating.refuse_special_file(project, target, link_allowed=not follow_link)
     if write:
-        if not (ws.holding(target) or ws.main).is_writable:
-            raise grants.read_only_refusal(ws, ws.relative(target))
-        locating.refuse_garbled_name(ws, target)
+        if not (project.holding(target) or project.main).is_writable:
+            raise grants.read_only_refusal(project, project.relative(target))
+        locating.refuse_garbled_name(project, target)
     return target
 
 
-def _check_name(ws: Project, name: str, *, write: bool, may_be_hidden: bool = False) -> None:
-    if write and not ws.rules.tools_may_write(name):
-        raise grants.never_written_refusal(ws, name)
-    if ws.rules.is_hidden(name) and not may_be_hidden:
-        raise grants.hidden_refusal(ws, name)
+def _check_name(project: Project, name: str, *, write: bool, may_be_hidden: bool = False) -> None:
+    if write and not project.rules.tools_may_write(name):
+        raise grants.never_written_refusal(project, name)
+    if project.rules.is_hidden(name) and not may_be_hidden:
+        raise grants.hidden_refusal(project, name)
 
 
-def _check_contents(ws: Project, source: Path, destination: Path | None, *, stays: bool) -> None:
+def _check_contents(
+    project: Project, source: Path, destination: Path | None, *, stays: bool
+) -> None:
     """A move, copy or deletion touches every path below it, under the old name and the new."""
-    withheld = ws.withheld()
-    if not stays and any(source == other.root for other in ws.others.values()):
-        raise Refusal.of("tool.allowed_folder", name=ws.name(source))
-    for inner, is_link in locating.entries_from(ws, source):
-        old = ws.relative(source / inner)
+    withheld = project.withheld()
+    if not stays and any(source == other.root for other in project.others.values()):
+        raise Refusal.of("tool.allowed_folder", name=project.name(source))
+    for inner, is_link in locating.entries_from(project, source):
+        old = project.relative(source / inner)
         # As in a build's output.
-        is_plain = not (stays or destination) and dotenv_files.holds_no_secret(ws, old)
-        _check_name(ws, old, write=not stays, may_be_hidden=is_plain)
+        is_plain = not (stays or destination) and dotenv_files.holds_no_secret(project, old)
+        _check_name(project, old, write=not stays, may_be_hidden=is_plain)
         withheld.refuse(old)
         if destination:
-            new = ws.relative(destination / inner)
-            _check_name(ws, new, write=True)
+            new = project.relative(destination / inner)
+            _check_name(project, new, write=True)
             withheld.refuse(new)
-            if is_link and ws.rules.leads_to_protected(new):
+            if is_link and project.rules.leads_to_protected(new):
                 raise Refusal.of("tool.link_to_protected", name=printable(new))
 
 
@@ -280,15 +284,15 @@ ALLOWED_COMMANDS: dict[str, set[str] | None] = {
 }
 
 # Names that say that something publishes, deploys or uses containers, unless it starts as a check.
-_INWARD = "!test*|!lint*|!check*|!format*|!build*|!django-admin|!manage.py"
-_OUTWARD = "*publish*|*deploy*|*docker*|podman*|kubectl|helm|terraform|twine|vercel"
-_OUTWARD += f"|semantic-release|{_INWARD}"
+_INWARD = "!test*|!lint*|!check*|!typecheck*|!format*|!build*|!gen*|!django-admin|!manage.py"
+_OUTWARD = "*publish*|*deploy*|*docker*|podman*|kubectl|helm|terraform|twine|vercel|vercel@*"
+_OUTWARD += f"|semantic-release|!*publisher*|!prepublish*|{_INWARD}"
 _TAKE_A_PACKAGE = "!show|!info|!why|!search|!help|!new|!init|!create|!remove|!uninstall"
 _LOOPBACK = "!localhost[:/]*|!127.0.0.1[:/]*|!http*://localhost|!http*://localhost[:/]*"
 _LOOPBACK += "|!http*://127.0.0.1|!http*://127.0.0.1[:/]*|!http://0.0.0.0[:/]*"
 _NPM_OPTIONS = _words("""
     -w= -C= -s -q --workspace= --workspaces --include-workspace-root --prefix= --silent --quiet
-    --if-present --loglevel=
+    --if-present --loglevel= --legacy-peer-deps --no-audit --no-fund
 """)
 _GRADLE_OPTIONS = _words("""
     -x= --exclude-task= -p= --project-dir= --tests= --console= --warning-mode= --max-workers=
@@ -326,17 +330,22 @@ TOOLCHAINS = {
         | {"py.test": "pytest"},
         options={
             **dict.fromkeys(("python3", "python"), _PYTHON_OPTIONS),
-            "pip": _words("-q -v --quiet --no-cache-dir"),
+            "pip": _words("-q -v --quiet --no-cache-dir --no-input --disable-pip-version-check"),
             "uv": _words("""
                 -q -v --quiet --verbose --offline --no-cache --directory= --project= --color= -p=
                 --python= --group= --only-group= --no-group= --extra= --package= --env-file=
                 --no-extra= --index= --index-url= --default-index= --config-file= --cache-dir=
+                --no-progress
             """),
-            "poetry": _words("-C= -P= -q -n --directory= --project= --quiet --no-interaction"),
+            "poetry": _words(
+                "-C= -P= -q -n --directory= --project= --quiet --no-interaction --no-ansi"
+            ),
             "pixi": _words("-e= --environment="),
         },
-        launchers=Rule("uv|poetry|pdm|pipenv|hatch|pixi run", "uv -q run pytest", "uv help run"),
-        downloads=Rule("uv run ... -w|--with*", "uv run --with rich a.py", "uv run pytest -w"),
+        launchers=Rule(
+            "uv|poetry|pdm|pipenv|hatch|pixi run, hatch env run", "uv -q run pytest", "uv help run"
+        ),
+        downloads=Rule("uv run ... -w*|--with*", "uv run --with rich a.py", "uv run pytest -w"),
         installs=Rule(
             """python3|python pip install, pip install, uv sync|add|remove|lock|venv,
             uv pip install|sync|compile, poetry|pdm install|sync|add|remove|lock|update,
@@ -346,10 +355,11 @@ TOOLCHAINS = {
         ),
         offline=Rule("uv venv|lock|remove, poetry|pdm remove", "uv lock", "uv sync"),
         refused=Rule(
-            """python3|python code|pdb|timeit|webbrowser, uv tool run|install|upgrade, pixi exec,
-            uv|poetry|pdm|hatch|pixi self|self-update|global|auth, maturin|pixi upload""",
+            """python3|python code|pdb|timeit|webbrowser, uv tool run|uvx|install|upgrade,
+            uv|poetry|pdm|hatch|pixi self-update|global|auth, uv|poetry|pdm|hatch self *|!version,
+            pixi exec, maturin|pixi upload, poetry config pypi-token*|http-basic*""",
             matches="python3 -m timeit 1, uv tool run ruff, uv auth token, maturin upload",
-            passes="python3 -m http.server, uv tool list, uv tree --outdated",
+            passes="python3 -m http.server, uv tool list, uv tree --outdated, uv self version",
         ),
         inline_code=Rule("python3|python -c", "python3 -Bc1", "python3 a.py -c 1"),
         refused_options=Rule(
@@ -510,13 +520,16 @@ TOOLCHAINS = {
                 --silent --parallel --stream --if-present --no-bail --reporter=
                 --workspace-concurrency=
             """),
-            "yarn": _words("-s -A -p -t --silent --cwd= --all --parallel --topological"),
+            "yarn": _words("""
+                -s -A -p -t --silent --cwd= --all --parallel --topological --frozen-lockfile
+                --immutable
+            """),
             "bun": _words("-F= --filter= --cwd= --bun --watch --hot --silent"),
         },
         selectors=Rule(
             "yarn workspace *, yarn workspaces foreach", "yarn workspace a add b", "yarn"
         ),
-        launchers=Rule("npx|bunx, npm|pnpm|yarn exec, npm|bun x", "npm exec -- tsc", "pnpm x"),
+        launchers=Rule("npx|bunx, npm|pnpm|yarn exec, npm|bun x, npm exe", "npm x tsc", "pnpm x"),
         downloads=Rule(
             "npx|bunx|npm|pnpm|bun ... -p|--package|-c|--call|--shell-mode",
             matches="npx -p frob frob, pnpm exec -c frob",
@@ -527,22 +540,24 @@ TOOLCHAINS = {
             """npm install|i|ci|add|update|uninstall|remove|dedupe|create|outdated|audit|view|info,
             pnpm install|i|add|update|remove|dedupe|fetch|create|outdated|audit, yarn $,
             yarn install|add|remove|create, bun install|i|add|update|remove|create|outdated,
-            deno install|add|cache""",
-            matches="npm ci, pnpm --filter web add ms, yarn",
+            deno install|add|cache, npm up|upgrade|clean-install""",
+            matches="npm ci, pnpm --filter web add ms, yarn, yarn --immutable, npm up",
             passes="npm run install, pnpm --reporter install run x, pnpm Install, yarn -v",
         ),
         offline=Rule("npm uninstall|remove", "npm remove ms", "npm add ms"),
         outward=Rule(
-            f"npm|pnpm|yarn|bun run|run-script {_OUTWARD}, node --run {_OUTWARD}",
-            matches="npm run deploy, pnpm run --any-flag deploy, node --run=deploy",
-            passes="npm test -- deploy, npm run build:docker, pnpm run lint deploy",
+            f"""npm|pnpm|yarn|bun run|run-script {_OUTWARD}|!*.*s, node --run {_OUTWARD},
+            npm pub|publi|publis""",
+            matches="npm run deploy, pnpm run --any-flag deploy, node --run=deploy, npm pub",
+            passes="npm test -- deploy, npm run build:docker, bun run deploy.ts",
         ),
         refused=Rule(
-            """npm|pnpm|yarn|bun adduser|owner|access|token|team|org|dist-tag|deprecate|config|set,
+            """npm|pnpm|yarn|bun adduser|owner|access|token|team|org|dist-tag|deprecate|set,
             npm|pnpm|yarn|bun global|link|unlink|dlx, pnpm env|setup|self-update|server,
-            npm explore, yarn npm|plugin|policies, bun|deno upgrade|repl""",
+            npm explore|add-user, yarn npm|plugin|policies, bun|deno upgrade|repl, deno x,
+            npm|pnpm|yarn config *|!get""",
             matches="npm token list, pnpm dlx frob",
-            passes="npm root, npm pkg set a=b",
+            passes="npm root, npm pkg set a=b, npm config get registry",
         ),
         inline_code=Rule("node|bun|tsx ... -e|--eval|-p|--print", "node -pe 1", "node a.js -e 1"),
         refused_options=Rule(
@@ -867,7 +882,7 @@ TOOLCHAINS = {
             "dotnet --info",
         ),
         refused=Rule(
-            "dotnet nuget|workload|dev-certs|user-secrets, dotnet tool install",
+            "dotnet workload|dev-certs|user-secrets, dotnet tool install, dotnet nuget *|!list",
             matches="dotnet user-secrets list",
             passes="dotnet tool list",
         ),
@@ -901,7 +916,7 @@ TOOLCHAINS = {
         programs=_words("ruby rails rspec rubocop standardrb brakeman srb steep yard jekyll"),
         runners=_words("bundle rake"),
         with_goals=["rake"],
-        options={"rake": _words("-C= --rakefile=")},
+        options={"rake": _words("-C= --rakefile="), "bundle": _words("-j= --jobs=")},
         launchers=Rule("bundle exec", "bundle exec rspec", "bundle list"),
         installs=Rule("bundle install|add|update|lock|outdated, bundle $", "bundle", "bundle -v"),
         refused=Rule("rake release|release:*", "rake test release", "rake test"),
@@ -1041,11 +1056,15 @@ TOOLCHAINS = {
         runners=_words("dart flutter melos"),
         launchers=Rule("fvm", "fvm flutter test", "flutter test"),
         installs=Rule(
-            "flutter|dart pub get|add|upgrade|downgrade|outdated|remove", "dart pub get", "dart pub"
+            "flutter|dart pub get|add|upgrade|downgrade|outdated|remove, flutter packages get",
+            matches="dart pub get",
+            passes="dart pub",
         ),
+        outward=Rule("flutter|dart pub|packages publish", "dart pub -C a publish", "dart pub deps"),
         offline=Rule("flutter|dart pub remove", "dart pub remove a", "dart pub add a"),
         refused=Rule(
-            "flutter run|attach|drive|install|upgrade, flutter|dart pub login|logout|token|global",
+            """flutter run|attach|drive|install|upgrade,
+            flutter|dart pub|packages login|logout|token|global|lish|pub""",
             matches="flutter run, flutter -d chrome run, fvm flutter run, dart pub login",
             passes="flutter pub run build_runner, dart run",
         ),
@@ -1112,16 +1131,18 @@ TOOLCHAINS = {
             "curl": _words("""
                 -H= -d= -F= -o= -w= -m= -b= -c= -u= --header= --data= --data-raw= --json= --output=
                 --write-out= --max-time= --data-binary= --data-urlencode= --form= --cookie= -T= -D=
+                -s -S -i -I -L -v -k -sS -X= -A= --silent --include --location --fail
             """),
         },
         launchers=Rule("mise exec|x", "mise exec -- pytest", "mise run lint"),
+        downloads=Rule("mise ... -c|--command", "mise x -c ls", "mise x -- pytest -c a.ini"),
         # Curl is for a dev server's pages.
         refused=Rule(
-            f"curl ... *.*|*://*|{_LOOPBACK}",
+            f"curl ... http*://*|{_LOOPBACK}, curl *|!localhost|{_LOOPBACK} $, curl ... --url",
             matches="curl example.test, curl -s localhost:80 https://example.test",
-            passes="curl --retry 3 -o a.json http://127.0.0.1:8000/a.json",
+            passes="curl -so a.json http://127.0.0.1:8000/a, curl -s localhost:80 -sd 1.5",
         ),
-        inline_code=Rule("make ... -E*|-[!-CI]*E*|--ev*", "make -sE x", "make -CEngine"),
+        inline_code=Rule("make ... -E*|-[!-CI]*E*|--ev*, just -c", "make -sE x", "make -CEngine"),
         variables=_words("""
             GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL
             GIT_CONFIG_GLOBAL
@@ -1254,10 +1275,14 @@ WHITELIST = tables.WhitelistTables(
     # The word right after such a name, unless it is a file or a package.
     outward_argument=Rule(
         f"* *|{_INWARD}|{_TAKE_A_PACKAGE} {_OUTWARD}|!*[./\\]*",
-        matches="npx cdk deploy, pnpm cdk deploy, dart pub publish, mise run deploy",
+        matches="npx cdk deploy, pnpm cdk deploy, mise run deploy",
         passes="npx knip ./deploy, pip show docker, cargo run -- publish, pnpm dev --mode deploy",
     ),
-    logins=Rule("* login|logout", matches="npm login, cargo -q login", passes="npm test login"),
+    logins=Rule(
+        "* login|logout, * *registry login|logout",
+        matches="npm login, cargo -q login, buf registry login",
+        passes="npm test login",
+    ),
     # In the sandbox an `allow` line could grant nothing anyway.
     owners_only=Rule(
         f"{PROGRAM}|coding_apps.cli ... allow",
@@ -1315,34 +1340,34 @@ def _check_command(
     parts: Parts, command: str, folder: Path, *, ahead: bool = False
 ) -> whitelist.Verdict:
     """With `ahead`, a script or program that is not there yet passes."""
-    ws, confined = parts.workspace, parts.sandbox.level != "none"
+    project, confined = parts.workspace, parts.sandbox.level != "none"
     verdict = whitelist.Whitelist(
         tables=whitelist_tables(),
-        project=ws,
+        project=project,
         programs=parts.programs,
         confined=confined,
         cwd=folder,
         ahead=ahead,
     ).check(command_line.split(command))
     for name in verdict.stored:
-        _check_name(ws, (ws.holding(folder) or ws.main).lead + name, write=False)
+        _check_name(project, (project.holding(folder) or project.main).lead + name, write=False)
     for program in verdict.programs:
         # A virtualenv's python is a link out of the workspace.
-        _guarded(folder / program, ws, follow_link=False)
+        _guarded(folder / program, project, follow_link=False)
     for script in verdict.scripts:
-        file = _guarded(folder / script, ws)
+        file = _guarded(folder / script, project)
         if not ahead:
             parts.finder.require(file)
     for path in verdict.paths:
         # Git's output shows files, so no grant for commands applies to it.
-        _check_path_argument(ws, folder, path, confined, granted=verdict.argv[0] != "git")
+        _check_path_argument(project, folder, path, confined, granted=verdict.argv[0] != "git")
         if verdict.argv[0] == "git":
-            grants.refuse_git_across_folders(ws, folder, path)
+            grants.refuse_git_across_folders(project, folder, path)
     return verdict
 
 
 def _check_path_argument(
-    ws: Project, folder: Path, argument: str, confined: bool, *, granted: bool = False
+    project: Project, folder: Path, argument: str, confined: bool, *, granted: bool = False
 ) -> None:
     # Any word may be a path. One that names nothing and leads nowhere is only a word. In a
     # sandbox, so is /api/users where there is no /api.
@@ -1351,20 +1376,20 @@ def _check_path_argument(
         whole = argument.lower().startswith(("~", "file://"))
         path = locating.path_of_argument(folder, argument)
         try:
-            _guarded(argument if whole else path, ws)
+            _guarded(argument if whole else path, project)
         except Refusal as refusal:
             if whole or not granted:
                 raise
-            if left := grants.command_refusal(ws, path, refusal):
+            if left := grants.command_refusal(project, path, refusal):
                 raise left from None
 
 
 def _approve(parts: Parts, typed: plan.Typed, *, only_looks: bool = False) -> plan.Command:
     """All that is checked before a command runs."""
-    ws, confined = parts.workspace, parts.sandbox.level != "none"
+    project, confined = parts.workspace, parts.sandbox.level != "none"
     if mask := masking.MASK.search(" ".join([typed.command, *typed.variables.values()])):
         raise Refusal.of("whitelist.mask", mask=mask[0])
-    folder = _guarded(typed.directory, ws, to_run_in=not only_looks)
+    folder = _guarded(typed.directory, project, to_run_in=not only_looks)
     if not typed.ahead:
         parts.finder.require(folder, "folder")
     verdict = _check_command(parts, typed.command, folder, ahead=typed.ahead)
@@ -1372,11 +1397,12 @@ def _approve(parts: Parts, typed: plan.Typed, *, only_looks: bool = False) -> pl
     variables = plan.checked_variables(typed.variables, VARIABLES, is_git=is_git, confined=confined)
     if not confined:
         for value in variables.values():
-            _check_path_argument(ws, folder, value, confined)
+            _check_path_argument(project, folder, value, confined)
     git = parse_arguments(verdict.argv[1:], GIT_RULES) if is_git else None
-    if not (ws.holding(folder) or ws.main).is_writable and (git.writes if git else not confined):
+    may_write = git.writes if git else not confined
+    if may_write and not (project.holding(folder) or project.main).is_writable:
         why = Message("whitelist.git_writes" if git else "whitelist.unconfined")
-        raise grants.read_only_refusal(ws, ws.relative(folder), why)
+        raise grants.read_only_refusal(project, project.relative(folder), why)
     return plan.Command(
         argv=verdict.argv,
         cwd=folder,
@@ -1550,7 +1576,7 @@ LANGUAGE_SERVERS = tables.LanguageServerTables(
 )
 
 
-def open_parts(ws: Project) -> Parts:
+def open_parts(project: Project) -> Parts:
     policy = tables.Tables(
         ignored=IGNORED,
         rebuildable=REBUILDABLE,
@@ -1558,7 +1584,7 @@ def open_parts(ws: Project) -> Parts:
         sandbox=SANDBOX,
         language_servers=LANGUAGE_SERVERS,
     )
-    return Parts(ws, policy)
+    return Parts(project, policy)
 
 
 # ── The tools ───────────────────────────────────────────────────────────────────────────────────
@@ -1587,9 +1613,14 @@ def _existing(parts: Parts, path: str | Path, kind: PathKind | None = None) -> P
 
 
 def _to_write(parts: Parts, path: str, *, follow_link: bool = True) -> Path:
-    ws = parts.workspace
+    project = parts.workspace
     return _guarded(
-        path, ws, write=True, follow_link=follow_link, withheld=ws.withheld(), or_dotenv=True
+        path,
+        project,
+        write=True,
+        follow_link=follow_link,
+        withheld=project.withheld(),
+        or_dotenv=True,
     )
 
 
@@ -1842,15 +1873,15 @@ def move_or_rename_file(
     destination: Annotated[str, "The full new path, which must not exist"],
 ) -> str:
     """Move or rename a file or a folder, making parent folders. It never overwrites."""
-    ws = parts.workspace
-    old = parts.finder.require(resolve_safe_path(source, ws, write=True, follow_link=False))
-    new = resolve_safe_path(destination, ws, write=True, follow_link=False)
+    project = parts.workspace
+    old = parts.finder.require(resolve_safe_path(source, project, write=True, follow_link=False))
+    new = resolve_safe_path(destination, project, write=True, follow_link=False)
     new = locating.respelled(old, new, destination)
-    if old == ws.root:
+    if old == project.root:
         raise Refusal.of("tool.move_workspace")
-    if not locating.is_folder(ws, old):
+    if not locating.is_folder(project, old):
         locating.refuse_folder_spelling(destination)
-    _check_contents(ws, old, new, stays=False)
+    _check_contents(project, old, new, stays=False)
     return parts.editor(call).move(old, new)
 
 
@@ -1859,36 +1890,37 @@ def copy_file(
     parts: Parts, call: Call, source: str, destination: Annotated[str, "The full new path"]
 ) -> str:
     """Copy a file or a folder. It never overwrites."""
-    ws = parts.workspace
+    project = parts.workspace
     old = _existing(parts, source)
     new = _to_write(parts, destination, follow_link=False)
-    if ws.rules.is_dotenv(ws.relative(new)) and not locating.is_folder(ws, old):
+    if project.rules.is_dotenv(project.relative(new)) and not locating.is_folder(project, old):
         return parts.editor(call).copy_to_dotenv(old, new)
-    if old == ws.root:
+    if old == project.root:
         raise Refusal.of("tool.copy_workspace")
-    if not locating.is_folder(ws, old):
+    if not locating.is_folder(project, old):
         locating.refuse_folder_spelling(destination)
-    _check_contents(ws, old, new, stays=True)
+    _check_contents(project, old, new, stays=True)
     return parts.editor(call).copy(old, new)
 
 
 @TOOLS.add("edit", destructive=True)
 def delete_file(parts: Parts, call: Call, path: FilePath) -> str:
     """Delete one file or link, never a folder. undo_patch brings it back."""
-    ws, file = parts.workspace, _to_write(parts, path, follow_link=False)
-    name = ws.relative(file)
-    _check_name(ws, name, write=True, may_be_hidden=dotenv_files.holds_no_secret(ws, name))
+    project, file = parts.workspace, _to_write(parts, path, follow_link=False)
+    name = project.relative(file)
+    is_plain = dotenv_files.holds_no_secret(project, name)
+    _check_name(project, name, write=True, may_be_hidden=is_plain)
     return parts.editor(call).delete(parts.finder.require(file))
 
 
 @TOOLS.add("edit", destructive=True)
 def delete_directory(parts: Parts, call: Call, path: str) -> str:
     """Delete a folder and all in it. undo_patch brings it back."""
-    ws = parts.workspace
-    folder = parts.finder.require(resolve_safe_path(path, ws, write=True, follow_link=False))
-    if folder == ws.root:
+    project = parts.workspace
+    folder = parts.finder.require(resolve_safe_path(path, project, write=True, follow_link=False))
+    if folder == project.root:
         raise Refusal.of("tool.delete_workspace")
-    _check_contents(ws, folder, None, stays=False)
+    _check_contents(project, folder, None, stays=False)
     return parts.editor(call).delete_directory(folder)
 
 
@@ -1909,8 +1941,8 @@ def undo_patch(
     only: Annotated[str, "One file or folder of the change"] = "",
 ) -> str:
     """Take back a change made by any tool or command. Later edits stay, unless they overlap."""
-    ws = parts.workspace
-    paths = [ws.relative(resolve_safe_path(only, ws, follow_link=False))] if only else []
+    project = parts.workspace
+    paths = [project.relative(resolve_safe_path(only, project, follow_link=False))] if only else []
     return parts.history.undo(change, and_later=and_later, only=paths, approval=call.approval)
 
 
@@ -1958,14 +1990,7 @@ async def inspect_git(
     """Run a git command that only looks: status, diff, log, show, blame, grep and the like."""
     approve = partial(_approve, parts, only_looks=True)
     steps = await asyncio.to_thread(plan.inspecting, command, directory, approve)
-    return await parts.commands.run(
-        steps,
-        timeout=limits.TIMEOUT_SECONDS,
-        background=False,
-        tail=0,
-        until="",
-        progress=call.progress,
-    )
+    return await parts.commands.run(steps, timeout=limits.TIMEOUT_SECONDS, progress=call.progress)
 
 
 @TOOLS.add("run", read_only=True)

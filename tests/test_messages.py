@@ -34,6 +34,10 @@ def catalogue(language):
     }
 
 
+def forms_of(text):
+    return {(name, form) for _, name, form, _ in string.Formatter().parse(text) if form}
+
+
 def fields_of(text):
     return {name for _, name, _, _ in string.Formatter().parse(text) if name}
 
@@ -105,9 +109,16 @@ def test_every_kind_is_translated(language):
     }
     assert [kind for kind in english if not shown[kind] <= fields_of(other[kind])] == []
     has_words = (
-        kind for kind in english if re.search(r"(?<![{:\w])[a-z]{2,} [a-z]{2,}", english[kind])
+        kind for kind in english if re.search("[a-z]{3}", re.sub(r"\{.*?\}", "", english[kind]))
     )
-    assert [kind for kind in has_words if not re.search("[一-鿿]", other[kind])] == []
+    assert [kind for kind in has_words if other[kind] == english[kind]] == []
+    joints = [
+        tomllib.loads((CATALOGUE / each / "joints.toml").read_text("utf-8"))
+        for each in ("en", language)
+    ]
+    assert joints[0].keys() == joints[1].keys()
+    # A form such as `:,` or `:size` fits only what English gives it to.
+    assert [kind for kind in english if not forms_of(other[kind]) <= forms_of(english[kind])] == []
 
 
 def test_every_kind_is_used():

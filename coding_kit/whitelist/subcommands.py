@@ -133,7 +133,6 @@ class Use:
         words, own, script = iter(arguments), list[str](), ""
         has_mode = has_unknown = False
         for option, value in parse_options(words, readable, self.program, _INLINE):
-            own += filter(None, (option, value))
             if self.find([option], self.toolchain.inline_code):
                 raise Refusal(sentences(_not_allowed(self.program, [option]), _INLINE))
             if is_node and "data:" in value.lower():
@@ -146,6 +145,7 @@ class Use:
             elif value != "-" and (not has_unknown or os.path.isfile(folder / value)):
                 script = value
                 break
+            own += filter(None, (option, value))
         self.refuse_outward(own, self.program)
         if script or ((has_mode or has_unknown) and "-" not in arguments):
             return "" if has_mode else script, []

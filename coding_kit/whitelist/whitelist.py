@@ -243,6 +243,10 @@ class Whitelist:
         outward += rules.find([self.tables.outward_argument], words, surely=True)
         if outward and not use.lists(arguments):
             raise outward_refusal([use.program, *outward[0].named[1:]])
+        logins = rules.find([self.tables.logins], [use.program, *arguments], surely=True)
+        if logins and self._verdict.launches and not use.lists(arguments):
+            used = " ".join([use.program, *logins[0].named])
+            raise Refusal.of("whitelist.not_allowed", used=used, wanted=Grant("command", used))
         self._verdict.paths += possible_paths(arguments, self.tables.text_options)
         return []
 
@@ -252,12 +256,31 @@ class Whitelist:
         named, rest = launchers[0].named, launchers[0].rest
         if not rest:
             raise Refusal.of("whitelist.no_program", launcher=" ".join([use.program, *named]))
-        launched = next((rest[word.at :] for word in use.plain(rest)), [])
+        launched = self._likeliest_command(use, rest)
         if found := use.find(words[: len(words) - len(launched)], use.toolchain.downloads):
             used = clip(" ".join([use.program, *found[0].named]), 60)
             raise Refusal.of("whitelist.downloads", used=used)
         self._verdict.launches = True
         return launched
+
+    def _likeliest_command(self, use: Use, words: list[str]) -> list[str]:
+        """The word after an unknown option may be its value, and mise names tools before `--`."""
+        starts = []
+        for word in use.plain(words):
+            starts.append(word.at)
+            if word.is_sure:
+                break
+        starts += [words.index("--") + 1] if "--" in words[:-1] else []
+        known = (at for at in starts if self._is_a_program(words[at]))
+        return words[next(known, starts[0]) :] if starts else []
+
+    def _is_a_program(self, name: str) -> bool:
+        if name in self._use(name).toolchain or os.path.isfile(self.cwd / name):
+            return True
+        programs = self.programs
+        return not is_path(name) and bool(
+            programs.is_own(name, self.cwd) or programs.system_program(name)
+        )
 
     def _is_the_projects(self, use: Use) -> bool:
         """In a sandbox, the project's own scripts and installed programs need no entry."""

@@ -51,6 +51,18 @@ uv run pytest -q
 uv run --group lint --frozen mypy .
 uv --directory web run python -m shop
 uv run a.py
+uv run --link-mode copy pytest -q
+mise x node@20 -- npm test
+uv run --frozen a.py test
+npx -y knip test
+python3 ./deploy/a.js
+bun run src/publisher.js
+npm run dev:publisher
+npm run typecheck:deploy
+npm config get registry
+dotnet nuget list source
+curl -sSo out.json http://localhost:3000/a
+curl -s http://localhost:3000 -A Mozilla/5.0 --connect-timeout 0.5
 uv run shop-admin migrate
 uv sync --offline
 poetry run pytest
@@ -141,6 +153,21 @@ git log --grep deploy
 
 # With the grant that lifts it, if there is one.
 REFUSED = """
+uv run --link-mode copy python -c 1 => Inline code
+uv run --link-mode copy bash a.sh => No shell runs
+uv run --link-mode copy --with rich a.py => downloads nothing
+uv run -wrich a.py => downloads nothing
+npx --registry http://localhost:1 npm publish => publishes => command "npm publish"
+mise x node@20 -- npm publish => publishes => command "npm publish"
+mise x -c ls => downloads nothing
+npm exe -c ls => downloads nothing
+hatch env run -- python -c 1 => Inline code
+npx knip login => not allowed => command "knip login"
+flutter packages pub publish => not allowed => command "flutter packages pub"
+poetry config pypi-token.pypi a => not allowed => command "poetry config pypi-token.pypi"
+curl myhost => not allowed => command "curl myhost"
+npm --legacy-peer-deps install => needs the network => installs
+bundle --jobs 4 => needs the network => installs
 npm publish => publishes => command "npm publish"
 pnpm --filter web publish => publishes => command "pnpm publish"
 pnpm docs:deploy => publishes => command "pnpm docs:deploy"
