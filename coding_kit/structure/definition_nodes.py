@@ -38,6 +38,10 @@ def _type_name(node: Node | None) -> str:
     return words[-1] if words else ""
 
 
+def _each(rule: Rule, types: str) -> dict[str, Rule]:
+    return dict.fromkeys(types.split(), rule)
+
+
 def _named(role: Role, types: str) -> dict[str, Rule]:
     """Nodes whose name is their `name` field, or else their first identifier."""
 
@@ -49,7 +53,7 @@ def _named(role: Role, types: str) -> dict[str, Rule]:
             if name.is_named:
                 yield _found(name, role)
 
-    return dict.fromkeys(types.split(), rule)
+    return _each(rule, types)
 
 
 def _called(keyword: str) -> Rule:
@@ -76,9 +80,8 @@ def _js_binding(name_field: str, value_field: str = "value", *, values: bool = T
         if name is None or name.type.endswith(("pattern", "subscript_expression")):
             return
         path = text_of(name).strip("'\"").replace(".prototype.", ".")
-        owner, _, word = (
-            path.rpartition(".") if name.type == "member_expression" else ("", "", path)
-        )
+        is_member = name.type == "member_expression"
+        owner, _, word = path.rpartition(".") if is_member else ("", "", path)
         owner = re.sub(r"^(?:this|(?:module\.)?exports)\b\.?", "", owner)
         row = name.start_point[0]
         if value and value.type == "call_expression":
@@ -213,8 +216,7 @@ _JAVASCRIPT: dict[str, Rule] = {
     **_named("function", "type_alias_declaration abstract_method_signature method_signature"),
     **_named("declaration", "function_signature"),
     **_named("value", "property_signature"),
-    "variable_declarator": _js_binding("name"),
-    "public_field_definition": _js_binding("name"),
+    **_each(_js_binding("name"), "variable_declarator public_field_definition"),
     "field_definition": _js_binding("property"),
     "pair": _js_binding("key", values=False),
     "assignment_expression": _js_binding("left", "right", values=False),
@@ -222,14 +224,9 @@ _JAVASCRIPT: dict[str, Rule] = {
     "export_statement": _js_default,
 }
 _C: dict[str, Rule] = {
-    **dict.fromkeys(
-        ("function_definition", "declaration", "field_declaration", "type_definition"),
-        _c_declarators,
-    ),
-    **dict.fromkeys(
-        ("struct_specifier", "union_specifier", "enum_specifier", "class_specifier"), _c_type
-    ),
-    **dict.fromkeys(("preproc_def", "preproc_function_def"), _c_macro),
+    **_each(_c_declarators, "function_definition declaration field_declaration type_definition"),
+    **_each(_c_type, "struct_specifier union_specifier enum_specifier class_specifier"),
+    **_each(_c_macro, "preproc_def preproc_function_def"),
     **_named("function", "alias_declaration concept_definition"),
     **_named("value", "enumerator"),
     "namespace_definition": _cpp_namespace,
@@ -261,8 +258,7 @@ DEFINITIONS: dict[str, dict[str, Rule]] = {
         **_named("function", "method_declaration constructor_declaration"),
         **_named("function", "compact_constructor_declaration annotation_type_element_declaration"),
         **_named("value", "enum_constant"),
-        "field_declaration": _inside("variable_declarator"),
-        "constant_declaration": _inside("variable_declarator"),
+        **_each(_inside("variable_declarator"), "field_declaration constant_declaration"),
     },
     "Kotlin": {
         **_named("type", "class_declaration object_declaration"),
@@ -279,8 +275,7 @@ DEFINITIONS: dict[str, dict[str, Rule]] = {
         **_named("function", "typealias_declaration associatedtype_declaration"),
         **_named("value", "enum_entry"),
         "class_declaration": _swift_type,
-        "property_declaration": _swift_property,
-        "protocol_property_declaration": _swift_property,
+        **_each(_swift_property, "property_declaration protocol_property_declaration"),
         "init_declaration": _called("init"),
         "deinit_declaration": _called("deinit"),
         "subscript_declaration": _called("subscript"),
@@ -291,9 +286,7 @@ DEFINITIONS: dict[str, dict[str, Rule]] = {
         **_named("type", "extension_declaration extension_type_declaration"),
         **_named("function", "function_signature getter_signature setter_signature type_alias"),
         **_named("value", "enum_constant"),
-        "method_signature": _dart_member,
-        "declaration": _dart_member,
-        "static_final_declaration_list": _dart_variables,
-        "initialized_identifier_list": _dart_variables,
+        **_each(_dart_member, "method_signature declaration"),
+        **_each(_dart_variables, "static_final_declaration_list initialized_identifier_list"),
     },
 }

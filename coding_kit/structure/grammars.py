@@ -1,8 +1,9 @@
-"""tree-sitter's grammars, each loaded on first use."""
+"""tree-sitter's grammars, each loaded on first use, and helped over what it misreads."""
 
 import functools
 import importlib
 import re
+from collections.abc import Iterator
 
 from tree_sitter import Language, Node, Parser
 
@@ -13,6 +14,7 @@ _PACKAGES = {
     "TSX": ("typescript", "language_tsx"),
     "C++": ("cpp", "language"),
 }
+_NESTED_MACROS = 4
 
 
 @functools.cache
@@ -60,6 +62,38 @@ def _misread_bytes(root: Node) -> int:
         elif node.has_error:
             stack += node.children
     return total
+
+
+def without_rust_macros(source: bytes, root: Node) -> Node:
+    """The grammar reads the items in a macro such as `cfg_net! { … }` as mere tokens.
+
+    This is the tree with each macro that holds valid items blanked around them. No offset moves.
+    """
+    text = bytearray(source)
+    for _ in range(_NESTED_MACROS):
+        for macro in _item_macros(root):
+            start, first, last = macro.start_byte, macro.children[-1].start_byte + 1, macro.end_byte
+            if not parse("Rust", bytes(text[first : last - 1]) + b"\n").has_error:
+                text[start:first] = re.sub(rb"[^\n]", b" ", text[start:first])
+                text[last - 1 : last] = b" "
+        if text == source:
+            break
+        source = bytes(text)
+        root = parse("Rust", source)
+    return root
+
+
+def _item_macros(root: Node) -> Iterator[Node]:
+    """Each `name! { … }` that stands where an item can."""
+    stack = [root]
+    while stack:
+        for node in stack.pop().children:
+            if node.type in ("mod_item", "impl_item", "trait_item", "declaration_list"):
+                stack.append(node)
+            elif node.type == "macro_invocation" and not node.has_error:
+                tokens = node.children[-1]
+                if tokens.child_count and tokens.children[0].type == "{":
+                    yield node
 
 
 def text_of(node: Node | None) -> str:

@@ -68,16 +68,12 @@ def _outline(found: Sequence[Symbol], budget: int) -> str:
         rows = take_within((_outline_row(symbol, top) for symbol in shown), budget)
         if len(rows) == len(shown):
             break
-    if len(rows) < len(shown):
-        rows.append(
-            f"[{len(shown) - len(rows):,} more from line {shown[len(rows)].first_line}: "
-            "symbol reads any by name, and start_line reads on.]"
-        )
-    elif len(shown) < len(found):
-        rows.append(
-            f"[{len(found) - len(shown):,} values or inner definitions are left out: "
-            "symbol reads any by name, or a class with its members.]"
-        )
+    if more := shown[len(rows) :]:
+        way_on = "symbol reads any by name, and start_line reads on."
+        rows.append(f"[{len(more):,} more from line {more[0].first_line}: {way_on}]")
+    elif left_out := len(found) - len(shown):
+        way_on = "symbol reads any by name, or a class with its members."
+        rows.append(f"[{left_out:,} values or inner definitions are left out: {way_on}]")
     return "\n".join(rows)
 
 

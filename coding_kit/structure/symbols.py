@@ -1,5 +1,6 @@
 """The definitions in a file, and which of them holds a line."""
 
+import math
 import threading
 import time
 from collections import OrderedDict
@@ -17,36 +18,26 @@ _CACHED_SYMBOLS = 50_000
 # A parse may have run out of time only because the machine was busy.
 _RETRY_SECONDS = 60
 
-_Key = tuple[str, int, int]
-
 
 class _Cache:
     """Recent answers by a hash of the text, so that no text is kept and none is ever stale."""
 
     def __init__(self) -> None:
-        self._entries: OrderedDict[_Key, tuple[list[Symbol] | None, float]] = OrderedDict()
+        self._entries: OrderedDict[object, tuple[list[Symbol] | None, float]] = OrderedDict()
         self._weight = 0
         self._lock = threading.Lock()
 
     def get(self, language: str, text: str) -> list[Symbol] | None:
         key = (language, len(text), hash(text))
         with self._lock:
-            if key in self._entries:
-                self._entries.move_to_end(key)
-                found, parsed_at = self._entries[key]
-                if found is not None or time.monotonic() < parsed_at + _RETRY_SECONDS:
-                    return found
-                del self._entries[key]
-                self._weight -= 10
-        found = _parse(language, with_lf(text))
-        if found:
-            # A definition that is never closed takes in the last line ending.
-            end = count_lines(text)
-            found = [s if s.last_line <= end else s._replace(last_line=end) for s in found]
+            found, parsed_at = self._entries.get(key, (None, -math.inf))
+        if found is None and time.monotonic() >= parsed_at + _RETRY_SECONDS:
+            found, parsed_at = _parse(language, with_lf(text)), time.monotonic()
         with self._lock:
-            if key not in self._entries:
-                self._entries[key] = found, time.monotonic()
-                self._weight += 10 + len(found or ())
+            if earlier := self._entries.pop(key, None):
+                self._weight -= 10 + len(earlier[0] or ())
+            self._entries[key] = found, parsed_at
+            self._weight += 10 + len(found or ())
             while self._weight > _CACHED_SYMBOLS:
                 self._weight -= 10 + len(self._entries.popitem(last=False)[1][0] or ())
         return found
@@ -80,7 +71,11 @@ def _parse(language: str, text: str) -> list[Symbol] | None:
         rows = parser_process.run("python_symbols", "symbols", text)
     else:
         rows = parser_process.run("tree_symbols", "symbols", language, text)
-    return None if rows is None else list(map(Symbol._make, rows))
+    if rows is None:
+        return None
+    # A definition that is never closed takes in the last line ending.
+    end, found = count_lines(text), map(Symbol._make, rows)
+    return [each if each.last_line <= end else each._replace(last_line=end) for each in found]
 
 
 def enclosing(found: Sequence[Symbol], line: int) -> Symbol | None:

@@ -1,21 +1,16 @@
 """Syntax errors in the languages that tree-sitter reads."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from tree_sitter import Node
 
-from coding_kit.structure import brackets, c_source, grammars
+from coding_kit.structure import c_source, grammars
 from coding_kit.structure.parse_results import Fault
 
-_BRACKETS = {bracket: bracket for bracket in "()[]{}"} | {
-    "${": "{",
-    "{|": "{",
-    "|}": "}",
-    "\\(": "(",
-    "?[": "[",
-    "[[": "[",
-}
+_BRACKETS = {bracket: bracket for bracket in "()[]{}"}
+_BRACKETS |= {"${": "{", "{|": "{", "|}": "}", "\\(": "(", "?[": "[", "[[": "["}
 _LINE_COMMENT = re.compile(rb"(?:^|(?<=\S))\s*+(?://[^\"]*|/\*.*\*/\s*)?$")
 # An indented call, assignment or return with no macro at its start.
 _STATEMENT = re.compile(
@@ -26,6 +21,15 @@ _TAGS = {"jsx_opening_element": "<{}>", "jsx_closing_element": "</{}>"}
 _REPAIRS = 5
 # Rust's macros take any tokens.
 _MACRO_TEXT = ("token_tree", "token_tree_pattern")
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+
+
+class _Bracket(NamedTuple):
+    line: int
+    text: str
+    indent: int
+    # Empty for a closer.
+    closer: str
 
 
 def faults(language: str, text: str) -> list[Fault]:
@@ -35,7 +39,7 @@ def faults(language: str, text: str) -> list[Fault]:
     root = grammars.parse(language, source)
     if not root.has_error and not _has_odd_tags(root, source):
         return []
-    unmatched = brackets.unmatched(_bracket_tokens(root), text.split("\n"))
+    unmatched = _unmatched(_bracket_tokens(root), text.split("\n"))
     if unmatched:
         return [unmatched]
     if language == "JavaScript" and grammars.is_flow(source):
@@ -98,18 +102,14 @@ def _bracket_tokens(root: Node) -> Iterator[tuple[int, str]]:
 
 def _c_bracket_faults(text: str) -> list[Fault]:
     """Branches of `#if` may balance only together, so a fault must show on both ways through."""
-    found: list[Fault] = []
     for first_branch in (False, True):
         tokens = c_source.tokens(text, first_branch=first_branch)
-        found = [token for token in tokens if isinstance(token, Fault)][:1]
-        if found:
-            continue
         pairs = (token for token in tokens if not isinstance(token, Fault))
-        unmatched = brackets.unmatched(pairs, text.split("\n"))
-        if not unmatched:
-            return []
-        found = [unmatched]
-    return found
+        fault = next((token for token in tokens if isinstance(token, Fault)), None)
+        fault = fault or _unmatched(pairs, text.split("\n"))
+        if not fault:
+            break
+    return [fault] if fault else []
 
 
 def _missing_semicolons(language: str, text: str) -> list[Fault]:
@@ -139,3 +139,55 @@ def _lacks_end(lines: list[bytes], row: int) -> bool:
         and re.match(rb"\s*[\w}]", below)
         and len(below) - len(below.lstrip()) <= len(line) - len(line.lstrip())
     )
+
+
+# ── The bracket, or the JSX tag such as `<div>`, that has no partner ──
+
+
+def _unmatched(tokens: Iterable[tuple[int, str]], lines: Sequence[str]) -> Fault | None:
+    """The first fault among brackets, each given with its line.
+
+    Counting alone blames the outermost brace for any that is missing inside it, so indentation
+    picks the likely one.
+    """
+    opened: list[_Bracket] = []
+    # Pairs whose closer starts a line that is indented otherwise than the opener's.
+    askew: list[tuple[_Bracket, _Bracket]] = []
+    current, indent, leading = 0, 0, ""
+    for line, text in tokens:
+        if line != current:
+            code = lines[line - 1].lstrip()
+            current, indent, leading = line, len(lines[line - 1]) - len(code), code[:1]
+        opens_tag = text[0] == "<" and text[1] != "/"
+        closer = "</" + text[1:] if opens_tag else _CLOSERS.get(text, "")
+        bracket = _Bracket(line, text, indent, closer)
+        starts_line, leading = leading == text[0], ""
+        if bracket.closer:
+            opened.append(bracket)
+        elif opened and opened[-1].closer == text:
+            opener = opened.pop()
+            if starts_line and indent != opener.indent:
+                askew.append((opener, bracket))
+            # The `{` after a signature of several lines belongs to its first line.
+            indent = opener.indent
+        elif any(opener.closer == text for opener in opened) and not (
+            starts_line and indent > opened[-1].indent
+        ):
+            return _never_closed(opened[-1], askew)
+        else:
+            return _stray(bracket, askew)
+    return _never_closed(opened[-1], askew) if opened else None
+
+
+def _never_closed(blamed: _Bracket, askew: Sequence[tuple[_Bracket, _Bracket]]) -> Fault:
+    for opener, closer in reversed(askew):
+        if opener.line > blamed.line and closer.indent <= blamed.indent < opener.indent:
+            blamed = opener
+    return Fault(blamed.line, "unclosed", blamed.text, certain=False)
+
+
+def _stray(blamed: _Bracket, askew: Sequence[tuple[_Bracket, _Bracket]]) -> Fault:
+    for opener, closer in reversed(askew):
+        if closer.line < blamed.line and opener.indent == blamed.indent < closer.indent:
+            blamed = closer
+    return Fault(blamed.line, "stray", blamed.text, certain=False)

@@ -1,12 +1,11 @@
 """Definitions in the languages that tree-sitter reads."""
 
 import re
-from collections.abc import Iterator
 from typing import NamedTuple, cast
 
 from tree_sitter import Node
 
-from coding_kit.structure import grammars, rust_source
+from coding_kit.structure import grammars
 from coding_kit.structure.definition_nodes import DEFINITIONS, Definition
 from coding_kit.structure.parse_results import SIGNATURE_CHARS, Symbol, SymbolKind, one_line
 
@@ -16,6 +15,8 @@ _WRAPPERS = {
     *("template_declaration", "type_declaration", "const_declaration", "var_declaration"),
     "class_definition",
 }
+# With one of these, such a node holds several.
+_SEVERAL = {"(", ",", "var_spec_list"}
 _ANNOTATIONS = {"annotation", "marker_annotation", "attribute", "attribute_item", "decorator"}
 _BODIES = {
     *("function_body", "class_body", "enum_class_body", "computed_property", "getter"),
@@ -35,37 +36,27 @@ class _Scope(NamedTuple):
     in_function: bool = False
 
 
-class _Child(NamedTuple):
-    node: Node
-    # Among whose children it stands, or the outermost wrapper around it does, and at which index.
-    # `Node.prev_sibling` takes linear time.
-    place: tuple[list[Node], int]
-
-
-_Level = tuple[Iterator[_Child], _Scope]
+# Among whose children a node stands, or the outermost wrapper around it does, and at which index.
+# `Node.prev_sibling` takes linear time.
+_Place = tuple[list[Node], int]
+_Child = tuple[Node, _Place, _Scope]
 
 
 def symbols(language: str, text: str) -> list[Symbol]:
     source = grammars.encoded(text)
     root = grammars.parse(language, source)
     if language == "Rust":
-        root = rust_source.without_wrappers(source, root)
+        root = grammars.without_rust_macros(source, root)
     found: list[Symbol] = []
-    stack = [(_children(root), _Scope())]
-    while stack:
-        children, scope = stack[-1]
-        child = next(children, None)
-        if child is None:
-            stack.pop()
-            continue
-        defined = _definitions(language, child.node, scope)
-        found += [_symbol(source, one, child, scope) for one in defined]
+    pending = _children(root, _Scope())
+    while pending:
+        node, place, scope = pending.pop()
+        defined = _definitions(language, node, scope)
+        found += [_symbol(source, one, node, place, scope) for one in defined]
         if defined:
-            inner = _inside_definition(language, child.node, defined[0], found[-1])
+            pending += _inside_definition(language, node, defined[0], found[-1])
         else:
-            inner = _inside_other(child, scope)
-        if inner:
-            stack.append(inner)
+            pending += _inside_other(node, place, scope)
     return sorted(found, key=lambda symbol: symbol.first_line)
 
 
@@ -74,50 +65,41 @@ def _definitions(language: str, node: Node, scope: _Scope) -> list[Definition]:
     rule = DEFINITIONS[language].get(node.type)
     if rule is None or scope.depth >= _DEEPEST:
         return []
-    return [
-        one for one in rule(node) if one.name and not (scope.in_function and one.role == "value")
-    ]
+    named = (one for one in rule(node) if one.name)
+    return [one for one in named if not (scope.in_function and one.role == "value")]
 
 
-def _inside_definition(
-    language: str, node: Node, definition: Definition, symbol: Symbol
-) -> _Level | None:
-    has_members = definition.role in ("type", "extension")
+def _inside_definition(language: str, node: Node, found: Definition, own: Symbol) -> list[_Child]:
+    has_members = found.role in ("type", "extension")
     if not has_members and language not in _NESTS_FUNCTIONS:
-        return None
-    in_function = definition.role in ("function", "test", "value")
+        return []
+    in_function = found.role in ("function", "test", "value")
     # C wraps a type in a declaration; to enter that would find the type again.
-    body = definition.body if language in ("C", "C++") else None
-    inner = _Scope(symbol.qualified_name + ".", symbol.depth + 1, in_function)
-    return _children(body or node), inner
+    body = found.body if language in ("C", "C++") else None
+    return _children(body or node, _Scope(own.qualified_name + ".", own.depth + 1, in_function))
 
 
-def _inside_other(child: _Child, scope: _Scope) -> _Level | None:
-    node = child.node
-    if node.type in _WRAPPERS and _wraps_one(node):
-        return _children(node, child), scope
+def _inside_other(node: Node, place: _Place, scope: _Scope) -> list[_Child]:
+    if node.type in _WRAPPERS and _SEVERAL.isdisjoint(child.type for child in node.children):
+        return _children(node, scope, place)
     if node.type == "function_body" or not node.named_child_count:
-        return None
+        return []
     if scope.in_function and node.end_point[0] == node.start_point[0]:
-        return None
+        return []
     if node.type in ("arrow_function", "function_expression", "compound_statement"):
         scope = scope._replace(in_function=True)
-    return _children(node), scope
+    return _children(node, scope)
 
 
-def _children(node: Node, wrapper: _Child | None = None) -> Iterator[_Child]:
+def _children(node: Node, scope: _Scope, wrapper: _Place | None = None) -> list[_Child]:
+    """The last comes first, as a stack takes them."""
     siblings = node.children
-    for index, child in enumerate(siblings):
-        if child.is_named:
-            yield _Child(child, wrapper.place if wrapper else (siblings, index))
+    named = [(n, child) for n, child in enumerate(siblings) if child.is_named]
+    return [(child, wrapper or (siblings, n), scope) for n, child in reversed(named)]
 
 
-def _wraps_one(node: Node) -> bool:
-    return not any(child.type in ("(", ",", "var_spec_list") for child in node.children)
-
-
-def _symbol(source: bytes, found: Definition, child: _Child, scope: _Scope) -> Symbol:
-    node, (siblings, index) = child
+def _symbol(source: bytes, found: Definition, node: Node, place: _Place, scope: _Scope) -> Symbol:
+    siblings, index = place
     whole = last = siblings[index]
     # Dart's grammar leaves a function's body beside its signature.
     if index + 1 < len(siblings) and siblings[index + 1].type == "function_body":
@@ -183,11 +165,8 @@ def _first_row(source: bytes, siblings: list[Node], index: int) -> int:
             continue
         is_lead = above.type in _ANNOTATIONS or "comment" in above.type
         line_start = above.start_byte - above.start_point[1]
-        if (
-            not is_lead
-            or _last_row(above) < row - 1
-            or source[line_start : above.start_byte].strip()
-        ):
+        is_attached = is_lead and _last_row(above) >= row - 1
+        if not is_attached or source[line_start : above.start_byte].strip():
             break
         row = above.start_point[0]
     return row
