@@ -19,7 +19,10 @@ def new_text(project: Project, draft: Draft, content: str, mode: str) -> str:
     name = folder.relative(draft.path)
     file, filled = DotenvFile(folder, name), _with_secrets(project, content)
     try:
-        new = _appended(draft, file, filled) if mode == "append" else _replaced(draft, file, filled)
+        if mode != "append" and not file.is_own:
+            keys = listed(file.names, 40) if file.names else Message("dotenv_edit.none")
+            raise Refusal.of("dotenv_edit.hidden", name=draft.name, keys=keys)
+        new = _appended(draft, file, filled) if mode == "append" else filled
     except Refusal as refusal:
         wanted = grants.hidden_refusal(project, project.relative(draft.path)).wanted
         raise Refusal.of("dotenv_edit.unchanged", why=refusal.message, wanted=wanted) from None
@@ -34,13 +37,6 @@ def mark_for_undo(project: Project, written: Iterable[Draft]) -> None:
         name = project.relative(draft.path)
         if project.rules.is_dotenv(name) and (found := project.split(name)):
             OwnSettings(*found).add([draft.digest])
-
-
-def _replaced(draft: Draft, file: DotenvFile, content: str) -> str:
-    if not file.is_own:
-        keys = listed(file.names, 40) if file.names else Message("dotenv_edit.none")
-        raise Refusal.of("dotenv_edit.hidden", name=draft.name, keys=keys)
-    return content
 
 
 def _appended(draft: Draft, file: DotenvFile, content: str) -> str:

@@ -1,7 +1,7 @@
 """A file's new text on its way to the disk, and the reply that reports it."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -44,19 +44,15 @@ class Draft:
 
 
 def write_reply(drafts: Sequence[Draft], change: Change | None, *, appended: bool) -> str:
-    if len(drafts) > 1:
-        return _files_reply(drafts, change, appended=appended)
-    (draft,) = drafts
-    if change is None:
-        lines = count(text.count_lines(draft.new), "line")
-        return f"{draft.name} already has this content ({lines}). Nothing was changed."
-    reply = f"{_written(draft, appended=appended)} (change {change.id})."
-    return " ".join([reply, *map(str, draft.warnings)])
-
-
-def _files_reply(drafts: Sequence[Draft], change: Change | None, *, appended: bool) -> str:
+    first, alone = drafts[0], len(drafts) == 1
+    if change is None and alone:
+        lines = count(text.count_lines(first.new), "line")
+        return f"{first.name} already has this content ({lines}). Nothing was changed."
     if change is None:
         return f"The {len(drafts)} files already have this content. Nothing was changed."
+    if alone:
+        reply = f"{_written(first, appended=appended)} (change {change.id})."
+        return " ".join([reply, *map(str, first.warnings)])
     created = sum(draft.entry is None for draft in drafts)
     # The model knows what it sent, but not what was there.
     rows = [f"Wrote {len(drafts)} files, {created} of them new (change {change.id})."]
@@ -70,28 +66,21 @@ def _written(draft: Draft, *, appended: bool) -> str:
     mode = ", executable" if draft.executable else ""
     if draft.entry is None:
         return f"Created {draft.name}: {lines}{mode}"
-    was = (
-        f"binary, {size(len(draft.entry.data))},"
-        if draft.old is None
-        else count(text.count_lines(draft.old), "line")
-    )
-    return (
-        f"{'Appended to' if appended else 'Replaced'} {draft.name}: {was} before, {lines} now{mode}"
-    )
+    was = count(text.count_lines(draft.old or ""), "line")
+    if draft.old is None:
+        was = f"binary, {size(len(draft.entry.data))},"
+    verb = "Appended to" if appended else "Replaced"
+    return f"{verb} {draft.name}: {was} before, {lines} now{mode}"
 
 
 def patch_reply(drafts: Sequence[Draft], edits: int, change: Change | None) -> str:
     alone = len(drafts) == 1
     what = drafts[0].name if alone else count(len(drafts), "file")
     what += f" with {edits} edits" if edits > 1 else ""
-    head = (
-        f"Patched {what} (change {change.id})."
-        if change
-        else f"Dry run, nothing written: would patch {what}."
-    )
-    budget = _DIFF_CHARS if edits == 1 else _BATCH_DIFF_CHARS
-    if not change:
-        budget = _DRY_RUN_CHARS
+    head, budget = f"Dry run, nothing written: would patch {what}.", _DRY_RUN_CHARS
+    if change:
+        head = f"Patched {what} (change {change.id})."
+        budget = _DIFF_CHARS if edits == 1 else _BATCH_DIFF_CHARS
     # Remarks come before any diff, so that a cut never costs a syntax error.
     rows = [head, *_notes(drafts, edits)]
     rows += map(str, drafts[0].warnings if alone else _named_warnings(drafts))
@@ -133,21 +122,17 @@ def _notes(drafts: Sequence[Draft], edits: int) -> list[str]:
 def checked(drafts: Sequence[Draft]) -> list[Message]:
     """Add the warnings that a look at the new texts brings. Gives all, each with its file."""
     for draft in drafts:
-        draft.warnings += filter(None, _warnings_about(draft))
+        if draft.entry and draft.entry.status.st_nlink > 1:
+            draft.warnings.append(Message("written.hard_link"))
+        check = notebooks.new_faults if notebooks.is_notebook(draft.name) else new_errors
+        try:
+            if fault := check(draft.name, draft.old or "", draft.new):
+                draft.warnings.append(fault)
+        except Exception:
+            # The file is written by now, and an error would tell the model otherwise.
+            _log.exception("The syntax check failed")
     return _named_warnings(drafts)
 
 
 def _named_warnings(drafts: Sequence[Draft]) -> list[Message]:
     return [Message("written.about", name=d.name, warning=w) for d in drafts for w in d.warnings]
-
-
-def _warnings_about(draft: Draft) -> Iterator[Message | None]:
-    if draft.entry and draft.entry.status.st_nlink > 1:
-        yield Message("written.hard_link")
-    try:
-        yield new_errors(draft.name, draft.old, draft.new)
-        if notebooks.is_notebook(draft.name):
-            yield notebooks.new_faults(draft.name, draft.old or "", draft.new)
-    except Exception:
-        # The file is written by now, and an error would tell the model otherwise.
-        _log.exception("The syntax check failed")

@@ -5,16 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from coding_kit.base import limits, masking, text
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.messages import Message, listed
-from coding_kit.base.replies import count, size
+from coding_kit.base.replies import size
 from coding_kit.base.text import BOM
-from coding_kit.editing import dotenv_writing, endings, placeholder_checks, tree_steps
+from coding_kit.editing import dotenv_writing, endings, patching, placeholder_checks, tree_steps
 from coding_kit.editing.drafts import Draft, checked, patch_reply, write_reply
-from coding_kit.editing.notebook_patching import patch_notebook
-from coding_kit.editing.patching import Patched, patch_text
 from coding_kit.editing.text_file import TextFile
 from coding_kit.journal import entries
 from coding_kit.journal.changes import Change, NewChange, State, Step, digest_of
@@ -22,7 +21,6 @@ from coding_kit.journal.entries import Entry
 from coding_kit.journal.holding import Approval
 from coding_kit.journal.journal import Journal
 from coding_kit.journal.transaction import CrossesDisks, Overtaken
-from coding_kit.structure import notebooks
 from coding_kit.workspace import locating
 from coding_kit.workspace.encodings import Encodings
 from coding_kit.workspace.project import Project
@@ -32,16 +30,14 @@ _MISSES_SHOWN = 3
 _ATTEMPTS = 3
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(NamedTuple):
     path: Path
     search: str
     replace: str
     replace_all: bool = False
 
 
-@dataclass(frozen=True)
-class NewFile:
+class NewFile(NamedTuple):
     path: Path
     content: str
     executable: bool = False
@@ -61,8 +57,8 @@ class Editor:
 
     # ── write_file ──
 
-    def write(self, path: Path, content: str, mode: str, *, encoding: str = "") -> str:
-        return self.write_files([NewFile(path, content)], mode, encoding=encoding)
+    def write(self, path: Path, content: str, mode: str) -> str:
+        return self.write_files([NewFile(path, content)], mode)
 
     def write_files(self, files: Sequence[NewFile], mode: str, *, encoding: str = "") -> str:
         length = sum(len(file.content.encode()) for file in files)
@@ -92,10 +88,9 @@ class Editor:
         else:
             content = _unmasked(draft, content)
         _check_new_text(draft, content)
-        if is_dotenv:
-            draft.new = content
-        elif draft.entry is None:
+        if draft.entry is None:
             self.seen.forget(path)
+        if is_dotenv or draft.entry is None:
             draft.new = content
         elif mode == "append":
             draft.new = _appended(draft, content)
@@ -168,8 +163,11 @@ class Editor:
                 continue
             try:
                 if edit.path not in drafts:
-                    drafts[edit.path] = self._read(edit.path, encodings)
-                    self._refuse_repeat(drafts[edit.path], edit)
+                    fresh = drafts[edit.path] = self._read(edit.path, encodings)
+                    # With its own place gone, a resent edit could match a similar one tolerantly.
+                    sent = hash((edit, fresh.entry and fresh.entry.state.digest))
+                    if not edit.replace_all and sent in self.seen.edits:
+                        raise Refusal.of("patch.resent", name=fresh.name)
                 _apply(drafts[edit.path], edit, number)
             except Refusal as error:
                 if len(edits) == 1:
@@ -189,13 +187,7 @@ class Editor:
             self._settle_encoding(draft, encodings)
         return changed
 
-    def _refuse_repeat(self, draft: Draft, edit: Edit) -> None:
-        # With its own place gone, a resent edit could match a similar one tolerantly.
-        digest = draft.entry and draft.entry.state.digest
-        if not edit.replace_all and hash((edit, digest)) in self.seen.edits:
-            raise Refusal.of("patch.resent", name=draft.name)
-
-    # ── For other parts ──
+    # ── rename_symbol ──
 
     def rewrite(
         self, summary: Message, texts: Mapping[Path, tuple[str, str]], *, dry_run: bool
@@ -250,12 +242,11 @@ class Editor:
         """A file keeps its encoding, unless the call or its new declaration names another."""
         had = draft.file.encoding
         wanted = encodings.for_new(self.project.relative(draft.path), draft.new)
-        if not draft.old and not had.bom:
-            is_converted = True
-        elif encodings.asked:
-            is_converted = encodings.contradicts(had)
+        if encodings.asked:
+            differs = encodings.contradicts(had)
         else:
-            is_converted = wanted.codec != had.codec and draft.file.follows_declaration(wanted)
+            differs = wanted.codec != had.codec and draft.file.follows_declaration(wanted)
+        is_converted = differs or not (draft.old or had.bom)
         if is_converted:
             draft.file = TextFile(draft.name, b"", wanted)
         if is_converted and draft.old and not draft.new.isascii():
@@ -297,21 +288,20 @@ class Editor:
             steps.append(Step(name, entry.state if entry else None, after))
         if not steps:
             return None
-        steps = [*folders.values(), *steps]
-        return self.journal.apply(
-            NewChange(summary, steps), contents, self.approval, durable=durable
-        )
+        change = NewChange(summary, [*folders.values(), *steps])
+        return self.journal.apply(change, contents, self.approval, durable=durable)
 
     # ── The tree ──
 
     def move(self, source: Path, destination: Path) -> str:
         old, new = self.project.name(source), self.project.name(destination)
-        relative = self.project.relative
         summary = Message("change.move", old=old, new=new)
         with self.journal.changing(), refusing(summary):
             tree_steps.check_destination(self.project, source, destination, "move")
             folders = tree_steps.folder_steps(self.project, destination.parent)
-            rename = Step(relative(source), moved_to=relative(destination))
+            rename = Step(
+                self.project.relative(source), moved_to=self.project.relative(destination)
+            )
             try:
                 change = self._carry_out(summary, [*folders, rename])
             except CrossesDisks:
@@ -340,8 +330,7 @@ class Editor:
             tree_steps.check_destination(self.project, source, destination, "copy")
             kept = tree_steps.KeptTree(self.project, self.journal, source, "copy")
             folders = tree_steps.folder_steps(self.project, destination.parent)
-            steps = folders + kept.copies_at(destination)
-            change = self._carry_out(summary, steps)
+            change = self._carry_out(summary, folders + kept.copies_at(destination))
         return f"Copied {old} to {new}: {kept.extent} (change {change.id})."
 
     def copy_to_dotenv(self, source: Path, destination: Path) -> str:
@@ -359,8 +348,7 @@ class Editor:
             kept = tree_steps.KeptTree(self.project, self.journal, path, "delete")
             for inner, entry in kept.entries.items():
                 self._refuse_read_only(path / inner, entry)
-            summary = Message("change.delete", names=f"{name}/")
-            change = self._carry_out(summary, kept.removals())
+            change = self._carry_out(Message("change.delete", names=f"{name}/"), kept.removals())
         return f"Deleted the folder {name}: {kept.extent} (change {change.id})."
 
     def create_directory(self, path: Path) -> str:
@@ -369,8 +357,7 @@ class Editor:
             steps = tree_steps.folder_steps(self.project, path)
             if not steps:
                 return f"The folder {name} already exists."
-            summary = Message("change.create", names=f"{name}/")
-            change = self._carry_out(summary, steps)
+            change = self._carry_out(Message("change.create", names=f"{name}/"), steps)
         return f"Created the folder {name} (change {change.id})."
 
 
@@ -389,8 +376,7 @@ def _unmasked(draft: Draft, given: str) -> str:
 
 def _check_new_text(draft: Draft, new: str, search: str = "") -> None:
     placeholder_checks.refuse_mask(draft.name, draft.new, new)
-    placeholder_checks.refuse_nul(draft.name, search or draft.new, new)
-    placeholder_checks.refuse_cut_text(draft.name, search or draft.new, new)
+    placeholder_checks.refuse_damaged(draft.name, search or draft.new, new)
     if "\\n" not in search and (warning := placeholder_checks.escapes_warning(draft.name, new)):
         draft.warnings.append(warning)
 
@@ -398,18 +384,10 @@ def _check_new_text(draft: Draft, new: str, search: str = "") -> None:
 def _apply(draft: Draft, edit: Edit, number: int) -> None:
     search, replace = _unmasked(draft, edit.search), _unmasked(draft, edit.replace)
     placeholder_checks.refuse_mask(draft.name, draft.new, search)
-
-    def patch(old: str) -> Patched:
-        return patch_text(old, draft.file, search, replace, edit.replace_all)
-
-    if notebook := notebooks.parsed(draft.name, draft.new):
-        patched = patch_notebook(draft.name, draft.new, notebook, search, patch)
-    else:
-        patched = patch(draft.new)
+    new, notes = patching.patch(draft.new, draft.file, search, replace, edit.replace_all)
     _check_new_text(draft, replace, search)
-    draft.new = patched.text
-    notes = [f"Replaced {count(patched.replaced, 'place')}."] if edit.replace_all else []
-    draft.notes += [(number, note) for note in (*notes, *patched.how_matched(), *patched.notes)]
+    draft.new = new
+    draft.notes += [(number, note) for note in notes]
 
 
 def _appended(draft: Draft, content: str) -> str:

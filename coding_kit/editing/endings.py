@@ -40,8 +40,6 @@ def with_endings_of(old: str, new: str) -> str:
     usual = max((lf - crlf, "\n"), (crlf, "\r\n"), (cr - crlf, "\r"))[1]
     endings = [*LINE_ENDING.findall(old), usual]
     *lines, last = new.split("\n")
-    if not lines:
-        return new
     # In a mixed file, a line that is not changed keeps its own ending.
     sources = origins(split_lines(old), lines)
     pieces = [

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from itertools import pairwise
 
 from coding_kit.editing.matching import BLANKS, indent_of
@@ -19,6 +18,9 @@ _INDENTED_SYNTAX = (".py", ".pyi", ".pyw", ".yml", ".yaml")
 # Lines that may rightly stand left of the line before them.
 _OUTDENTED = re.compile(r"\s*([])}#]|</|(else|elif|except|finally|case|default|end\w*|fi|done)\b)")
 
+# For each line of a match: its indent in the search, and in the file.
+_Pairs = list[tuple[str, str]]
+
 
 def is_blank(line: str) -> bool:
     return not line.strip(BLANKS)
@@ -29,7 +31,7 @@ def _width(indent: str) -> int:
 
 
 def lacks_margin(
-    name: str, missing: str, search: Sequence[str], replace: Sequence[str], following: str
+    name: str, missing: str, search: list[str], replace: list[str], following: str
 ) -> bool:
     """Whether the later lines of a replacement lack `missing`, as its one-line search does.
 
@@ -50,7 +52,7 @@ def lacks_margin(
     return bool(quoted) or _cuts_block(name, search[0], replace, following)
 
 
-def _body_is_too_shallow(missing: str, replace: Sequence[str]) -> bool:
+def _body_is_too_shallow(missing: str, replace: list[str]) -> bool:
     """The model opened a block or bracket, and indented its body as if from the left edge."""
     own = indent_of(replace[0])
     if not _width(own) < _width(indent_of(replace[1])) <= _width(missing + own):
@@ -60,7 +62,7 @@ def _body_is_too_shallow(missing: str, replace: Sequence[str]) -> bool:
     return closed or bool(_PYTHON_OPENER.match(replace[0].rstrip()))
 
 
-def _cuts_block(name: str, quoted: str, replace: Sequence[str], following: str) -> bool:
+def _cuts_block(name: str, quoted: str, replace: list[str], following: str) -> bool:
     """The model added lines at the left edge, which cut the next or quoted one from its block."""
     first = replace[0].rstrip()
     if _OPEN_STRING.search(first) or not (name.endswith(_INDENTED_SYNTAX) or first.endswith(";")):
@@ -72,7 +74,7 @@ def _cuts_block(name: str, quoted: str, replace: Sequence[str], following: str) 
     return not opens_block and _width(indent_of(last)) < _width(indent_of(following))
 
 
-def style_differs(lines: Sequence[str], around: Sequence[str]) -> str:
+def style_differs(lines: list[str], around: list[str]) -> str:
     """Words for new lines that are indented with the character that no line near them uses."""
     new, old = (
         {line[0] for line in side if line.startswith(("\t", "  ")) and not is_blank(line)}
@@ -84,7 +86,7 @@ def style_differs(lines: Sequence[str], around: Sequence[str]) -> str:
     return f"The new lines are indented with {sent}, as they were sent; those near them use {used}."
 
 
-def _unit(lines: Sequence[str], openers: tuple[str, ...]) -> int:
+def _unit(lines: list[str], openers: tuple[str, ...]) -> int:
     """The columns by which these lines usually step in after an opener; 0 if they never do."""
     steps = Counter(
         _width(indent_of(inner)) - _width(indent_of(outer))
@@ -94,19 +96,19 @@ def _unit(lines: Sequence[str], openers: tuple[str, ...]) -> int:
     return next((step for step, _ in steps.most_common() if 2 <= step <= 8), 0)
 
 
-def _keeps_shape(pairs: Sequence[tuple[str, str]]) -> bool:
+def _keeps_shape(pairs: _Pairs) -> bool:
     """Whether deeper in the search is deeper in the file, and level is level."""
     widths = sorted({(_width(quoted), _width(real)) for quoted, real in pairs})
     return all(one[0] < other[0] and one[1] < other[1] for one, other in pairwise(widths))
 
 
 def refit(
-    search: Sequence[str],
-    replace: Sequence[str],
-    matched: Sequence[str],
-    around: Sequence[str],
+    search: list[str],
+    replace: list[str],
+    matched: list[str],
+    around: list[str],
     *,
-    from_line_start: bool,
+    starts_line: bool,
 ) -> list[str] | None:
     """`replace` as the file would indent it, or None if its depths could mean several things.
 
@@ -117,27 +119,23 @@ def refit(
         for quoted, real in zip(search, matched, strict=True)
         if not is_blank(quoted)
     ]
-    loose_first = not is_blank(search[0]) and (not from_line_start or _only_first_is_short(pairs))
-    head: list[str] = []
+    loose_first = not is_blank(search[0]) and (not starts_line or _only_first_is_short(pairs))
+    skip = int(loose_first or is_blank(search[0]))
+    head, rest = replace[:skip], replace[skip:]
     if loose_first:
-        quoted, real = pairs.pop(0)
-        head = [_first_line(replace[0], quoted, real, from_line_start=from_line_start)]
-    elif is_blank(search[0]):
-        head = [replace[0]]
-    skip = len(head)
-    rest = replace[skip:]
+        head = [_first_line(replace[0], *pairs.pop(0), starts_line=starts_line)]
     if not pairs:
-        return [*head, *rest]
+        return head + rest
     if not _keeps_shape(pairs):
         fitted = _line_for_line(search[skip:], rest, matched[skip:])
     elif not loose_first and _is_at_depth(search, rest, matched, pairs):
-        fitted = list(rest)
+        fitted = rest
     else:
         fitted = _Scale(pairs, rest, around).fitted(rest)
     return None if fitted is None else head + fitted
 
 
-def _only_first_is_short(pairs: Sequence[tuple[str, str]]) -> bool:
+def _only_first_is_short(pairs: _Pairs) -> bool:
     """A model often starts a quote at the first word, and indents its other lines in full."""
     (first_quoted, first_real), *later = pairs
     if not later or _width(first_quoted) >= _width(first_real):
@@ -147,19 +145,14 @@ def _only_first_is_short(pairs: Sequence[tuple[str, str]]) -> bool:
     return all(_width(quoted) == _width(real) for quoted, real in later)
 
 
-def _first_line(line: str, quoted: str, real: str, *, from_line_start: bool) -> str:
+def _first_line(line: str, quoted: str, real: str, *, starts_line: bool) -> str:
     """The replacement's first line, where the search's first had `quoted` for the indent `real`."""
-    if from_line_start and _width(indent_of(line)) == _width(real):
+    if starts_line and _width(indent_of(line)) == _width(real):
         return real + line.lstrip(BLANKS)
     return real + line.removeprefix(quoted) if line else ""
 
 
-def _is_at_depth(
-    search: Sequence[str],
-    replace: Sequence[str],
-    matched: Sequence[str],
-    pairs: Sequence[tuple[str, str]],
-) -> bool:
+def _is_at_depth(search: list[str], replace: list[str], matched: list[str], pairs: _Pairs) -> bool:
     """Whether only the search was off, and the replacement already stands where the file does."""
     quoted, real = pairs[0]
     indents = [indent_of(line) for line in replace if not is_blank(line)]
@@ -179,25 +172,19 @@ def _is_at_depth(
     )
 
 
-def _line_for_line(
-    search: Sequence[str], replace: Sequence[str], matched: Sequence[str]
-) -> list[str] | None:
+def _line_for_line(search: list[str], replace: list[str], matched: list[str]) -> list[str] | None:
     """With no line added, removed or moved sideways, each can simply keep the file's depth."""
-    if [(indent_of(line), is_blank(line)) for line in search] != [
-        (indent_of(line), is_blank(line)) for line in replace
-    ]:
+    quoted, wanted = ([(indent_of(x), is_blank(x)) for x in side] for side in (search, replace))
+    if quoted != wanted:
         return None
-    return [
-        indent_of(real) + new.lstrip(BLANKS) for real, new in zip(matched, replace, strict=True)
-    ]
+    pairs = zip(matched, replace, strict=True)
+    return [indent_of(real) + new.lstrip(BLANKS) for real, new in pairs]
 
 
 class _Scale:
     """Turns any indent of the model's into the file's, from the pairs that the match gave."""
 
-    def __init__(
-        self, pairs: Sequence[tuple[str, str]], written: Sequence[str], around: Sequence[str]
-    ) -> None:
+    def __init__(self, pairs: _Pairs, written: list[str], around: list[str]) -> None:
         self._known = {_width(quoted): real for quoted, real in pairs}
         self._quoted_tabs = any("\t" in quoted for quoted, _ in pairs)
         styles = [real for _, real in pairs if real] or list(filter(None, map(indent_of, around)))
@@ -208,7 +195,7 @@ class _Scale:
         two_space = unsure and not _unit(written, _BLOCKS) and _unit(around, _BLOCKS) == 2
         self._readings = [(_TAB_COLUMNS, 2), (1, 1)] if two_space else [self._units]
 
-    def _likeliest_units(self, written: Sequence[str], around: Sequence[str]) -> tuple[int, int]:
+    def _likeliest_units(self, written: list[str], around: list[str]) -> tuple[int, int]:
         """The columns of one level for the model and in the file, from the best evidence."""
         depths = sorted(self._known)
         own = _TAB_COLUMNS if self._quoted_tabs else _unit(written, _BLOCKS)
@@ -240,7 +227,7 @@ class _Scale:
                 return unit, real_step * unit // step
         return step, real_step
 
-    def fitted(self, lines: Sequence[str]) -> list[str] | None:
+    def fitted(self, lines: list[str]) -> list[str] | None:
         fitted = []
         for line in lines:
             if (indent := "" if is_blank(line) else self._convert(indent_of(line))) is None:

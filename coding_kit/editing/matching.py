@@ -5,16 +5,17 @@ written is always built from the text itself.
 """
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 
+from rapidfuzz.distance import Postfix, Prefix
+
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
 from coding_kit.base.text import LINE_ENDING, splits_crlf, with_lf
-from coding_kit.editing import spacing
 
 BLANKS = " \t"
 # Chat clients and models swap these for one another. Each stands for exactly one character.
@@ -28,6 +29,15 @@ LOOK_ALIKES = {
     }.items()
     for char in chars
 }
+# An apostrophe after a word opens no string, unless the word is a prefix such as Python's f.
+STRING = re.compile(
+    r'"""[\s\S]*?"""'
+    r"|'{3}[\s\S]*?'{3}"
+    r"|`[^`]*+`"
+    r'|"(?:[^"\\\r\n]|\\.)*+"?'
+    r"|(?<!\w\w\w)'(?:[^'\\\r\n]|\\.)*+'"
+)
+_TOKEN = re.compile(rf"([ \t]*+)({STRING.pattern}|\w+|[^ \t\r])")
 _NOT_BLANK = re.compile(f"[^{BLANKS}]")
 _OVERLAP_CHARS = 50_000_000
 # Further along a line, which is then minified, finding a place by its characters takes too long.
@@ -145,7 +155,7 @@ def find(text: str, search: str, tolerance: Tolerance) -> Iterator[Span]:
 
 def _find_by_tokens(text: str, search: str, needle: str, view: "_View") -> Iterator[Span]:
     """The view has no blanks at all. Those that part two words, or lie in a string, still count."""
-    wanted, strings = spacing.tokens(search), spacing.Strings(text)
+    wanted = _tokens(search)
     for at in occurrences(view.text, needle):
         after = at + len(needle)
         if search[0] in BLANKS and not view.starts_line(at):
@@ -157,9 +167,35 @@ def _find_by_tokens(text: str, search: str, needle: str, view: "_View") -> Itera
         start, end = view.real_start(at), view.real_end(after, to_line_end=False)
         if splits_word(text, start) or splits_word(text, end):
             continue
-        same = spacing.tokens(with_lf(text[start:end])) == wanted
-        if same and not strings.hold(start) and not strings.hold(end):
+        same = _tokens(with_lf(text[start:end])) == wanted
+        if same and not view.is_in_string(start) and not view.is_in_string(end):
             yield start, end
+
+
+def _tokens(text: str) -> list[str]:
+    """Words, strings and signs, without the blanks between them."""
+    return [token for _, token in _TOKEN.findall(text)]
+
+
+def respaced(search: str, found: str, new: str) -> str:
+    """A new line that has the file's spaces where it begins and ends as the search does."""
+    quoted, real, wanted = (_TOKEN.findall(line.strip(BLANKS)) for line in (search, found, new))
+    if len(quoted) != len(real) or not wanted:
+        return new
+    spelled = [["".join(pair) for pair in side] for side in (quoted, wanted)]
+    head = Prefix.similarity(*spelled)
+    tail = Postfix.similarity(spelled[0][head:], spelled[1][head:])
+    places = {n: n for n in range(head)}
+    places |= {len(wanted) - n: len(quoted) - n for n in range(1, tail + 1)}
+    # The gap before the first token that differs.
+    if head < min(len(quoted), len(wanted)) - tail and quoted[head][0] == wanted[head][0]:
+        places[head] = head
+    line: str = indent_of(new) + wanted[0][1]
+    for n, (gap, token) in enumerate(wanted[1:], 1):
+        own = real[places[n]][0] if places.get(n) else gap
+        runs_together = not own and re.fullmatch(r"\w\w", line[-1] + token[0])
+        line += (gap if runs_together else own) + token
+    return line + new[len(new.rstrip(BLANKS)) :]
 
 
 class _View:
@@ -184,6 +220,10 @@ class _View:
         if self.starts_line(offset):
             return True
         return not self._tolerance.indentation and self.text[offset - 1] not in BLANKS
+
+    def is_in_string(self, real_offset: int) -> bool:
+        after = bisect_left(self._strings, (real_offset, 0))
+        return after > 0 and real_offset < self._strings[after - 1][1]
 
     def real_start(self, offset: int) -> int:
         line_start, at, line_end = self._locate(offset)
@@ -215,6 +255,11 @@ class _View:
             return start, at, len(self._real)
         end = real_starts[number + 1] - 1
         return start, at, end - 1 if splits_crlf(self._real, end) else end
+
+    @cached_property
+    def _strings(self) -> list[Span]:
+        """The real text's literals, as far as quotes tell in any language."""
+        return [found.span() for found in STRING.finditer(self._real)]
 
     @cached_property
     def _line_starts(self) -> list[list[int]]:

@@ -11,13 +11,8 @@ from coding_kit.base.diffs import differing
 from coding_kit.base.messages import Message
 from coding_kit.base.replies import count, take_within
 from coding_kit.base.text import LINE, count_lines, line_start, lines_from, split_lines, with_lf
+from coding_kit.editing import placeholder_checks
 from coding_kit.editing.matching import BLANKS, indent_of, plain_punctuation
-from coding_kit.editing.placeholder_checks import (
-    CUT_MARK,
-    NUMBERED,
-    carries_numbers,
-    is_placeholder,
-)
 from coding_kit.editing.previews import window
 
 _PROBE_CHARS = 200
@@ -30,15 +25,17 @@ def cause_of_miss(text: str, search: str) -> Message | None:
     lines = split_lines(search)
     if not text:
         return Message("patch.empty_file")
-    if carries_numbers(lines):
-        prefix = next(filter(None, map(NUMBERED.match, lines)))[0].strip()
+    if placeholder_checks.carries_numbers(lines):
+        prefix = next(filter(None, map(placeholder_checks.NUMBERED.match, lines)))[0].strip()
         return Message("patch.numbered", prefix=prefix)
-    if CUT_MARK.search(search):
+    if placeholder_checks.CUT_MARK.search(search):
         return Message("patch.cut_mark")
     unescaped = search.replace("\\n", "\n").replace("\\t", "\t").replace('\\"', '"')
     if unescaped != search and with_lf(unescaped) in with_lf(text):
         return Message("patch.escaped")
-    if any(is_placeholder(line) or line.strip() == "..." for line in lines[:1000]):
+    if any(
+        placeholder_checks.is_placeholder(line) or line.strip() == "..." for line in lines[:1000]
+    ):
         return Message("patch.ellipsis")
     return None
 
@@ -46,8 +43,8 @@ def cause_of_miss(text: str, search: str) -> Message | None:
 def closest(text: str, search: str) -> str:
     """The file's most similar lines, numbered, and the first difference; "" if none is close."""
     lines = split_lines(search)
-    if carries_numbers(lines):
-        lines = [NUMBERED.sub("", line, count=1) for line in lines]
+    if placeholder_checks.carries_numbers(lines):
+        lines = [placeholder_checks.NUMBERED.sub("", line, count=1) for line in lines]
     while lines and not lines[0].strip():
         del lines[0]
     if not lines:
@@ -86,11 +83,8 @@ def _candidates(text: str, lines: Sequence[str]) -> Iterator[tuple[int, int]]:
         similar = process.extract(probe, choices, scorer=fuzz.ratio, score_cutoff=50, limit=20)
         for _, _, index in similar:
             yield starts[max(0, index - n)], 0
-    yield from _starts_inside_lines(text, probes[0])
-
-
-def _starts_inside_lines(text: str, probe: str) -> Iterator[tuple[int, int]]:
-    """A search may be a small part of a long line, which no whole line resembles."""
+    # A search may be a small part of a long line, which no whole line resembles.
+    probe = probes[0]
     for length in (len(probe), len(probe) // 2, len(probe) // 4):
         if length < 4:
             return
@@ -126,10 +120,8 @@ def _first_difference(
         return n, 0, f"Line {gone.start + 1} of the search is not in the file."
     one, other = lines[gone.start].strip(BLANKS), cut[n].strip(BLANKS)
     at = Prefix.similarity(plain_punctuation(one), plain_punctuation(other))
-    words = (
-        f"Line {first + n} has {_spelled(other[at:])} where the search has {_spelled(one[at:])}."
-    )
-    return n, at + (0 if n else column), words
+    words = f"has {_spelled(other[at:])} where the search has {_spelled(one[at:])}"
+    return n, at + (0 if n else column), f"Line {first + n} {words}."
 
 
 def _indent(line: str) -> str:

@@ -1,10 +1,11 @@
-"""One edit of one text. Nothing here touches the disk."""
+"""One edit of one text or notebook. Nothing here touches the disk."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
 from itertools import islice
+from typing import NamedTuple
+from unicodedata import normalize
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
@@ -20,11 +21,12 @@ from coding_kit.base.text import (
     splits_crlf,
     with_lf,
 )
-from coding_kit.editing import matching, no_match_hints, placeholder_checks, spacing
+from coding_kit.editing import matching, no_match_hints, placeholder_checks
 from coding_kit.editing.endings import ending_near, origins
 from coding_kit.editing.indentation import is_blank, lacks_margin, refit, style_differs
-from coding_kit.editing.matching import BLANKS, EXACT, Span, Tolerance, indent_of
+from coding_kit.editing.matching import BLANKS, EXACT, Span, Tolerance, indent_of, respaced
 from coding_kit.editing.text_file import TextFile
+from coding_kit.structure import notebooks
 from coding_kit.workspace.encodings import note_on
 
 # Room for a file at the edit limit to take the largest content, and no more.
@@ -40,25 +42,44 @@ _TYPOGRAPHIC = re.compile(
     rf"|\w{{1,20}} ?{_MARKS}+ ?\w*|(?=\S){_MARKS} ?\w+"
 )
 
+_Origins = list[tuple[int, bool]]
+
 
 class NoMatch(Refusal):
     """The search is not in the text."""
 
 
-@dataclass
-class Patched:
+class Patched(NamedTuple):
     text: str
-    replaced: int
-    # What had to be overlooked for the search to match.
-    tolerated: list[Message | str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    # For the reply.
+    notes: list[str]
 
-    def how_matched(self) -> list[str]:
-        kinds = list(dict.fromkeys(self.tolerated))
-        refitted = matching.INDENTATION.words in kinds or matching.LOOSEST.words in kinds
-        kept = refitted or kinds == [matching.LINE_ENDINGS.words]
-        style = "; written in the style of the file" if kept else ""
-        return [f"Matched ignoring {' and '.join(map(str, kinds))}{style}."] if kinds else []
+
+def patch(text: str, file: TextFile, search: str, replace: str, replace_all: bool) -> Patched:
+    """In a notebook, an edit lies in a cell's source, or else in JSON that the search quotes."""
+    notebook = notebooks.parsed(file.name, text)
+    if not notebook:
+        return patch_text(text, file, search, replace, replace_all)
+    try:
+        new, notes = patch_text(notebook.text, file, search, replace, replace_all)
+    except Refusal as error:
+        # Plain words could match an output, which is never what an edit of a cell means.
+        if isinstance(error, NoMatch) and ('"' in search or "\\" in search):
+            with suppress(NoMatch):
+                return _in_json(file.name, *patch_text(text, file, search, replace, replace_all))
+        error.quote = notebook.labelled(error.quote)
+        raise
+    if new.count(notebooks.BREAK) != len(notebook.cells) or notebooks.BREAK in search:
+        raise Refusal.of("notebook.across_cells", name=file.name)
+    return Patched(notebook.with_text(new), notes)
+
+
+def _in_json(name: str, new: str, notes: list[str]) -> Patched:
+    try:
+        notebooks.Notebook(new)
+    except Refusal as error:
+        raise Refusal.of("notebook.spoils", name=name, why=error.reason) from None
+    return Patched(new, [*notes, "Matched in the JSON, not in a cell."])
 
 
 def patch_text(text: str, file: TextFile, search: str, replace: str, replace_all: bool) -> Patched:
@@ -71,15 +92,16 @@ def patch_text(text: str, file: TextFile, search: str, replace: str, replace_all
     quotes_ending = search.endswith("\n") and search.strip()
     if quotes_ending and lacks_final_ending(text) and (replace_all or search not in text):
         ending = ending_near(text, len(text)) or "\n"
-    patch = _Patch(text + ending, file, search, replace, replace_all)
-    patched = patch.apply() or patch.apply_without_blank_start() or patch.apply_recomposed()
-    if not patched:
-        raise patch.miss()
-    if ending:
-        patched.text = patched.text.removesuffix("\n").removesuffix("\r")
-        if patch.reaches_end:
-            patched.tolerated.append("the missing final newline")
-    return patched
+    as_sent = _Patch(text + ending, file, search, replace, replace_all)
+    for reading in as_sent.readings():
+        if (new := reading.apply()) is None:
+            continue
+        if ending:
+            new = new.removesuffix("\n").removesuffix("\r")
+        if ending and as_sent.reaches_end:
+            reading.tolerated.append("the missing final newline")
+        return Patched(new, [*reading.how_matched(), *reading.notes])
+    raise as_sent.miss()
 
 
 def _line_numbers(text: str, spans: Iterable[Span]) -> list[int]:
@@ -99,53 +121,16 @@ def _without_overlaps(spans: Iterable[Span]) -> Iterator[Span]:
             yield span
 
 
-@dataclass
-class _Match:
-    """One place of an edit, line by line."""
-
-    start: int
-    end: int
-    search: list[str]
-    # The file's own line for each line of the search.
-    found: list[str]
-    replace: list[str]
-    # The replacement at the file's depth.
-    fitted: list[str]
-
-    def respace(self) -> None:
-        sources = list(origins(self.search, self.replace))
-        # What else stems from a line that stays is a new line beside it.
-        staying = {index for index, same in sources if same}
-        self.fitted = [
-            spacing.respaced(self.search[index], self.found[index], line)
-            if same or index not in staying
-            else line
-            for line, (index, same) in zip(self.fitted, sources, strict=True)
-        ]
-
-    def joined(self, endings: list[str]) -> str:
-        """The new text, in which a line that the edit leaves alone keeps the file's own bytes."""
-        if not self.search[-1] and len(self.search) > 1:
-            endings[-1] = endings[-2]
-        pieces: list[str] = []
-        for line, (index, same) in zip(
-            self.fitted, origins(self.search, self.replace), strict=True
-        ):
-            # The ends of a match may be parts of lines, which do not stand as lines elsewhere.
-            if is_blank(line):
-                kept = same and 0 < index < len(self.search) - 1
-            else:
-                kept = same and (index == 0) == (not pieces)
-            pieces += [self.found[index] if kept else line, endings[index] or "\n"]
-        return "".join(pieces[:-1])
-
-
 class _Patch:
     def __init__(
         self, text: str, file: TextFile, search: str, replace: str, replace_all: bool
     ) -> None:
         self.name, self.text, self.file = file.name, text, file
         self.search, self.replace, self.replace_all = search, replace, replace_all
+        # What had to be overlooked for the search to match.
+        self.tolerated: list[Message | str] = []
+        self.notes: list[str] = []
+        self.replaced = 0
         self.inside_characters: set[int] = set()
         self.reindented = self.outdented = self.reaches_end = self.starts_lines = False
         self.search_lines = with_lf(search).split("\n")
@@ -165,15 +150,36 @@ class _Patch:
         # In Shift-JIS or GBK, what is shown as a curly quote is half of a character.
         return matching.tolerances(self.text, search, punctuation=not self.file.may_hold_pairs)
 
-    def apply(self) -> Patched | None:
-        """The result of the strictest step that matches, or None if none does."""
+    def readings(self) -> Iterator["_Patch"]:
+        """The edit as it was sent, and then as it may have been meant."""
+
+        def reading(search: str, replace: str, overlooked: str) -> _Patch:
+            other = _Patch(self.text, self.file, search, replace, self.replace_all)
+            other.tolerated.append(overlooked)
+            return other
+
+        yield self
+        # A model opens its text on a new line, as it would a block of code.
+        search, replace = (_BLANK_START.sub("", side) for side in (self.search, self.replace))
+        if search.strip() and search not in (self.search, replace):
+            # Blank lines beyond those of the search are meant.
+            meant = self.replace.count("\n") - replace.count("\n")
+            meant -= self.search.count("\n") - search.count("\n")
+            other = reading(search, "\n" * meant + replace, "the search's blank first line")
+            other.starts_lines = True
+            yield other
+        # A model types `é` as one character, also where a Mac has stored `e` and an accent.
+        for form in ("NFD", "NFC"):
+            search, replace = (normalize(form, side) for side in (self.search, self.replace))
+            if search not in (self.search, replace):
+                yield reading(search, replace, "how accents are stored")
+
+    def apply(self) -> str | None:
+        """The new text by the strictest step that matches, or None if none does."""
         tolerances = list(self._tolerances(self.search))
         # A model cannot see which lines of a mixed file end in CRLF, and all means all.
-        if (
-            self.replace_all
-            and "\r" not in self.search + self.replace
-            and matching.LINE_ENDINGS in tolerances
-        ):
+        any_ending = self.replace_all and "\r" not in self.search + self.replace
+        if any_ending and matching.LINE_ENDINGS in tolerances:
             tolerances.remove(EXACT)
         for tolerance in tolerances:
             found = self._find(self._search_for(tolerance), tolerance)
@@ -187,33 +193,15 @@ class _Patch:
                 return self._replace(spans, tolerance)
         return None
 
-    def apply_without_blank_start(self) -> Patched | None:
-        """A model opens its text on a new line, as it would a block of code."""
-        search, replace = (_BLANK_START.sub("", side) for side in (self.search, self.replace))
-        if search == self.search or not search.strip() or search == replace:
-            return None
-        # Blank lines beyond those of the search are meant.
-        blanks, wanted = (
-            count_lines(side) - count_lines(rest)
-            for side, rest in ((self.search, search), (self.replace, replace))
-        )
-        replace = "\n" * (wanted - blanks) + replace
-        patch = _Patch(self.text, self.file, search, replace, self.replace_all)
-        patch.starts_lines = True
-        if patched := patch.apply():
-            patched.tolerated.append("the search's blank first line")
-        return patched
-
-    def apply_recomposed(self) -> Patched | None:
-        """A model types `é` as one character, also where a Mac has stored `e` and an accent."""
-        for form in ("NFD", "NFC"):
-            search = unicodedata.normalize(form, self.search)
-            replace = unicodedata.normalize(form, self.replace)
-            patch = _Patch(self.text, self.file, search, replace, self.replace_all)
-            if search not in (self.search, replace) and (patched := patch.apply()):
-                patched.tolerated.append("how accents are stored")
-                return patched
-        return None
+    def how_matched(self) -> list[str]:
+        kinds = list(dict.fromkeys(self.tolerated))
+        refitted = matching.INDENTATION.words in kinds or matching.LOOSEST.words in kinds
+        kept = refitted or kinds == [matching.LINE_ENDINGS.words]
+        style = "; written in the style of the file" if kept else ""
+        notes = [f"Replaced {count(self.replaced, 'place')}."] if self.replace_all else []
+        if kinds:
+            notes.append(f"Matched ignoring {' and '.join(map(str, kinds))}{style}.")
+        return notes
 
     def _search_for(self, tolerance: Tolerance) -> str:
         if tolerance.trailing and len(self.search_lines) > 1 and len(self.lines) > 1:
@@ -223,7 +211,7 @@ class _Patch:
                 self.search_lines[-1] = self.lines[-1] = ""
         return "\n".join(self.search_lines) if tolerance.trailing else self.search
 
-    def _replace(self, spans: Sequence[Span], tolerance: Tolerance) -> Patched:
+    def _replace(self, spans: Sequence[Span], tolerance: Tolerance) -> str:
         text, pieces, at, length, repeats = self.text, [], 0, len(self.text), 0
         for span in spans:
             start, end, new = self._fit(span, tolerance)
@@ -233,24 +221,20 @@ class _Patch:
             self._check_size(length)
             pieces += [text[at:start], new]
             at = end
-        self.reaches_end = at == len(text)
+        self.replaced, self.reaches_end = len(spans), at == len(text)
         if repeats == len(spans) and self.search != self.replace:
             lines = listed(_line_numbers(text, spans[:20]))
             raise Refusal.of("patch.in_place", name=self.name, lines=lines)
-        self._refuse_unmeant_text(spans[0])
-        patched = Patched("".join([*pieces, text[at:]]), len(spans))
-        tolerances = [tolerance, matching.INDENTATION] if self.reindented else [tolerance]
-        patched.tolerated += [each.words for each in tolerances if each.words]
-        patched.notes += filter(None, self._notes(spans, tolerance))
-        return patched
-
-    def _refuse_unmeant_text(self, span: Span) -> None:
-        old = self.text[span[0] : span[1]]
+        old = text[slice(*spans[0])]
         if placeholder_checks.carries_numbers(self.lines):
-            number = _line_numbers(self.text, [span])[0]
+            (number,) = _line_numbers(text, spans[:1])
             placeholder_checks.refuse_line_numbers(self.name, "replace", old, self.replace, number)
         hint = Message("edit.one_for_each")
         placeholder_checks.refuse_placeholder(self.name, old, self.replace, hint)
+        tolerances = [tolerance, matching.INDENTATION] if self.reindented else [tolerance]
+        self.tolerated[:0] = [each.words for each in tolerances if each.words]
+        self.notes += filter(None, self._notes(spans, tolerance))
+        return "".join([*pieces, text[at:]])
 
     def _notes(self, spans: Sequence[Span], tolerance: Tolerance) -> Iterator[str]:
         if len(self.lines) > 1 and not (self.reindented or tolerance.indentation):
@@ -262,20 +246,18 @@ class _Patch:
             yield f"Left {skipped} that may be inside a character."
         several_lines = len(self.search.strip().splitlines()) > 1
         if self.replace_all and several_lines and not tolerance.indentation:
-            loose = islice(
-                _without_overlaps(self._find(self.search, matching.INDENTATION)), _MOST_FITTED
-            )
-            more = sum(1 for _ in loose) - len(spans)
+            loose = _without_overlaps(self._find(self.search, matching.INDENTATION))
+            more = sum(1 for _ in islice(loose, _MOST_FITTED)) - len(spans)
             if more > 0:
                 yield f"Left {count(more, 'more place')} where the whitespace differs."
 
-    def _replace_in_bulk(self, tolerance: Tolerance) -> Patched:
+    def _replace_in_bulk(self, tolerance: Tolerance) -> str:
         plain = not LINE_ENDING.search(self.search + self.replace) and not self.file.may_hold_pairs
         if tolerance is not EXACT or not plain:
             raise Refusal.of("patch.too_many", name=self.name, most=_MOST_FITTED)
-        number = self.text.count(self.search)
+        self.replaced = number = self.text.count(self.search)
         self._check_size(len(self.text) + number * (len(self.replace) - len(self.search)))
-        return Patched(self.text.replace(self.search, self.replace), number)
+        return self.text.replace(self.search, self.replace)
 
     def _check_size(self, length: int) -> None:
         if length > RESULT_CHARS:
@@ -290,58 +272,56 @@ class _Patch:
         search, lines = self.search_lines, self.lines
         if tolerance.punctuation:
             search, lines = _as_the_file_spells(old, search, lines)
-        match = _Match(start, end, search, LINE_ENDING.split(old), lines, lines)
+        found = LINE_ENDING.split(old)
         if tolerance.indentation:
-            self._move_to_depth(match)
+            at_edge = _margin(self.text, start) == ""
+            fitted = refit(search, lines, found, self._around(*span), starts_line=at_edge)
         else:
-            self._mend_omitted_margin(match)
-        if tolerance.spaces:
-            match.respace()
+            start, fitted = self._with_omitted_margin(span, search, lines, found)
+        if fitted is None:
+            near = no_match_hints.closest(self.text, self.search)
+            raise Refusal.of("patch.other_depths", name=self.name, quote=near)
         last_ending = ending_near(self.text, end)
-        if tolerance is EXACT and not last_ending and match.fitted is lines:
-            return match.start, end, self.replace
-        return match.start, end, match.joined([*LINE_ENDING.findall(old), last_ending])
+        if tolerance is EXACT and not last_ending and fitted is lines:
+            return start, end, self.replace
+        sources = list(origins(search, lines))
+        if tolerance.spaces:
+            fitted = _respaced(fitted, sources, search, found)
+        endings = [*LINE_ENDING.findall(old), last_ending]
+        if not search[-1] and len(search) > 1:
+            endings[-1] = endings[-2]
+        return start, end, _joined(fitted, sources, found, endings)
 
     def _is_literal(self, end: int) -> bool:
         """Whether an exact edit stays within a line, or is about the line endings themselves."""
         within_line = len(self.lines) == len(self.search_lines) == 1
         return within_line or splits_crlf(self.text, end) or self.lines == self.search_lines
 
-    def _move_to_depth(self, match: _Match) -> None:
-        fitted = refit(
-            match.search,
-            match.replace,
-            match.found,
-            self._around(match.start, match.end),
-            from_line_start=_margin(self.text, match.start) == "",
-        )
-        if fitted is None:
-            near = no_match_hints.closest(self.text, self.search)
-            raise Refusal.of("patch.other_depths", name=self.name, quote=near)
-        match.fitted = fitted
+    def _with_omitted_margin(
+        self, span: Span, search: list[str], lines: list[str], found: list[str]
+    ) -> tuple[int, list[str]]:
+        """A model often quotes a line from its first word, and forgets the blanks before that.
 
-    def _mend_omitted_margin(self, match: _Match) -> None:
-        """A model often quotes a line from its first word, and forgets the blanks before that."""
-        margin = _margin(self.text, match.start)
+        Gives where the match then starts, which `found` follows, and the lines to put there.
+        """
+        start, end = span
+        margin = _margin(self.text, start)
         if not margin:
-            return
-        search, lines = match.search, match.replace
+            return start, lines
         # A line that moves up brings its own indentation.
         moves_up = indent_of(lines[0]) and lines[0] != search[0] and lines[0] in search[1:]
         # Deleting a line without its indentation would push the next line to the right.
         deletes_line = not self.replace and not search[-1] and not is_blank(search[0])
-        if lacks_margin(self.name, margin, search, lines, _next_text(self.text, match.end)):
-            self.reindented = True
-            match.start -= len(margin)
-            match.found[0] = margin + match.found[0]
-            around = self._around(match.start, match.end)
-            fitted = refit(search, lines, match.found, around, from_line_start=True)
-            match.fitted = fitted or [margin + line if line else "" for line in lines]
-        elif moves_up or deletes_line:
-            self.reindented = True
-            match.start -= len(margin)
-        elif not any(search[1:]) and len(lines) > 1 and lines[1][:1].isalnum():
-            self.outdented = True
+        if lacks_margin(self.name, margin, search, lines, _next_text(self.text, end)):
+            found[0] = margin + found[0]
+            around = self._around(start - len(margin), end)
+            fitted = refit(search, lines, found, around, starts_line=True)
+            lines = fitted or [margin + line if line else "" for line in lines]
+        elif not (moves_up or deletes_line):
+            self.outdented |= not any(search[1:]) and len(lines) > 1 and lines[1][:1].isalnum()
+            return start, lines
+        self.reindented = True
+        return start - len(margin), lines
 
     def _around(self, start: int, end: int) -> list[str]:
         low = max(0, start - _AROUND_CHARS)
@@ -383,6 +363,25 @@ class _Patch:
         return None
 
 
+def _respaced(new: list[str], sources: _Origins, search: list[str], found: list[str]) -> list[str]:
+    # What else stems from a line that stays is a new line beside it.
+    staying = {index for index, same in sources if same}
+    return [
+        respaced(search[index], found[index], line) if same or index not in staying else line
+        for line, (index, same) in zip(new, sources, strict=True)
+    ]
+
+
+def _joined(new: list[str], sources: _Origins, found: list[str], endings: list[str]) -> str:
+    """The new text, in which a line that the edit leaves alone keeps the file's own bytes."""
+    pieces: list[str] = []
+    for line, (index, same) in zip(new, sources, strict=True):
+        # The ends of a match may be parts of lines, which do not stand as lines elsewhere.
+        is_whole = 0 < index < len(found) - 1 if is_blank(line) else (index == 0) == (not pieces)
+        pieces += [found[index] if same and is_whole else line, endings[index] or "\n"]
+    return "".join(pieces[:-1])
+
+
 def _margin(text: str, position: int) -> str | None:
     """The indentation between `position` and its line's start; None if text stands there."""
     before = text[max(0, position - 400) : position]
@@ -399,9 +398,7 @@ def _next_text(text: str, position: int) -> str:
     return next((line for line in lines if not is_blank(line)), "")
 
 
-def _as_the_file_spells(
-    old: str, search: Sequence[str], replace: Sequence[str]
-) -> tuple[list[str], list[str]]:
+def _as_the_file_spells(old: str, search: list[str], replace: list[str]) -> list[list[str]]:
     """What the search spells otherwise than the file, the replacement is taken to misspell too."""
     quoted = "\n".join(search)
     typographic = {plain for char, plain in matching.LOOK_ALIKES.items() if char in old}
@@ -416,7 +413,7 @@ def _as_the_file_spells(
         plain = matching.plain_punctuation(found[0])
         if plain not in old and quoted.count(plain) == new.count(plain):
             quoted, new = quoted.replace(plain, found[0]), new.replace(plain, found[0])
-    return quoted.split("\n"), new.split("\n")
+    return [quoted.split("\n"), new.split("\n")]
 
 
 def _is_in_place(text: str, start: int, end: int, new: str) -> bool:
@@ -433,24 +430,17 @@ def _is_in_place(text: str, start: int, end: int, new: str) -> bool:
             continue
         before, after = new[:at], new[at + len(old) :]
         # Brackets around it may be those of a call or a list that was there before.
-        if (
-            not before.strip("([{ ")
-            and not after.strip(")]} ")
-            and before.strip()
-            and after.strip()
-        ):
+        only_brackets = not before.strip("([{ ") and not after.strip(")]} ")
+        if only_brackets and before.strip() and after.strip():
             return False
-        # `import re` is not there just because `import requests` is.
-        if any(
-            (added and matching.splits_word(text, edge))
-            or (LINE_ENDING.search(added) and not _at_line_edge(text, edge))
-            for added, edge in ((before, first), (after, last))
-        ):
-            continue
-        return True
+        if _is_whole(text, before, first) and _is_whole(text, after, last):
+            return True
     return False
 
 
-def _at_line_edge(text: str, position: int) -> bool:
-    rest = text[position : position + 400].lstrip(BLANKS)
-    return _margin(text, position) is not None or rest[:1] in ("", "\n", "\r")
+def _is_whole(text: str, added: str, edge: int) -> bool:
+    """`import re` is not there just because `import requests` is."""
+    if LINE_ENDING.search(added):
+        rest = text[edge : edge + 400].lstrip(BLANKS)
+        return _margin(text, edge) is not None or rest[:1] in ("", "\n", "\r")
+    return not (added and matching.splits_word(text, edge))

@@ -9,7 +9,7 @@ from coding_kit.base.masking import MASK
 from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip
 from coding_kit.base.text import split_lines
-from coding_kit.editing.spacing import STRING
+from coding_kit.editing.matching import STRING
 
 NUMBERED = re.compile(r"\s*[-+]?([0-9]{1,9})(?:\||→)")
 CUT_MARK = re.compile(r"… \[(?:[\d,]+ more characters: start_line=-?\d+, )?start_column=\d+\]")
@@ -90,8 +90,10 @@ def refuse_line_numbers(name: str, argument: str, old: str, new: str, first: int
             raise Refusal.of("edit.numbered", argument=argument, first=first, name=name)
 
 
-def refuse_cut_text(name: str, old: str, new: str) -> None:
-    """Refuse new text that is only as much of a line, or of the file, as a reply showed."""
+def refuse_damaged(name: str, old: str, new: str) -> None:
+    """Refuse new text with a NUL, or with only as much of a line or file as a reply showed."""
+    if "\0" in new and new.count("\0") > old.count("\0"):
+        raise Refusal.of("edit.nul", name=name)
     if len(new) < limits.HIT_LINE_CHARS:
         return
     lines = split_lines(new)
@@ -108,11 +110,6 @@ def refuse_cut_text(name: str, old: str, new: str) -> None:
 def refuse_mask(name: str, old: str, new: str) -> None:
     if mask := next((each for each in MASK.findall(new) if each not in old), None):
         raise Refusal.of("edit.mask", mask=mask, name=name)
-
-
-def refuse_nul(name: str, old: str, new: str) -> None:
-    if "\0" in new and new.count("\0") > old.count("\0"):
-        raise Refusal.of("edit.nul", name=name)
 
 
 def escapes_warning(name: str, new: str) -> Message | None:

@@ -26,8 +26,10 @@ def window(line: str, column: int) -> str:
 
 def _rows(old: str, new: str, longest_run: int) -> Iterator[str]:
     for runs in sections(old, new, 1):
-        for index, run in enumerate(runs):
-            others = _counterparts(runs, index)
+        for above, run, below in zip([None, *runs], runs, [*runs[1:], None], strict=False):
+            # The lines that this run replaces, or is replaced by.
+            other = below if run.mark == "-" else above
+            others = other.lines if other and {run.mark, other.mark} == {"-", "+"} else []
             length = len(run.lines)
             if length <= longest_run:
                 yield from _numbered(run, others, range(length))
@@ -35,14 +37,6 @@ def _rows(old: str, new: str, longest_run: int) -> Iterator[str]:
                 yield from _numbered(run, others, range(_RUN_ENDS))
                 yield f"{run.mark}[{length - 2 * _RUN_ENDS:,} more lines]"
                 yield from _numbered(run, others, range(length - _RUN_ENDS, length))
-
-
-def _counterparts(runs: Sequence[Run], index: int) -> Sequence[str]:
-    """The lines that this run replaces, or is replaced by."""
-    other = index + 1 if runs[index].mark == "-" else index - 1
-    if 0 <= other < len(runs) and {runs[index].mark, runs[other].mark} == {"-", "+"}:
-        return runs[other].lines
-    return []
 
 
 def _numbered(run: Run, others: Sequence[str], shown: range) -> Iterator[str]:

@@ -11,7 +11,7 @@ from coding_kit.base import limits, text
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.messages import Message
 from coding_kit.base.replies import WithImage, count, size, take_within
-from coding_kit.editing import media, notebook_reading
+from coding_kit.editing import media
 from coding_kit.structure import notebooks
 from coding_kit.workspace.encodings import SHIFTS_NOTE, Encodings, misnamed_note, note_on
 from coding_kit.workspace.project import Project
@@ -29,6 +29,39 @@ class _Page(NamedTuple):
     # 0 where the lines were not counted: such a file can never be read whole.
     total: int = 0
     notes: Sequence[str] = ()
+
+
+class _Window(NamedTuple):
+    """The lines that a call asks for. Negative numbers count from the end."""
+
+    start: int
+    end: int
+    column: int
+    dressed: Callable[[int, str], str] = lambda _, row: row
+
+    def page(self, pieces: Iterator[str], total: int) -> _Page:
+        if self.start > total:
+            raise Refusal.of("reading.past_end", start=self.start, n=total)
+        first = self.start if self.start > 0 else max(1, total + self.start + 1)
+        last = self.end if self.end >= 0 else total + self.end + 1
+        return self.rows(pieces, first - 1, first, last, total)._replace(total=total)
+
+    def rows(self, pieces: Iterator[str], skip: int, first: int, last: int, of: int | str) -> _Page:
+        """After `skip` lines, the rows that fit. `of` is the number of lines, or else words."""
+        start, end, column, dressed = self
+        if end and last < first:
+            raise Refusal.of("reading.order", start=start, end=end)
+        numbers = range(first, last + 1) if last else itertools.count(first)
+        rows, spare = itertools.tee(
+            dressed(number, _row(number, line, width, column if number == first else 1))
+            for number, (line, width) in zip(numbers, _lines(pieces, skip, column), strict=False)
+        )
+        shown = take_within(rows, _PAGE_CHARS)
+        after = first + len(shown)
+        notes = [] if len(shown) == of else [f"lines {first} to {after - 1} of {of}"]
+        if any(itertools.islice(spare, len(shown), None)):
+            notes.append(f"start_line={after}{f', end_line={end}' if end else ''} continues")
+        return _Page("\n".join(shown), range(first, after), notes=notes)
 
 
 def read_lines(
@@ -50,7 +83,7 @@ def read_lines(
             if media.is_image(name, head):
                 return media.show_image(name, file)
             return _binary(name, status.st_size)
-        page = _page(file, status.st_size, encoding, start or 1, end, column)
+        page = _page(file, status.st_size, encoding, _Window(start or 1, end, column))
         notes = _encoding_notes(file, status.st_size, encoding, page.text)
     seen.lines(path, before, page.shown, page.total)
     hint = _CELLS_HINT if notebooks.is_notebook(name) else ""
@@ -64,28 +97,27 @@ def read_cells(
     name = project.name(path)
     if not notebooks.is_notebook(name):
         raise Refusal.of("notebook.other_file", name=name)
-    encodings = Encodings(project, asked)
-    decoded = encodings.decode(project.relative(path), _whole(project, path, "cells"))
+    decoded = Encodings(project, asked).decode(
+        project.relative(path), _whole(project, path, "cells")
+    )
     try:
         notebook = notebooks.Notebook(decoded[0] if decoded else "")
     except Refusal as error:
         raise Refusal.of("notebook.unreadable", name=name, why=error.reason) from None
     seen.outline(path)
-    total, outputs = text.count_lines(notebook.text), notebook_reading.output_rows(notebook)
+    total, outputs = text.count_lines(notebook.text), notebook.output_rows()
     if not total:
         return "[no cells]"
-    first, last = _from_the_top(start or 1, end, total)
-    lines = _lines(iter([text.with_lf(notebook.text)]), first - 1, column)
 
     def dressed(number: int, row: str) -> str:
         label = notebook.labels.get(number)
         return f"[{label}]" if label else "\n".join([row, *outputs.get(number, ())])
 
-    _check_order(start, end, first, last)
-    shown, more = _rows_that_fit(lines, first, last, column, dressed)
-    notes = _extent(first, len(shown), total, f"of {total}", end, more=more)
-    heading = [] if first in notebook.labels else [f"[in {notebook.label_at(first)}]"]
-    return _with_notes("\n".join(heading + shown), notes)
+    window = _Window(start or 1, end, column, dressed)
+    page = window.page(iter([text.with_lf(notebook.text)]), total)
+    first = page.shown.start
+    heading = "" if first in notebook.labels else f"[in {notebook.label_at(first)}]\n"
+    return _with_notes(heading + page.text, page.notes)
 
 
 def read_structure(project: Project, seen: Seen, path: Path, symbol: str, asked: str = "") -> str:
@@ -141,75 +173,28 @@ def _encoding_notes(
     return [note_on(encoding, strays=strays), misnamed_note(encoding, head)]
 
 
-def _page(
-    file: io.FileIO, length: int, encoding: text.Encoding, start: int, end: int, column: int
-) -> _Page:
+def _page(file: io.FileIO, length: int, encoding: text.Encoding, window: _Window) -> _Page:
     def pieces(offset: int = len(encoding.bom)) -> Iterator[str]:
         return encoding.marked_stream(_blocks(file, offset))
 
-    notes: list[str] = []
-    total, counted = 0, length <= limits.EDIT_FILE_BYTES
-    if not counted and start < 0 and end <= 0:
+    start, end, uncounted = window.start, window.end, f"a {size(length)} file"
+    is_huge = length > limits.EDIT_FILE_BYTES
+    if is_huge and start < 0 and end <= 0:
         # Counting a huge file's lines would make its tail slow, so they get negative numbers.
         offset = _offset_before_last(file, length, encoding, -start)
         available = _count(pieces(offset))
-        first, last = max(start, -available), end or -1
-        lines = _lines(pieces(offset), available + first, column)
-        notes.append("lines are numbered from the end")
+        first = max(start, -available)
+        page = window.rows(pieces(offset), available + first, first, end or -1, uncounted)
+        page = page._replace(notes=[*page.notes, "lines are numbered from the end"])
+    elif is_huge and start > 0 and end >= 0:
+        page = window.rows(pieces(), start - 1, start, end, uncounted)
+    elif total := _count(pieces()):
+        page = window.page(pieces(), total)
     else:
-        if counted or start < 0 or end < 0:
-            total = _count(pieces())
-            if not total:
-                return _Page("[empty file]")
-        first, last = _from_the_top(start, end, total)
-        lines = _lines(pieces(), first - 1, column)
-    _check_order(start, end, first, last)
-    shown, more = _rows_that_fit(lines, first, last, column)
-    if not shown:
+        return _Page("[empty file]")
+    if not page.shown:
         raise Refusal.of("reading.past_end", start=start, n=_count(pieces()))
-    whole = f"of {total}" if total else f"of a {size(length)} file"
-    notes = _extent(first, len(shown), total, whole, end, more=more) + notes
-    return _Page("\n".join(shown), range(first, first + len(shown)), total, notes)
-
-
-def _check_order(start: int, end: int, first: int, last: int) -> None:
-    if end and last < first:
-        raise Refusal.of("reading.order", start=start, end=end)
-
-
-def _extent(first: int, shown: int, total: int, whole: str, end: int, *, more: bool) -> list[str]:
-    """The notes on which lines a page has, and how to go on."""
-    notes = [] if shown == total else [f"lines {first} to {first + shown - 1} {whole}"]
-    if more:
-        same_end = f", end_line={end}" if end else ""
-        notes.append(f"start_line={first + shown}{same_end} continues")
-    return notes
-
-
-def _from_the_top(start: int, end: int, total: int) -> tuple[int, int]:
-    """The first and last line, where negative ones count back from `total` (0 if not counted)."""
-    if total and start > total:
-        raise Refusal.of("reading.past_end", start=start, n=total)
-    first = start if start > 0 else max(1, total + start + 1)
-    last = end if end >= 0 else total + end + 1
-    return first, last
-
-
-def _rows_that_fit(
-    lines: Iterator[tuple[str, int]],
-    first: int,
-    last: int,
-    column: int,
-    dressed: Callable[[int, str], str] = lambda _, row: row,
-) -> tuple[list[str], bool]:
-    """The numbered rows of one page, and whether more were asked for."""
-    numbers = range(first, last + 1) if last else itertools.count(first)
-    rows, spare = itertools.tee(
-        dressed(number, _row(number, line, width, column if number == first else 1))
-        for number, (line, width) in zip(numbers, lines, strict=False)
-    )
-    shown = take_within(rows, _PAGE_CHARS)
-    return shown, any(itertools.islice(spare, len(shown), None))
+    return page
 
 
 def _row(number: int, line: str, width: int, column: int) -> str:
@@ -218,10 +203,8 @@ def _row(number: int, line: str, width: int, column: int) -> str:
     reached = column - 1 + len(line)
     if reached == width:
         return f"{number}|{line}"
-    return (
-        f"{number}|{line}… [{width - reached:,} more characters: "
-        f"start_line={number}, start_column={reached + 1}]"
-    )
+    way_on = f"start_line={number}, start_column={reached + 1}"
+    return f"{number}|{line}… [{width - reached:,} more characters: {way_on}]"
 
 
 def _count(pieces: Iterable[str]) -> int:

@@ -4,7 +4,7 @@ That is so with stray bytes, with characters that a code page spells in two ways
 sequences that another program chose.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 
 from rapidfuzz.distance import Postfix, Prefix
@@ -18,20 +18,18 @@ def spliced(
 ) -> bytes | None:
     """`body`, which reads as `old`, with only what differs encoded. None if it would misread."""
     lines = list(_differences(LINE.findall(old), LINE.findall(new)))
-    characters = (
+    characters = [
         (range(gone.start + a.start, gone.start + a.stop), come[b.start : b.stop])
         for gone, come in lines
         for a, b in _differences(old[gone.start : gone.stop], new[come.start : come.stop])
-    )
+    ]
     # Between two escape sequences nothing can be encoded alone, but a whole line can.
     for differences in (characters, lines):
-        offsets, pieces, kept_from = _Offsets(body, encoding), [], 0
-        for gone, come in differences:
-            pieces += [
-                body[kept_from : offsets.of(gone.start)],
-                encode(new[come.start : come.stop]),
-            ]
-            kept_from = offsets.of(gone.stop)
+        edges = (edge for gone, _ in differences for edge in (gone.start, gone.stop))
+        offsets, pieces, kept_from = _offsets(body, encoding, edges), [], 0
+        for _, come in differences:
+            pieces += [body[kept_from : next(offsets)], encode(new[come.start : come.stop])]
+            kept_from = next(offsets)
         result = b"".join([*pieces, body[kept_from:]])
         if encoding.decode(result) == new:
             return result
@@ -52,22 +50,16 @@ def _differences(old: Sequence[str], new: Sequence[str]) -> Iterator[Difference]
         )
 
 
-class _Offsets:
-    """Where in the bytes a character starts. They are asked for in order."""
-
-    def __init__(self, body: bytes, encoding: Encoding) -> None:
-        self._body, self._decoder = body, encoding.decoder()
-        self._bytes = self._characters = 0
-
-    def of(self, character: int) -> int:
+def _offsets(body: bytes, encoding: Encoding, characters: Iterable[int]) -> Iterator[int]:
+    """Where in the bytes each of these characters starts. They come in order."""
+    decoder, read, decoded = encoding.decoder(), 0, 0
+    for character in characters:
         # A character takes at least one byte, so this never reads far past it.
-        while self._characters < character and self._bytes < len(self._body):
+        while decoded < character and read < len(body):
             # Each byte that the decoder holds back may yet be a stray, and so a character.
-            left = character - self._characters - len(self._decoder.getstate()[0])
-            end = min(self._bytes + max(1, left), len(self._body))
-            block = self._body[self._bytes : end]
-            self._characters += len(self._decoder.decode(block, end == len(self._body)))
-            self._bytes = end
+            left = character - decoded - len(decoder.getstate()[0])
+            end = min(read + max(1, left), len(body))
+            decoded += len(decoder.decode(body[read:end], end == len(body)))
+            read = end
         # A byte turns out to be stray only with those that follow it.
-        ahead = self._characters - character
-        return self._bytes - len(self._decoder.getstate()[0]) - ahead
+        yield read - len(decoder.getstate()[0]) - (decoded - character)

@@ -3,13 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import accumulate
 from typing import Any
 
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
+from coding_kit.base.replies import clip, count
 from coding_kit.base.text import BOM, LINE, count_lines
 
 # The line that stands before each cell. Unicode keeps this character for a program's own use.
@@ -23,6 +23,9 @@ _CELL_KEYS = {
     "raw": ({"metadata"}, _RUN_KEYS),
 }
 
+_OUTPUT_LINES = 8
+_OUTPUT_LINE_CHARS = 160
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _DECODER = json.JSONDecoder()
 _NOT_BETWEEN = re.compile(r"[^ \t\r\n,:]")
 
@@ -31,15 +34,21 @@ def is_notebook(name: str) -> bool:
     return name[-6:].lower() == ".ipynb"
 
 
-@dataclass(frozen=True)
 class Cell:
-    kind: str
-    source: str
-    outputs: list[Any]
-    # Where the JSON has the source.
-    start: int
-    end: int
-    keys: frozenset[str]
+    def __init__(self, raw: str, at: int, fields: dict[str, Any]) -> None:
+        self.kind, self.source = str(fields["cell_type"])[:20], "".join(fields["source"])
+        self.keys, outputs = set(fields), fields.get("outputs")
+        self._outputs = outputs if isinstance(outputs, list) else []
+        # Where the JSON has the source.
+        self.start, self.end = _members(raw, at)["source"]
+
+    def output_rows(self) -> list[str]:
+        lines = [line for each in self._outputs if isinstance(each, dict) for line in _lines(each)]
+        half = _OUTPUT_LINES // 2
+        if len(lines) > _OUTPUT_LINES + 1:
+            left_out = f"[{count(len(lines) - _OUTPUT_LINES, 'more line')}]"
+            lines = [*lines[:half], left_out, *lines[-half:]]
+        return [f"out: {clip(line.rstrip(), _OUTPUT_LINE_CHARS)}" for line in lines]
 
     @property
     def faults(self) -> list[Message]:
@@ -58,7 +67,7 @@ class Notebook:
         try:
             cells = json.loads(raw)["cells"]
             spans = _spans(raw, _members(raw, raw.index("{"))["cells"][0])
-            self.cells = [_cell(raw, cell, at) for cell, (at, _) in zip(cells, spans, strict=True)]
+            self.cells = [Cell(raw, at, cell) for cell, (at, _) in zip(cells, spans, strict=True)]
         except json.JSONDecodeError as error:
             raise Refusal.of("notebook.bad_json", line=error.lineno, said=error.msg) from None
         except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
@@ -77,6 +86,11 @@ class Notebook:
         lengths = (count_lines(f"{BREAK}\n{cell.source}\n") for cell in self.cells)
         starts = zip(accumulate(lengths, initial=1), self.cells, strict=False)
         return {line: f"cell {n} ({cell.kind})" for n, (line, cell) in enumerate(starts, 1)}
+
+    def output_rows(self) -> dict[int, list[str]]:
+        """By the number of a cell's last line, its outputs in short."""
+        ends = [*self.labels, count_lines(self.text) + 1][1:]
+        return {end - 1: cell.output_rows() for end, cell in zip(ends, self.cells, strict=True)}
 
     def label_at(self, line: int) -> str:
         return self.labels[max(start for start in self.labels if start <= line)]
@@ -136,15 +150,20 @@ def new_faults(name: str, old: str, new: str) -> Message | None:
     return Message("notebook.invalid", faults=joined)
 
 
-def _cell(raw: str, fields: dict[str, Any], at: int) -> Cell:
-    outputs = fields.get("outputs")
-    return Cell(
-        str(fields["cell_type"])[:20],
-        "".join(fields["source"]),
-        outputs if isinstance(outputs, list) else [],
-        *_members(raw, at)["source"],
-        frozenset(fields),
-    )
+def _lines(output: dict[str, Any]) -> Iterator[str]:
+    data = output["data"] if isinstance(output.get("data"), dict) else {}
+    pictures = [kind for kind in data if kind.startswith("image/")]
+    if "ename" in output:
+        said = f"{output['ename']}: {output.get('evalue', '')}"
+    elif pictures or (data and "text/plain" not in data):
+        said = f"[{(pictures or [*data])[0]}]"
+    else:
+        value = output.get("text", data.get("text/plain", ""))
+        said = "".join(map(str, value)) if isinstance(value, list) else str(value)
+    # Of a progress bar, only the last state stays on the screen.
+    for line in _COLOUR.sub("", said).split("\n"):
+        if shown := line.rstrip("\r").rpartition("\r")[2].rstrip():
+            yield shown
 
 
 def _spans(raw: str, opening: int) -> Iterator[tuple[int, int]]:
