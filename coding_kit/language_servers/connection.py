@@ -8,7 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Any, BinaryIO
 
 from coding_kit.base.messages import Message
@@ -53,13 +53,13 @@ class Connection:
         self.has_ended = False
         self._changed = threading.Condition()
         self._outgoing: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._spawner = Spawner()
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        spawner = resources.enter_context(closing(Spawner()))
+        self._errors = resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._last_words = ""
         self._closing = threading.Lock()
         (their_input, self._input), (self._output, their_output) = os.pipe(), os.pipe()
         try:
-            self._tree = self._spawner.start(
+            self._tree = spawner.start(
                 launch.argv,
                 launch.scan.request.cwd,
                 env,
@@ -71,7 +71,6 @@ class Connection:
         except BaseException:
             os.close(self._input)
             os.close(self._output)
-            self._errors.close()
             raise
         finally:
             os.close(their_input)
@@ -109,9 +108,7 @@ class Connection:
             self._tree.end()
             self._outgoing.put(b"")
             self._tree.wait(_END_SECONDS)
-            self._spawner.close()
-            self._resources.close()
-            with self._errors as errors:
+            with self._resources, self._errors as errors:
                 errors.seek(max(0, errors.seek(0, os.SEEK_END) - 2_000))
                 self._last_words = _telling_line(errors.read().decode("utf-8", "replace"))
 

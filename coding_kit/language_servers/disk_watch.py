@@ -44,7 +44,7 @@ class DiskWatch:
 
     def look(self, listing: Listing) -> Changes:
         """The first look gives every source file as created."""
-        row = self._row
+        row, project = self._row, self._project
         ignored = [name for top in listing.ignored for name in self._inside(top)]
         known, self._names = self._names, listing.files + listing.others + ignored
         was, now = (set(known), set(self._names)) if known != self._names else (set(), set())
@@ -53,7 +53,7 @@ class DiskWatch:
         for name in deleted & self._stamps.keys():
             del self._stamps[name]
             changes.sources[name] = "deleted"
-        root, began = str(self._project.root), time.time_ns()
+        root, began = str(project.root), time.time_ns()
         seen = listing.stamps
         unsure = {n: old for n, old in self._stamps.items() if not old or old != seen.get(n)}
         changed = differing(root, [*unsure], [*unsure.values()])
@@ -63,10 +63,8 @@ class DiskWatch:
                 self._stamps[name] = settled_stamp(os.lstat(os.path.join(root, name)), began)
             changes.sources[name] = "created" if name in created else "changed"
 
-        endings = tuple(
-            filter(None, (*row.manifests, *row.setup_files, self._project.withholding_list))
-        )
-        self._setup += [self._project.root / name for name in created if name.endswith(endings)]
+        endings = (*row.manifests, *row.setup_files, *filter(None, [project.withholding_list]))
+        self._setup += [project.root / name for name in created if name.endswith(endings)]
         before, self._versions = self._versions, {p: _version_of(p) for p in self._setup}
         changes.of_setup = before != self._versions
         return changes

@@ -6,7 +6,7 @@ from itertools import groupby
 from coding_kit.base.replies import count
 from coding_kit.finding.excerpts import Excerpt
 from coding_kit.finding.hit_page import MOST_CONTEXT
-from coding_kit.language_servers.sources import Hits, Sources
+from coding_kit.language_servers.sources import Hits, Sources, Word
 
 
 def total(hits: Hits) -> int:
@@ -36,12 +36,21 @@ def page(
         for name, group in groupby(chosen, key=lambda hit: hit[0]):
             columns = {number + 1: hits[name][number] for _, number in group}
             excerpt = Excerpt(name, len(hits[name]), min(context, MOST_CONTEXT))
-            excerpt.take(sources.text(name) or "", columns)
+            excerpt.take(sources.text(name), columns)
             rows += excerpt.rows(list(range(len(columns))))
         length = sum(map(len, rows)) + len(rows)
         if length <= budget or len(chosen) <= 1:
             return rows, len(chosen)
         chosen = chosen[: max(1, len(chosen) * budget // length)]
+
+
+def unresolved(word: Word, hits: Hits, lead: str, most: int, budget: int, tool: str) -> list[str]:
+    """The first lines on which the word stands beside its uses. `tool` precedes the arguments."""
+    rows, shown = page(word.sources, hits, slice(most), budget)
+    if more := total(hits) - shown:
+        rows.append(f"[{more:,} more; {tool}{search_for(word.text)} lists all]")
+    kinds = "as text, another symbol or a use that could not be resolved"
+    return [f"{lead} on {extent(hits, 'line')}, {kinds}:", *rows]
 
 
 def search_for(word: str) -> str:

@@ -11,9 +11,10 @@ from urllib.parse import unquote_to_bytes, urlsplit
 
 from coding_kit.base.messages import Message, verbatim
 from coding_kit.base.replies import clip
+from coding_kit.base.toolchain import LanguageServer
 from coding_kit.language_servers.connection import Connection, Declined, Json, Slow
 from coding_kit.language_servers.positions import Place, Position, Problem, Replacement
-from coding_kit.language_servers.protocol import Client, FileEvent
+from coding_kit.language_servers.protocol import Client, FileEvent, Renamed
 from coding_kit.structure.languages import language_of
 
 _CAPABILITIES = {
@@ -35,15 +36,13 @@ _ERROR = 1
 
 
 class LspClient(Client):
-    def __init__(
-        self, connection: Connection, root: Path, options: Mapping[str, Any], reports_status: bool
-    ) -> None:
-        self._connection, self._root, self._options = connection, root, options
+    def __init__(self, connection: Connection, root: Path, row: LanguageServer) -> None:
+        self.connection, self._root, self._options = connection, root, row.options
         self._numbers = itertools.count(1)
         self._answers: dict[int, Json | None] = {}
         self._shown: set[str] = set()
         self._work_in_progress: set[object] = set()
-        self._reports_status = self._is_loading = reports_status
+        self._reports_status = self._is_loading = row.reports_status
         self._answers_for_errors = False
         self._published: dict[str, list[Json]] = {}
         connection.listen(self._receive)
@@ -65,7 +64,7 @@ class LspClient(Client):
         if self._reports_status:
             # If what it was just told makes it load again, it says so before it declines this.
             self._replies("$/barrier", [{}], deadline)
-        self._connection.wait_for(
+        self.connection.wait_for(
             lambda: not self._is_loading and not self._work_in_progress, deadline
         )
 
@@ -95,7 +94,7 @@ class LspClient(Client):
         question = _about(*place) | {"context": {"includeDeclaration": True}}
         return _places(self._ask("textDocument/references", question, deadline))
 
-    def rename(self, place: Place, new_name: str, deadline: float) -> dict[str, list[Replacement]]:
+    def rename(self, place: Place, new_name: str, deadline: float) -> Renamed:
         question = _about(*place) | {"newName": new_name}
         answer = self._ask("textDocument/rename", question, deadline) or {}
         by_uri = list((answer.get("changes") or {}).items())
@@ -103,14 +102,13 @@ class LspClient(Client):
             if "kind" in change:
                 raise Declined(Message("rename.moves_file"))
             by_uri.append((change["textDocument"]["uri"], change["edits"]))
-        found: dict[str, list[Replacement]] = {}
-        for uri, edits in by_uri:
-            found.setdefault(_path(uri), []).extend(
-                Replacement(_at(edit, "start"), _at(edit, "end"), edit["newText"]) for edit in edits
-            )
-        return found
+        return [
+            (_path(uri), Replacement(_at(edit, "start"), _at(edit, "end"), edit["newText"]))
+            for uri, edits in by_uri
+            for edit in edits
+        ]
 
-    def errors(self, paths: Sequence[str], deadline: float) -> dict[str, list[Problem]]:
+    def errors(self, paths: Sequence[str], deadline: float) -> list[list[Problem]]:
         if self._answers_for_errors:
             reports = self._ask_all("textDocument/diagnostic", [*map(_about, paths)], deadline)
             items = [(report or {}).get("items") or [] for report in reports]
@@ -121,14 +119,8 @@ class LspClient(Client):
             self.wait_until_indexed(deadline)
             self._ask_all("textDocument/hover", hovers[:1], deadline)
             items = [self._published.get(path, []) for path in paths]
-        return {
-            path: [
-                Problem(_at(item, "start"), item["message"])
-                for item in found
-                if item.get("severity", _ERROR) == _ERROR
-            ]
-            for path, found in zip(paths, items, strict=True)
-        }
+        errors = ([e for e in found if e.get("severity", _ERROR) == _ERROR] for found in items)
+        return [[Problem(_at(e, "start"), e["message"]) for e in found] for found in errors]
 
     def _ask(self, method: str, params: Json, deadline: float) -> Any:
         return self._ask_all(method, [params], deadline)[0]
@@ -150,7 +142,7 @@ class LspClient(Client):
         for number, params in zip(numbers, questions, strict=True):
             self._send(id=number, method=method, params=params)
         try:
-            self._connection.wait_for(lambda: all(answers.values()), deadline)
+            self.connection.wait_for(lambda: all(answers.values()), deadline)
         except Slow:
             for number in numbers:
                 self._send(method="$/cancelRequest", params={"id": number})
@@ -159,7 +151,7 @@ class LspClient(Client):
 
     def _send(self, **message: Any) -> None:
         body = json.dumps({"jsonrpc": "2.0", **message}).encode()
-        self._connection.send(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
+        self.connection.send(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
 
     def _receive(self, message: Json) -> None:
         method, params = message.get("method"), message.get("params") or {}

@@ -1,26 +1,26 @@
 """`patch_file(check=true)`: the errors that an edit brought, also to the files that use it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from operator import itemgetter
 from pathlib import PurePosixPath
-from typing import NamedTuple
 
+from coding_kit.base.diffs import differing
 from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip, count, join_limited, printable
 from coding_kit.base.text import split_lines
 from coding_kit.finding.excerpts import window
 from coding_kit.finding.finder import Finder
 from coding_kit.finding.ranking import kind_of_file
-from coding_kit.language_servers import targets
 from coding_kit.language_servers.changed_names import changed_symbols, dropped_words
 from coding_kit.language_servers.connection import Declined, Slow, Unavailable
-from coding_kit.language_servers.error_matching import introduced
 from coding_kit.language_servers.positions import Problem
 from coding_kit.language_servers.server import Server
 from coding_kit.language_servers.servers import Call, Servers
-from coding_kit.language_servers.sources import find_word, lines_with
+from coding_kit.language_servers.sources import find_word, lines_with, place_of_name
+from coding_kit.structure.parse_results import unpaired
 
 _MOST_USERS = 60
 _MOST_SYMBOLS = 20
@@ -30,82 +30,67 @@ _MESSAGE_CHARS = 300
 _PACKAGE_FILES = ("__init__", "index", "mod", "lib")
 
 
-class Edited(NamedTuple):
-    old: str
-    new: str
-
-
 @dataclass
 class Check:
     servers: Servers
     finder: Finder
     call: Call
-    edited: Mapping[str, Edited]
+    # Each file's old and new text.
+    edited: Mapping[str, tuple[str, str]]
     _errors: dict[str, list[Problem]] = field(default_factory=dict)
-    _notes: dict[str, None] = field(default_factory=dict)
 
     def reply(self) -> str:
-        groups: dict[object, list[str]] = {}
         for name, (_, new) in self.edited.items():
             self.call.sources.assume(name, new)
-            key = self.servers.key_for(name) if self.servers.row_for(name) else None
-            groups.setdefault(key, []).append(name)
-        for names in groups.values():
+        groups = self.servers.grouped(self.edited)
+        for names in groups:
             try:
                 self.servers.ask(names[0], self.call, partial(self._check, names))
             except Unavailable as error:
                 which = printable(names[0]) + (f" and {len(names) - 1} more" if names[1:] else "")
-                self._notes[f"Not checked{f', {which}' if len(groups) > 1 else ''}: {error}"] = None
-        return "\n".join([*self._rows(), *(f"[{note}]" for note in self._notes)])
+                self.call.notes.append(f"Not checked{f', {which}' if groups[1:] else ''}: {error}")
+        return self.call.reply(self._rows() if self._errors else [])
 
     def _check(self, names: list[str], server: Server) -> None:
-        old = {name: self.edited[name].old for name in names}
+        sources, old = self.call.sources, {name: self.edited[name][0] for name in names}
         server.show(old)
-        server.wait_until_indexed()
-        if server.is_partial:
+        if not server.wait_until_indexed():
             raise Slow(Message("language_server.indexing", server=server.name))
-        self._notes |= dict.fromkeys(server.warnings())
-        users = self._users(names, server)
+        self.call.notes += server.warnings()
+        users = self._users(old, server)
         if len(users) > _MOST_USERS:
             extent = f"{_MOST_USERS} of the {len(users):,} files"
-            self._notes[f"Only {extent} that use the change were checked"] = None
-        server.show({name: self.edited[name].new for name in names})
+            self.call.notes.append(f"Only {extent} that use the change were checked")
+        server.show({name: sources.text(name) for name in names})
         after = server.errors([*names, *users[:_MOST_USERS]])
         server.show(old)
         before = server.errors([name for name in after if after[name]])
         for name, problems in after.items():
-            lines = split_lines(self.call.sources.text(name) or "")
+            lines = sources.lines(name)
             was = split_lines(old[name]) if name in old else lines
             self._errors[name] = introduced(was, lines, before.get(name, []), problems)
 
     # ── The files that use what changed ──
 
-    def _users(self, names: list[str], server: Server) -> list[str]:
-        """Asked of the old text, in which the uses still resolve."""
-        users: set[str] = set()
-        changed = [
-            (name, symbol) for name in names for symbol in changed_symbols(name, *self.edited[name])
-        ]
+    def _users(self, old: Mapping[str, str], server: Server) -> list[str]:
+        """Asked of the old texts, in which the uses still resolve."""
+        sources = self.call.sources
+        users = {user for name in old for user in self._importers(name)}
+        changed = [(name, s) for name in old for s in changed_symbols(name, *self.edited[name])]
         if len(changed) > _MOST_SYMBOLS:
             extent = f"{_MOST_SYMBOLS} of the {len(changed):,} changed symbols"
-            self._notes[f"Uses of only {extent} were checked"] = None
+            self.call.notes.append(f"Uses of only {extent} were checked")
         for name, symbol in changed[:_MOST_SYMBOLS]:
-            place = targets.place_of_name(name, symbol, split_lines(self.edited[name].old))
+            place = place_of_name(name, symbol, split_lines(old[name]))
             if place is None:
                 continue
             if server.row.loads_only_open_files:
-                server.prepare_for(find_word(self.finder, self.call.sources, symbol.name), name)
+                server.prepare_for(find_word(self.finder, sources, symbol.name), name)
             with suppress(Declined):
                 users.update(each.file for each in server.references(place))
-        for name in names:
-            users.update(self._importers(name))
-        readable = (
-            name
-            for name in users.difference(names)
-            if server.serves(name) and not self.servers.in_package(name, self.call)
-            if self.call.sources.text(name)
-        )
-        return sorted(readable, key=lambda name: (kind_of_file(name), name))
+        served = filter(server.serves, users.difference(old))
+        own = (name for name in served if not self.servers.in_package(name, self.call))
+        return sorted(filter(sources.text, own), key=lambda name: (kind_of_file(name), name))
 
     def _importers(self, name: str) -> list[str]:
         """No outline has a name that was only passed on. Who uses it names the module too."""
@@ -115,14 +100,11 @@ class Check:
         if not words or not module:
             return []
         naming = find_word(self.finder, sources, module).hits
-        texts = {user: sources.text(user) or "" for user in naming}
-        return [user for user in texts if any(lines_with(word, texts[user]) for word in words)]
+        return [user for user in naming if any(lines_with(w, sources.text(user)) for w in words)]
 
     # ── The reply ──
 
     def _rows(self) -> list[str]:
-        if not self._errors:
-            return []
         checked = f"{count(len(self._errors), 'file')} checked"
         found = [(name, each) for name in self._errors for each in sorted(self._errors[name])]
         if not found:
@@ -132,11 +114,43 @@ class Check:
             if name != last[0]:
                 rows.append(printable(name))
             if (name, at.line) != last:
-                rows.append(
-                    f"{at.line + 1}|{window(self.call.sources.line(name, at.line), at.column)}"
-                )
+                line = self.call.sources.line(name, at.line)
+                rows.append(f"{at.line + 1}|{window(line, at.column)}")
             rows.append("  " + clip(" ".join(message.split()), _MESSAGE_CHARS))
             last = name, at.line
         if rest := [printable(name) for name, _ in found[_ERRORS_SHOWN:]]:
             rows.append(f"[{len(rest):,} more, in {join_limited([*dict.fromkeys(rest)])}]")
         return rows
+
+
+def introduced(
+    old: Sequence[str], new: Sequence[str], before: Sequence[Problem], after: Sequence[Problem]
+) -> list[Problem]:
+    """`old` and `new` are a file's lines. Each old error accounts for one new one at most."""
+    gone, come = tuple(zip(*differing(old, new), strict=True)) or ((), ())
+    was = [_marks(problem, old, gone) for problem in before]
+    now = [_marks(problem, new, come) for problem in after]
+    # By text and position; by text, for code that was moved past other code; then by position.
+    for key in (itemgetter(1, 2, 3), itemgetter(1, 2), itemgetter(1, 3)):
+        was, now = unpaired(was, key, map(key, now)), unpaired(now, key, map(key, was))
+    return [problem for problem, *_ in now]
+
+
+def _marks(
+    problem: Problem, lines: Sequence[str], changed: Sequence[range]
+) -> tuple[Problem, str, str, tuple[bool, int]]:
+    number = problem.at.line
+    text = lines[number].strip() if number < len(lines) else ""
+    return problem, problem.message, text, _aligned(number, changed)
+
+
+def _aligned(line: int, changed: Sequence[range]) -> tuple[bool, int]:
+    """The same in both texts: the number of the change that holds the line, or of the kept line."""
+    skipped = 0
+    for number, lines in enumerate(changed):
+        if line in lines:
+            return True, number
+        if lines.start > line:
+            break
+        skipped += len(lines)
+    return False, line - skipped

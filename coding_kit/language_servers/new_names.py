@@ -14,8 +14,7 @@ from coding_kit.base.text import split_lines
 from coding_kit.language_servers.connection import Declined
 from coding_kit.language_servers.positions import Place, Position, Replacement, column_of, replaced
 from coding_kit.language_servers.server import Server
-from coding_kit.language_servers.sources import NAME, Sources, lines_with, occurrences
-from coding_kit.language_servers.targets import Target
+from coding_kit.language_servers.sources import NAME, Sources, Target, lines_with, occurrences
 from coding_kit.structure.symbols import symbols
 
 # The servers of Go, Rust and Dart know their own keywords.
@@ -25,6 +24,8 @@ _RESERVED_IN_JAVASCRIPT = """
     null package private protected public return static super switch this throw true try typeof var
     void while with yield
 """.split()
+# A field and a method may share a name.
+_FIELDS_APART = ("Rust",)
 _UNUSED_ENDING = "Zq7x"
 
 # A file, and the number of a line in it.
@@ -70,7 +71,7 @@ class Trial:
     def refuse_if_taken(self, word: str, *, may_override: bool) -> None:
         clash = self._sibling()
         with suppress(Declined):
-            if not clash and not may_override:
+            if not (clash or may_override or self.server.row.language in _FIELDS_APART):
                 clash = self._inherited()
             clash = clash or self._captured()
         if clash is None:
@@ -79,29 +80,19 @@ class Trial:
         where = str(clash) if line else Message("rename.inherited")
         raise _Taken.of("rename.taken", new=self.new_name, word=word, where=where, quote=line)
 
-    @property
-    def _has_fields_apart(self) -> bool:
-        """Whether a field and a method may share a name."""
-        return self.server.row.language == "Rust"
-
-    def _text(self, name: str) -> str:
-        return self.sources.text(name) or ""
-
     def _sibling(self) -> Place | None:
         (name, _), own = self.target
         if own is None:
             return None
         wanted = own.qualified_name.removesuffix(own.name) + self.new_name
-        for symbol in symbols(name, self._text(name)) or ():
-            is_apart = self._has_fields_apart and symbol.kind != own.kind
+        for symbol in symbols(name, self.sources.text(name)) or ():
+            is_apart = self.server.row.language in _FIELDS_APART and symbol.kind != own.kind
             if symbol.qualified_name == wanted and symbol.kind != "extension" and not is_apart:
                 return Place(name, Position(symbol.name_line - 1, 0))
         return None
 
     def _inherited(self) -> Place | None:
         """What one use such as `cart.total` would mean, if it alone had the new name."""
-        if self._has_fields_apart:
-            return None
         uses = ((Place(name, edit.start), edit) for name in self.edits for edit in self.edits[name])
         members = ((use, edit) for use, edit in uses if self._follows_dot(use))
         for use, edit in islice(members, 1):
@@ -115,7 +106,7 @@ class Trial:
         return None
 
     def _leads(self, use: Place, edit: Replacement) -> list[Place]:
-        self.server.show({use.file: replaced(self._text(use.file), [edit])})
+        self.server.show({use.file: replaced(self.sources.text(use.file), [edit])})
         return self.server.definitions(use)
 
     def _follows_dot(self, place: Place) -> bool:
@@ -129,7 +120,7 @@ class Trial:
 
     def _captured(self) -> Place | None:
         """A line whose meaning depends on which new name is chosen."""
-        present = {name: lines_with(self.new_name, self._text(name)) for name in self.edits}
+        present = {name: lines_with(self.new_name, self.sources.text(name)) for name in self.edits}
         suspects = [name for name in present if present[name]]
         if not suspects:
             return None
@@ -146,7 +137,7 @@ class Trial:
         self, edits: Mapping[str, list[Replacement]], suspects: list[str]
     ) -> tuple[dict[_Line, list[list[_Line]]], Counter[_Line]]:
         """After these edits: where each use of either name leads, and the lines with an error."""
-        texts = {name: replaced(self._text(name), edits[name]) for name in edits}
+        texts = {name: replaced(self.sources.text(name), edits[name]) for name in edits}
         self.server.show(texts)
         meanings: dict[_Line, list[list[_Line]]] = {}
         for name in suspects:
@@ -157,8 +148,7 @@ class Trial:
                 with suppress(Declined):
                     at = Position(number, column_of(lines[number], index))
                     leads = self.server.definitions(Place(name, at))
-                meanings.setdefault((name, number), []).append(
-                    sorted((file, at.line) for file, at in leads)
-                )
+                meaning = sorted((file, at.line) for file, at in leads)
+                meanings.setdefault((name, number), []).append(meaning)
         errors = self.server.errors(suspects)
         return meanings, Counter((name, each.at.line) for name in errors for each in errors[name])

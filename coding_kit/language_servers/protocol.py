@@ -3,12 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, Protocol
 
+from coding_kit.language_servers.connection import Connection
 from coding_kit.language_servers.positions import Place, Problem, Replacement
 
 FileEvent = Literal["created", "changed", "deleted"]
+# Replacements, each with its file.
+Renamed = list[tuple[str, Replacement]]
 
 
 class Client(Protocol):
+    connection: Connection
     # Whether the server takes our word for changes on disk. If not, it finds them when it may.
     hears_of_changes: bool = False
     # What the server says is wrong with its view of the project, if anything.
@@ -30,9 +34,7 @@ class Client(Protocol):
     def references(self, place: Place, deadline: float) -> list[Place]:
         """The definition is among them."""
 
-    def rename(
-        self, place: Place, new_name: str, deadline: float
-    ) -> dict[str, list[Replacement]]: ...
+    def rename(self, place: Place, new_name: str, deadline: float) -> Renamed: ...
 
-    def errors(self, paths: Sequence[str], deadline: float) -> dict[str, list[Problem]]:
-        """Of files that were shown. Warnings and hints are left out."""
+    def errors(self, paths: Sequence[str], deadline: float) -> list[list[Problem]]:
+        """Of each file, which was shown. Warnings and hints are left out."""

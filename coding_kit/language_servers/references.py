@@ -1,24 +1,25 @@
 """`search_code(references=true)`: a symbol's uses, and where else its name stands."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import clip, printable, take_within
 from coding_kit.finding import listing
 from coding_kit.finding.definitions import NameQuery
 from coding_kit.finding.ranking import PROSE, kind_of_file
-from coding_kit.language_servers import hit_rows, targets
+from coding_kit.language_servers import hit_rows
 from coding_kit.language_servers.connection import Declined, Unavailable
 from coding_kit.language_servers.hit_rows import extent, total
 from coding_kit.language_servers.positions import Place
 from coding_kit.language_servers.server import Server
 from coding_kit.language_servers.servers import Call, Servers, none_for
-from coding_kit.language_servers.sources import Hits, Word
-from coding_kit.language_servers.targets import Target
+from coding_kit.language_servers.sources import Hits, Target, Word
 from coding_kit.structure.symbol_replies import listed
 
 # With more definitions than this, the reply lists them to choose from.
@@ -29,8 +30,7 @@ _OTHER_LINES_SHOWN = 5
 _OTHER_LINES_CHARS = 1_500
 
 
-@dataclass
-class _Uses:
+class _Uses(NamedTuple):
     name: str
     definition: Place | None
     places: list[Place]
@@ -45,68 +45,62 @@ class References:
     # Whether the call's path and glob cover a file.
     is_wanted: Callable[[str], bool]
     _found: list[_Uses] = field(default_factory=list)
-    _notes: dict[str, None] = field(default_factory=dict)
 
     def reply(self, context: int, offset: int, most: int) -> str:
+        rows = self._rows(context, offset, most)
+        self.call.notes += self.word.notes()
+        return self.call.reply(rows)
+
+    def _rows(self, context: int, offset: int, most: int) -> list[str]:
         if not self.word.hits:
-            return self._with_notes([f"No hits for the word {self.word.text}"])
-        defined = self._definitions()
+            return [f"No hits for the word {self.word.text}"]
+        defined = self._definitions(self.query)
         distinct = {(t.place.file, t.symbol and t.symbol.qualified_name) for t in defined}
         if len(distinct) > _MOST_SYMBOLS:
-            return self._with_notes(self._choices(defined, offset, most))
+            return self._choices(defined, offset, most)
         problem = self._ask_about(defined or self._mentions())
         if not self._found:
-            self._notes[f"A whole-word search, not references: {problem}"] = None
+            self.call.notes.append(f"A whole-word search, not references: {problem}")
             hits = self._wanted(self.word.hits)
-            sections = [(extent(hits, "hit"), hits)]
-            return self._with_notes(self._page(sections, context, offset, most))
+            return self._page([(extent(hits, "hit"), hits)], context, offset, most)
         used = [self._lines_of(uses) for uses in self._found]
-        sections = [self._section(*each) for each in zip(self._found, used, strict=True)]
-        rows = self._page(sections, context, offset, most)
-        return self._with_notes(rows if offset else [*rows, *self._other_lines(used)])
+        rows = self._page([*map(self._section, self._found, used)], context, offset, most)
+        return rows if offset else rows + self._other_lines(used)
 
     # ── Which symbols are meant ──
 
-    def _definitions(self) -> list[Target]:
+    def _definitions(self, query: NameQuery) -> list[Target]:
         """Those inside the call's path, if it holds any."""
         served = sorted(self._served(), key=lambda name: not self.is_wanted(name))
         likely = [name for name in served if name in self.word.seem_to_define]
-        found = self._defined_in(likely) or self._defined_in(served[:_MOST_PARSED_FILES])
-        bare = self.query.unqualified()
-        if not found and bare:
-            # The qualifier may be a variable, or a class that inherits the name.
-            self._notes[f"No definition of {clip(self.query.name, 80)}, so any {bare.name}"] = None
-            self.query = bare
-            return self._definitions()
-        return [target for target in found if self.is_wanted(target.place.file)] or found
+        for names in (likely, served[:_MOST_PARSED_FILES]):
+            if found := [each for name in names for each in self.word.defined_in(name, query)]:
+                return [target for target in found if self.is_wanted(target.place.file)] or found
+        # The qualifier may be a variable, or a class that inherits the name.
+        if bare := query.unqualified():
+            self.call.notes.append(f"No definition of {clip(query.name, 80)}, so any {bare.name}")
+        return self._definitions(bare) if bare else []
 
     def _served(self) -> list[str]:
         return list(filter(self.servers.row_for, self.word.hits))
 
-    def _defined_in(self, names: list[str]) -> list[Target]:
-        query, word, sources = self.query, self.word, self.call.sources
-        return [each for name in names for each in targets.defined_in(name, query, word, sources)]
-
     def _mentions(self) -> list[Target]:
-        served = self._served()
-        names = list(filter(self.is_wanted, served)) or served
-        return targets.mentioned_in(names[:_MOST_TRIES], self.word, self.call.sources)
+        names = list(filter(self.is_wanted, self._served())) or self._served()
+        return [each for name in names[:_MOST_TRIES] for each in self.word.mentioned_in(name)]
 
     def _choices(self, defined: list[Target], offset: int, most: int) -> list[str]:
-        rows = [f"{printable(t.place.file)}:{listed(t.symbol)}" for t in defined if t.symbol]
+        found = [(place.file, symbol) for place, symbol in defined if symbol]
+        rows = [f"{printable(name)}:{listed(symbol)}" for name, symbol in found]
         shown = take_within(rows[offset : offset + most], listing.PAGE_CHARS)
-        after = offset + len(shown)
+        after, (name, symbol) = offset + len(shown), found[0]
+        module = os.path.splitext(name)[0].removesuffix("/__init__").split("/")[-2:]
+        example = printable(".".join([*module, symbol.qualified_name]))
         return [
             f"{self.word.text} has {len(rows):,} definitions. A query with the class or the "
-            f"module, such as {self._full_name(defined[0])}, gives the uses of one.",
+            f"module, such as {example}, gives the uses of one.",
             *shown,
             *([f"[offset={after} continues]"] if after < len(rows) else []),
         ]
-
-    def _full_name(self, target: Target) -> str:
-        module = os.path.splitext(target.place.file)[0].removesuffix("/__init__")
-        own = target.symbol.qualified_name if target.symbol else self.word.text
-        return printable(".".join([*module.split("/")[-2:], own]))
 
     def _ask_about(self, candidates: list[Target]) -> str:
         """Gather the uses of each distinct symbol. Gives the reason, should there be none."""
@@ -114,33 +108,26 @@ class References:
         if not candidates:
             names = [name for name in self.word.hits if kind_of_file(name) != PROSE]
             return str(none_for([*names, *self.word.hits][0]))
-        by_server: dict[object, list[Target]] = {}
-        keys = {name: self.servers.key_for(name) for name in {t.place.file for t in candidates}}
-        for target in candidates:
-            by_server.setdefault(keys[target.place.file], []).append(target)
         failures = []
-        for group in by_server.values():
+        for names in self.servers.grouped(dict.fromkeys(t.place.file for t in candidates)):
+            group = [target for target in candidates if target.place.file in names]
             try:
-                self.servers.ask(group[0].place.file, self.call, partial(self._gather, group))
+                self.servers.ask(names[0], self.call, partial(self._gather, group))
             except Unavailable as error:
                 problem = str(error)
-                failures.append(f"Not resolved in {printable(group[0].place.file)}: {problem}")
+                failures.append(f"Not resolved in {printable(names[0])}: {problem}")
         if self._found:
-            self._notes |= dict.fromkeys(failures)
+            self.call.notes += failures
         return problem
 
     def _gather(self, candidates: list[Target], server: Server) -> None:
-        server.prepare_for(self.word, candidates[0].place.file)
-        if server.is_partial:
-            self._notes[f"Partial: {server.name} is still indexing; a later call has all"] = None
-        self._notes |= dict.fromkeys(server.warnings())
+        if not server.prepare_for(self.word, candidates[0].place.file):
+            self.call.notes += [f"Partial: {server.name} is still indexing; a later call has all"]
+        self.call.notes += server.warnings()
         covered = {place for uses in self._found for place in uses.places}
-        tries = 0
-        for place, symbol in candidates:
-            if place in covered:
-                continue
-            tries += 1
-            if len(self._found) == _MOST_SYMBOLS or tries > _MOST_TRIES:
+        fresh = (target for target in candidates if target.place not in covered)
+        for place, symbol in islice(fresh, _MOST_TRIES):
+            if len(self._found) == _MOST_SYMBOLS:
                 return
             try:
                 places = server.references(place)
@@ -212,22 +199,11 @@ class References:
             rows.append(f"[Hits {offset + 1} to {after}; offset={after} continues]")
         return rows
 
-    def _other_lines(self, used: list[Hits]) -> Iterator[str]:
-        source_first = {name: self.word.hits[name] for name in self._served()} | self.word.hits
+    def _other_lines(self, used: list[Hits]) -> list[str]:
+        word = self.word
+        source_first = {name: word.hits[name] for name in self._served()} | word.hits
         others = hit_rows.without(self._wanted(source_first), *used)
         if not others:
-            yield f"The word {self.word.text} stands nowhere else."
-            return
-        yield (
-            f"The word also stands on {extent(others, 'line')}, as text, another symbol or a use "
-            "that could not be resolved:"
-        )
-        first = slice(_OTHER_LINES_SHOWN)
-        rows, shown = hit_rows.page(self.call.sources, others, first, _OTHER_LINES_CHARS)
-        yield from rows
-        if more := total(others) - shown:
-            yield f"[{more:,} more; {hit_rows.search_for(self.word.text)} lists all]"
-
-    def _with_notes(self, rows: list[str]) -> str:
-        notes = [*self._notes, *self.word.notes()]
-        return "\n".join([*rows, *(f"[{note}]" for note in notes)])
+            return [f"The word {word.text} stands nowhere else."]
+        lead = "The word also stands"
+        return hit_rows.unresolved(word, others, lead, _OTHER_LINES_SHOWN, _OTHER_LINES_CHARS, "")

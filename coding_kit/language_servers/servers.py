@@ -3,11 +3,10 @@
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
 
 from ty import find_ty_bin
 
@@ -21,16 +20,13 @@ from coding_kit.finding.file_tree import Listing
 from coding_kit.language_servers.connection import Connection, Ended, Slow, Unavailable
 from coding_kit.language_servers.disk_watch import DiskWatch
 from coding_kit.language_servers.lsp import LspClient
-from coding_kit.language_servers.protocol import Client
-from coding_kit.language_servers.server import Server
+from coding_kit.language_servers.server import Server, T
 from coding_kit.language_servers.sources import Sources
 from coding_kit.language_servers.tsserver import TsserverClient
 from coding_kit.programs.toolchains import Program, Programs
 from coding_kit.sandbox.sandbox import Sandbox
 from coding_kit.sandbox.scan import Request
 from coding_kit.workspace.project import Project
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -42,6 +38,10 @@ class Call:
     deadline: float
     # Whether, with no sandbox, a server may start that can run the project's code.
     may_run_unconfined: bool
+    notes: list[str] = field(default_factory=list)
+
+    def reply(self, rows: list[str]) -> str:
+        return "\n".join([*rows, *(f"[{note}]" for note in dict.fromkeys(self.notes))])
 
 
 @dataclass
@@ -54,7 +54,7 @@ class _Slot:
     def stop(self) -> None:
         server, self.server = self.server, None
         if server:
-            server.close()
+            server.connection.close()
 
     def stop_unless_busy(self) -> None:
         if self.lock.acquire(blocking=False):
@@ -68,15 +68,10 @@ class Servers:
     """One for each language and project, from its first use until it has long been idle."""
 
     def __init__(
-        self,
-        ws: Project,
-        programs: Programs,
-        sandbox: Sandbox,
-        tables: LanguageServerTables,
-        idle_seconds: float = limits.LANGUAGE_SERVER_IDLE_SECONDS,
+        self, project: Project, programs: Programs, sandbox: Sandbox, tables: LanguageServerTables
     ) -> None:
-        self._ws, self._programs, self._sandbox = ws, programs, sandbox
-        self._tables, self._idle_seconds = tables, idle_seconds
+        self._project, self._programs, self._sandbox = project, programs, sandbox
+        self._tables = tables
         self._slots: dict[tuple[str, Path], _Slot] = {}
         self._is_closed = False
 
@@ -88,17 +83,19 @@ class Servers:
         is_below = any(part in self._tables.package_folders for part in name.split("/")[:-1])
         return is_below and name not in call.listing.files
 
-    def key_for(self, name: str) -> tuple[str, Path]:
-        """Files with the same key have the same server."""
-        row = self._row(name)
-        ws, inner = self._ws.split(name) or (self._ws.main, Path(name).name)
-        folders = [ws.root / up for up in reversed(Path(inner).parents)]
-        projects = (f for f in folders if any(os.path.isfile(f / m) for m in row.manifests))
-        return row.language, next(projects, ws.root)
+    def grouped(self, names: Iterable[str]) -> list[list[str]]:
+        """The files of each server, and those of none."""
+        groups: dict[object, list[str]] = {}
+        for name in names:
+            row = self.row_for(name)
+            groups.setdefault(row and self._key(row, name), []).append(name)
+        return list(groups.values())
 
     def ask(self, name: str, call: Call, work: Callable[[Server], T]) -> T:
         """Run `work` with the server of this file. Raises Unavailable if it gives no answer."""
-        row, key = self._row(name), self.key_for(name)
+        if not (row := self.row_for(name)):
+            raise none_for(name)
+        key = self._key(row, name)
         if row.runs_project_code and self._sandbox.level == "none" and not call.may_run_unconfined:
             raise Unavailable(Message("language_server.unconfined", language=row.language))
         slot = self._slots.setdefault(key, _Slot())
@@ -107,37 +104,37 @@ class Servers:
         try:
             if slot.server and slot.server.catch_up(call.listing):
                 # It may have died a moment ago.
-                with suppress(Ended), slot.server.serving(call.sources, call.deadline) as server:
-                    return work(server)
+                with suppress(Ended):
+                    return slot.server.run(work, call.sources, call.deadline)
             slot.stop()
             self._make_room()
-            server = self._start(slot, row, key[1], name, call)
-            with server.serving(call.sources, call.deadline):
-                return work(server)
+            return self._start(slot, row, key[1], name, call).run(work, call.sources, call.deadline)
         finally:
-            self._note_use(slot)
+            self._rest(slot)
             slot.lock.release()
 
     def close(self) -> None:
         self._is_closed = True
         for slot in list(self._slots.values()):
-            if slot.idle_timer:
-                slot.idle_timer.cancel()
-            slot.stop()
+            self._rest(slot)
 
-    def _row(self, name: str) -> LanguageServer:
-        if row := self.row_for(name):
-            return row
-        raise none_for(name)
+    def _key(self, row: LanguageServer, name: str) -> tuple[str, Path]:
+        """The language, and the outermost folder above the file that has a manifest."""
+        folder, inner = self._project.split(name) or (self._project.main, Path(name).name)
+        above = [folder.root / up for up in reversed(Path(inner).parents)]
+        roots = (top for top in above if any(os.path.isfile(top / m) for m in row.manifests))
+        return row.language, next(roots, folder.root)
 
-    def _note_use(self, slot: _Slot) -> None:
+    def _rest(self, slot: _Slot) -> None:
+        """Its server stops once it has long been idle; after `close`, at once."""
         slot.last_used = time.monotonic()
         if slot.idle_timer:
             slot.idle_timer.cancel()
         if self._is_closed:
             slot.stop()
         elif slot.server:
-            slot.idle_timer = threading.Timer(self._idle_seconds, slot.stop_unless_busy)
+            seconds = limits.LANGUAGE_SERVER_IDLE_SECONDS
+            slot.idle_timer = threading.Timer(seconds, slot.stop_unless_busy)
             slot.idle_timer.daemon = True
             slot.idle_timer.start()
 
@@ -148,22 +145,17 @@ class Servers:
 
     def _start(self, slot: _Slot, row: LanguageServer, root: Path, name: str, call: Call) -> Server:
         try:
-            command, program = self._find(row, self._ws.path(name).parent)
+            command, program = self._find(row, self._project.path(name).parent)
             connection = self._launch(row, command, program, root)
         except Refusal as error:
             raise Unavailable(error.message) from None
         except OSError as error:
             problem = Message("language_server.no_start", language=row.language, cause=cause(error))
             raise Unavailable(problem) from None
-        client: Client = (
-            TsserverClient(connection, root, row.options)
-            if command[0] == "tsserver"
-            else LspClient(connection, root, row.options, row.reports_status)
-        )
-        watch = DiskWatch(
-            self._ws, row, self._tables.package_folders, _package_paths(root, program)
-        )
-        slot.server = server = Server(self._ws, row, connection, client, watch)
+        client = (TsserverClient if command[0] == "tsserver" else LspClient)(connection, root, row)
+        setup = _package_paths(root, program)
+        watch = DiskWatch(self._project, row, self._tables.package_folders, setup)
+        slot.server = server = Server(self._project, row, client, watch)
         try:
             server.start(call.listing, call.deadline)
         except BaseException as error:
@@ -202,7 +194,7 @@ class Servers:
             launch = self._sandbox.confine(self._sandbox.scan(request), resources)
             # The sandbox chooses the home folder.
             env = dict(launch.policy.env)
-            home = env.get("HOME") or str(self._ws.settings.home)
+            home = env.get("HOME") or str(self._project.settings.home)
             for variable, value in row.variables.items():
                 if value.startswith("~/"):
                     env[variable] = os.path.join(home, value[2:])

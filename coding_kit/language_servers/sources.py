@@ -1,20 +1,20 @@
-"""The files that one call reads, and the lines on which a word stands."""
+"""The files that one call reads, and the places at which a word stands or is defined."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from coding_kit.base import limits, text
-from coding_kit.base.errors import Refusal
-from coding_kit.base.messages import Message
-from coding_kit.base.replies import clip
+from coding_kit.finding.definitions import NameQuery
 from coding_kit.finding.file_tree import Listing
 from coding_kit.finding.finder import Finder
 from coding_kit.finding.listing import named, notes_on
 from coding_kit.finding.matching import Matcher
 from coding_kit.finding.ranking import ranked
 from coding_kit.language_servers.positions import Place, Position, column_of, for_server, index_of
+from coding_kit.structure.symbols import Symbol, symbols_around
 from coding_kit.workspace.encodings import Encodings
 from coding_kit.workspace.project import Project
 
@@ -27,22 +27,25 @@ NAME = re.compile(r"#?[\w$]{1,200}")
 class Sources:
     """Each file is read once, so that all of a reply speaks of the same text."""
 
-    def __init__(self, ws: Project, encoding: str = "") -> None:
-        self._ws, self.encoding = ws, encoding
-        self._encodings, self._withheld = Encodings(ws, encoding), ws.withheld()
+    def __init__(self, project: Project, encoding: str = "") -> None:
+        self.project, self.encoding = project, encoding
+        self._encodings, self._withheld = Encodings(project, encoding), project.withheld()
         self._texts: dict[str, str | None] = {}
         self._lines: dict[str, list[str]] = {}
         # Files that a server, reading them itself, would decode or count otherwise than we do.
         self.unusual: set[str] = set()
 
     def is_hidden(self, name: str) -> bool:
-        return self._ws.rules.is_hidden(name) or self._withheld.covers(name)
+        return self.project.rules.is_hidden(name) or self._withheld.covers(name)
 
-    def text(self, name: str) -> str | None:
+    def read(self, name: str) -> str | None:
         """None for what is hidden, outside the workspace, binary, too large or gone."""
         if name not in self._texts:
             self._texts[name] = self._read(name)
         return self._texts[name]
+
+    def text(self, name: str) -> str:
+        return self.read(name) or ""
 
     def assume(self, name: str, source: str) -> None:
         self._texts[name] = source
@@ -50,15 +53,12 @@ class Sources:
 
     def lines(self, name: str) -> list[str]:
         if name not in self._lines:
-            self._lines[name] = text.split_lines(self.text(name) or "")
+            self._lines[name] = text.split_lines(self.text(name))
         return self._lines[name]
 
     def line(self, name: str, number: int) -> str:
         lines = self.lines(name)
         return lines[number] if number < len(lines) else ""
-
-    def place(self, name: str, number: int, index: int) -> Place:
-        return Place(name, Position(number, column_of(self.line(name, number), index)))
 
     def index(self, place: Place) -> int:
         return index_of(self.line(place.file, place.at.line), place.at.column)
@@ -67,18 +67,13 @@ class Sources:
         """Its line, up to the place."""
         return self.line(place.file, place.at.line)[: self.index(place)]
 
-    def has_word(self, place: Place, word: str) -> bool:
-        found = NAME.match(self.line(place.file, place.at.line), self.index(place))
-        return found is not None and found[0] == word
-
     def _read(self, name: str) -> str | None:
         if os.path.isabs(name) or self.is_hidden(name):
             return None
         try:
-            with self._ws.disk.open(self._ws.path(name)) as file:
-                if file.seek(0, 2) > limits.EDIT_FILE_BYTES:
+            with self.project.disk.open(self.project.path(name)) as file:
+                if os.fstat(file.fileno()).st_size > limits.EDIT_FILE_BYTES:
                     return None
-                file.seek(0)
                 data = file.readall()
         except (OSError, ValueError):
             return None
@@ -91,11 +86,18 @@ class Sources:
         return source
 
 
+class Target(NamedTuple):
+    place: Place
+    # None for a place where the word merely stands.
+    symbol: Symbol | None = None
+
+
 @dataclass
 class Word:
     """Where a word stands in the workspace, whatever it means there."""
 
     text: str
+    sources: Sources
     # The files that seem to define it come first, then source, tests and prose.
     hits: Hits
     seem_to_define: set[str]
@@ -103,33 +105,56 @@ class Word:
     # Files that hold the letters, and are too large to be read whole.
     unread: list[str]
 
+    def look_in(self, name: str) -> None:
+        if lines := lines_with(self.text, self.sources.text(name)):
+            self.hits[name] = lines
+
     def notes(self) -> list[str]:
         unread = [f"Too large to look through: {named(self.unread)}"] if self.unread else []
         return unread + notes_on(self.listing)
 
+    def stands_at(self, place: Place) -> bool:
+        found = NAME.match(self.sources.line(place.file, place.at.line), self.sources.index(place))
+        return found is not None and found[0] == self.text
 
-def checked_name(name: str, argument: Message | str) -> str:
-    """The last part of a name such as `Cart.total`."""
-    word = name.rpartition(".")[2]
-    if not NAME.fullmatch(word):
-        raise Refusal.of("language_server.no_name", argument=argument, name=clip(name, 60))
-    return word
+    def defined_in(self, name: str, query: NameQuery) -> list[Target]:
+        """The definitions in one file, as its outline has them."""
+        numbers = [number + 1 for number in self.hits.get(name, {})]
+        return [
+            Target(place, symbol)
+            for symbol in symbols_around(name, text.with_lf(self.sources.text(name)), numbers)
+            if symbol.kind != "extension" and query.is_named(name, symbol)
+            if (place := place_of_name(name, symbol, self.sources.lines(name)))
+        ]
+
+    def mentioned_in(self, name: str) -> list[Target]:
+        """For what no outline has: locals, parameters, attributes, and the names of packages."""
+        lines, found = self.sources.lines(name), occurrences(self.text, self.sources.text(name))
+        return [Target(Place(name, Position(n, column_of(lines[n], index)))) for n, index in found]
 
 
-def find_word(
-    finder: Finder, sources: Sources, word: str, *, include_ignored: bool = False
-) -> Word:
+def name_query(name: str) -> NameQuery:
+    return NameQuery(name, regex=False, case_sensitive=True)
+
+
+def place_of_name(name: str, symbol: Symbol, lines: Sequence[str]) -> Place | None:
+    for number, line in enumerate(lines[symbol.name_line - 1 : symbol.last_line], symbol.name_line):
+        # Go's receiver comes before the name, and its type may be called the same.
+        start = line.find(")") if line.startswith("func (") else 0
+        for _, index in occurrences(symbol.name, line):
+            if index >= start:
+                return Place(name, Position(number - 1, column_of(line, index)))
+    return None
+
+
+def find_word(finder: Finder, sources: Sources, word: str, *, ignored: bool = False) -> Word:
     matcher = Matcher(word, regex=False, case_sensitive=True)
-    found, listing = finder.hits(
-        matcher, include_ignored=include_ignored, encoding=sources.encoding
-    )
-    result = Word(word, {}, {name for name in found if found[name].definitions}, listing, [])
-    for name in ranked(found):
-        source = sources.text(name)
-        if source is None:
-            result.unread.append(name)
-        elif lines := lines_with(word, source):
-            result.hits[name] = lines
+    found, listing = finder.hits(matcher, include_ignored=ignored, encoding=sources.encoding)
+    names = ranked(found)
+    unread = [name for name in names if sources.read(name) is None]
+    result = Word(word, sources, {}, {n for n in found if found[n].definitions}, listing, unread)
+    for name in names:
+        result.look_in(name)
     return result
 
 

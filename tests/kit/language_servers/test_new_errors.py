@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coding_kit.language_servers.error_matching import introduced
+from coding_kit.language_servers.new_errors import introduced
 from coding_kit.language_servers.positions import Position, Problem
 from tests.harness import write_tree
 from tests.kit.language_servers.projects import CART, SHOP

@@ -9,12 +9,12 @@ import psutil
 import pytest
 
 import mcp_coding_agent
-from coding_kit.language_servers.new_errors import Check, Edited
+from coding_kit.base import limits
+from coding_kit.language_servers.new_errors import Check
 from coding_kit.language_servers.questions import Questions
 from coding_kit.language_servers.references import References
 from coding_kit.language_servers.servers import Call, Servers
-from coding_kit.language_servers.sources import Sources, find_word
-from coding_kit.language_servers.targets import name_query
+from coding_kit.language_servers.sources import Sources, find_word, name_query
 from tests import harness
 from tests.harness import linux_only, posix_only, until, write_tree
 from tests.kit.language_servers.projects import CART, SHOP, running_in
@@ -57,11 +57,12 @@ def put_gopls(root, code):
 
 
 @pytest.fixture
-def kit(root, environ):
+def kit(root, environ, monkeypatch):
     """Parts, and servers that are idle after a second."""
+    monkeypatch.setattr(limits, "LANGUAGE_SERVER_IDLE_SECONDS", 1)
     parts = harness.open_parts(root, environ)
     tables = mcp_coding_agent.LANGUAGE_SERVERS
-    servers = Servers(parts.workspace, parts.programs, parts.sandbox, tables, idle_seconds=1)
+    servers = Servers(parts.workspace, parts.programs, parts.sandbox, tables)
     yield parts, servers
     servers.close()
 
@@ -122,7 +123,7 @@ def test_it_stops_when_idle(kit, root):
 def test_a_slow_server_takes_one_line(kit, root):
     write_tree(root, SHOP)
     parts, servers = kit
-    edited = {"shop/cart.py": Edited(CART, CART + "missing\n")}
+    edited = {"shop/cart.py": (CART, CART + "missing\n")}
     assert Check(servers, parts.finder, call_of(parts, 0), edited).reply() == (
         "[Not checked: ty did not answer in time]"
     )
