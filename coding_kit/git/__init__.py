@@ -7,30 +7,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from coding_kit.git.arguments import (
+    GitCommand,
     check_arguments,
     instead_of_refused_word,
     parse_arguments,
     refuse_leading_options,
     writing_refusal,
 )
-from coding_kit.git.asking import OFFLINE, Git, GitUse, overrides
-from coding_kit.git.command import GitCommand
+from coding_kit.git.asking import OFFLINE, Git, overrides
 
 if TYPE_CHECKING:
     from coding_kit.git.history import Refs
     from coding_kit.git.own_work import OwnWork
     from coding_kit.git.run import GitRun
-    from coding_kit.git.tracking import Index, excludes, tracks
-    from coding_kit.git.untracked import Untracked
+    from coding_kit.git.tracking import Index, Untracked, tracks
     from coding_kit.git.view import GitView
 else:
     _MODULES = {
         "Refs": "history",
         "OwnWork": "own_work",
         "GitRun": "run",
-        "Untracked": "untracked",
         "GitView": "view",
-        **dict.fromkeys(("Index", "excludes", "tracks"), "tracking"),
+        **dict.fromkeys(("Index", "Untracked", "tracks"), "tracking"),
     }
 
     def __getattr__(name: str) -> object:
@@ -44,14 +42,12 @@ __all__ = [
     "Git",
     "GitCommand",
     "GitRun",
-    "GitUse",
     "GitView",
     "Index",
     "OwnWork",
     "Refs",
     "Untracked",
     "check_arguments",
-    "excludes",
     "instead_of_refused_word",
     "overrides",
     "parse_arguments",

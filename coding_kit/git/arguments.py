@@ -1,10 +1,11 @@
-"""Check git's subcommand and options."""
+"""Read and check a model's git subcommand and options."""
 
 import json
 import posixpath
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from coding_kit.base.errors import Refusal
@@ -13,7 +14,6 @@ from coding_kit.base.messages import Message
 from coding_kit.base.options import bare, parse_options, with_unknown
 from coding_kit.base.replies import clip
 from coding_kit.base.tables import GitRules
-from coding_kit.git.command import GitCommand
 
 # What models type from habit, and the spelling that does the job without discarding anything.
 _GENTLER = {
@@ -22,6 +22,36 @@ _GENTLER = {
     "checkout": {"-B": "-b"},
 }
 _CALL_CHARS = 300
+
+
+@dataclass(frozen=True)
+class GitCommand:
+    # The subcommand, with its action if it has one, as in "stash pop".
+    name: str
+    # Whether it may change the repository or the working tree.
+    writes: bool
+    options: Mapping[str, str] = field(default_factory=dict)
+    # The plain arguments before `--`, and those after it if it is there.
+    words: Sequence[str] = ()
+    paths: Sequence[str] | None = None
+    # The options that no table lists. Only a grant lets them through.
+    unlisted: Sequence[str] = ()
+    # The files that its options name.
+    files: Sequence[str] = ()
+
+    @property
+    def subcommand(self) -> str:
+        return self.name.partition(" ")[0]
+
+    @property
+    def plain(self) -> list[str]:
+        return [*self.words, *(self.paths or ())]
+
+    def has(self, *options: str) -> bool:
+        return any(option in self.options for option in options)
+
+    def value(self, *options: str) -> str:
+        return next((self.options[option] for option in options if option in self.options), "")
 
 
 def _all_options(rules: GitRules, name: str) -> set[str]:
@@ -74,7 +104,11 @@ def check_arguments(
     grants = _grants_for(command, granted)
     if command.name not in rules.options and command.name not in rules.confined_options:
         if grants is None:
-            raise _action_refusal(command, rules)
+            name, first = clip(command.name, 60), command.subcommand
+            wanted, actions = Grant("command", f"git {name}"), _actions(rules, first)
+            raise Refusal.of(
+                "git_arguments.action", name=name, first=first, names=actions, wanted=wanted
+            )
         return None, []
     if grants is None and not confined:
         _refuse_without_sandbox(command, rules)
@@ -136,12 +170,6 @@ def _refuse_without_sandbox(command: GitCommand, rules: GitRules) -> None:
             raise Refusal.of("whitelist.not_allowed", used=f"{used} {option}", wanted=wanted)
     if command.name in rules.listing and command.writes and not command.unlisted:
         raise Refusal.of("git_arguments.only_lists", name=command.name, wanted=wanted)
-
-
-def _action_refusal(command: GitCommand, rules: GitRules) -> Refusal:
-    name, first = clip(command.name, 60), command.subcommand
-    wanted, actions = Grant("command", f"git {name}"), _actions(rules, first)
-    return Refusal.of("git_arguments.action", name=name, first=first, names=actions, wanted=wanted)
 
 
 def _option_refusal(

@@ -8,12 +8,9 @@ import os
 import re
 from pathlib import Path
 
-from coding_kit.git.command import GitCommand
 from coding_kit.processes.capture import capture
 from coding_kit.programs.toolchains import Programs
 from coding_kit.workspace.project import Folder
-
-GitUse = GitCommand | None
 
 _SECONDS = 10
 _SETTINGS = (
@@ -68,8 +65,7 @@ class Git:
         found = (os.path.lexists(folder / ".git") for folder in (cwd, *cwd.parents))
         if needs_repository and not any(found):
             return None
-        git = self._programs.system_program("git")
-        if git is None:
+        if (git := self._programs.system_program("git")) is None:
             return None
         env = self._programs.environment([git.parent]) | OFFLINE
         if index:
@@ -77,8 +73,8 @@ class Git:
         # A sparse checkout would clear the marks in such a copy.
         sparse = ["-c", "core.sparseCheckout=false"] if index else []
 
-        def call(config_names: bytes, *words: str) -> bytes | None:
-            if (settings := overrides(config_names)) is None:
+        def call(config_names: bytes | None, *words: str) -> bytes | None:
+            if config_names is None or (settings := overrides(config_names)) is None:
                 return None
             argv = [str(git), "--no-pager", *settings, *sparse, *words]
             result = capture(argv, cwd=cwd, env=env, seconds=_SECONDS, stdin=stdin)
@@ -88,9 +84,7 @@ class Git:
         names: bytes | None = b""
         if subcommand not in _NO_CONTENT or {"-m", "--modified"}.intersection(rest):
             names = call(b"", "config", "--list", "--name-only", "-z")
-        return (
-            None if names is None else call(names, subcommand, *_OPTIONS.get(subcommand, ()), *rest)
-        )
+        return call(names, subcommand, *_OPTIONS.get(subcommand, ()), *rest)
 
 
 def overrides(config_names: bytes) -> list[str] | None:

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from coding_kit.git.command import GitCommand
+from coding_kit.git.arguments import GitCommand
 from coding_kit.git.repository import Repository
 from coding_kit.workspace.disk import read_small
 
@@ -208,9 +208,8 @@ class Forecast:
         for source in sources:
             target = destination / source.name if destination.is_dir() else destination
             inner = [] if source.is_symlink() else source.rglob("*")
-            paths += [
-                end / p.relative_to(source) for p in (source, *inner) for end in (source, target)
-            ]
+            for path in (source, *inner):
+                paths += [path, target / path.relative_to(source)]
         top = self.repository.top
         real = (Path(os.path.realpath(path.parent), path.name) for path in paths)
         return [Write(path.relative_to(top).as_posix()) for path in real if top in path.parents]
@@ -220,9 +219,8 @@ class Forecast:
         return os.fsdecode(output or b"")
 
     def _parse(self, word: str, *options: str) -> str:
-        return self._ask(
-            "rev-parse", "--quiet", "--verify", *options, "--end-of-options", word
-        ).strip()
+        asked = ("rev-parse", "--quiet", "--verify", *options, "--end-of-options", word)
+        return self._ask(*asked).strip()
 
     def _resolve(self, word: str, kind: str = "commit") -> str:
         if "..." in word:

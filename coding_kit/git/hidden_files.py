@@ -1,14 +1,11 @@
 """The hidden files that git tracks, and which of them hold something that is in no commit."""
 
 import os
-import time
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
 
 from coding_kit.base.errors import Refusal
-from coding_kit.git.repository import Repository
-from coding_kit.workspace.stamps import settled_stamp
+from coding_kit.git.repository import Repository, validity
 
 # More than this would not fit on a Windows command line.
 _MOST_PATHSPECS = 100
@@ -35,27 +32,18 @@ class Secrets:
         return [*dict.fromkeys((*assumed, *changed, *self.staged))]
 
     def is_safe_to_replace(self, name: str) -> bool:
-        return name in self.conflicted or (
-            self.tracked.get(name) == "H" and name not in self.changed
-        )
+        is_committed = self.tracked.get(name) == "H" and name not in self.changed
+        return is_committed or name in self.conflicted
 
 
 def find(repository: Repository) -> Secrets:
-    began = time.time_ns()
-
-    def validity(path: Path) -> object:
-        try:
-            return settled_stamp(os.lstat(path), began) or began
-        except OSError:
-            return None
-
-    index = validity(repository.index)
+    index = validity(repository.index, os.lstat)
     tracked = _tracked(repository, index)
     if not tracked:
         return Secrets()
     files = [repository.git_dir / "HEAD", repository.git_dir / "logs/HEAD"]
     files += [repository.top / name for name in tracked]
-    return _changes(repository, index, *map(validity, files))
+    return _changes(repository, index, *(validity(path, os.lstat) for path in files))
 
 
 @lru_cache(maxsize=8)

@@ -1,7 +1,5 @@
 """Keep git from recording a secret, which the model sees only as a mask, or not at all."""
 
-from collections.abc import Iterable
-
 from coding_kit import grants
 from coding_kit.base import secret_settings, secrets, text
 from coding_kit.base.errors import Refusal
@@ -9,8 +7,8 @@ from coding_kit.base.grant import TO_TOOLS
 from coding_kit.base.masking import Masker
 from coding_kit.base.replies import printable
 from coding_kit.base.secret_settings import Secret
-from coding_kit.git.command import GitCommand
-from coding_kit.git.forecast import Forecast, Write
+from coding_kit.git.arguments import GitCommand
+from coding_kit.git.forecast import Forecast
 from coding_kit.workspace.disk import read_small
 
 _MOST_FILES = 5
@@ -44,21 +42,16 @@ def refuse_secrets(command: GitCommand, forecast: Forecast, masker: Masker) -> N
 
 def _recorded(command: GitCommand, forecast: Forecast) -> dict[str, bool]:
     """The names, each with whether it is the index's content that counts, not the file's."""
-
-    def names(writes: Iterable[Write]) -> list[str]:
-        return [write.name for write in writes]
-
     paths = command.plain
     if command.name == "add":
-        only_tracked = command.has("-u", "--update")
-        new = [] if only_tracked else forecast.untracked(paths)
-        return dict.fromkeys(names(forecast.unstaged(paths) + new), False)
+        new = [] if command.has("-u", "--update") else forecast.untracked(paths)
+        return {each.name: False for each in forecast.unstaged(paths) + new}
     if paths and not command.has("-i", "--include"):
-        return dict.fromkeys(names(forecast.uncommitted(paths)), False)
-    unstaged = set(names(forecast.unstaged()))
-    taken = names(forecast.unstaged(paths)) if paths or command.has("-a", "--all") else []
-    staged = {name: name in unstaged for name in names(forecast.staged())}
-    return staged | dict.fromkeys(taken, False)
+        return {each.name: False for each in forecast.uncommitted(paths)}
+    unstaged = {each.name for each in forecast.unstaged()}
+    taken = forecast.unstaged(paths) if paths or command.has("-a", "--all") else []
+    staged = {each.name: each.name in unstaged for each in forecast.staged()}
+    return staged | {each.name: False for each in taken}
 
 
 def _opens_something(secret: Secret) -> bool:

@@ -9,7 +9,7 @@ from coding_kit.base.access import Access, within
 from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import Grant
 from coding_kit.base.messages import Message, sentences
-from coding_kit.git.command import GitCommand
+from coding_kit.git.arguments import GitCommand
 from coding_kit.git.forecast import Write
 from coding_kit.git.hidden_files import Secrets
 from coding_kit.git.repository import Repository
@@ -41,18 +41,12 @@ class Obstacles:
         locked = self.access.locked if self.access else ()
         piece = Access(unlocked={top for top in locked for path in paths if within(path, top)})
         left = replace(self, access=self.access and self.access + piece, granted=granted)
-        left._refuse(command, writes, enters_index)
-        return piece
-
-    def _refuse(
-        self, command: GitCommand, writes: Sequence[Write], enters_index: Sequence[Write]
-    ) -> None:
-        found = self._among(writes, is_move=command.name == "mv")
+        found = left._among(writes, is_move=command.name == "mv")
         # A hidden file is masked only while git does not track it.
-        if hidden := self._among(enters_index).get("hidden"):
+        if hidden := left._among(enters_index).get("hidden"):
             found.setdefault("hidden", hidden)
         if not found:
-            return
+            return piece
         # What no grant lifts comes first.
         why = min(found, key=lambda why: why in _GRANTS)
         names, what = sorted({*map(self._shown, found[why])}), Message(f"git_run.is_{why}")

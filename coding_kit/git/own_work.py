@@ -7,7 +7,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from coding_kit.git.asking import Git, GitUse
+from coding_kit.git.arguments import GitCommand
+from coding_kit.git.asking import Git
 
 
 def _section(header: bytes, settings: bytes) -> bytes:
@@ -37,7 +38,7 @@ class OwnWork:
     """Of one command, which has ended."""
 
     git: Git
-    command: GitUse
+    command: GitCommand | None
     # Those at which the branches stood as it began. Without a command, there must be some.
     commits: Collection[str]
 

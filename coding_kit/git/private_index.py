@@ -40,7 +40,7 @@ class PrivateIndex:
         names = [os.fsencode(name) for name in self.skipped if name not in absent]
         names += [entry[2:] for entry in self._outside() if entry.startswith(b"H")]
         self._marked = b"".join(name + b"\0" for name in names)
-        if not (self._swap(0) and self._mark("--skip-worktree")):
+        if not (self._swap(0) and self._update(self._marked, "--skip-worktree", "--stdin")):
             raise Refusal.of("git_run.index_unreadable")
 
     @contextmanager
@@ -61,8 +61,8 @@ class PrivateIndex:
             if stamp(os.lstat(self.path)) != before:
                 # A git that was stopped leaves its lock on the copy.
                 Path(f"{self.path}.lock").unlink(missing_ok=True)
-                is_unmarked = not self.path.is_symlink() and self._mark("--no-skip-worktree")
-                if not (is_unmarked and self._swap(1)):
+                unmark = (self._marked, "--no-skip-worktree", "--stdin")
+                if self.path.is_symlink() or not (self._update(*unmark) and self._swap(1)):
                     raise Refusal.of("git_run.index_not_updated")
                 shutil.copy2(self.path, lock)
                 os.replace(lock, self.repository.index)
@@ -79,9 +79,6 @@ class PrivateIndex:
         if listing is None:
             raise Refusal.of("git_run.index_above_unreadable")
         return listing.split(b"\0")
-
-    def _mark(self, option: str) -> bool:
-        return self._update(self._marked, option, "--stdin")
 
     def _swap(self, side: int) -> bool:
         rows = "".join(f"{entries[side]}\t{name}\0" for name, entries in self.swapped.items())

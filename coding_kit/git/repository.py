@@ -6,12 +6,14 @@ that it names, which no command can write, points back.
 
 import os
 import re
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from coding_kit.git.asking import Git
 from coding_kit.workspace.disk import read_small
+from coding_kit.workspace.stamps import settled_stamp
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,22 @@ def _named(base: Path, text: bytes) -> Path:
     return Path(os.path.realpath(base / os.fsdecode(text.strip().replace(b"\0", b""))))
 
 
+def git_folder(top: Path) -> Path:
+    """In a linked worktree or a submodule, `.git` is a file that names the folder."""
+    if os.path.isdir(folder := Path(os.path.realpath(top / ".git"))):
+        return folder
+    return _named(top, read_small(folder).removeprefix(b"gitdir:"))
+
+
+def validity(path: Path, stat: Callable[[Path], os.stat_result] = os.stat) -> object:
+    """The same for as long as the file is; None if there is none."""
+    began = time.time_ns()
+    try:
+        return settled_stamp(stat(path), began) or object()
+    except OSError:
+        return None
+
+
 def _repositories_in(folder: Path) -> list[Path]:
     found = []
     for parent, folders, files in () if folder.is_symlink() else os.walk(folder):
@@ -78,9 +96,7 @@ def enclosing(git: Git, start: Path) -> Repository | None:
     top = next((up for up in (start, *start.parents) if os.path.lexists(up / ".git")), None)
     if top is None:
         return None
-    folder = Path(os.path.realpath(top / ".git"))
-    if not os.path.isdir(folder):
-        folder = _named(top, read_small(folder).removeprefix(b"gitdir:"))
+    folder = git_folder(top)
     if not os.path.exists(folder / "HEAD"):
         return None
     linked = folder.parent.name == "worktrees" and os.path.exists(folder / "commondir")

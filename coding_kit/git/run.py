@@ -6,12 +6,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from coding_kit.base.access import Access, within
+from coding_kit.base.access import Access
 from coding_kit.base.errors import Refusal
 from coding_kit.base.masking import Masker
 from coding_kit.git import filters, hidden_files, history, leaks
-from coding_kit.git.command import GitCommand
-from coding_kit.git.forecast import Forecast, Write, is_true
+from coding_kit.git.arguments import GitCommand
+from coding_kit.git.forecast import Forecast, is_true
 from coding_kit.git.obstacles import Obstacles
 from coding_kit.git.private_index import PrivateIndex
 from coding_kit.git.repository import Repository
@@ -69,16 +69,19 @@ class GitRun:
             access += setting("commit.gpgSign=false", "tag.gpgSign=false")
         if repository.is_above:
             access += ACROSS_MOUNTS
-        upstream = ""
         if command.name not in _HISTORY_ONLY:
-            access += _guard_files(view, command, forecast, so_far, too_big, masker, resources)
-            upstream = forecast.upstream(command) if command.writes else ""
+            confining = so_far if view.is_confined else None
+            obstacles = Obstacles(repository, hidden_files.find(repository), confining, too_big)
+            obstacles.refuse_hidden_conflict(command)
+            if command.name in ("add", "commit"):
+                leaks.refuse_secrets(command, forecast, masker)
+            access += _guard_files(view, command, forecast, obstacles, resources)
         if command.name == "add" and view.hidden and (names := _new_secrets(command, forecast)):
             access += _left_out(repository, "the new file", names)
             # A `!` line in a .gitignore outranks our excludes, but not these pathspecs.
             excluded = (f":(top,literal,exclude){name}" for name in names)
             arguments = [*arguments, *([] if command.plain else [":/"]), *excluded]
-        if upstream:
+        if upstream := forecast.upstream(command):
             # The config is read-only to git, so `finish` makes that entry.
             access += setting("branch.autoSetupMerge=false")
             arguments = ["--no-track" if word in ("-t", "--track") else word for word in arguments]
@@ -128,23 +131,12 @@ def _new_secrets(command: GitCommand, forecast: Forecast) -> list[str]:
 
 
 def _guard_files(
-    view: GitView,
-    command: GitCommand,
-    forecast: Forecast,
-    so_far: Access,
-    too_big: Sequence[Path],
-    masker: Masker,
-    resources: ExitStack,
+    view: GitView, command: GitCommand, forecast: Forecast, obstacles: Obstacles, stack: ExitStack
 ) -> Access:
-    repository, access = forecast.repository, Access()
-    secrets = hidden_files.find(repository)
-    obstacles = Obstacles(repository, secrets, so_far if view.is_confined else None, too_big)
-    obstacles.refuse_hidden_conflict(command)
+    repository, secrets, access = forecast.repository, obstacles.secrets, Access()
     if command.name in _TAKING_CHANGES or command.paths:
         access += _left_out(repository, "the uncommitted change to", secrets.changed)
         access += _left_out(repository, "the merge conflict in", secrets.conflicted)
-    if command.name in ("add", "commit"):
-        leaks.refuse_secrets(command, forecast, masker)
 
     skipped, swapped = secrets.to_skip, dict(secrets.staged)
     if not command.writes:
@@ -157,7 +149,7 @@ def _guard_files(
     if (skipped or in_subfolder) and repository.index.is_file():
         copy = PrivateIndex(repository, forecast.excludes.parent, in_subfolder, skipped, swapped)
         if command.writes:
-            resources.enter_context(copy.written_back())
+            stack.enter_context(copy.written_back())
             access += Access(write=[str(copy.path.parent)])
         else:
             copy.write()
@@ -172,35 +164,14 @@ def _guard_files(
         access += setting("core.sparseCheckout=false")
         if writes:
             raise Refusal.of("git_run.sparse")
-    if not view.is_confined:
+    if obstacles.access is None:
         return access
     moves_submodule = any(write.is_submodule for write in writes)
     if moves_submodule and is_true(view.config.get("submodule.recurse", "")):
         raise Refusal.of("git_run.submodule")
-    return access + _filter_settings(view, command, forecast, so_far, writes)
+    return access + filters.settings(view, forecast, obstacles.access, writes)
 
 
 def _left_out(repository: Repository, what: str, names: Collection[str]) -> Access:
     shown = [repository.git.folder.lead + repository.name_in_folder(name) for name in names]
     return Access(notes=[f"Left out, as hidden: {what} {short_list(shown)}"] if names else [])
-
-
-def _filter_settings(
-    view: GitView, command: GitCommand, forecast: Forecast, so_far: Access, writes: Sequence[Write]
-) -> Access:
-    def can_read(path: str) -> bool:
-        is_open = view.level == "seatbelt" and not within(path, *so_far.denied)
-        return is_open or so_far.can_read(path)
-
-    unreachable = filters.out_of_reach(view.config, so_far.env["PATH"], can_read)
-    if not command.writes:
-        return setting(*filters.off_settings([*unreachable]))
-    if unreachable:
-        if command.name == "add":
-            read = forecast.unstaged(command.plain) + forecast.untracked(command.plain)
-        else:
-            read = forecast.unstaged()
-        names = [write.name for write in (*writes, *read)]
-        filters.refuse_unreachable(forecast.repository, unreachable, names)
-    filters.refuse_missing_lfs_objects(forecast.repository, view.config, writes)
-    return setting(*filters.strict_settings(view.config))

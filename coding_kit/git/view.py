@@ -13,8 +13,8 @@ from coding_kit.base.replies import printable
 from coding_kit.base.stores import private_folder, write_private
 from coding_kit.base.tables import GitTables
 from coding_kit.git import config as git_config
-from coding_kit.git import config_files as git_files
-from coding_kit.git.asking import Git, GitUse
+from coding_kit.git.arguments import GitCommand
+from coding_kit.git.asking import Git
 from coding_kit.git.private_index import PrivateIndex
 from coding_kit.git.repository import Repository, enclosing
 from coding_kit.workspace.disk import read_small
@@ -37,7 +37,7 @@ class GitView:
         tables: GitTables,
         level: Level,
         cwd: Path,
-        command: GitUse,
+        command: GitCommand | None,
         protected: Sequence[str],
         hidden: Sequence[str],
     ) -> None:
@@ -100,14 +100,14 @@ class GitView:
         root, outside, secrets = self._folder.root, "", []
         if self.used:
             top = self.used.top
-            outside = git_files.all_but(root.relative_to(top)) if self.used.is_above else ""
+            outside = git_config.all_but(root.relative_to(top)) if self.used.is_above else ""
             paths = (root / name for name in self.hidden if not name.endswith("/"))
             secrets = [path.relative_to(top).as_posix() for path in paths if top in path.parents]
         excludes, attributes = scratch / "excludes", scratch / "attributes"
-        excluded = self._patterns("core.excludesfile"), os.fsencode(git_files.exactly(secrets))
+        excluded = self._patterns("core.excludesfile"), os.fsencode(git_config.exactly(secrets))
         excludes.write_bytes(b"\n".join((os.fsencode(outside), *excluded)))
         # One of the owner's stashes may hold an uncommitted secret.
-        unshown = os.fsencode("" if self.writes else git_files.never_shown(secrets))
+        unshown = os.fsencode("" if self.writes else git_config.never_shown(secrets))
         attributes.write_bytes(self._patterns("core.attributesfile") + b"\n" + unshown)
         overrides = [f"core.excludesFile={excludes}", f"core.attributesFile={attributes}"]
         included = self._passed(self._config.included)
@@ -119,7 +119,7 @@ class GitView:
         return setting(*_OVERRIDES, *overrides)
 
     def _passed(self, settings: dict[str, str]) -> dict[str, str]:
-        return {key: settings[key] for key in settings if git_files.is_passed(key, self._tables)}
+        return {key: settings[key] for key in settings if git_config.is_passed(key, self._tables)}
 
     def _patterns(self, key: str) -> bytes:
         folder, config = self._folder, self._config
@@ -128,17 +128,14 @@ class GitView:
             if folder.root in path.parents and not folder.rules.is_hidden(folder.relative(path)):
                 return read_small(path)
             if self.writes and key == "core.attributesfile" and path.is_file():
-                return self._granted_attributes(path)
+                # A command may have written the setting that names this file, to have it read out.
+                if any(path.is_relative_to(top.resolve()) for top in folder.settings.grants.read):
+                    return read_small(path)
+                name, wanted = printable(str(path)), Grant("read", str(path))
+                raise Refusal.of("git_run.attributes_unreadable", name=name, wanted=wanted)
         usual = git_config.xdg_folder(folder.settings) / _PATTERN_FILES[key]
         named = config.personal.get(key, str(usual))
         return read_small(Path(os.path.realpath(self._expanded(named))))
-
-    def _granted_attributes(self, path: Path) -> bytes:
-        """A command may have written the setting that names this file, to have it read out."""
-        if not any(path.is_relative_to(top.resolve()) for top in self._folder.settings.grants.read):
-            name, wanted = printable(str(path)), Grant("read", str(path))
-            raise Refusal.of("git_run.attributes_unreadable", name=name, wanted=wanted)
-        return read_small(path)
 
     def _expanded(self, path: str) -> Path:
         return self._folder.settings.home / path[2:] if path.startswith("~/") else Path(path)
@@ -152,7 +149,7 @@ class GitView:
         settings |= {key: f"{folder}/{name}" for key, name in _PATTERN_FILES.items()}
         # Other users' files have no owner in the sandbox. The user's own git has accepted this one.
         settings["safe.directory"] = str(self.used.top) if self.used and self._config.local else ""
-        files[".gitconfig"] = os.fsencode(git_files.config_text(settings))
+        files[".gitconfig"] = os.fsencode(git_config.config_text(settings))
         private_folder(folder)
         for name, content in files.items():
             if self.command:
@@ -194,7 +191,7 @@ class GitView:
         configs = (path for path in self.controls if path.endswith(("/config", "/config.worktree")))
         for path in filter(is_plain, configs):
             content = read_small(path)
-            shown = git_files.without_secrets(content, self._tables)
+            shown = git_config.without_secrets(content, self._tables)
             if shown != content and not within(path, *so_far.masked, *so_far.replaced, *copies):
                 copies[path] = str(scratch / f"config-{len(so_far.replaced) + len(copies)}")
                 Path(copies[path]).write_bytes(shown)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coding_kit.git import config_files as git_files
+from coding_kit.git import config as git_files
 from mcp_coding_agent import GIT
 from tests.harness import linux_only, posix_only, write_tree
 from tests.kit.sandbox.probes import confined, every_level, writes
