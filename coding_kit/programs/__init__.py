@@ -1,1 +1,1 @@
-"""Finding a program, the variables that it gets, and the server's own calls of git."""
+"""Finding a program, and the variables and registry settings that it gets."""

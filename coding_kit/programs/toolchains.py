@@ -1,4 +1,4 @@
-"""Finding a program, also from the bare PATH that a desktop app gives its servers."""
+"""Finding a program, also from the bare PATH that a desktop app gives, and its variables."""
 
 import os
 import re
@@ -7,13 +7,17 @@ import sysconfig
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from glob import glob
 from pathlib import Path
 
+from coding_kit.base.config_file import with_tilde
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message, listed
 from coding_kit.base.replies import printable
 from coding_kit.base.tables import ProgramTables
-from coding_kit.programs import environment, virtualenvs
+from coding_kit.programs import virtualenvs
+from coding_kit.workspace.disk import read_small
 from coding_kit.workspace.project import Folder, Project
 
 WINDOWS = sys.platform == "win32"
@@ -55,69 +59,90 @@ def system_folders(
 
 
 class Programs:
-    def __init__(self, ws: Project, tables: ProgramTables) -> None:
-        self._ws, self._tables = ws, tables
+    def __init__(self, project: Project, tables: ProgramTables) -> None:
+        self._project, self._tables = project, tables
+        self.offline_variables = tables.toolchains.offline_settings
 
     def _system_folders(self) -> list[Path]:
-        return system_folders(self._tables, self._ws.settings.environ, self._ws.settings.home)
+        settings = self._project.settings
+        return system_folders(self._tables, settings.environ, settings.home)
 
     def system_program(self, name: str) -> Path | None:
         """A program from outside every folder that a model can write to."""
-        found = candidates(name, self._system_folders())
-        return next((path for path in found if _is_trusted(self._ws.main, path)), None)
+        return next(filter(self._is_trusted, candidates(name, self._system_folders())), None)
+
+    def _is_trusted(self, path: Path) -> bool:
+        roots, settings = (each.root for each in self._project.folders), self._project.settings
+        writable = (*roots, settings.state_dir, *settings.grants.write)
+        inside = tuple(os.path.normcase(os.path.join(folder, "")) for folder in writable)
+        spellings = (os.path.join(one, "") for one in (path, os.path.realpath(path)))
+        return not any(os.path.normcase(one).startswith(inside) for one in spellings)
 
     def environment(
         self, folders: Iterable[Path], virtualenv: Path | None = None, network: bool = False
     ) -> dict[str, str]:
-        """The variables of a command that has these folders as its PATH."""
-        settings = self._ws.settings
-        return environment.command_environment(settings, self._tables, folders, virtualenv, network)
+        """For a command with this PATH: an allowlist, and settings that keep it from asking."""
+        settings, tables = self._project.settings, self._tables
+        given = settings.environ
+        names = list(tables.passed_variables)
+        if settings.network or network:
+            names += [name for name in tables.network_variables if "@" not in given.get(name, "")]
+        granted = set(settings.grants.env).difference(self.withheld_variables())
+        env = {name: given[name] for name in names if name in given}
+        env |= tables.toolchains.settings
+        env |= {name: given[name] for name in granted if name in given}
+        env["PATH"] = os.pathsep.join(map(str, folders))
+        if os.name == "posix":
+            env.setdefault("HOME", str(settings.home))
+            # A desktop app sets no locale, and Java and Ruby then take source files for ASCII.
+            env.setdefault("LANG", "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8")
+        if virtualenv:
+            env["VIRTUAL_ENV"] = str(virtualenv)
+        return env
 
-    @property
-    def offline_variables(self) -> Mapping[str, str]:
-        return self._tables.toolchains.offline_settings
+    def withheld_variables(self) -> list[str]:
+        """Those that the owner granted and that still never reach a command."""
+        settings = self._project.settings
+        key, given = settings.access_key, settings.environ
+        granted = (name for name in settings.grants.env if name in given)
+        return [name for name in granted if self.is_key(name) or (key and key in given[name])]
+
+    def is_key(self, variable: str) -> bool:
+        return any(fnmatchcase(variable.upper(), each) for each in self._tables.key_variables)
 
     def is_own(self, name: str, cwd: Path) -> bool:
         """Whether a program is a path in the workspace, or is installed for the project."""
         if is_path(name):
-            return self._ws.holding(Path(os.path.normpath(cwd / name))) is not None
-        ws = self._ws.holding(cwd) or self._ws.main
-        folders = _project_folders(ws, cwd, nearest_virtualenv(ws, cwd))
-        return any(candidates(name, folders))
-
-    def is_key(self, variable: str) -> bool:
-        return environment.is_key(variable, self._tables)
-
-    def withheld_variables(self) -> list[str]:
-        return environment.withheld(self._ws.settings, self._tables)
+            return self._project.holding(Path(os.path.normpath(cwd / name))) is not None
+        folder = self._project.holding(cwd) or self._project.main
+        return any(candidates(name, _installed(folder, cwd)[1]))
 
     def find(self, name: str, cwd: Path) -> Program:
         """The program that a command's first word stands for, or a Refusal."""
-        ws, system = self._ws.holding(cwd) or self._ws.main, self._system_folders()
+        folder, system = self._project.holding(cwd) or self._project.main, self._system_folders()
         if name == "git":
-            return _trusted_program(ws, name, system)
-        virtualenv = nearest_virtualenv(ws, cwd)
-        if is_path(name) and virtualenvs.is_virtualenv((cwd / name).parent.parent):
-            virtualenv = Path(os.path.normpath(cwd / name)).parent.parent
-        project = _project_folders(ws, cwd, virtualenv)
+            trusted = tuple(filter(self._is_trusted, system))
+            if found := next(filter(self._is_trusted, candidates(name, trusted)), None):
+                return Program(found, trusted)
+            raise _not_found(folder, name, trusted)
+        virtualenv, installed = _installed(folder, cwd, name)
         # Outside a virtualenv, as in the Windows ZIP, Python is not among its scripts.
         own = (Path(sysconfig.get_path("scripts")), Path(sys.executable).parent)
-        folders = tuple(dict.fromkeys((*project, *system, *own)))
+        folders = tuple(dict.fromkeys((*installed, *system, *own)))
         if is_path(name):
-            found: Path | None = _named_by_path(ws, name, cwd)
-        else:
-            found = next(candidates(name, folders), None)
-        if found is None:
-            raise _not_found(ws, name, folders)
+            found = _named_by_path(folder, name, cwd)
+        elif not (found := next(candidates(name, folders), None)):
+            raise _not_found(folder, name, folders)
         _refuse_missing_interpreter(name, found)
         note = ""
-        if found.parent in own and found.parent not in (*project, *system):
+        if found.parent in own and found.parent not in (*installed, *system):
             note = (
                 f"No other {name} was found, so the server's own ran, "
                 "without the project's packages"
             )
-        elif virtualenv and name in ("pytest", *PYTHONS) and found.parent not in project:
-            note = f"{_spelled(ws, virtualenv)} has no working {name}, so one from outside it ran"
+        elif virtualenv and name in ("pytest", *PYTHONS) and found.parent not in installed:
+            shown = _spelled(folder, virtualenv)
+            note = f"{shown} has no working {name}, so one from outside it ran"
         return Program(found, folders, virtualenv, note)
 
 
@@ -126,40 +151,32 @@ def is_path(program: str) -> bool:
     return ("/" in program or os.sep in program) and not program.startswith("@")
 
 
-def _project_folders(ws: Folder, cwd: Path, virtualenv: Path | None) -> list[Path]:
-    folders = [virtualenv / ("Scripts" if WINDOWS else "bin")] if virtualenv else []
-    inside = _up_to_root(ws, cwd)
-    others = [up / "node_modules/.bin" for up in (*inside, *packages_above(ws))]
+def _installed(folder: Folder, cwd: Path, name: str = "") -> tuple[Path | None, list[Path]]:
+    """The virtualenv, which may be the one that `name` lies in, and the project's own PATH."""
+    inside = [cwd, *cwd.parents][: len(cwd.parts) - len(folder.root.parts) + 1]
+    virtualenv = virtualenvs.nearest(inside, folder.settings)
+    if is_path(name) and virtualenvs.is_virtualenv((cwd / name).parent.parent):
+        virtualenv = Path(os.path.normpath(cwd / name)).parent.parent
+    scripts = [virtualenv / ("Scripts" if WINDOWS else "bin")] if virtualenv else []
+    others = [up / "node_modules/.bin" for up in (*inside, *packages_above(folder))]
     others += [up / "vendor/bin" for up in inside]
-    return [*folders, *filter(os.path.isdir, others)]
+    return virtualenv, [*scripts, *filter(os.path.isdir, others)]
 
 
-def packages_above(ws: Folder) -> list[Path]:
+def packages_above(folder: Folder) -> list[Path]:
     """The Node projects that hold the workspace, into which its dependencies may be hoisted."""
-    parents = (up for up in ws.root.parents if up != ws.settings.home)
+    parents = (up for up in folder.root.parents if up != folder.settings.home)
     return [up for up in parents if os.path.isfile(up / "package.json")]
 
 
-def _trusted_program(ws: Folder, name: str, system: Iterable[Path]) -> Program:
-    trusted = [folder for folder in system if _is_trusted(ws, folder)]
-    for path in candidates(name, trusted):
-        if _is_trusted(ws, path):
-            return Program(path, tuple(trusted))
-    raise _not_found(ws, name, trusted)
-
-
-def nearest_virtualenv(ws: Folder, cwd: Path) -> Path | None:
-    return virtualenvs.nearest(_up_to_root(ws, cwd), ws.settings)
-
-
-def _named_by_path(ws: Folder, name: str, cwd: Path) -> Path:
+def _named_by_path(folder: Folder, name: str, cwd: Path) -> Path:
     """A script such as ./gradlew, which is the project's own."""
     path = Path(os.path.normpath(cwd / name))
     if found := next(candidates(path.name, [path.parent]), None):
         return found
     if os.path.isfile(path):
         raise Refusal.of("program.not_executable", name=name)
-    place = Message("program.top_folder") if cwd == ws.project.root else ws.name(cwd)
+    place = Message("program.top_folder") if cwd == folder.project.root else folder.name(cwd)
     raise Refusal.of("program.not_here", name=name, place=place)
 
 
@@ -168,9 +185,8 @@ def _refuse_missing_interpreter(name: str, path: Path) -> None:
     with suppress(OSError), open(path, "rb") as file:
         line = re.match(rb"#! *(/[^ \t\n\0]*)", file.read(256))
         if line and not WINDOWS and not os.path.exists(line[1]):
-            raise Refusal.of(
-                "program.no_interpreter", name=name, path=printable(os.fsdecode(line[1]))
-            )
+            missing = printable(os.fsdecode(line[1]))
+            raise Refusal.of("program.no_interpreter", name=name, path=missing)
 
 
 def candidates(name: str, folders: Iterable[Path]) -> Iterator[Path]:
@@ -180,18 +196,6 @@ def candidates(name: str, folders: Iterable[Path]) -> Iterator[Path]:
         for path in (os.path.join(folder, stem + suffix) for stem in names for suffix in suffixes):
             if os.access(path, os.X_OK) and os.path.isfile(path):
                 yield Path(path)
-
-
-def _is_trusted(ws: Folder, path: Path) -> bool:
-    roots = (folder.root for folder in ws.project.folders)
-    writable = (*roots, ws.settings.state_dir, *ws.settings.grants.write)
-    inside = tuple(os.path.normcase(os.path.join(folder, "")) for folder in writable)
-    spellings = (path, os.path.realpath(path))
-    return not any(os.path.normcase(os.path.join(one, "")).startswith(inside) for one in spellings)
-
-
-def _up_to_root(ws: Folder, cwd: Path) -> list[Path]:
-    return [cwd, *cwd.parents][: len(cwd.parts) - len(ws.root.parts) + 1]
 
 
 def _expand(pattern: str, environ: Mapping[str, str], home: Path) -> list[Path]:
@@ -205,12 +209,10 @@ def _expand(pattern: str, environ: Mapping[str, str], home: Path) -> list[Path]:
         return []
     if not star:
         return [Path(folder)]
-    try:
-        versions = sorted(os.listdir(folder), key=_version, reverse=True)
-    except OSError:
-        return []
+    versions = sorted(glob("*", root_dir=folder, include_hidden=True), key=_version, reverse=True)
     if parent.endswith("versions/node/"):
-        default = _nvm_default(Path(folder).parent.parent)
+        alias = os.path.realpath(Path(folder).parent.parent / "alias/default")
+        default = _version(read_small(alias).decode(errors="replace"))
         versions.sort(key=lambda name: _version(name)[: len(default)] != default)
     return [Path(folder, version + below) for version in versions]
 
@@ -219,21 +221,12 @@ def _version(name: str) -> list[int]:
     return [int(number) for number in re.findall("[0-9]+", name)]
 
 
-def _nvm_default(nvm: Path) -> list[int]:
-    try:
-        return _version((nvm / "alias/default").read_text(encoding="utf-8", errors="replace"))
-    except OSError:
-        return []
+def _spelled(folder: Folder, path: Path) -> str:
+    if path.is_relative_to(folder.root):
+        return folder.name(path)
+    return printable(with_tilde(path, folder.settings.home))
 
 
-def _spelled(ws: Folder, folder: Path) -> str:
-    if folder.is_relative_to(ws.root):
-        return ws.name(folder)
-    home = ws.settings.home
-    inside = folder.is_relative_to(home)
-    return printable(f"~/{folder.relative_to(home).as_posix()}" if inside else str(folder))
-
-
-def _not_found(ws: Folder, name: str, folders: Iterable[Path]) -> Refusal:
-    searched = listed([_spelled(ws, folder) for folder in folders], 40)
+def _not_found(folder: Folder, name: str, folders: Iterable[Path]) -> Refusal:
+    searched = listed([_spelled(folder, each) for each in folders], 40)
     return Refusal.of("program.not_found", name=name, folders=searched)

@@ -7,7 +7,6 @@ from typing import Any
 
 import tomlkit
 
-from coding_kit.base.toolchain import Registry
 from coding_kit.programs.registries import logins
 from coding_kit.programs.registries.carrier import Carrier, Source, is_among
 from coding_kit.programs.registries.routes import Connection, Route
@@ -20,14 +19,14 @@ _PLACES = ("directory", "local-registry", "cainfo")
 Settings = dict[tuple[str, ...], tuple[Source, Any]]
 
 
-def carry(carrier: Carrier, row: Registry) -> None:
-    owners, near = carrier.files(row.files), carrier.near(row.near)
+def carry(carrier: Carrier) -> None:
+    owners, near = carrier.files(carrier.row.files), carrier.near(carrier.row.near)
     above = [source for source in near if source.is_owners]
-    login_files = carrier.files(row.login_files)
+    login_files = carrier.files(carrier.row.login_files)
     settings: Settings = {}
     for source in (*owners, *above, *login_files):
-        settings |= _flat(source, carrier.toml(row, source))
-    for source in carrier.variables(row.variables):
+        settings |= _flat(source, carrier.toml(source))
+    for source in carrier.variables():
         if found := re.fullmatch(r"CARGO_REGISTRIES_(.+)_(INDEX|TOKEN)", source.name):
             spelled = (key[1] for key in settings if key[0] == "registries" and key[1:])
             name = next((n for n in spelled if n.upper().replace("-", "_") == found[1]), None)
@@ -38,20 +37,18 @@ def carry(carrier: Carrier, row: Registry) -> None:
     # Cargo finds those above the project itself, wherever it can read them.
     is_private, copy = carrier.request.has_private_home, dict[str, Any]()
     is_above = carrier.request.cwd.is_relative_to(carrier.home)
-    found_anyway = [] if is_private else above + [s for s in owners if is_above and _is_usual(s)]
+    usual = [s for s in owners if is_above and s.path and s.path.parent.name == ".cargo"]
+    found_anyway = [] if is_private else above + usual
     for key, (source, value) in settings.items():
-        if (
-            source.path
-            and source not in (*found_anyway, *login_files)
-            and _is_kept(carrier, row, source, key)
-        ):
+        is_copied = source.path and source not in (*found_anyway, *login_files)
+        if is_copied and _is_kept(carrier, source, key):
             _put(copy, key, _without_login(carrier, source, key, value))
     is_relayed = carrier.request.confined and _replace_sources(carrier, settings, copy)
     if copy and (is_private or is_relayed):
         carrier.carried.home[CONFIG] = tomlkit.dumps(copy)
     # At `reduced`, Cargo stops at one that it sees above the project and cannot read.
     for source in (*above, *owners) if is_private else ():
-        own = _flat(source, carrier.toml(row, source))
+        own = _flat(source, carrier.toml(source))
         texts = (f"{key[-1]}={value}" for key, (_, value) in own.items())
         is_harmless = all(key[0] != "env" for key in own) and not any(map(_holds_login, texts))
         if source.path and carrier.request.cwd.is_relative_to(source.path.parent.parent):
@@ -61,10 +58,6 @@ def carry(carrier: Carrier, row: Registry) -> None:
 
 def _holds_login(setting: str) -> bool:
     return logins.is_named_like_one(setting.partition("=")[0]) or "@" in setting
-
-
-def _is_usual(source: Source) -> bool:
-    return bool(source.path and source.path.parent.name == ".cargo")
 
 
 def _flat(source: Source, table: dict[str, Any], lead: tuple[str, ...] = ()) -> Settings:
@@ -83,8 +76,8 @@ def _put(table: dict[str, Any], key: tuple[str, ...], value: Any) -> None:
     table[key[-1]] = value
 
 
-def _is_kept(carrier: Carrier, row: Registry, source: Source, key: tuple[str, ...]) -> bool:
-    if not source.is_closed or is_among(".".join(key), row.keys):
+def _is_kept(carrier: Carrier, source: Source, key: tuple[str, ...]) -> bool:
+    if not source.is_closed or is_among(".".join(key), carrier.row.keys):
         return True
     # In a real home, commands read the rest anyway.
     return not carrier.request.has_private_home and not logins.is_named_like_one(key[-1])
@@ -107,7 +100,7 @@ def _plain(address: str) -> str:
 def _replace_sources(carrier: Carrier, settings: Settings, copy: dict[str, Any]) -> bool:
     owners = {key: value for key, (source, value) in settings.items() if source.is_owners}
     proxy, cainfo = (str(owners.get(("http", name), "")) for name in ("proxy", "cainfo"))
-    is_relayed = False
+    is_relayed, connection = False, Connection(proxy, (cainfo,))
     for key, index in owners.items():
         if key[::2] != ("registries", "index") or not str(index).startswith(_SPARSE):
             continue
@@ -115,15 +108,11 @@ def _replace_sources(carrier: Carrier, settings: Settings, copy: dict[str, Any])
         if not (holder and holder.is_closed):
             continue
         address = _plain(str(index)).removeprefix(_SPARSE)
-        route = Route(
-            address, {"authorization": str(token)}, Connection(proxy, (cainfo,)), r"/config\.json$"
-        )
+        route = Route(address, {"authorization": str(token)}, connection, r"/config\.json$")
         if (relayed := carrier.relayed(route, lasts=True)) != address:
             # Cargo takes no second source of one address.
-            same = (
-                k[1] for k, v in owners.items() if k[::2] == ("source", "registry") and v == index
-            )
-            name = next(same, key[1])
+            sources = (each for each in owners if each[::2] == ("source", "registry"))
+            name = next((each for each in sources if owners[each] == index), key)[1]
             _put(copy, ("source", name, "registry"), _plain(index))
             _put(copy, ("source", name, "replace-with"), f"{name}-relay")
             _put(copy, ("source", f"{name}-relay", "registry"), _SPARSE + relayed)

@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -114,13 +114,16 @@ Reach = Callable[[Route, bool], str]
 
 
 class Carrier:
-    def __init__(self, ws: Project, request: Request, reach: Reach) -> None:
-        self.ws, self.request, self._reach = ws, request, reach
-        self.home, self.environ = ws.settings.home, ws.settings.environ
+    # The package manager whose settings are being read.
+    row: Registry
+
+    def __init__(self, project: Project, request: Request, reach: Reach) -> None:
+        self.project, self.request, self._reach = project, request, reach
+        self.home, self.environ = project.settings.home, project.settings.environ
         self.carried = Carried()
         # Variables named like a login, which some file names.
         self._filled_in: list[Source] = []
-        grants = ws.settings.grants
+        grants = project.settings.grants
         self._writable = [Path(os.path.realpath(path)) for path in grants.write]
         self._readable = [Path(os.path.realpath(path)) for path in grants.read] + self._writable
 
@@ -166,38 +169,37 @@ class Carrier:
         words = self.request.arguments if self.request.online else ()
         paths = (os.path.join(self.request.cwd, word.rpartition("=")[2]) for word in words)
         real = (Path(os.path.realpath(path)) for path in paths if os.path.exists(path))
-        return [path for path in real if self.ws.holding(path)]
+        return [path for path in real if self.project.holding(path)]
 
     def file(self, path: Path, in_home: str = "") -> Source:
-        real = Path(os.path.realpath(path))
+        real, project = Path(os.path.realpath(path)), self.project
         data = read_small(real)
         is_wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
         text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
         grant, name, is_private = None, printable(with_tilde(path, self.home)), True
-        if self.ws.holding(real):
-            name, is_private = self.ws.name(real), self.ws.rules.is_hidden(self.ws.relative(real))
+        if project.holding(real):
+            name, inner = project.name(real), project.relative(real)
+            is_private = project.rules.is_hidden(inner)
             if any(map(real.is_relative_to, self.request.masked)):
-                inner = self.ws.relative(real)
-                grant = grants.for_name(self.ws, "show", inner) or Grant("show", real.name)
+                grant = grants.for_name(project, "show", inner) or Grant("show", real.name)
         elif self.request.confined and not any(map(real.is_relative_to, self._readable)):
-            grant = Grant("read", with_tilde(real if self.ws.holding(path) else path, self.home))
-        is_written = any(
-            self.ws.holding(each) or any(map(each.is_relative_to, self._writable))
-            for each in (path, real)
-        )
+            grant = Grant("read", with_tilde(real if project.holding(path) else path, self.home))
+        is_granted = any(one.is_relative_to(top) for one in (path, real) for top in self._writable)
+        is_written = is_granted or project.holding(path) or project.holding(real)
         if is_private:
             self.carried.secrets.update(logins.values_in(text))
         return Source(name, text, grant, not is_written, path, in_home)
 
-    def toml(self, row: Registry, source: Source) -> dict[str, Any]:
+    def toml(self, source: Source) -> dict[str, Any]:
         try:
             return tomllib.loads(source.text)
         except tomllib.TOMLDecodeError:
-            self.refuse_malformed(row, source)
+            self.refuse_malformed(source)
             return {}
 
-    def variables(self, patterns: Collection[str]) -> list[Source]:
-        """Patterns are in capitals, and match in any letter case."""
+    def variables(self) -> list[Source]:
+        """The row's patterns are in capitals, and match in any letter case."""
+        patterns = self.row.variables
         leads = tuple(pattern.partition("*")[0] for pattern in patterns)
         names = (name for name in sorted(self.environ) if name.upper().startswith(leads))
         found = [self.variable(name) for name in names if is_among(name.upper(), patterns)]
@@ -237,12 +239,12 @@ class Carrier:
         self.carried.secrets.update(value.split()[-1] for value in route.headers.values() if value)
         return self._reach(route, lasts)
 
-    def address(self, row: Registry, source: Source, route: Route) -> str:
+    def address(self, source: Source, route: Route) -> str:
         """A registry's address as commands get it. The route's headers are kept from them."""
         plain, own = logins.taken_from(route.address)
         for variable in self._filled_in:
             if variable.is_closed and variable.text in plain:
-                self.refuse(row, variable, Message("registry.in_address"))
+                self.refuse(variable, Message("registry.in_address"))
                 return plain.replace(variable.text, variable.name)
         if own and not source.is_closed:
             return route.address
@@ -274,36 +276,37 @@ class Carrier:
             if source.is_closed and source.is_owners and any(logins.values_in(source.text)):
                 self.carried.denied.append(str(source.path))
 
-    def withhold(self, row: Registry, sources: Iterable[Source]) -> None:
+    def withhold(self, sources: Iterable[Source]) -> None:
         # A Python script may start pip.
-        if ("pip" if self.request.program in PYTHONS else self.request.program) in row.programs:
+        program = "pip" if self.request.program in PYTHONS else self.request.program
+        if program in self.row.programs:
             self.carried.withheld |= {each.name: each.grant for each in sources if each.grant}
 
-    def refuse(self, row: Registry, source: Source, what: Message) -> None:
+    def refuse(self, source: Source, what: Message, row: Registry | None = None) -> None:
         """`what` says what the source does, as in "names a registry"."""
+        row = row or self.row
         reason = Message("registry.obstacle", source=source.name, what=what)
         obstacle = Obstacle(row.programs, reason, source.grant, row.downloads_as_it_builds)
         self.carried.obstacles.append(obstacle)
 
-    def refuse_malformed(self, row: Registry, source: Source) -> None:
+    def refuse_malformed(self, source: Source) -> None:
         if source.is_closed:
-            self.refuse(row, source, Message("registry.malformed"))
+            self.refuse(source, Message("registry.malformed"))
 
 
 def is_among(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def netrc_logins(sources: Iterable[Source]) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each host's headers, from the files that commands lack."""
-    for source in sources:
-        if source.is_closed and source.is_owners:
-            text = re.sub(r"(?m)^[ \t]*#.*", "", source.text)
-            for entry in re.split(r"(?<!\S)(?:machine|default)(?!\S)", text)[1:]:
-                host, *words = [w.strip('"') for w in re.findall(r'"[^"]*"|\S+', entry)] or [""]
-                fields = dict(zip(words[::2], words[1::2], strict=False))
-                if "password" in fields:
-                    yield host, logins.basic(fields.get("login", ""), fields["password"])
+def netrc_logins(source: Source) -> dict[str, dict[str, str]]:
+    """Each host's headers, if commands lack the file."""
+    found, text = {}, re.sub(r"(?m)^[ \t]*#.*", "", source.text)
+    for entry in re.split(r"(?<!\S)(?:machine|default)(?!\S)", text)[1:]:
+        host, *words = [word.strip('"') for word in re.findall(r'"[^"]*"|\S+', entry)] or [""]
+        fields = dict(zip(words[::2], words[1::2], strict=False))
+        if "password" in fields:
+            found[host] = logins.basic(fields.get("login", ""), fields["password"])
+    return found if source.is_closed and source.is_owners else {}
 
 
 def host_of(address: str) -> str:

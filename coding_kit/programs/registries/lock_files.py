@@ -5,9 +5,11 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 
-from coding_kit.workspace.disk import BINARY, NOFOLLOW, Disk
+from coding_kit.workspace import versions
+from coding_kit.workspace.project import Project
 
 
 def in_folders(folders: Iterable[Path], names: Collection[str]) -> list[Path]:
@@ -24,28 +26,15 @@ def below(top: Path, names: Collection[str], skipped: Collection[str]) -> Iterat
         folders[:] = [name for name in folders if name not in skipped]
 
 
-def respell(disk: Disk, paths: Iterable[Path], change: Callable[[bytes], bytes]) -> None:
+def respell(project: Project, paths: Iterable[Path], change: Callable[[bytes], bytes]) -> None:
     """Each file keeps its time, by which package managers and `make` tell what is out of date."""
     for path in dict.fromkeys(paths):
         with suppress(OSError):
-            before = disk.read(path)
+            with project.disk.open(path) as file:
+                status, before = os.fstat(file.fileno()), file.readall()
             if (after := change(before)) != before:
-                _replace(disk, path, after)
-
-
-def _replace(disk: Disk, path: Path, content: bytes) -> None:
-    with disk.parent(path) as (folder, name):
-        status = os.stat(name, dir_fd=folder, follow_symlinks=False)
-        draft = f"{name}.{os.urandom(4).hex()}.tmp"
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | NOFOLLOW | BINARY
-        try:
-            with open(os.open(draft, flags, 0o600, dir_fd=folder), "wb") as file:
-                file.write(content)
-                file.flush()
-                opened = file.fileno() if os.utime in os.supports_fd else draft
-                os.utime(opened, ns=(status.st_atime_ns, status.st_mtime_ns))
-                os.chmod(opened, status.st_mode & 0o777)
-            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-        finally:
-            with suppress(FileNotFoundError):
-                os.unlink(draft, dir_fd=folder)
+                versions.write(project, project.relative(path), status.st_mode, BytesIO(after))
+                with project.disk.parent(path) as (folder, name):
+                    times = status.st_atime_ns, status.st_mtime_ns
+                    # Windows has neither descriptors of folders nor a way not to follow.
+                    os.utime(name, ns=times, dir_fd=folder, follow_symlinks=folder is None)

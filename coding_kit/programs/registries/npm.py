@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from coding_kit.base.messages import Message
-from coding_kit.base.toolchain import Registry
 from coding_kit.programs.registries import logins
 from coding_kit.programs.registries.carrier import Carrier, Source, host_of, is_among
 from coding_kit.programs.registries.routes import Connection, Route, origin
@@ -33,30 +32,28 @@ class _Setting:
     closed: Source | None
 
 
-def carry(carrier: Carrier, row: Registry) -> None:
-    own, near = _files(carrier, row)
-    sources = [*own, *near, *carrier.variables(row.variables)]
+def carry(carrier: Carrier) -> None:
+    own, near = _files(carrier)
+    sources = [*own, *near, *carrier.variables()]
     settings = [each for source in sources for each in _settings(carrier, source)]
-    latest = {each.key: each for each in [*_other_scopes(carrier, row), *settings]}
+    latest = {each.key: each for each in [*_other_scopes(carrier), *settings]}
     connection = _connection(carrier, {s.key: s.value for s in settings if s.source.is_owners})
     found = [each for each in latest.values() if _LOGIN.fullmatch(each.key)]
-    carrier.withhold(row, (each.closed for each in found if each.closed))
+    carrier.withhold(each.closed for each in found if each.closed)
     carrier.deny(own + near)
 
-    lines = [_line(carrier, each) for each in settings if _is_copied(each, row, near)]
+    lines = [_line(carrier, each) for each in settings if _is_copied(carrier, each, near)]
     for key, setting in latest.items():
         if _names_registry(key):
-            address = _address(carrier, row, setting, found, connection)
+            address = _address(carrier, setting, found, connection)
             lines.append(f"{key}={address}")
-            _outrank(carrier, row, setting, address, near)
+            _outrank(carrier, setting, address, near)
     is_in_place = not carrier.request.has_private_home and all(s.path for s in sources)
     if any(each.closed or (each.source.is_owners and not is_in_place) for each in latest.values()):
         carrier.carried.files["NPM_CONFIG_USERCONFIG"] = ("npmrc", "\n".join(lines) + "\n")
 
 
-def _outrank(
-    carrier: Carrier, row: Registry, setting: _Setting, address: str, near: list[Source]
-) -> None:
+def _outrank(carrier: Carrier, setting: _Setting, address: str, near: list[Source]) -> None:
     """Set a registry as a variable too, where the file that commands get would not count."""
     key, source, env = setting.key, setting.source, carrier.carried.env
     if not source.path or (source in near and address != setting.value):
@@ -68,28 +65,28 @@ def _outrank(
         scope, folders = key.partition(":")[0], carrier.folders
         is_used = any(f"{scope}/" in each.text for each in carrier.near(_MANIFESTS))
         is_missing = is_used and not any(os.path.isdir(up / "node_modules") for up in folders)
-        others = replace(row, programs=_ONLY_VARIABLES, downloads_as_it_builds=is_missing)
-        carrier.refuse(others, source, Message("registry.scope", scope=scope))
+        others = replace(carrier.row, programs=_ONLY_VARIABLES, downloads_as_it_builds=is_missing)
+        carrier.refuse(source, Message("registry.scope", scope=scope), others)
 
 
-def _files(carrier: Carrier, row: Registry) -> tuple[list[Source], list[Source]]:
+def _files(carrier: Carrier) -> tuple[list[Source], list[Source]]:
     """The owner's and the project's."""
-    own = carrier.files(row.files)
+    own = carrier.files(carrier.row.files)
     prefixes = (s.value for each in own for s in _settings(carrier, each) if s.key == "prefix")
     # One that is not beside a package.json belongs to no project.
     near = [
         source
-        for source in carrier.near(row.near)
+        for source in carrier.near(carrier.row.near)
         if source.path
         and (not source.is_owners or os.path.isfile(source.path.with_name("package.json")))
     ]
     return [*carrier.files(f"{prefix}/etc/npmrc" for prefix in prefixes), *own], near
 
 
-def _other_scopes(carrier: Carrier, row: Registry) -> Iterator[_Setting]:
+def _other_scopes(carrier: Carrier) -> Iterator[_Setting]:
     """Of the project's other hidden files, for a script that installs in another folder."""
     for path in carrier.request.masked if carrier.request.online else ():
-        if path.name in row.near and path.parent not in carrier.folders:
+        if path.name in carrier.row.near and path.parent not in carrier.folders:
             settings = _settings(carrier, carrier.file(Path(path)))
             yield from (each for each in settings if each.key.startswith(("@", "//")))
 
@@ -127,12 +124,12 @@ def _names_registry(key: str) -> bool:
     return key == "registry" or (key.startswith("@") and key.endswith(":registry"))
 
 
-def _is_copied(setting: _Setting, row: Registry, near: list[Source]) -> bool:
+def _is_copied(carrier: Carrier, setting: _Setting, near: list[Source]) -> bool:
     is_found_anyway = setting.source in near and not setting.source.is_closed
     # pnpm ignores the whole of a file that names a variable which is not set.
     if is_found_anyway or _names_registry(setting.key) or "${" in setting.key + setting.value:
         return False
-    return not setting.closed or is_among(setting.key.removesuffix("[]"), row.keys)
+    return not setting.closed or is_among(setting.key.removesuffix("[]"), carrier.row.keys)
 
 
 def _connection(carrier: Carrier, owners: dict[str, str]) -> Connection:
@@ -143,19 +140,15 @@ def _connection(carrier: Carrier, owners: dict[str, str]) -> Connection:
 
 
 def _address(
-    carrier: Carrier,
-    row: Registry,
-    registry: _Setting,
-    found: list[_Setting],
-    connection: Connection,
+    carrier: Carrier, registry: _Setting, found: list[_Setting], connection: Connection
 ) -> str:
     address, source = registry.value, registry.closed or registry.source
     for name in re.findall(_VARIABLE, address):
         if name in carrier.environ:
-            carrier.refuse(row, carrier.variable(name), Message("registry.in_address"))
+            carrier.refuse(carrier.variable(name), Message("registry.in_address"))
         else:
             what = Message("registry.unset_variable", name=name)
-            carrier.refuse(row, replace(registry.source, grant=None), what)
+            carrier.refuse(replace(registry.source, grant=None), what)
     by_place: dict[str, dict[str, _Setting]] = {}
     for each in found:
         place, _, kind = each.key.rpartition(":")
@@ -176,7 +169,7 @@ def _address(
         if is_beside and (headers := _headers(carrier, parts)):
             carrier.relayed(Route(other, headers, connection, "."))
     source = replace(source, is_owners=registry.source.is_owners)
-    return carrier.address(row, source, Route(address, login, connection, "."))
+    return carrier.address(source, Route(address, login, connection, "."))
 
 
 def _place(address: str) -> str:

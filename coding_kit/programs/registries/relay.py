@@ -11,8 +11,8 @@ import secrets
 import socketserver
 import ssl
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
@@ -20,14 +20,8 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin, urlsplit
 
 from coding_kit.base.stores import read_record, write_record
-from coding_kit.programs.registries.routes import (
-    Connection,
-    Route,
-    origin,
-    real,
-    relayed,
-    route_for,
-)
+from coding_kit.programs.registries import routes
+from coding_kit.programs.registries.routes import Connection, Route, origin, relayed
 
 if TYPE_CHECKING:
     import httpx2
@@ -71,7 +65,7 @@ class Relay:
     @contextmanager
     def open(self, use: Use) -> Iterator[None]:
         with self._lock:
-            self._server = self._server or self._start()
+            server = self._server = self._server or self._start()
             self._uses.append(use)
         try:
             yield
@@ -79,7 +73,11 @@ class Relay:
             with self._lock:
                 self._uses.remove(use)
                 if not self._uses:
-                    self._stop()
+                    server.shutdown()
+                    server.server_close()
+                    for client in self._clients.values():
+                        client.close()
+                    self._server, self._clients = None, {}
 
     def _start(self) -> "_Server":
         record = read_record(self._record, _FORMAT) or {}
@@ -94,17 +92,8 @@ class Relay:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         return server
 
-    def _stop(self) -> None:
-        if self._server:
-            self._server.shutdown()
-            self._server.server_close()
-        for client in self._clients.values():
-            client.close()
-        self._server, self._clients = None, {}
-
-    @property
-    def routes(self) -> Sequence[Route]:
-        return [route for use in list(self._uses) for route in use.routes]
+    def route_for(self, address: str) -> Route | None:
+        return routes.route_for(address, [each for use in list(self._uses) for each in use.routes])
 
     def note_served(self, route: Route) -> None:
         with self._lock:
@@ -127,9 +116,7 @@ class Relay:
             if key not in self._clients:
                 trust = route.connection.verifies and self._trust(route.connection)
                 transport = httpx2.HTTPTransport(verify=trust, proxy=key[1] or None, retries=2)
-                self._clients[key] = httpx2.Client(
-                    transport=transport, trust_env=False, timeout=_SECONDS
-                )
+                self._clients[key] = httpx2.Client(transport=transport, trust_env=False)
             return self._clients[key]
 
     def _proxy(self, route: Route) -> str:
@@ -184,35 +171,28 @@ class _Handler(BaseHTTPRequestHandler):
         relay = self.server.relay
         asked = (origin(relay.address) + self.path).encode("latin-1")
         if not secrets.compare_digest(asked[: len(relay.address)], relay.address.encode()):
-            return self._refuse(403)
-        address = real(asked).decode("latin-1")
+            return self._answer(403, {"connection": "close"})
+        address = routes.real(asked).decode("latin-1")
         length = int(self.headers.get("content-length", 0))
         is_audit = _AUDIT.search(urlsplit(address).path) and 0 <= length <= _LONGEST_QUESTION
         if self.command == "POST" and not is_audit:
-            return self._refuse(405)
+            return self._answer(405, {"connection": "close"})
         body = self.rfile.read(length) if is_audit else None
-        route = route_for(address, relay.routes)
+        route = relay.route_for(address)
         if route is None:
             return self._answer(307, {"location": address})
         headers = {name: self.headers[name] for name in _ASKED if name in self.headers}
+        headers |= route.headers
         try:
-            client = relay.client(route)
-            request = httpx2.Request(
-                self.command,
-                address,
-                headers={**headers, **route.headers},
-                content=body,
-                extensions={"timeout": client.timeout.as_dict()},
-            )
-            response = client.send(request, stream=True)
+            request = httpx2.Request(self.command, address, headers=headers, content=body)
+            request.extensions["timeout"] = httpx2.Timeout(_SECONDS).as_dict()
+            response = relay.client(route).send(request, stream=True)
         except (httpx2.HTTPError, ValueError, ImportError) as error:
             is_untrusted = "certificate" in str(error).lower()
             what = "has a certificate that is not trusted" if is_untrusted else "did not answer"
             return self._fail(route, 502, what)
-        try:
+        with closing(response):
             return self._pass_on(route, address, response)
-        finally:
-            response.close()
 
     do_HEAD = do_POST = do_GET
 
@@ -229,7 +209,7 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name: response.headers[name] for name in _ANSWERED if name in response.headers}
         if "location" in response.headers:
             target = urljoin(address, response.headers["location"])
-            is_ours = route_for(target, relay.routes)
+            is_ours = relay.route_for(target)
             headers["location"] = relayed(target, relay.address) if is_ours else target
         path = urlsplit(address).path
         is_text = re.search("json|html", headers.get("content-type", "")) or path.endswith(".json")
@@ -254,9 +234,6 @@ class _Handler(BaseHTTPRequestHandler):
         if is_private and _PYTHON_INDEX in self.headers.get("accept", ""):
             return self._answer(200, {"content-type": _PYTHON_INDEX}, what.encode())
         return self._answer(status, {})
-
-    def _refuse(self, status: int) -> None:
-        self._answer(status, {"connection": "close"})
 
     def _answer(self, status: int, headers: Mapping[str, str], body: bytes = b"") -> None:
         self._begin(status, {**headers, "content-length": str(len(body))})
