@@ -26,7 +26,7 @@ class Meter(Protocol):
 
     machine_memory: int
     # How many processes the system lets the user have; 0 if it does not say.
-    user_processes: int
+    user_processes: int = 0
 
     def count(self) -> int:
         """Find the tree's processes anew. The other methods measure those."""
@@ -39,21 +39,8 @@ class Meter(Protocol):
 
     def starves_machine(self) -> bool:
         """Whether the system is about to end programs at random for lack of memory."""
-
-
-@dataclass(frozen=True)
-class Bounds:
-    # 0 is the default share of the machine's.
-    memory: int
-    # Where a command may write.
-    folders: Sequence[Path]
-
-    @classmethod
-    def of(cls, settings: Settings) -> Self:
-        granted = (*settings.grants.folders, *settings.grants.write)
-        temporary = (Path(tempfile.gettempdir()), Path("/dev/shm"))
-        folders = (settings.workspace, *granted, settings.state_dir, settings.home, *temporary)
-        return cls(settings.command_memory_mb * limits.MB, folders)
+        # macOS grows its swap as needed, and Windows refuses the allocation.
+        return False
 
 
 @dataclass(frozen=True)
@@ -83,16 +70,24 @@ class _Disk:
         return False
 
 
-class Watch:
+class Bounds:
     """Made just before the command starts."""
 
-    def __init__(self, bounds: Bounds) -> None:
-        self._memory = bounds.memory
+    def __init__(self, memory: int, folders: Sequence[Path]) -> None:
+        """A `memory` of 0 is the default share of the machine's. It may write in `folders`."""
+        self._memory = memory
         self._disks: dict[int, _Disk] = {}
-        for folder in bounds.folders:
+        for folder in folders:
             with suppress(OSError):
                 if (device := os.stat(folder).st_dev) not in self._disks:
                     self._disks[device] = _Disk(folder)
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        granted = (*settings.grants.folders, *settings.grants.write)
+        temporary = (Path(tempfile.gettempdir()), Path("/dev/shm"))
+        folders = (settings.workspace, *granted, settings.state_dir, settings.home, *temporary)
+        return cls(settings.command_memory_mb * limits.MB, folders)
 
     def look(self, meter: Meter) -> Excess | None:
         return self._processes(meter) or self._held(meter) or self._space(meter)

@@ -6,7 +6,8 @@ lists the jobs clears the record away.
 
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,27 +30,21 @@ class RunningJob:
     started: float
 
 
-class RegistryEntry:
-    """One job's entry. A job runs on without it if the state folder cannot be written."""
-
-    def __init__(self, state_dir: Path, job: str, command: str, started: float) -> None:
-        self._record = state_dir / _FOLDER / f"{os.urandom(8).hex()}.json"
-        self._lock = FileLock(self._record.with_suffix(".lock"), mode=0o600)
-        with suppress(OSError, Refusal):
-            private_folder(self._record.parent)
-            running_jobs(state_dir)
-            self._lock.acquire(blocking=False)
-            write_record(
-                self._record, _FORMAT, {"job": job, "command": command, "started": started}
-            )
-
-    @property
-    def stop_asked(self) -> bool:
-        return os.path.exists(self._record.with_suffix(".stop"))
-
-    def remove(self) -> None:
-        self._lock.release()
-        _clear(self._record)
+@contextmanager
+def posted(state_dir: Path, job: str, command: str, started: float) -> Iterator[Path]:
+    """Gives the file that will ask the job to stop. It runs on unlisted if no entry can be made."""
+    record = state_dir / _FOLDER / f"{os.urandom(8).hex()}.json"
+    lock = FileLock(record.with_suffix(".lock"), mode=0o600)
+    with suppress(OSError, Refusal):
+        private_folder(record.parent)
+        running_jobs(state_dir)
+        lock.acquire(blocking=False)
+        write_record(record, _FORMAT, {"job": job, "command": command, "started": started})
+    try:
+        yield record.with_suffix(".stop")
+    finally:
+        lock.release()
+        _clear(record)
 
 
 def running_jobs(state_dir: Path) -> list[RunningJob]:

@@ -14,11 +14,10 @@ from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.messages import Message, listed
 from coding_kit.base.replies import Progress, clip, head_and_tail, printable
-from coding_kit.processes import paging
-from coding_kit.processes.bounds import Bounds, Excess, Watch
-from coding_kit.processes.job_registry import RegistryEntry
+from coding_kit.processes.bounds import Bounds, Excess
+from coding_kit.processes.job_registry import posted
 from coding_kit.processes.log import Log
-from coding_kit.processes.sections import Section, View
+from coding_kit.processes.paging import Section, View
 from coding_kit.processes.trees import ProcessTree, Spawner
 
 PROGRESS_SECONDS = 5.0
@@ -32,6 +31,7 @@ _MOST_PAUSE_SECONDS = 1.0
 _DRAIN_SECONDS = 5.0
 _NOTES_CHARS = 5_000
 _SIGNAL_BASE = 128
+_SIGNAL_NAMES = {_SIGNAL_BASE + each: each.name for each in signal.Signals}
 
 
 def _event() -> "Future[None]":
@@ -96,34 +96,21 @@ class Job:
         env: Mapping[str, str],
         seconds: float,
         bounds: Bounds,
-        *,
-        stdin: int | None = None,
-        stdout: int | None = None,
-        stderr: int | None = None,
-        pass_fds: Sequence[int] = (),
+        descriptors: Mapping[int, int],
     ) -> int:
         """From the job's own thread: run a process tree to its end, and give the exit code.
 
-        An output stream that is given no descriptor goes to the log.
+        Its output goes to the log, unless `descriptors` has another place for 1 or 2.
         """
         if self.stop_reason:
             self.exit_code = _SIGNAL_BASE + signal.SIGTERM
             return self.exit_code
-        watch = Watch(bounds)
         reader, writer = os.pipe()
         pump = threading.Thread(target=self._pump, args=(reader,), daemon=True)
         pump.start()
         try:
             with refusing(Message("running.start", program=printable(Path(argv[0]).name))):
-                tree = self._spawner.start(
-                    argv,
-                    cwd,
-                    env,
-                    stdin=stdin,
-                    stdout=writer if stdout is None else stdout,
-                    stderr=writer if stderr is None else stderr,
-                    pass_fds=pass_fds,
-                )
+                tree = self._spawner.start(argv, cwd, env, {1: writer, 2: writer, **descriptors})
         finally:
             os.close(writer)
         with self._lock:
@@ -132,7 +119,7 @@ class Job:
             if self.stop_reason:
                 tree.end()
             self._begin()
-            code = self._wait_for(tree, seconds, watch)
+            code = self._wait_for(tree, seconds, bounds)
         finally:
             tree.end()
             with self._lock:
@@ -210,13 +197,12 @@ class Job:
         all_notes = _bracketed(self.notes + self.closing_notes) if finished else notes
         budget = limits.COMMAND_REPLY_CHARS - len(status) - len(all_notes) - 2
         start = self._cursor if offset is None else offset
-        fetch = f"{waiter} job={self.id}" if waiter else ""
+        view = View(self.log, f"{waiter} job={self.id}" if waiter else "", self.tail)
         if offset is not None or self._paging:
-            output, self._cursor = paging.page(self.log, start, stop, budget, fetch)
+            output, self._cursor = view.page(start, stop, budget)
         else:
             sections = self._sections[:] or [Section(self.title, 0)]
-            output = View(self.log, fetch, self.tail).of(sections, start, stop, budget)
-            self._cursor = stop
+            output, self._cursor = view.of(sections, start, stop, budget), stop
         self._paging = self._cursor < stop
         parts = (status, output.rstrip("\n"), notes if self._paging else all_notes)
         return "\n".join(filter(None, parts))
@@ -229,7 +215,7 @@ class Job:
             return f"{f'`{self._sections[-1].title}` was ' * several}ended: {self.excess.cause}"
         if self.timed_out_after is not None:
             return f"timed out after {self.timed_out_after:g} s"
-        reason = self.stop_reason or _signal_name(self.exit_code or 0)
+        reason = self.stop_reason or _SIGNAL_NAMES.get(self.exit_code or 0)
         status = f"exit code {self.exit_code}" + (f" ({reason})" if reason else "")
         if self.exit_code and len(self._sections) > 1:
             return f"{status} from `{self._sections[-1].title}`"
@@ -254,31 +240,30 @@ class Job:
                 self.log.write(data)
         self.log.write(b"", final=True)
 
-    def _wait_for(self, tree: ProcessTree, seconds: float, watch: Watch) -> int:
-        deadline, posting = time.monotonic() + seconds, None
+    def _wait_for(self, tree: ProcessTree, seconds: float, bounds: Bounds) -> int:
+        deadline = time.monotonic() + seconds
         if (code := tree.wait(_LOOK_SECONDS)) is not None:
             return code
         # In a thread of its own, so that no reply waits for a measurement.
-        threading.Thread(target=self._keep_in_bounds, args=(tree, watch), daemon=True).start()
-        try:
-            while (code := tree.wait(_POLL_SECONDS)) is None:
-                # A command that ends at once never touches the state folder.
-                posting = posting or RegistryEntry(self._folder, self.id, self.title, self._created)
-                if posting.stop_asked:
+        threading.Thread(target=self._keep_in_bounds, args=(tree, bounds), daemon=True).start()
+        # A command that ends at once never touches the state folder.
+        if (code := tree.wait(_POLL_SECONDS)) is not None:
+            return code
+        with posted(self._folder, self.id, self.title, self._created) as stop_file:
+            while code is None:
+                if os.path.exists(stop_file):
                     self.stop("stopped by the owner")
                 elif time.monotonic() >= deadline and not self.stop_reason:
                     self.timed_out_after = seconds
                     self.stop()
-            return code
-        finally:
-            if posting:
-                posting.remove()
+                code = tree.wait(_POLL_SECONDS)
+        return code
 
-    def _keep_in_bounds(self, tree: ProcessTree, watch: Watch) -> None:
+    def _keep_in_bounds(self, tree: ProcessTree, bounds: Bounds) -> None:
         meter = tree.meter()
         while self._tree is tree:
             began = time.thread_time()
-            excess = watch.look(meter)
+            excess = bounds.look(meter)
             with self._lock:
                 if excess and self._tree is tree:
                     if self.stop_reason:
@@ -369,10 +354,3 @@ async def _wait(event: "Future[None]", seconds: float | None) -> None:
 
 def _bracketed(notes: Sequence[str]) -> str:
     return head_and_tail("\n".join(f"[{note}]" for note in dict.fromkeys(notes)), _NOTES_CHARS)
-
-
-def _signal_name(exit_code: int) -> str:
-    try:
-        return signal.Signals(exit_code - _SIGNAL_BASE).name
-    except ValueError:
-        return ""

@@ -28,7 +28,7 @@ class Log:
     def __init__(self, folder: Path, most_bytes: int = limits.JOB_OUTPUT_BYTES) -> None:
         self._folder, self._half = folder, most_bytes // 2
         self._cleaner = Cleaner()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._size = 0
         self._first = self._last = b""
         self._file: IO[bytes] | None = None
@@ -92,10 +92,7 @@ class Log:
 
     def close(self) -> None:
         with self._lock:
-            self._drop_file()
-
-    def _drop_file(self) -> None:
-        file, self._file, self._file_failed = self._file, None, True
+            file, self._file, self._file_failed = self._file, None, True
         if file:
             with suppress(OSError):
                 file.close()
@@ -110,7 +107,7 @@ class Log:
             try:
                 self._store(data)
             except (OSError, Refusal):
-                self._drop_file()
+                self.close()
         self._first += data[: _MEMORY_BYTES - len(self._first)]
         self._last = (self._last + data[-_MEMORY_BYTES:])[-_MEMORY_BYTES:]
         self._size += len(data)

@@ -101,7 +101,10 @@ class Meter:
                 # Bubblewrap may not have mounted everything yet.
                 if namespace in seen or _read(f"/proc/{pid}/comm") == b"bwrap\n":
                     continue
-                for device, place in self._private_mounts(namespace, pid):
+                if namespace not in self._mounts and (theirs := _tmpfs_mounts(pid)):
+                    ours = {device for device, _ in _tmpfs_mounts("self")}
+                    self._mounts[namespace] = [mount for mount in theirs if mount[0] not in ours]
+                for device, place in self._mounts.get(namespace, []):
                     path = f"/proc/{pid}/root{place}"
                     # Another mount may lie over it, and the place may be gone.
                     with suppress(FileNotFoundError):
@@ -110,9 +113,3 @@ class Meter:
                             used[device] = (disk.f_blocks - disk.f_bfree) * disk.f_frsize
                 seen.add(namespace)
         return sum(used.values())
-
-    def _private_mounts(self, namespace: str, pid: int) -> list[tuple[int, str]]:
-        if namespace not in self._mounts and (theirs := _tmpfs_mounts(pid)):
-            ours = {device for device, _ in _tmpfs_mounts("self")}
-            self._mounts[namespace] = [mount for mount in theirs if mount[0] not in ours]
-        return self._mounts.get(namespace, [])

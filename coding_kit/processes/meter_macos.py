@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import psutil
 
-from coding_kit.processes import members, supervisor
+from coding_kit.processes import bounds, members, supervisor
 
 assert sys.platform != "win32"
 
@@ -38,7 +38,7 @@ def _usage(pid: int) -> Usage:
     return Usage(fields[_FOOTPRINT], written, fields[_CHILD_USER_TIME] + fields[_CHILD_SYSTEM_TIME])
 
 
-class Meter:
+class Meter(bounds.Meter):
     def __init__(self, supervisor_pid: int) -> None:
         self.machine_memory: int = psutil.virtual_memory().total
         self.user_processes = members.user_processes()
@@ -66,10 +66,6 @@ class Meter:
 
     def written(self) -> int | None:
         return self._written
-
-    def starves_machine(self) -> bool:
-        """Its swap grows as needed."""
-        return False
 
     def _parent_of(self, pid: int) -> int:
         """An orphan is known by the supervisor's session, or by the mark in its environment."""

@@ -8,6 +8,8 @@ from ctypes import wintypes
 
 import psutil
 
+from coding_kit.processes import bounds
+
 assert sys.platform == "win32"
 
 _PROCESS_IDS, _ACCOUNTING_WITH_IO = 3, 8
@@ -61,11 +63,10 @@ def _held_by(pid: int) -> int:
     return int(min(counters.committed, touched))
 
 
-class Meter:
+class Meter(bounds.Meter):
     def __init__(self, query: Callable[[int, ctypes.Structure], None]) -> None:
         """`query` fills a structure with one class of the job's information."""
         self.machine_memory: int = psutil.virtual_memory().total
-        self.user_processes = 0
         self._query = query
         self._accounting, self._pids = _Accounting(), list[int]()
 
@@ -81,7 +82,3 @@ class Meter:
 
     def written(self) -> int | None:
         return int(self._accounting.written_bytes) if any(self._accounting.operations) else None
-
-    def starves_machine(self) -> bool:
-        """Windows refuses the allocation, and ends nothing."""
-        return False

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
+from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -38,13 +39,10 @@ class _Supervisor:
             )
 
     def answer(self) -> int | None:
-        try:
-            number: int = supervisor.NUMBER.unpack(
-                supervisor.receive(self.channel, supervisor.NUMBER.size)
-            )[0]
-        except (EOFError, ConnectionError):
-            return None
-        return number
+        with suppress(EOFError, ConnectionError):
+            data = supervisor.receive(self.channel, supervisor.NUMBER.size)
+            return int(supervisor.NUMBER.unpack(data)[0])
+        return None
 
     def close(self) -> None:
         self.channel.close()
@@ -55,41 +53,26 @@ class Spawner:
     """Starts process trees. It reuses supervisors: a new one costs as much as `git status`."""
 
     def __init__(self) -> None:
-        self._idle: list[_Supervisor] = []
-        self._lock = threading.Lock()
+        self._idle: deque[_Supervisor] = deque()
 
     def start(
-        self,
-        argv: Sequence[str],
-        cwd: Path,
-        env: Mapping[str, str],
-        *,
-        stdout: int,
-        stderr: int,
-        stdin: int | None = None,
-        pass_fds: Sequence[int] = (),
+        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], descriptors: Mapping[int, int]
     ) -> "ProcessTree":
-        """Run the program at the absolute path `argv[0]`. Without `stdin` it has no input."""
+        """Run the program at the absolute path `argv[0]`.
+
+        `descriptors` are ours, by the numbers that it gets them as. Without 0 it has no input.
+        """
         if any("\0" in text for text in (*argv, *env.values())):
             raise OSError(errno.EINVAL, "an argument holds a NUL character")
-        request = marshal.dumps(
-            (
-                [os.fsencode(argument) for argument in argv],
-                os.fsencode(cwd),
-                {os.fsencode(name): os.fsencode(value) for name, value in env.items()},
-                [0, 1, 2, *pass_fds],
-            )
-        )
+        words = [os.fsencode(argument) for argument in argv]
+        variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
         chosen = self._take() or _Supervisor(env)
         try:
             with open(os.devnull, "rb") as nothing:
-                descriptors = [
-                    nothing.fileno() if stdin is None else stdin,
-                    stdout,
-                    stderr,
-                    *pass_fds,
-                ]
-                socket.send_fds(chosen.channel, [supervisor.NUMBER.pack(len(request))], descriptors)
+                given = {0: nothing.fileno(), **descriptors}
+                request = marshal.dumps((words, os.fsencode(cwd), variables, [*given]))
+                size = supervisor.NUMBER.pack(len(request))
+                socket.send_fds(chosen.channel, [size], [*given.values()])
                 chosen.channel.sendall(request)
                 # On macOS a descriptor must stay open until it has been received.
                 pid = chosen.answer() or -errno.ECHILD
@@ -98,31 +81,25 @@ class Spawner:
         except BaseException:
             chosen.close()
             raise
-        return ProcessTree(self, chosen, pid)
+        return ProcessTree(self._idle, chosen, pid)
 
     def close(self) -> None:
         while idle := self._take():
             idle.close()
 
     def _take(self) -> _Supervisor | None:
-        with self._lock:
-            while self._idle:
-                idle = self._idle.pop()
-                if idle.process.poll() is None:
-                    return idle
+        with suppress(IndexError):
+            while (idle := self._idle.pop()).process.poll() is not None:
                 idle.close()
+            return idle
         return None
-
-    def _give_back(self, idle: _Supervisor) -> None:
-        with self._lock:
-            self._idle.append(idle)
 
 
 class ProcessTree:
     """One thread waits for it until it has ended; any thread may end it."""
 
-    def __init__(self, spawner: Spawner, its_supervisor: _Supervisor, pid: int) -> None:
-        self._spawner, self._supervisor, self._pid = spawner, its_supervisor, pid
+    def __init__(self, idle: deque[_Supervisor], its_supervisor: _Supervisor, pid: int) -> None:
+        self._idle, self._supervisor, self._pid = idle, its_supervisor, pid
         self._lock = threading.Lock()
         self._holds_supervisor = True
         self._reusable = True
@@ -153,14 +130,13 @@ class ProcessTree:
             if not selector.select(seconds):
                 return None
         code = self._supervisor.answer()
-        with self._lock:
-            self._holds_supervisor = False
         if code is None:
             # Something killed the supervisor; the process group is all that can still be reached.
-            with suppress(OSError):
-                os.killpg(self._pid, signal.SIGKILL)
+            self.kill()
+        with self._lock:
+            self._holds_supervisor = False
         if self._reusable and code is not None:
-            self._spawner._give_back(self._supervisor)
+            self._idle.append(self._supervisor)
         else:
             self._supervisor.close()
         return -signal.SIGKILL if code is None else code

@@ -116,9 +116,8 @@ class Supervisor:
                     self._reap()
             finally:
                 emptied = self._end_tree()
-            self._channel.sendall(
-                NUMBER.pack(-signal.SIGKILL if self._code is None else self._code)
-            )
+            code = -signal.SIGKILL if self._code is None else self._code
+            self._channel.sendall(NUMBER.pack(code))
             if not emptied:
                 return
 
@@ -140,14 +139,12 @@ class Supervisor:
                 sources.append(fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, floor))
                 os.set_inheritable(descriptor, False)
             os.chdir(cwd)
+            pairs = zip(sources, numbers, strict=True)
             self._root = os.posix_spawn(
                 argv[0],
                 argv,
                 env if self._adopts else {**env, MARK.encode(): self._mark},
-                file_actions=[
-                    (os.POSIX_SPAWN_DUP2, source, number)
-                    for source, number in zip(sources, numbers, strict=True)
-                ],
+                file_actions=[(os.POSIX_SPAWN_DUP2, *pair) for pair in pairs],
                 setpgroup=0,
                 setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
             )

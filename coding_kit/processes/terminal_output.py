@@ -1,9 +1,9 @@
 """Output meant for a terminal, as plain text."""
 
 import codecs
+import locale
 import re
-
-from coding_kit.processes.code_pages import LOCAL_CODE_PAGE, ToUtf8
+import sys
 
 _ESCAPE = re.compile(
     r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[ -/]{0,4}[0-~])"
@@ -15,7 +15,10 @@ _LONGEST_ESCAPE = 2_010
 # NUL separates the names that `git -z` prints.
 _CONTROLS = {**dict.fromkeys((*range(1, 9), 11, 12, *range(14, 32), 127)), 0: "\n"}
 _CONTROL_BYTES = bytes(_CONTROLS)
-_HELD_CHARS = 8_000
+_AFTER_LINE_END = re.compile(rb"(?<=[\r\n])")
+_LONGEST_HELD = 8_000
+# On Windows, javac and the system's own programs print in a code page, and others in UTF-8.
+_LOCAL_CODE_PAGE = locale.getencoding() if sys.platform == "win32" else ""
 
 
 class Cleaner:
@@ -24,8 +27,8 @@ class Cleaner:
     The text is the same however the bytes are split, for lines of ordinary length.
     """
 
-    def __init__(self, code_page: str = LOCAL_CODE_PAGE) -> None:
-        self._to_utf8 = ToUtf8(code_page)
+    def __init__(self, code_page: str = _LOCAL_CODE_PAGE) -> None:
+        self._to_utf8 = _ToUtf8(code_page)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._escape = ""
         # The unfinished line, held back because a carriage return may yet replace it.
@@ -51,7 +54,7 @@ class Cleaner:
             text = self._redrawn(text)
         lines, newline, self._line = text.rpartition("\n")
         self._mid_line = self._mid_line and not newline
-        if final or len(self._line) > _HELD_CHARS:
+        if final or len(self._line) > _LONGEST_HELD:
             return lines + newline + self._take_line()
         return lines + newline
 
@@ -71,3 +74,37 @@ class Cleaner:
         if self._mid_line and "\r" in first:
             kept.insert(0, "")
         return "\n".join(kept)
+
+
+class _ToUtf8:
+    """Converts each line that is not UTF-8 from a code page. Without one, it changes nothing."""
+
+    def __init__(self, code_page: str) -> None:
+        self._code_page = code_page
+        # The unfinished line. Only a whole one shows which it is: many GBK pairs are valid UTF-8.
+        self._held = b""
+
+    def feed(self, data: bytes, final: bool) -> bytes:
+        data, self._held = self._held + data, b""
+        if not self._code_page or data.isascii():
+            return data
+        *lines, rest = _AFTER_LINE_END.split(data)
+        converted = b"".join(self._converted(line, final=True) for line in lines)
+        if final or len(rest) > _LONGEST_HELD:
+            return converted + self._converted(rest, final)
+        self._held = rest
+        return converted
+
+    def flush(self) -> bytes:
+        """The unfinished line, but for a last character that is cut in two."""
+        return self._converted(self._held, final=False)
+
+    def _converted(self, line: bytes, final: bool) -> bytes:
+        decoder: codecs.IncrementalDecoder = codecs.getincrementaldecoder("utf-8")()
+        try:
+            text = decoder.decode(line, final)
+        except UnicodeDecodeError:
+            decoder = codecs.getincrementaldecoder(self._code_page)("replace")
+            text = decoder.decode(line, final)
+        self._held = decoder.getstate()[0]
+        return text.encode()

@@ -51,35 +51,24 @@ def _check(result: int | None) -> int:
 
 class Spawner:
     def start(
-        self,
-        argv: Sequence[str],
-        cwd: Path,
-        env: Mapping[str, str],
-        *,
-        stdout: int,
-        stderr: int,
-        stdin: int | None = None,
-        pass_fds: Sequence[int] = (),
+        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], descriptors: Mapping[int, int]
     ) -> "ProcessTree":
-        """Run the program at the absolute path `argv[0]`. Without `stdin` it has no input."""
+        """As on POSIX, but only descriptors 0, 1 and 2 are passed on."""
         refuse_shell_characters(argv)
         job = wintypes.HANDLE(_check(_kernel.CreateJobObjectW(None, None)))
         process = None
         try:
             limits = _ExtendedLimits(_BasicLimits(flags=_KILL_ON_JOB_CLOSE))
-            _check(
-                _kernel.SetInformationJobObject(
-                    job, _EXTENDED_LIMIT_INFORMATION, ctypes.byref(limits), ctypes.sizeof(limits)
-                )
-            )
+            place, size = ctypes.byref(limits), ctypes.sizeof(limits)
+            _check(_kernel.SetInformationJobObject(job, _EXTENDED_LIMIT_INFORMATION, place, size))
             # Suspended, so that it starts no child before it is in the job.
             process = subprocess.Popen(
                 argv,
                 cwd=cwd,
                 env=env,
-                stdin=subprocess.DEVNULL if stdin is None else stdin,
-                stdout=stdout,
-                stderr=stderr,
+                stdin=descriptors.get(0, subprocess.DEVNULL),
+                stdout=descriptors[1],
+                stderr=descriptors[2],
                 creationflags=_CREATE_SUSPENDED | subprocess.CREATE_NO_WINDOW,
             )
             handle = wintypes.HANDLE(int(vars(process)["_handle"]))

@@ -19,7 +19,7 @@ from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.limits import MB
 from coding_kit.journal.store import Store
-from coding_kit.processes.bounds import Bounds, Watch
+from coding_kit.processes.bounds import Bounds
 from coding_kit.processes.trees import Spawner
 from tests import harness
 from tests.command_support import alive, job_in, script, sleepers, started
@@ -150,7 +150,7 @@ class Measured:
 
 
 def test_the_default_limits_follow_the_machine():
-    look = Watch(Bounds(0, [])).look
+    look = Bounds(0, []).look
     assert not look(Measured(12_000)) and "more than 12 GB" in look(Measured(12_001)).cause
     assert not look(Measured(3_000, starves=True))
     assert "took 5 GB of memory, and the machine" in look(Measured(5_000, starves=True)).cause
@@ -311,7 +311,7 @@ def test_who_is_ended_for_a_disk(root, monkeypatch, looks, is_ended):
     """Each look is the free and the written megabytes."""
     usage, free = shutil.disk_usage(root), iter(each for each, _ in looks)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=next(free) * MB))
-    watch = Watch(Bounds(0, [root]))
+    watch = Bounds(0, [root])
     *earlier, last = (watch.look(Measured(written=written)) for _, written in looks[1:])
     assert not any(earlier) and bool(last) == is_ended
 
@@ -338,7 +338,7 @@ def test_without_a_subreaper_as_on_macos_the_meter_finds_the_tree(root, environ,
     (command, mark), spawner = sleepers(root), Spawner()
     with open(os.devnull, "wb") as nothing:
         argv = [sys.executable, *command.split()[1:]]
-        tree = spawner.start(argv, root, environ, stdout=nothing.fileno(), stderr=nothing.fileno())
+        tree = spawner.start(argv, root, environ, dict.fromkeys((1, 2), nothing.fileno()))
     try:
         started(root)
         # Whichever process takes in orphans here stands for launchd.

@@ -124,7 +124,7 @@ def test_the_server_answers_during_a_command_and_leaves_no_process(root, environ
 def run_tree(spawner, root, source, *arguments):
     with open(root / "output", "wb") as output:
         argv = [sys.executable, "-S", "-c", source, *arguments]
-        return spawner.start(argv, root, os.environ, stdout=output.fileno(), stderr=output.fileno())
+        return spawner.start(argv, root, os.environ, dict.fromkeys((1, 2), output.fileno()))
 
 
 def test_an_end_just_after_the_start_is_never_missed(root):
@@ -161,7 +161,7 @@ def test_without_a_subreaper_as_on_macos_the_tree_is_found_by_its_mark(root, env
     spawner = Spawner()
     with open(os.devnull, "wb") as nothing:
         argv = [sys.executable, *command.split()[1:]]
-        tree = spawner.start(argv, root, environ, stdout=nothing.fileno(), stderr=nothing.fileno())
+        tree = spawner.start(argv, root, environ, dict.fromkeys((1, 2), nothing.fileno()))
     assert tree.wait(30) == 0
     assert not alive(mark)
     spawner.close()

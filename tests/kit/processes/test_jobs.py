@@ -169,8 +169,12 @@ def test_another_process_lists_and_stops_the_jobs_of_all_servers(connect, root, 
 
 
 def test_the_job_of_a_killed_server_is_cleared_from_the_list(tmp_path):
-    posting = job_registry.RegistryEntry(tmp_path, "j1", "pytest", 0)
-    assert len(job_registry.running_jobs(tmp_path)) == 1
-    posting._lock.release()
+    with job_registry.posted(tmp_path, "j1", "pytest", 0):
+        assert len(job_registry.running_jobs(tmp_path)) == 1
+        (record,) = (tmp_path / "jobs").glob("*.json")
+        content = record.read_bytes()
+    # A kill leaves both files, and frees the lock.
+    record.write_bytes(content)
+    record.with_suffix(".lock").touch()
     assert job_registry.running_jobs(tmp_path) == []
     assert list((tmp_path / "jobs").iterdir()) == []

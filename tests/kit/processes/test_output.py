@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coding_kit.base.errors import Refusal
-from coding_kit.processes import paging
 from coding_kit.processes.batch_files import refuse_shell_characters
 from coding_kit.processes.log import Log
+from coding_kit.processes.paging import View
 from coding_kit.processes.terminal_output import Cleaner
 
 
@@ -66,7 +66,7 @@ def filled(folder, text, step=50_001, **options):
 def pages(log):
     offset, stop = 0, log.end()
     while offset < stop:
-        text, offset = paging.page(log, offset, stop, 15_000, "more")
+        text, offset = View(log, "more").page(offset, stop, 15_000)
         assert len(text) <= 15_000
         yield text
 
@@ -96,7 +96,7 @@ def test_a_log_past_its_limit_keeps_both_ends_and_says_what_went(tmp_path, step)
 def test_without_a_state_folder_both_ends_are_still_shown(tmp_path):
     (tmp_path / "file").touch()
     log = filled(tmp_path / "file" / "state", numbered(60_000))
-    text = paging.both_ends(log, 0, log.end(), 15_000, "more")
+    text = View(log, "more").both_ends(0, log.end(), 15_000)
     assert text.startswith("0 行\n")
     assert text.endswith("\n59999 行\n")
     assert "were not kept" in "".join(pages(log))
@@ -104,8 +104,8 @@ def test_without_a_state_folder_both_ends_are_still_shown(tmp_path):
 
 def test_the_budget_counts_characters_and_any_offset_is_safe(tmp_path):
     log = filled(tmp_path, "行" * 14_000)
-    assert paging.both_ends(log, 0, log.end(), 15_000, "more") == "行" * 14_000
-    assert paging.page(log, 1, log.end(), 15_000, "more") == ("行" * 13_999, 42_000)
+    assert View(log, "more").both_ends(0, log.end(), 15_000) == "行" * 14_000
+    assert View(log, "more").page(1, log.end(), 15_000) == ("行" * 13_999, 42_000)
 
 
 @pytest.mark.parametrize("argument", ["a&b", "a|b", "%PATH%", 'a"b', "a\nb", "^", "!x!", "<", ")"])
