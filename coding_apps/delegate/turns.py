@@ -178,9 +178,7 @@ class Turn:
                 env,
                 options.seconds + min(self._agent.grace_seconds, options.seconds),
                 Bounds.of(self._ws.settings),
-                stdin=stdin.fileno(),
-                stdout=stdout.fileno(),
-                stderr=stderr.fileno(),
+                {0: stdin.fileno(), 1: stdout.fileno(), 2: stderr.fileno()},
             )
 
     def _output(self, name: str) -> str:

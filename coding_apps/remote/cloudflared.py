@@ -123,7 +123,7 @@ async def _run(
     threading.Thread(target=pump, daemon=True).start()
     try:
         with refusing(Message("tunnel.start")):
-            tree = spawner.start(argv, cwd, env, stdout=writer, stderr=writer)
+            tree = spawner.start(argv, cwd, env, {1: writer, 2: writer})
     finally:
         os.close(writer)
     try:

@@ -92,7 +92,9 @@ class FiveSteps:
                 launch.open_ports()
             cwd, env = launch.scan.request.cwd, launch.policy.env
             bounds = Bounds.of(self._project.settings)
-            job.run(launch.argv, cwd, env, seconds, bounds, pass_fds=launch.prefix.pass_fds)
+            job.run(
+                launch.argv, cwd, env, seconds, bounds, {fd: fd for fd in launch.prefix.pass_fds}
+            )
         finally:
             self.running.pop(job.id, None)
             room.give_up_if_full(self._project.state_dir)

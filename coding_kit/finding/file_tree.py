@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from coding_kit.base.tables import IgnoreTables
-from coding_kit.git import Git, Index, excludes, tracks
+from coding_kit.git import Git, Index, tracks
 from coding_kit.workspace import ignoring
 from coding_kit.workspace.cursor import Cursor
 from coding_kit.workspace.disk import parents_in_repository
@@ -166,13 +166,13 @@ class FileTree:
         above = parents_in_repository(root)
         if not above:
             return _Scope(None, list)
-        rules = ignoring.from_above(above[-1], root, excludes(above[-1]))
+        rules = ignoring.from_above(above[-1], root, Index.excludes(above[-1]))
         return _Scope(rules, self._tracked(above[-1], ""))
 
     def _own_scope(self, cursor: Cursor, prefix: str, folder: _Folder, scope: _Scope) -> _Scope:
         if ".git" in folder.markers:
             top = self._folder.root / prefix
-            rules = ignoring.with_file(None, excludes(top), cut=len(prefix))
+            rules = ignoring.with_file(None, Index.excludes(top), cut=len(prefix))
             scope = _Scope(rules, self._tracked(top, prefix))
         if ".gitignore" in folder.markers:
             rules = ignoring.with_file(scope.rules, _ignore_file(cursor, prefix), cut=len(prefix))

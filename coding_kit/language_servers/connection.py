@@ -58,16 +58,10 @@ class Connection:
         self._last_words = ""
         self._closing = threading.Lock()
         (their_input, self._input), (self._output, their_output) = os.pipe(), os.pipe()
+        descriptors = {0: their_input, 1: their_output, 2: self._errors.fileno()}
+        descriptors |= {each: each for each in launch.prefix.pass_fds}
         try:
-            self._tree = spawner.start(
-                launch.argv,
-                launch.scan.request.cwd,
-                env,
-                stdin=their_input,
-                stdout=their_output,
-                stderr=self._errors.fileno(),
-                pass_fds=launch.prefix.pass_fds,
-            )
+            self._tree = spawner.start(launch.argv, launch.scan.request.cwd, env, descriptors)
         except BaseException:
             os.close(self._input)
             os.close(self._output)

@@ -104,7 +104,7 @@ class RegistryAccess:
         return Refusal(sentences(reason, cost), wanted=wanted)
 
     def _respell_lock_files(self, carrier: Carrier, resources: ExitStack) -> None:
-        request, disk = carrier.request, self._project.disk
+        request, project = carrier.request, self._project
         tops = [folder.root for folder in self._project.folders if folder.is_writable]
         names = {name for row in self._table.values() for name in (*row.locks, *row.manifests)}
         skipped = self._tables.unguarded_folders
@@ -112,7 +112,7 @@ class RegistryAccess:
         def restore() -> None:
             found = [p for top in tops for p in lock_files.below(top, names, skipped)]
             found += carrier.named_paths()
-            lock_files.respell(disk, filter(is_writable, found), routes.real)
+            lock_files.respell(project, filter(is_writable, found), routes.real)
 
         def is_writable(path: Path) -> bool:
             # A file that is replaced slips from under the mask of a running command.
@@ -127,8 +127,8 @@ class RegistryAccess:
                 found += [p for p in carrier.named_paths() if is_among(p.name, row.locks)]
                 through = partial(routes.through, self._relay.address, carrier.carried.routes)
                 # A killed server may have left its own address there.
-                lock_files.respell(disk, paths := [*filter(is_writable, found)], routes.real)
-                lock_files.respell(disk, paths, through)
+                lock_files.respell(project, paths := [*filter(is_writable, found)], routes.real)
+                lock_files.respell(project, paths, through)
 
     def access(self, carried: Carried, scan: Scan, policy: Policy, scratch: Path) -> Access:
         """Write the files, once the policy has all else that lies outside the project."""

@@ -12,7 +12,7 @@ from coding_kit.base.replies import printable
 from coding_kit.base.settings import Settings
 from coding_kit.base.tables import SandboxTables
 from coding_kit.finding.folder_finder import FolderFinder
-from coding_kit.git import Git, GitUse, GitView
+from coding_kit.git import Git, GitCommand, GitView
 from coding_kit.sandbox import copied_secrets
 from coding_kit.sandbox.backend_choice import Choice
 from coding_kit.sandbox.dotenv_views import DotenvViews
@@ -32,7 +32,7 @@ class Request:
     # Only what a command may see of the server's variables; and those that it sets itself.
     env: Mapping[str, str]
     variables: Mapping[str, str] = field(default_factory=dict)
-    git: GitUse = None
+    git: GitCommand | None = None
     # The program or module that does the work.
     task: str = ""
     # Whether it gets the network even if the settings give it to no other.

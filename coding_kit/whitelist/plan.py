@@ -13,7 +13,7 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip
 from coding_kit.base.tables import VariableTables
-from coding_kit.git import GitUse, writing_refusal
+from coding_kit.git import GitCommand, writing_refusal
 from coding_kit.whitelist import respelling
 from coding_kit.whitelist.command_line import Token, tokens
 
@@ -27,7 +27,7 @@ class Command:
     argv: Sequence[str]
     cwd: Path
     variables: Mapping[str, str] = field(default_factory=dict)
-    git: GitUse = None
+    git: GitCommand | None = None
     # The program or module that does the work, and its subcommand, goals or script.
     task: Sequence[str] = ("",)
     installs: bool = False
