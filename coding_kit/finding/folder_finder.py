@@ -15,8 +15,9 @@ from coding_kit.finding.scan import Results, Scan
 from coding_kit.finding.text_cache import TextCache
 from coding_kit.git import Git
 from coding_kit.workspace.cursor import Cursor, open_cursor
+from coding_kit.workspace.disk import parent_of
 from coding_kit.workspace.encodings import Encodings
-from coding_kit.workspace.exclusions import FolderExclusions
+from coding_kit.workspace.exclusions import Exclusions
 from coding_kit.workspace.project import Folder
 
 
@@ -89,7 +90,7 @@ class FolderFinder:
     ) -> Listing:
         name = self.folder.relative(path)
         if not stat.S_ISDIR(cursor.lstat(name).st_mode):
-            return Listing(name[: name.rfind("/") + 1], files=[name], with_ignored=True)
+            return Listing(parent_of(name), files=[name], with_ignored=True)
         start = "" if name == "." else name + "/"
         found = None if include_ignored else self._tree.walk(cursor, start, deadline)
         # A folder asked for by name is served even if it, or all that it holds, is ignored.
@@ -100,8 +101,8 @@ class FolderFinder:
             # Not even the names stay.
             found.withheld_files = sum(n[-1] != "/" for n in found.take_out(withheld.covers))
             found.ignored = list(filterfalse(withheld.covers, found.ignored))
-        left_out = FolderExclusions(self.folder.root, self._tables.list_name, found.listed_folders)
+        left_out = Exclusions(self.folder.root, self._tables.list_name, found.listed_folders)
         if is_shown and not (found.with_ignored or left_out.covers(start) or left_out.is_empty):
             names = found.take_out(left_out.covers)
-            found.ignored += [n for n in names if not left_out.covers(n[: n.rfind("/", 0, -1) + 1])]
+            found.ignored += [n for n in names if not left_out.covers(parent_of(n))]
         return found

@@ -1,9 +1,9 @@
 """Name a folder's notes for agents, the first time that a call touches the folder."""
 
-import itertools
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -20,18 +20,18 @@ class AgentNotes:
     def __init__(self) -> None:
         self._named: set[str] = set()
 
-    def about(self, ws: Project, tool: str, arguments: Mapping[str, Any]) -> str:
+    def about(self, project: Project, tool: str, arguments: Mapping[str, Any]) -> str:
         """The note for a call that has succeeded, or ""."""
         if tool == "workspace_info":
             # It opens a conversation, and shows the notes at the top.
-            self._named = {os.path.join(ws.root, name) for name in NAMES}
-        touched = set(_touched(ws, arguments))
+            self._named = {os.path.join(project.root, name) for name in NAMES}
+        touched = set(_touched(project, arguments))
         self._named.update(str(path) for path in touched if path.name in NAMES)
-        folders = {folder for path in touched for folder in _up_to_the_top(ws, path)}
-        names = [name for folder in sorted(folders) for name in self._fresh_in(ws, folder)]
+        folders = {up for p in touched for up in takewhile(project.holding, (p, *p.parents))}
+        names = [name for folder in sorted(folders) for name in self._fresh_in(project, folder)]
         return f"Notes for agents on work in this folder: {join_limited(names)}" if names else ""
 
-    def _fresh_in(self, ws: Project, folder: Path) -> Iterator[str]:
+    def _fresh_in(self, project: Project, folder: Path) -> Iterator[str]:
         for name in NAMES:
             path = os.path.join(folder, name)
             if path in self._named or not os.path.isfile(path):
@@ -40,19 +40,16 @@ class AgentNotes:
             real = os.path.realpath(path)
             is_known = real in self._named
             self._named |= {path, real}
-            relative = ws.relative(folder / name)
-            if not (is_known or ws.rules.is_hidden(relative) or ws.withheld().covers(relative)):
-                yield ws.name(folder / name)
+            relative = project.relative(folder / name)
+            is_closed = project.rules.is_hidden(relative) or project.withheld().covers(relative)
+            if not (is_known or is_closed):
+                yield project.name(folder / name)
 
 
-def _up_to_the_top(ws: Project, path: Path) -> Iterator[Path]:
-    return itertools.takewhile(ws.holding, itertools.chain([path], path.parents))
-
-
-def _touched(ws: Project, arguments: Mapping[str, Any]) -> Iterator[Path]:
+def _touched(project: Project, arguments: Mapping[str, Any]) -> Iterator[Path]:
     lists = (value for value in arguments.values() if isinstance(value, list))
     spelled = [getattr(item, "path", None) for items in lists for item in items]
     for given in {*spelled, *map(arguments.get, _PATH_ARGUMENTS)}:
         with suppress(Refusal, OSError):
             if isinstance(given, str):
-                yield locating.locate(given, ws, follow_link=True)[1]
+                yield locating.locate(given, project, follow_link=True)[1]

@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 
 from coding_kit.workspace import other_folders
@@ -107,9 +107,5 @@ class Cursor:
 
 @contextmanager
 def open_cursor(disk: Disk) -> Iterator[Cursor]:
-    with disk.folder(disk.root) as root:
-        cursor = Cursor(disk, root)
-        try:
-            yield cursor
-        finally:
-            cursor.close()
+    with disk.folder(disk.root) as root, closing(Cursor(disk, root)) as cursor:
+        yield cursor

@@ -39,6 +39,11 @@ def read_small(path: str | Path) -> bytes:
         return b""
 
 
+def parent_of(name: str) -> str:
+    """`a/` for `a/b` and `a/b/`. Empty at the top."""
+    return name[: name.rfind("/", 0, -1) + 1]
+
+
 def parents_in_repository(root: Path) -> Sequence[Path]:
     """The folders above `root`, up to the top of the repository that it is a subfolder of."""
     for depth, folder in enumerate([root, *root.parents]):
@@ -78,6 +83,7 @@ class Disk:
         return path.parts[: len(top)] == top or path.is_relative_to(self.root)
 
     def name_of(self, path: Path) -> str:
+        """The exact POSIX path from the root, for rules and records."""
         if self.is_under_root(path):
             return "/".join(path.parts[len(self.root.parts) :]) or "."
         return other_folders.lead_of(path, self.root)[:-1]
@@ -95,7 +101,10 @@ class Disk:
         """A descriptor of the folder, of its own so that threads can list it; None on Windows."""
         parts = path.parts[len(self.root.parts) :]
         if path.parts[: len(self.root.parts)] != self.root.parts or ".." in parts:
-            with self._other_holding(path).folder(path) as descriptor:
+            other = next((d for d in self.others.values() if path.is_relative_to(d.root)), None)
+            if other is None:
+                raise OSError(errno.EACCES, "outside the workspace")
+            with other.folder(path) as descriptor:
                 yield descriptor
             return
         if self._root_fd is None:
@@ -111,12 +120,6 @@ class Disk:
             yield descriptor
         finally:
             os.close(descriptor)
-
-    def _other_holding(self, path: Path) -> "Disk":
-        for other in self.others.values():
-            if path.is_relative_to(other.root):
-                return other
-        raise OSError(errno.EACCES, "outside the workspace")
 
     @contextmanager
     def parent(self, path: Path) -> Iterator[tuple[int | None, str]]:

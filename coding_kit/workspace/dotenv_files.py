@@ -36,9 +36,12 @@ class DotenvFile:
             rules.is_dotenv(target) or not rules.is_hidden(target)
         )
         self.content = read_text(real) if is_open or to_mask else ""
-        self._is_blank = not self.content.strip() and not read_small(real).strip()
         self.settings = dotenv.parse(self.content)
+        self.names = list(dict.fromkeys(each.name for each in self.settings))
         self._own = OwnSettings(folder, name)
+        is_blank = not self.content.strip() and not read_small(real).strip()
+        # Whether the model wrote all of it.
+        self.is_own = is_blank or self.content in self._own
         templates = (folder.path(name).with_name(each) for each in _TEMPLATES)
         self._defaults = {
             (each.name, each.value)
@@ -52,15 +55,6 @@ class DotenvFile:
         secret = dotenv.secret_names(self.settings, self.is_plain)
         self.plain = [each for each in self.settings if each.name not in secret]
         self.secret_names = [name for name in self.names if name in secret]
-
-    @property
-    def names(self) -> list[str]:
-        return list(dict.fromkeys(each.name for each in self.settings))
-
-    @property
-    def is_own(self) -> bool:
-        """Whether the model wrote all of it."""
-        return self._is_blank or self.content in self._own
 
     @property
     def has_secrets(self) -> bool:
@@ -93,10 +87,10 @@ class DotenvFile:
         yield from secret_settings.random_parts(_LINK.sub("", rest))
 
 
-def holds_no_secret(ws: Project, name: str) -> bool:
+def holds_no_secret(project: Project, name: str) -> bool:
     """Whether it is a dotenv file of plain settings, or of the model's own."""
-    found = ws.split(name)
-    if not (found and ws.rules.is_dotenv(name)) or ws.path(name).is_symlink():
+    found = project.split(name)
+    if not (found and project.rules.is_dotenv(name)) or project.path(name).is_symlink():
         return False
     file = DotenvFile(*found)
     return bool(file.settings) and not file.has_secrets

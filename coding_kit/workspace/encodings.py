@@ -12,7 +12,7 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip, printable
 from coding_kit.base.text import Encoding
-from coding_kit.workspace.disk import parents_in_repository, read_small
+from coding_kit.workspace.disk import parent_of, parents_in_repository, read_small
 from coding_kit.workspace.other_folders import is_outside, split
 from coding_kit.workspace.project import Folder, Project
 
@@ -32,14 +32,14 @@ class Encodings:
     """It serves one call, as it reads each of the project's naming files only once."""
 
     def __init__(
-        self, ws: Folder | Project, asked: str = "", listed_folders: Collection[str] | None = None
+        self, top: Folder | Project, asked: str = "", listed_folders: Collection[str] | None = None
     ) -> None:
         """`listed_folders`, if known, are all in the workspace that may have a naming file."""
-        self._root, self._listed_folders = ws.root, listed_folders
+        self._root, self._listed_folders = top.root, listed_folders
         self.asked = _required(asked, BY_CALL)
-        self._setting = _required(ws.settings.encoding, Message("encoding_note.by_setting"))
+        self._setting = _required(top.settings.encoding, Message("encoding_note.by_setting"))
         self._rules: dict[tuple[str, str], list[_Placed]] = {}
-        others = ws.others if isinstance(ws, Project) else {}
+        others = top.others if isinstance(top, Project) else {}
         self._others = {lead: Encodings(folder) for lead, folder in others.items()}
 
     def of(self, name: str, head: bytes) -> Encoding | None:
@@ -75,7 +75,7 @@ class Encodings:
             return found[0].of_project(found[1])
         if self.is_plain:
             return None
-        folder = name[: name.rfind("/") + 1]
+        folder = parent_of(name)
         for kind in NAMING_FILES:
             for rules, lead, cut in self._rules_for(kind, folder):
                 value = rules.value_for(lead + name[cut:])
@@ -106,12 +106,9 @@ class Encodings:
             is_known_bare = self._listed_folders is not None and folder not in self._listed_folders
             own = None if is_known_bare else _read(self._root / folder, kind)
             placed = [(own, "", len(folder))] if own else []
-            if own and own.is_root:
-                pass
-            elif folder:
-                placed += self._rules_for(kind, folder[: folder.rfind("/", 0, -1) + 1])
-            else:
-                placed += self._rules_above(kind)
+            if not (own and own.is_root):
+                above = parent_of(folder)
+                placed += self._rules_for(kind, above) if folder else self._rules_above(kind)
             self._rules[kind, folder] = placed
         return self._rules[kind, folder]
 
@@ -120,7 +117,7 @@ class Encodings:
         root = self._root
         for folder in parents_in_repository(root) if kind == ".gitattributes" else root.parents:
             if rules := _read(folder, kind):
-                yield rules, self._root.relative_to(folder).as_posix() + "/", 0
+                yield rules, root.relative_to(folder).as_posix() + "/", 0
                 if rules.is_root:
                     return
 
@@ -144,13 +141,9 @@ def _required(name: str, source: Message) -> Encoding | None:
 
 def misnamed_note(encoding: Encoding, body: bytes) -> Message | None:
     """For a file that was saved as UTF-8 against its name, which no stray byte need show."""
-    if (
-        encoding.codec.startswith("utf")
-        or body.isascii()
-        or text.has_strays(text.UTF8.marked(body))
-    ):
+    if encoding.codec.startswith("utf") or body.isascii():
         return None
-    return Message("encoding_note.misnamed")
+    return None if text.has_strays(text.UTF8.marked(body)) else Message("encoding_note.misnamed")
 
 
 def note_on(encoding: Encoding, *, strays: bool) -> Message | None:

@@ -1,7 +1,8 @@
 """What a project's lists for AI tools cover. They have the form of `.gitignore`."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,44 +10,49 @@ from typing import TYPE_CHECKING
 from coding_kit.base import text
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import printable
-from coding_kit.workspace.disk import parents_in_repository, read_small
+from coding_kit.workspace.disk import parent_of, parents_in_repository, read_small
 from coding_kit.workspace.other_folders import is_outside, split
 
 if TYPE_CHECKING:
     from coding_kit.workspace.ignoring import Rules
 
 
-class FolderExclusions:
-    """The lists of one name, below one root. It serves one call, as it reads each only once."""
+@dataclass
+class Exclusions:
+    """The lists of one name, below a root. It serves one call, as it reads each only once."""
 
-    def __init__(
-        self,
-        root: Path,
-        list_name: str,
-        listed_folders: Collection[str] | None = None,
-        *,
-        empty_covers_all: bool = False,
-    ) -> None:
-        """`listed_folders`, if known, are the only ones that may have a list."""
-        self.root, self.list_name, self._listed_folders = root, list_name, listed_folders
-        self._empty_covers_all = empty_covers_all
-        # For each folder, the rules for what is in it, and whether it is covered itself.
-        self._folders: dict[str, tuple[Rules | None, bool]] = {}
+    root: Path
+    list_name: str
+    # If known, the only ones that may have a list.
+    listed_folders: Collection[str] | None = None
+    empty_covers_all: bool = False
+    # By lead, the lists of the project's other folders.
+    others: "dict[str, Exclusions]" = field(default_factory=dict)
+    # For each folder, the rules for what is in it, and whether it is covered itself.
+    _folders: "dict[str, tuple[Rules | None, bool]]" = field(default_factory=dict)
 
     def covers(self, name: str) -> bool:
         """A folder's name ends in a slash, and the root's is empty."""
+        if self.others and (found := split(name, self.others)):
+            return found[0].covers(found[1])
         if name[-1:] in ("", "/"):
             return self._folder(name)[1]
-        rules, is_covered = self._folder(name[: name.rfind("/") + 1])
+        rules, is_covered = self._folder(parent_of(name))
         # The list itself explains what is missing.
         if rules is None or name.rpartition("/")[2] == self.list_name:
             return is_covered
         return is_covered or rules.covers(name)
 
+    def refuse(self, name: str) -> None:
+        """Raise Refusal if it is covered."""
+        is_folder = os.path.isdir(os.path.join(self.root, name))
+        if self.covers("" if name == "." else name + "/" * is_folder):
+            raise Refusal.of("search.withheld", name=printable(name), list=self.list_name)
+
     @cached_property
     def is_empty(self) -> bool:
-        """Whether it is known to cover nothing."""
-        folders = self._listed_folders
+        """Whether it is known to cover nothing in the listing that `listed_folders` came from."""
+        folders = self.listed_folders
         if folders is None or any(map(is_outside, folders)):
             return False
         return all(self._folder(folder) == (None, False) for folder in ("", *folders))
@@ -54,11 +60,11 @@ class FolderExclusions:
     def _folder(self, folder: str) -> "tuple[Rules | None, bool]":
         if folder not in self._folders:
             if folder:
-                rules, is_covered = self._folder(folder[: folder.rfind("/", 0, -1) + 1])
+                rules, is_covered = self._folder(parent_of(folder))
                 is_covered = is_covered or bool(rules and rules.covers(folder))
             else:
                 rules, is_covered = self._above()
-            if self._listed_folders is None or folder in self._listed_folders:
+            if self.listed_folders is None or folder in self.listed_folders:
                 rules = self._with_list(rules, os.path.join(self.root, folder), "", len(folder))
             self._folders[folder] = rules, is_covered
         return self._folders[folder]
@@ -81,28 +87,6 @@ class FolderExclusions:
         from coding_kit.workspace.ignoring import with_file
 
         patterns = (text.decode(read_small(os.path.realpath(path))) or ("",))[0]
-        if self._empty_covers_all and not patterns.strip():
+        if self.empty_covers_all and not patterns.strip():
             patterns = "*"
         return with_file(above, text.with_lf(patterns).encode(), lead, cut)
-
-
-class Exclusions:
-    """The same for the project's names. `others` has, by lead, the lists of each other folder."""
-
-    def __init__(self, main: FolderExclusions, others: Mapping[str, FolderExclusions]) -> None:
-        self._main, self._others = main, others
-
-    @property
-    def is_empty(self) -> bool:
-        """Whether it is known to cover nothing in the listing that `listed_folders` came from."""
-        return self._main.is_empty
-
-    def covers(self, name: str) -> bool:
-        lists, inner = split(name, self._others) or (self._main, name)
-        return lists.covers(inner)
-
-    def refuse(self, name: str) -> None:
-        """Raise Refusal if it is covered."""
-        is_folder = os.path.isdir(os.path.join(self._main.root, name))
-        if self.covers("" if name == "." else name + "/" * is_folder):
-            raise Refusal.of("search.withheld", name=printable(name), list=self._main.list_name)

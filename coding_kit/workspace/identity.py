@@ -34,12 +34,9 @@ def state_folder_of(root: Path, state_dir: Path) -> Path:
 
 def claim(share: Path, root: Path) -> None:
     """Note which folder the share belongs to. Without that it is only found by the path."""
-    record = {"path": str(root), "identity": folder_identity(root)}
+    record = {"format": _FORMAT, "path": str(root), "identity": folder_identity(root)}
     with suppress(Refusal):
-        if record["identity"] and read_record(share / _RECORD, _FORMAT) != {
-            "format": _FORMAT,
-            **record,
-        }:
+        if record["identity"] and read_record(share / _RECORD, _FORMAT) != record:
             write_record(share / _RECORD, _FORMAT, record)
 
 

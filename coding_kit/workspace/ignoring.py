@@ -2,74 +2,39 @@
 
 import re
 import sys
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-import re2
-
-from coding_kit.workspace import wildcards
 from coding_kit.workspace.disk import read_small
+from coding_kit.workspace.wildcards import PatternList, placed
 
 IGNORE_FILE_BYTES = 1_000_000
 
 # As `git init` sets core.ignoreCase on these systems' usual disks.
 _CASE_SENSITIVE = sys.platform not in ("darwin", "win32")
-_PATTERNS_PER_SET = 500
 _WITHOUT_TRAILING_SPACES = re.compile(r"(?: *+(?:\\.|[^ ]))*+")
 
 
-class IgnoreFile:
-    """The patterns of one ignore file. RE2 runs them, so that none can freeze the server."""
-
-    def __init__(self, content: bytes) -> None:
-        rules = []
-        for line in re.split(r"\r?\n", content.decode("utf-8-sig", "replace")):
-            trimmed = _WITHOUT_TRAILING_SPACES.match(line)
-            pattern = trimmed[0].removeprefix("!") if trimmed else ""
-            if line.startswith("#") or not pattern.strip("/"):
-                continue
-            body = pattern.removesuffix("/")
-            source = (
-                ("" if "/" in body else "(?:.*/)?")
-                + wildcards.translate(body.removeprefix("/"))
-                # A folder is asked about with a final NUL, the one character that no name holds.
-                + (r"\x00" if pattern.endswith("/") else r"\x00?")
-            )
-            rules.append((source, not line.startswith("!")))
-        self.is_empty = not rules
-        self._sets: list[tuple[re2.Set, list[bool]]] = []
-        for start in range(0, len(rules), _PATTERNS_PER_SET):
-            self._add(rules[start : start + _PATTERNS_PER_SET])
-
-    def _add(self, rules: list[tuple[str, bool]]) -> None:
-        patterns = re2.Set.FullMatchSet(wildcards.options(case_sensitive=_CASE_SENSITIVE))
-        verdicts = []
-        for source, ignores in rules:
-            # Git passes over a malformed pattern too.
-            with suppress(re2.error):
-                patterns.Add(source.encode())
-                verdicts.append(ignores)
-        with suppress(re2.error):
-            patterns.Compile()
-            self._sets.insert(0, (patterns, verdicts))
-
-    def verdict(self, path: str, is_folder: bool) -> bool | None:
-        """Whether the last pattern that matches ignores the path; None if none matches."""
-        asked = (path + "\0" if is_folder else path).encode("utf-8", "replace")
-        for patterns, verdicts in self._sets:
-            matched = patterns.Match(asked)
-            if matched:
-                return verdicts[int(max(matched))]
-        return None
+@lru_cache(maxsize=512)
+def _parsed(content: bytes) -> PatternList[bool]:
+    """Each pattern's value is whether it ignores."""
+    rules = []
+    for line in re.split(r"\r?\n", content.decode("utf-8-sig", "replace")):
+        trimmed = _WITHOUT_TRAILING_SPACES.match(line)
+        pattern = trimmed[0].removeprefix("!") if trimmed else ""
+        if pattern.strip("/") and not line.startswith("#"):
+            # A folder is asked about with a final NUL, the one character that no name holds.
+            ending = r"\x00" if pattern.endswith("/") else r"\x00?"
+            rules.append((placed(pattern.removesuffix("/")) + ending, not line.startswith("!")))
+    return PatternList(rules, case_sensitive=_CASE_SENSITIVE)
 
 
 @dataclass(frozen=True, eq=False)
 class Rules:
     """An ignore file and those above it. The file sees a name as `lead + name[cut:]`."""
 
-    file: IgnoreFile
+    file: PatternList[bool]
     lead: str
     cut: int
     above: "Rules | None"
@@ -82,23 +47,22 @@ class Rules:
         return self._covered[name]
 
     def verdict(self, name: str, is_folder: bool) -> bool | None:
+        """Whether the last pattern that matches ignores it; None if none matches."""
+        asked = name + "\0" if is_folder else name
         rules: Rules | None = self
         while rules:
-            verdict = rules.file.verdict(rules.lead + name[rules.cut :], is_folder)
+            verdict = rules.file.value_for(rules.lead + asked[rules.cut :])
             if verdict is not None:
                 return verdict
             rules = rules.above
         return None
 
 
-_parsed = lru_cache(maxsize=512)(IgnoreFile)
-
-
 @lru_cache(maxsize=4096)
 def with_file(above: Rules | None, content: bytes, lead: str = "", cut: int = 0) -> Rules | None:
     """The same files give the same object, which tells a folder that its verdicts still hold."""
     file = _parsed(content)
-    return above if file.is_empty else Rules(file, lead, cut, above)
+    return Rules(file, lead, cut, above) if file.values else above
 
 
 def from_above(top: Path, root: Path, excludes: bytes) -> Rules | None:

@@ -4,7 +4,7 @@ import os
 import re
 import stat
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -13,6 +13,7 @@ from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.messages import Message, listed, sentences
 from coding_kit.base.replies import clip, printable
 from coding_kit.workspace import windows_paths
+from coding_kit.workspace.disk import Disk
 from coding_kit.workspace.project import Folder, Project
 from coding_kit.workspace.rules import fold
 
@@ -43,51 +44,47 @@ class Outside(Refusal):
     path: Path | None = None
 
 
-def locate(given: str, ws: Project, *, follow_link: bool) -> tuple[str, Path]:
+def locate(given: str, project: Project, *, follow_link: bool) -> tuple[str, Path]:
     """The workspace-relative name as asked for, and the real path. Refuses what lies outside."""
-    text = _plain_path(given, ws)
-    path = _with_equivalents(ws, ws.root / text)
+    text = _plain_path(given, project)
+    path = _with_equivalents(project, project.root / text)
     if not _WINDOWS and "\\" in text and not _backslashes_are_literal(path):
-        path = _with_equivalents(ws, ws.root / text.replace("\\", "/"))
+        path = _with_equivalents(project, project.root / text.replace("\\", "/"))
 
     keep_last = not follow_link and path.name not in ("", "..")
     real = _real(path.parent) / path.name if keep_last else _real(path)
-    target, plain = _inside(ws, real), Path(os.path.normpath(path))
+    target, plain = _inside(project, real), Path(os.path.normpath(path))
     if target is None:
-        raise _outside(given, ws, None if _inside(ws, plain) else plain)
-    folder = ws.holding(target) or ws.main
+        raise _outside(given, project, None if _inside(project, plain) else plain)
+    folder = project.holding(target) or project.main
     if len(target.parts) - len(folder.root.parts) > limits.PATH_DEPTH:
         raise _too_deep(given)
-    asked = _inside(ws, plain) or target
-    if asked is target and plain.is_relative_to(ws.settings.workspace):
-        asked = ws.root / plain.relative_to(ws.settings.workspace)
-    return ws.relative(asked), _as_listed(folder, target)
+    asked = _inside(project, plain) or target
+    if asked is target and plain.is_relative_to(project.settings.workspace):
+        asked = project.root / plain.relative_to(project.settings.workspace)
+    return project.relative(asked), _as_listed(folder, target)
 
 
 def _too_deep(given: str) -> Refusal:
     return Refusal.of("path.too_deep", name=clip(printable(given), 80), n=limits.PATH_DEPTH)
 
 
-def _outside(given: str, ws: Project, path: Path | None = None) -> Outside:
-    shown = (
-        Path(given).relative_to(ws.root).as_posix()
-        if Path(given).is_relative_to(ws.root)
-        else given
-    )
+def _outside(given: str, project: Project, path: Path | None = None) -> Outside:
+    shown = project.relative(Path(given)) if project.disk.is_under_root(Path(given)) else given
     refusal = Outside.of(
-        "path.outside_all" if ws.others else "path.outside",
+        "path.outside_all" if project.others else "path.outside",
         name=clip(printable(shown), 200),
-        leads=listed([*map(printable, ws.others)]),
+        leads=listed([*map(printable, project.others)]),
     )
     refusal.path = path
     return refusal
 
 
-def _plain_path(given: str, ws: Project) -> str:
+def _plain_path(given: str, project: Project) -> str:
     text = given
     if text[:7].lower() == "file://":
         if not (start := re.match(r"file://(localhost)?(?=/)", text, re.IGNORECASE)):
-            raise _outside(given, ws)
+            raise _outside(given, project)
         # `#` and `?` stay in the name: cut off there, C#/a.cs would be written as the file C.
         text = unquote(text[start.end() :], errors="surrogateescape")
         if _WINDOWS and _FOREIGN.match(text, 1):
@@ -96,15 +93,18 @@ def _plain_path(given: str, ws: Project) -> str:
         raise Refusal.of("path.malformed", n=_MOST_CHARS)
     if text.count("/") > 2 * limits.PATH_DEPTH:
         raise _too_deep(given)
-    if re.match(r"~([\\/]|$)", text) and not os.path.lexists(ws.root / "~"):
-        raise _outside(given, ws)
+    if re.match(r"~([\\/]|$)", text) and not os.path.lexists(project.root / "~"):
+        raise _outside(given, project)
     if _WINDOWS:
-        drives = (ws.settings.workspace.drive, *(folder.root.drive for folder in ws.folders))
+        drives = (
+            project.settings.workspace.drive,
+            *(folder.root.drive for folder in project.folders),
+        )
         if problem := windows_paths.problem(text, drives):
             said = Message(f"windows_path.{problem}", name=clip(printable(given), 200))
             raise Refusal(sentences(said, LITERAL_PATHS if "*" in text else None))
     elif _FOREIGN.match(text):
-        raise _outside(given, ws)
+        raise _outside(given, project)
     return text
 
 
@@ -118,50 +118,47 @@ def _real(path: Path) -> Path:
     return Path(os.path.realpath(real) if ".." in path.parts else real)
 
 
-def _inside(ws: Project, path: Path) -> Path | None:
-    return next(filter(None, (_under(folder.root, path) for folder in ws.folders)), None)
-
-
-def _under(root: Path, path: Path) -> Path | None:
-    """`path` with the root spelled as we spell it, or None if it is not under the root."""
-    depth = len(root.parts)
-    if path.parts[:depth] == root.parts:
-        return path
-    head = Path(*path.parts[:depth])
-    if fold(str(head)) == fold(str(root)) and os.path.isdir(head) and head.samefile(root):
-        return root.joinpath(*path.parts[depth:])
+def _inside(project: Project, path: Path) -> Path | None:
+    """`path` with its folder's root spelled as we spell it, or None if it is in no folder."""
+    for root in (folder.root for folder in project.folders):
+        depth = len(root.parts)
+        if path.parts[:depth] == root.parts:
+            return path
+        head = Path(*path.parts[:depth])
+        if fold(str(head)) == fold(str(root)) and os.path.isdir(head) and head.samefile(root):
+            return root.joinpath(*path.parts[depth:])
     return None
 
 
-def _entries(ws: Folder | Project, folder: Path) -> list[str]:
+def _entries(disk: Disk, path: Path) -> list[str]:
     try:
-        with ws.disk.folder(folder) as descriptor:
-            return os.listdir(folder if descriptor is None else descriptor)
+        with disk.folder(path) as descriptor:
+            return os.listdir(path if descriptor is None else descriptor)
     except OSError:
         return []
 
 
-def _as_listed(ws: Folder, path: Path) -> Path:
+def _as_listed(folder: Folder, path: Path) -> Path:
     """Spell each name as its folder does, so that a file has one name on a case-folding disk."""
-    found = str(ws.root)
-    for part in path.parts[len(ws.root.parts) :]:
+    found = str(folder.root)
+    for part in path.parts[len(folder.root.parts) :]:
         other = os.path.join(found, part.swapcase())
         if (part.swapcase() != part or not part.isascii()) and os.path.lexists(other):
-            entries = _entries(ws, Path(found))
+            entries = _entries(folder.disk, Path(found))
             if part not in entries and os.path.lexists(os.path.join(found, part)):
                 part = next((entry for entry in entries if fold(entry) == fold(part)), part)
         found = os.path.join(found, part)
     return Path(found)
 
 
-def _with_equivalents(ws: Project, path: Path) -> Path:
+def _with_equivalents(project: Project, path: Path) -> Path:
     """Swap each missing name for the one entry that a person could not tell from it."""
     if os.path.lexists(path):
         return path
     found = Path(path.anchor)
     for number, part in enumerate(path.parts[1:], 2):
         if not os.path.lexists(found / part):
-            twin = _equivalent(ws, found, part)
+            twin = _equivalent(project, found, part)
             if twin is None:
                 return found.joinpath(part, *path.parts[number:])
             part = twin
@@ -169,15 +166,14 @@ def _with_equivalents(ws: Project, path: Path) -> Path:
     return found
 
 
-def _equivalent(ws: Project, folder: Path, name: str) -> str | None:
-    real = _inside(ws, _real(folder))
-    if real is None or ws.rules.is_hidden(ws.relative(real)):
+def _equivalent(project: Project, folder: Path, name: str) -> str | None:
+    real = _inside(project, _real(folder))
+    if real is None or project.rules.is_hidden(project.relative(real)):
         return None
-    entries = _entries(ws, real)
+    entries = _entries(project.disk, real)
     if name.isascii():
         entries = [entry for entry in entries if not (entry.isascii() and entry.isprintable())]
-    spellings: tuple[Callable[[str], str], ...] = (_composed, _as_typed)
-    for spell in spellings:
+    for spell in (_composed, _as_typed):
         wanted = spell(name)
         twins = sorted(entry for entry in entries if spell(entry) == wanted)
         if len(twins) > 1:
@@ -197,24 +193,23 @@ def respelled(source: Path, destination: Path, given: str) -> Path:
     return destination
 
 
-def mode_of(ws: Project, path: Path) -> int:
+def mode_of(project: Project, path: Path) -> int:
     """The entry's type and permissions; 0 if there is none."""
-    with refusing(Message("path.reach", name=ws.name(path))):
-        status = ws.disk.lstat(path)
+    with refusing(Message("path.reach", name=project.name(path))):
+        status = project.disk.lstat(path)
     return status.st_mode if status else 0
 
 
-def is_folder(ws: Project, path: Path) -> bool:
-    return stat.S_ISDIR(mode_of(ws, path))
+def is_folder(project: Project, path: Path) -> bool:
+    return stat.S_ISDIR(mode_of(project, path))
 
 
-def refuse_special_file(ws: Project, path: Path, *, link_allowed: bool) -> None:
-    mode = mode_of(ws, path)
-    if stat.S_ISLNK(mode):
-        if not link_allowed:
-            raise Refusal.of("path.link_loop", name=ws.name(path))
-    elif mode and not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
-        raise Refusal.of("path.special", name=ws.name(path))
+def refuse_special_file(project: Project, path: Path, *, link_allowed: bool) -> None:
+    mode = mode_of(project, path)
+    if stat.S_ISLNK(mode) and not link_allowed:
+        raise Refusal.of("path.link_loop", name=project.name(path))
+    if stat.S_IFMT(mode) not in (0, stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
+        raise Refusal.of("path.special", name=project.name(path))
 
 
 def refuse_folder_spelling(given: str) -> None:
@@ -223,33 +218,29 @@ def refuse_folder_spelling(given: str) -> None:
         raise Refusal.of("path.folder_spelling", name=clip(printable(given), 200))
 
 
-def refuse_garbled_name(ws: Project, path: Path) -> None:
+def refuse_garbled_name(project: Project, path: Path) -> None:
     """A stray line break, or `src\\new.py` escaped once too few, must not make a second file."""
     for entry in (path, *path.parents):
         if re.search("[\x00-\x1f]", entry.name) and not os.path.lexists(entry):
-            raise Refusal.of("path.garbled", name=clip(ws.name(path), 200))
+            raise Refusal.of("path.garbled", name=clip(project.name(path), 200))
 
 
-def entries_from(ws: Project, top: Path) -> Iterator[tuple[Path, bool]]:
+def entries_from(project: Project, top: Path) -> Iterator[tuple[Path, bool]]:
     """`top` as `.` and all below it, relative to it, each with whether it is a link."""
-    mode = mode_of(ws, top)
+    mode = mode_of(project, top)
     yield Path(), stat.S_ISLNK(mode)
     pending = [Path()] if stat.S_ISDIR(mode) else []
     while pending:
         inner = pending.pop()
         with (
-            refusing(Message("path.look_inside", name=ws.name(top / inner))),
-            ws.disk.folder(top / inner) as descriptor,
+            refusing(Message("path.look_inside", name=project.name(top / inner))),
+            project.disk.folder(top / inner) as descriptor,
             os.scandir(top / inner if descriptor is None else descriptor) as entries,
         ):
-            listed = [
-                (entry.name, entry.is_symlink(), entry.is_dir(follow_symlinks=False))
-                for entry in entries
-            ]
-        for name, is_link, is_dir in listed:
-            yield inner / name, is_link
-            if is_dir:
-                pending.append(inner / name)
+            for entry in entries:
+                yield inner / entry.name, entry.is_symlink()
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(inner / entry.name)
 
 
 def may_name_a_path(folder: Path, argument: str) -> bool:

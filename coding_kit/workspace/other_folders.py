@@ -65,12 +65,10 @@ def granted(settings: Settings, root: Path) -> Granted:
 def why_unusable(
     real: Path, settings: Settings, root: Path, others: Iterable[Path]
 ) -> Message | None:
+    if not os.path.exists(real):
+        return Message("other_folder.missing")
     if not os.path.isdir(real):
-        return (
-            Message("other_folder.not_a_folder")
-            if os.path.exists(real)
-            else Message("other_folder.missing")
-        )
+        return Message("other_folder.not_a_folder")
     if real.parent == real or holds(real, settings.home):
         return Message("other_folder.too_wide")
     if overlap(real, root):
@@ -99,8 +97,7 @@ def project_around(path: Path, settings: Settings, root: Path) -> Path | None:
     # Such as ~/.ssh, or a package in ~/.cargo.
     if any(up.name.startswith(".") and os.path.isdir(up) for up in apart):
         return None
-    repositories = [up for up in apart if os.path.lexists(up / ".git")]
-    if repositories:
+    if repositories := [up for up in apart if os.path.lexists(up / ".git")]:
         return repositories[0]
     # Beside a project in the home folder stand Documents and Library.
     is_among_projects = len(root.parts) > 2 and not holds(root.parent, settings.home)

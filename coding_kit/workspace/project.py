@@ -16,7 +16,7 @@ from coding_kit.base.settings import Settings, for_other_folder
 from coding_kit.base.tables import SecretTables
 from coding_kit.workspace import identity, other_folders
 from coding_kit.workspace.disk import Disk
-from coding_kit.workspace.exclusions import Exclusions, FolderExclusions
+from coding_kit.workspace.exclusions import Exclusions
 from coding_kit.workspace.rules import PathRules, ProjectRules
 from coding_kit.workspace.tree import Tree
 
@@ -28,6 +28,7 @@ class Folder:
         self, project: "Project", disk: Disk, settings: Settings, is_writable: bool = True
     ) -> None:
         self.project, self.root, self.disk = project, disk.root, disk
+        self.path, self.relative, self.name = disk.path_of, disk.name_of, project.name
         # What goes before its names to make them the project's, such as `../api/`.
         self.lead, self.is_writable = "", is_writable
         self.state_dir: Path = project.state_dir
@@ -39,35 +40,13 @@ class Folder:
         self.apply(settings)
 
     def apply(self, settings: Settings) -> None:
-        own = (settings.state_dir, settings.config_path, settings.home)
-        self.rules = PathRules(
-            self.root,
-            self.project.secrets,
-            protected=(*self.project.protected, *settings.protect),
-            owner_hidden=settings.hide,
-            owner_shown=settings.show,
-            owner_editable=settings.grants.edit,
-            own_paths=[
-                self.relative(path)
-                for path in dict.fromkeys((*own, *(path.resolve() for path in own)))
-                if path.is_relative_to(self.root)
-            ],
-        )
+        self.rules = PathRules(self.root, self.project.secrets, self.project.protected, settings)
         self.settings, self.tree = settings, Tree()
 
-    def withheld(self, listed_folders: Collection[str] | None = None) -> FolderExclusions:
+    def withheld(self, listed_folders: Collection[str] | None = None) -> Exclusions:
         """What it keeps from the tools, as of now. An empty list keeps its folder."""
         name = self.project.withholding_list
-        return FolderExclusions(self.root, name, listed_folders, empty_covers_all=True)
-
-    def path(self, name: str) -> Path:
-        return self.disk.path_of(name)
-
-    def relative(self, path: Path) -> str:
-        return self.disk.name_of(path)
-
-    def name(self, path: Path) -> str:
-        return self.project.name(path)
+        return Exclusions(self.root, name, listed_folders, empty_covers_all=True)
 
 
 class Project:
@@ -112,6 +91,7 @@ class Project:
                 others[other.lead] = other
         self.rules = ProjectRules(self.main.rules, {lead: others[lead].rules for lead in others})
         self.disk = self.main.disk.joined({lead: other.disk for lead, other in others.items()})
+        self.path, self.relative = self.disk.path_of, self.disk.name_of
         # By lead.
         self.others: Mapping[str, Folder] = others
 
@@ -137,15 +117,9 @@ class Project:
         return fresh
 
     def withheld(self, listed_folders: Collection[str] | None = None) -> Exclusions:
-        others = {lead: other.withheld() for lead, other in self.others.items()}
-        return Exclusions(self.main.withheld(listed_folders), others)
-
-    def path(self, name: str) -> Path:
-        return self.disk.path_of(name)
-
-    def relative(self, path: Path) -> str:
-        """The exact POSIX path from the workspace, for rules and records."""
-        return self.disk.name_of(path)
+        lists = self.main.withheld(listed_folders)
+        lists.others = {lead: other.withheld() for lead, other in self.others.items()}
+        return lists
 
     def name(self, path: Path) -> str:
         """The path as replies spell it."""

@@ -3,10 +3,11 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
+from coding_kit.base.settings import Settings
 from coding_kit.base.tables import SecretTables
 from coding_kit.workspace.other_folders import split
 
@@ -52,32 +53,25 @@ class PathRules:
     """The server's lists, the owner's additions, and the server's own files in the workspace."""
 
     def __init__(
-        self,
-        root: Path,
-        tables: SecretTables,
-        *,
-        protected: Iterable[str],
-        owner_hidden: Iterable[str] = (),
-        owner_shown: Iterable[str] = (),
-        owner_editable: Iterable[str] = (),
-        own_paths: Iterable[str] = (),
+        self, root: Path, tables: SecretTables, protected: Iterable[str], settings: Settings
     ) -> None:
         self._root, self.tables = root, tables
-        self.own = Patterns((), own_paths)
-        self.protected = Patterns(protected, self.own.literal_paths)
+        own = (settings.state_dir, settings.config_path, settings.home)
+        spellings = dict.fromkeys((*own, *(path.resolve() for path in own)))
+        inside = [p.relative_to(root).as_posix() for p in spellings if p.is_relative_to(root)]
+        self.own = Patterns((), inside)
+        self.protected = Patterns((*protected, *settings.protect), inside)
         self._hidden = Patterns(each for each in tables.hidden if each[0] != "*")
         self._hidden_files = Patterns(each for each in tables.hidden if each[0] == "*")
         self._shown = Patterns((*tables.templates, *tables.source))
         self._source, self._dotenv = Patterns(tables.source), Patterns(tables.dotenv)
         self._labels = Patterns(tables.translations)
         self._mixed = Patterns(tables.mixed)
-        self.owner_hidden = Patterns(owner_hidden)
-        self.owner_shown = Patterns(owner_shown)
+        self.owner_hidden = Patterns(settings.hide)
+        self.owner_shown = Patterns(settings.show)
         self._linked = Patterns(())
-        self._owner_editable = Patterns(owner_editable)
-        self._maybe_hidden = Patterns(
-            (*tables.hidden, *self.owner_hidden.patterns), self.own.literal_paths
-        )
+        self._owner_editable = Patterns(settings.grants.edit)
+        self._maybe_hidden = Patterns((*tables.hidden, *settings.hide), inside)
 
     def is_hidden(self, path: str) -> bool:
         if not self._maybe_hidden.match(path):
@@ -154,6 +148,10 @@ class PathRules:
         )
 
 
+def _in_its_folder(rule: Callable[[PathRules, str], bool]) -> "Callable[[ProjectRules, str], bool]":
+    return lambda self, path: rule(*(split(path, self._others) or (self._main, path)))
+
+
 class ProjectRules:
     """For the project's names: the rules of the folder that a name lies in judge it."""
 
@@ -162,20 +160,8 @@ class ProjectRules:
         # No other folder can hold the server's own files.
         self.own = main.own
 
-    def _judge(self, path: str) -> tuple[PathRules, str]:
-        return split(path, self._others) or (self._main, path)
-
-    def is_hidden(self, path: str) -> bool:
-        return PathRules.is_hidden(*self._judge(path))
-
-    def is_dotenv(self, path: str) -> bool:
-        return PathRules.is_dotenv(*self._judge(path))
-
-    def is_protected(self, path: str) -> bool:
-        return PathRules.is_protected(*self._judge(path))
-
-    def tools_may_write(self, path: str) -> bool:
-        return PathRules.tools_may_write(*self._judge(path))
-
-    def leads_to_protected(self, path: str) -> bool:
-        return PathRules.leads_to_protected(*self._judge(path))
+    is_hidden = _in_its_folder(PathRules.is_hidden)
+    is_dotenv = _in_its_folder(PathRules.is_dotenv)
+    is_protected = _in_its_folder(PathRules.is_protected)
+    tools_may_write = _in_its_folder(PathRules.tools_may_write)
+    leads_to_protected = _in_its_folder(PathRules.leads_to_protected)

@@ -32,9 +32,9 @@ class Version:
         return cls(mode if stat.S_ISREG(mode) else stat.S_IFMT(mode), digest.hexdigest())
 
 
-def content_at(ws: Project, name: str) -> tuple[int, IO[bytes]]:
+def content_at(project: Project, name: str) -> tuple[int, IO[bytes]]:
     """The mode, or 0, and the content for the caller to close. No link is followed."""
-    with _reaching(ws, name) as (disk, path, opened):
+    with _reaching(project, name) as (disk, path, opened):
         status = disk.lstat(path)
         if status is None or stat.S_ISDIR(status.st_mode):
             return (status.st_mode if status else 0), io.BytesIO()
@@ -45,25 +45,26 @@ def content_at(ws: Project, name: str) -> tuple[int, IO[bytes]]:
         return status.st_mode, disk.open(path)
 
 
-def version_at(ws: Project, name: str) -> Version:
-    mode, content = content_at(ws, name)
+def version_at(project: Project, name: str) -> Version:
+    mode, content = content_at(project, name)
     with content:
         return Version.of(mode, content) if mode else Version()
 
 
-def remove(ws: Project, name: str) -> None:
+def remove(project: Project, name: str) -> None:
     """A folder must be empty."""
-    with _reaching(ws, name, to_write=True) as (disk, path, _):
+    with _reaching(project, name, to_write=True) as (disk, path, _):
         if status := disk.lstat(path):
             with disk.parent(path) as (folder, base):
                 (os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink)(base, dir_fd=folder)
 
 
-def write(ws: Project, name: str, mode: int, content: IO[bytes]) -> None:
+def write(project: Project, name: str, mode: int, content: IO[bytes]) -> None:
     """Replace a file or link in one step, or make a folder. Missing folders above it are made."""
-    with _reaching(ws, name, to_write=True) as (disk, path, _):
+    with _reaching(project, name, to_write=True) as (disk, path, _):
+        tops = {each.root for each in (disk, *disk.others.values())}
         for above in (*reversed(path.parents), *([path] if stat.S_ISDIR(mode) else ())):
-            if _is_below_top(disk, above) and not disk.lstat(above):
+            if tops.intersection(above.parents) and not disk.lstat(above):
                 with disk.parent(above) as (folder, base):
                     os.mkdir(base, dir_fd=folder)
         if stat.S_ISDIR(mode):
@@ -93,20 +94,16 @@ def _write_file(folder: int | None, name: str, mode: int, content: IO[bytes]) ->
 
 @contextmanager
 def _reaching(
-    ws: Project, name: str, *, to_write: bool = False
+    project: Project, name: str, *, to_write: bool = False
 ) -> Iterator[tuple[Disk, Path, Opened]]:
-    path = ws.path(name)
+    path = project.path(name)
     # A linked worktree's hooks and config lie outside it.
-    disk = ws.disk if ws.holding(path) else Disk(Path(path.anchor))
+    disk = project.disk if project.holding(path) else Disk(Path(path.anchor))
     with Opened() as opened:
         for above in reversed(path.parents):
-            if ws.holding(above):
+            if project.holding(above):
                 opened.open(disk, above, to_write=to_write)
         yield disk, path, opened
-
-
-def _is_below_top(disk: Disk, path: Path) -> bool:
-    return any(each.root in path.parents for each in (disk, *disk.others.values()))
 
 
 def topmost(names: Collection[str]) -> list[str]:

@@ -1,9 +1,14 @@
 """Git's wildcards as RE2 expressions, so that no pattern can freeze the server."""
 
 import re
+from contextlib import suppress
+from typing import Generic, TypeVar
 
 import re2
 
+T = TypeVar("T")
+
+_PATTERNS_PER_SET = 500
 _TOKEN = re.compile(r"\\.|\*+/?|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*+\]|.", re.DOTALL)
 _CLASS_ITEM = re.compile(r"(\[:\w+:\])|\\?(.)(?:-\\?(.))?", re.DOTALL)
 _NOT_IN_A_NAME = r"^/\x00"
@@ -18,6 +23,31 @@ def options(*, case_sensitive: bool) -> re2.Options:
     return chosen
 
 
+class PatternList(Generic[T]):
+    """Expressions, each with a value. The last that matches wins."""
+
+    def __init__(self, rules: list[tuple[str, T]], *, case_sensitive: bool) -> None:
+        self.values = [value for _, value in rules]
+        self._sets: list[tuple[re2.Set, list[T]]] = []
+        for start in range(0, len(rules), _PATTERNS_PER_SET):
+            patterns, values = re2.Set.FullMatchSet(options(case_sensitive=case_sensitive)), []
+            for source, value in rules[start : start + _PATTERNS_PER_SET]:
+                # Git passes over a malformed pattern too.
+                with suppress(re2.error):
+                    patterns.Add(source.encode())
+                    values.append(value)
+            with suppress(re2.error):
+                patterns.Compile()
+                self._sets.insert(0, (patterns, values))
+
+    def value_for(self, path: str) -> T | None:
+        asked = path.encode("utf-8", "replace")
+        for patterns, values in self._sets:
+            if matched := patterns.Match(asked):
+                return values[int(max(matched))]
+        return None
+
+
 def literal(text: str) -> str:
     return "".join(char if char.isalnum() else f"\\x{{{ord(char):x}}}" for char in text)
 
@@ -29,6 +59,12 @@ def _character_class(body: str) -> str:
         for named, low, high in _CLASS_ITEM.findall(body[1:] if negated else body)
     ]
     return f"[{_NOT_IN_A_NAME if negated else ''}{''.join(items)}]"
+
+
+def placed(pattern: str, *, for_argument: bool = False) -> str:
+    """In a file of patterns, one without a slash matches at any depth."""
+    depth = "" if "/" in pattern else "(?:.*/)?"
+    return depth + translate(pattern.removeprefix("/"), for_argument=for_argument)
 
 
 def translate(pattern: str, *, for_argument: bool = False) -> str:
