@@ -47,7 +47,6 @@ class NameQuery:
 
     def __init__(self, query: str, *, regex: bool, case_sensitive: bool) -> None:
         self.matcher = Matcher(query, regex=regex, case_sensitive=case_sensitive)
-        self._case_sensitive = case_sensitive
         self._pattern, self.name = None, checked_query(query)
         # No name holds a space, so a pattern like `class .*View` can only mean a signature.
         self.is_signature = False
@@ -75,7 +74,7 @@ class NameQuery:
         return bare
 
     def _folded(self, name: str) -> str:
-        return name if self._case_sensitive else name.lower()
+        return name if self.matcher.case_sensitive else name.lower()
 
     def may_be_in(self, file: str, source: str) -> bool:
         if self._pattern:
@@ -119,28 +118,26 @@ class Definitions:
 
     def page(self, offset: int, most: int, budget: int) -> list[str]:
         """Empty if there is no definition."""
-        places = list(islice(self._places(), offset + most + 1))
-        missing = ""
+        end, missing = offset + most, ""
+        places = list(islice(self._places(), end + 1))
         # The qualifier may be a variable, an alias, or a class that inherits the name.
         bare = self._query.unqualified()
         if not places and self.complete and bare:
             missing = f"No definition of {clip(self._query.name, 80)}. "
             self._query, self._unparsed = bare, 0
-            places = list(islice(self._places(), offset + most + 1))
+            places = list(islice(self._places(), end + 1))
         if not places:
             return []
         if offset >= len(places):
             raise Refusal.of("search.past_definitions", offset=offset, n=len(places))
-        exhausted = len(places) <= offset + most
+        exhausted = len(places) <= end
         bodies = self._bodies(places) if exhausted and not offset else {}
-        page = places[offset : offset + most]
+        page = places[offset:end]
         rows = [*bodies.values(), *_rows([place for place in page if place not in bodies])]
         # A body comes out of turn, so a page that has one must be the only page.
         if len(rows) > 1 and len(take_within(rows, budget)) < len(rows):
             rows = take_within(_rows(page), budget)
-        total = (
-            count(len(places), "definition") if exhausted else f"Over {offset + most} definitions"
-        )
+        total = count(len(places), "definition") if exhausted else f"Over {end} definitions"
         rows.insert(0, f"{missing}{total} of {clip(self._query.name, 80)}")
         after = offset + len(rows) - 1
         if after < len(places):
@@ -204,16 +201,14 @@ class Definitions:
             if chunk is None:
                 self._too_large[name] = None
                 continue
-            data, note = chunk.data, chunk.note
-            source = data.decode()
+            source = chunk.data.decode()
             if not self._query.may_be_in(name, source):
                 continue
-            spent += 0 if likely else len(data)
-            places = list(self._places_in(name, data, source, note))
-            if places:
+            spent += 0 if likely else len(chunk.data)
+            for place in self._places_in(name, chunk.data, source, chunk.note):
                 allowance = _UNLIKELY_BYTES
                 self._sources[name] = source
-                yield from places
+                yield place
 
     def _places_in(self, name: str, data: bytes, source: str, note: str) -> Iterator[Place]:
         query = self._query

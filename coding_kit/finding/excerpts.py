@@ -54,7 +54,9 @@ class Excerpt:
             self._add_hits(matcher, chunk, {n: span for n, span in spans if n in wanted})
             seen += len(starts)
             self._add_context(recent)
-            if self._is_complete(wanted) or time.monotonic() > deadline:
+            last = max(self._numbers.values(), default=0) + self._context
+            is_complete = len(self._numbers) == len(wanted) and last in self._lines
+            if is_complete or time.monotonic() > deadline:
                 break
         if recent and recent[0].whole and time.monotonic() < deadline:
             source = recent[0].data.decode()
@@ -100,16 +102,13 @@ class Excerpt:
                 if first_whole <= number - chunk.line < len(lines):
                     self._lines.setdefault(number, window(lines[number - chunk.line].decode()))
 
-    def _is_complete(self, wanted: set[int]) -> bool:
-        if len(self._numbers) < len(wanted):
-            return False
-        return max(self._numbers.values()) + self._context in self._lines
-
     def rows(self, indexes: list[int]) -> list[str]:
         hits = sorted(self._numbers[index] for index in indexes if index in self._numbers)
         if not hits:
             return []
-        rows = [self._heading(len(hits))]
+        share = f"{len(hits)} of {self._hits:,} hits" if len(hits) < self._hits else ""
+        notes = "; ".join(filter(None, [share, self._note]))
+        rows = [printable(self._name) + (f" ({notes})" if notes else "")]
         scope, shown = "", 0
         for hit, next_hit in zip(hits, [*hits[1:], None], strict=True):
             inner = enclosing(self._symbols, hit)
@@ -126,9 +125,3 @@ class Excerpt:
                     rows.append(f"{number}{'|' if number == hit else '-'}{self._lines[number]}")
             shown = last
         return self._notebook.labelled("\n".join(rows)).split("\n") if self._notebook else rows
-
-    def _heading(self, shown: int) -> str:
-        notes = [f"{shown} of {self._hits:,} hits"] if shown < self._hits else []
-        if self._note:
-            notes.append(self._note)
-        return printable(self._name) + (f" ({'; '.join(notes)})" if notes else "")

@@ -65,9 +65,8 @@ class FileTexts:
             data = notebook.text.encode("utf-8", "replace")
         if b"\r" in data:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        return Chunk(
-            data if data[-1:] in b"\n" else data + b"\n", 1, 0, note, True, notebook
-        ), status
+        data = data if data[-1:] in b"\n" else data + b"\n"
+        return Chunk(data, 1, 0, note, True, notebook), status
 
     def chunks(self, name: str) -> Iterator[Chunk]:
         """A file of any size."""

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -117,7 +118,9 @@ class FileTree:
                 break
             scope = scopes.pop(prefix)
             if folder.markers:
-                if self._is_generated(prefix, folder, scope):
+                # A virtualenv or a cache.
+                is_generated = any(name in self._tables.folder_markers for name in folder.markers)
+                if is_generated and prefix and not tracks(scope.tracked(), prefix):
                     listing.ignored.append(prefix)
                     listing.ignored_by_name.add(prefix)
                     continue
@@ -155,11 +158,6 @@ class FileTree:
     def _marked(self, prefix: str, entries: Entries) -> _Folder:
         return _Folder(entries, tuple(self._markers.intersection(entries.names)))
 
-    def _is_generated(self, prefix: str, folder: _Folder, scope: _Scope) -> bool:
-        """Whether it is a virtualenv or a cache, with nothing in it that git tracks."""
-        is_marked = any(name in self._tables.folder_markers for name in folder.markers)
-        return bool(prefix) and is_marked and not tracks(scope.tracked(), prefix)
-
     def _outer_scope(self) -> _Scope:
         """That of the repository that the root is a subfolder of."""
         root = self._folder.root
@@ -175,8 +173,10 @@ class FileTree:
             rules = ignoring.with_file(None, excludes(top), cut=len(prefix))
             scope = _Scope(rules, self._tracked(top, prefix))
         if ".gitignore" in folder.markers:
-            rules = ignoring.with_file(scope.rules, _ignore_file(cursor, prefix), cut=len(prefix))
-            scope = scope._replace(rules=rules)
+            with suppress(OSError):
+                content = cursor.read(prefix + ".gitignore", ignoring.IGNORE_FILE_BYTES)[0] or b""
+                rules = ignoring.with_file(scope.rules, content, cut=len(prefix))
+                scope = scope._replace(rules=rules)
         return scope
 
     def _tracked(self, top: Path, prefix: str) -> Callable[[], list[str]]:
@@ -228,10 +228,3 @@ class FileTree:
                 else:
                     kept.append(path + slash)
         return verdicts
-
-
-def _ignore_file(cursor: Cursor, prefix: str) -> bytes:
-    try:
-        return cursor.read(prefix + ".gitignore", ignoring.IGNORE_FILE_BYTES)[0] or b""
-    except OSError:
-        return b""

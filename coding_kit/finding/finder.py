@@ -7,20 +7,23 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from coding_kit.base import limits
+from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import clip, count, printable
 from coding_kit.base.tables import IgnoreTables
-from coding_kit.finding import globs, hit_page, listing, missing_paths, no_hits
+from coding_kit.finding import globs, listing, no_hits
 from coding_kit.finding.definitions import Definitions, NameQuery
 from coding_kit.finding.file_text import FileTexts
 from coding_kit.finding.file_tree import Listing
 from coding_kit.finding.folder_finder import FolderFinder
+from coding_kit.finding.hit_page import page_rows, totals
 from coding_kit.finding.matching import Matcher
+from coding_kit.finding.missing_paths import PathKind, likely_meant
 from coding_kit.finding.ranking import FileHits
-from coding_kit.finding.scan import Results
 from coding_kit.git import Git
 from coding_kit.structure import parser_process
 from coding_kit.workspace.cursor import open_cursor
 from coding_kit.workspace.encodings import Encodings
+from coding_kit.workspace.locating import LITERAL_PATHS, mode_of
 from coding_kit.workspace.project import Folder, Project
 
 
@@ -49,18 +52,23 @@ class Finder:
         """Of the workspace alone."""
         return self.of(self._project.main).file_names()
 
-    def require(self, path: Path, kind: missing_paths.PathKind | None = None) -> Path:
+    def require(self, path: Path, kind: PathKind | None = None) -> Path:
         """The path, if it exists and is of that kind."""
-        return missing_paths.require(self._project, path, kind, self._names_in_all_folders)
+        mode, name = mode_of(self._project, path), self._project.name(path)
+        if not mode:
+            hint = LITERAL_PATHS if "*" in name else likely_meant(name, kind, self._all_names())
+            raise Refusal.of("search.not_found", name=clip(name, 300), hint=hint)
+        if kind and stat.S_ISDIR(mode) != (kind == "folder"):
+            raise Refusal.of(f"search.not_a_{kind}", name=name)
+        return path
 
-    def _names_in_all_folders(self) -> list[str]:
+    def _all_names(self) -> list[str]:
         """A name from a command's output lacks the way to the folder that the command ran in."""
         folders = [each for each in self._project.folders if os.path.isdir(each.root)]
         return [each.lead + name for each in folders for name in self.of(each).file_names()]
 
-    def scan(self, survey: Listing | None = None) -> dict[str, os.stat_result]:
+    def scan(self, survey: Listing) -> dict[str, os.stat_result]:
         """A fresh `lstat` of every file and link that is not ignored, hidden ones included."""
-        survey = survey or self.survey()
         with open_cursor(self._project.disk) as cursor:
             found = cursor.statuses(survey.files + survey.others)
         kinds = (stat.S_IFREG, stat.S_IFLNK)
@@ -94,7 +102,7 @@ class Finder:
                 head = f"{printable(start) or './'} ({count(folders.totals[start], 'file')})"
                 rows = folders.page(cursor, depth, offset)
         notes = listing.notes_on(found) + listing.link_notes(project, found, glob)
-        notes += listing.withheld_note(project, found) + listing.ignored_note(project, found)
+        notes += listing.left_out_notes(project, found)
         return "\n".join([head, *rows, *(f"[{note}]" for note in notes)])
 
     def search(
@@ -117,41 +125,39 @@ class Finder:
         # What is left of the time goes to the page.
         scan_until = deadline - limits.SEARCH_SECONDS / 10
         parser_process.start_early()
-        name = NameQuery(query, regex=regex, case_sensitive=case_sensitive) if definitions else None
-        matcher = (
-            name.matcher if name else Matcher(query, regex=regex, case_sensitive=case_sensitive)
-        )
+        reading = {"regex": regex, "case_sensitive": case_sensitive}
+        name = NameQuery(query, **reading) if definitions else None
+        matcher = name.matcher if name else Matcher(query, **reading)
         results, chosen = self.of(folder).search(
             path, matcher, scan_until, include_ignored=include_ignored, encoding=encoding, glob=glob
         )
         results, chosen = results.under(folder.lead), chosen.under(folder.lead)
+        found = results.found
         rows: list[str] = []
         notes: list[str] = []
         with open_cursor(project.disk) as cursor:
             texts = FileTexts(cursor, Encodings(project, encoding, chosen.listed_folders))
             if name:
-                places = Definitions(texts, name, results.found, deadline)
+                places = Definitions(texts, name, found, deadline)
                 rows = places.page(offset, max_results, listing.PAGE_CHARS)
                 notes += places.notes()
                 chosen.complete &= places.complete
-            elif results.found:
-                page = hit_page.HitPage(texts, matcher, results.found, context, deadline)
-                rows = page.rows(offset, max_results)
+            elif found:
+                rows = page_rows(texts, matcher, found, context, offset, max_results, deadline)
         notes += listing.notes_on(chosen) + listing.link_notes(project, chosen, glob)
         if not (rows and query.isascii()):
             notes += no_hits.encoding_notes(results, encoding)
         if not rows:
-            extent = no_hits.extent(results, glob) if chosen.complete else "so far"
+            extent, skipped = no_hits.extent(results, glob)
+            extent = extent if chosen.complete else "so far"
             rows = [f"No {'definition' if name else 'hits'} {extent}"]
-            if results.found:
-                notes.append(f"Without definitions: {hit_page.totals(results.found)}")
-            notes += no_hits.query_notes(query, regex=regex, case_sensitive=case_sensitive)
-            notes += no_hits.file_notes(results, glob) + listing.withheld_note(project, chosen)
-            notes += listing.ignored_note(project, chosen)
+            if found:
+                notes.append(f"Without definitions: {totals(found)}")
+            notes += no_hits.query_notes(query, **reading)
+            notes += [*skipped, *listing.left_out_notes(project, chosen)]
             if path == project.root and project.others:
-                notes.append(
-                    f"Not searched, unless given as path: {listing.named([*project.others])}"
-                )
+                others = listing.named([*project.others])
+                notes.append(f"Not searched, unless given as path: {others}")
         return "\n".join([*rows, *(f"[{note}]" for note in notes)])
 
     def _place_of(self, glob: str, path: Path) -> tuple[Folder, Path]:
@@ -166,9 +172,9 @@ class Finder:
     ) -> tuple[dict[str, FileHits], Listing]:
         """The files of all the project's folders that match, and all that were looked at."""
         parser_process.start_early()
-
-        def search(folder: Folder) -> tuple[Results, Listing]:
-            return self.of(folder).search(
+        found: dict[str, FileHits] = {}
+        for folder in self._project.folders:
+            results, listed = self.of(folder).search(
                 folder.root,
                 matcher,
                 time.monotonic() + limits.SEARCH_SECONDS,
@@ -176,11 +182,10 @@ class Finder:
                 encoding=encoding,
                 is_shown=False,
             )
-
-        results, chosen = search(self._project.main)
-        chosen.stamps = {name: stamp for name, (stamp, _) in results.unchanged.items()}
-        for folder in self._project.others.values():
-            more, listed = search(folder)
-            results.found |= more.under(folder.lead).found
-            chosen.add_other(folder.lead, listed)
-        return results.found, chosen
+            found |= results.under(folder.lead).found
+            if not folder.lead:
+                chosen = listed
+                chosen.stamps = {name: stamp for name, (stamp, _) in results.unchanged.items()}
+            else:
+                chosen.add_other(folder.lead, listed)
+        return found, chosen

@@ -22,50 +22,46 @@ def totals(found: dict[str, FileHits]) -> str:
     return f"{count(total, 'hit')} in {count(len(found), 'file')}"
 
 
-class HitPage:
-    def __init__(
-        self,
-        texts: FileTexts,
-        matcher: Matcher,
-        found: dict[str, FileHits],
-        context: int,
-        deadline: float,
-    ) -> None:
-        self._texts, self._matcher, self._found = texts, matcher, found
-        self._context, self._deadline = context, deadline
-        self._excerpts: dict[str, Excerpt] = {}
+def page_rows(
+    texts: FileTexts,
+    matcher: Matcher,
+    found: dict[str, FileHits],
+    context: int,
+    offset: int,
+    most: int,
+    deadline: float,
+) -> list[str]:
+    page = _choose(found, offset, most)
+    hits = sum(file.hits for file in found.values())
+    if not page:
+        raise Refusal.of("search.past_hits", offset=offset, hits=hits, files=len(found))
+    excerpts: dict[str, Excerpt] = {}
 
-    def rows(self, offset: int, most: int) -> list[str]:
-        page = _choose(self._found, offset, most)
-        hits = sum(file.hits for file in self._found.values())
-        if not page:
-            raise Refusal.of("search.past_hits", offset=offset, hits=hits, files=len(self._found))
-        while (rows := self._rows_if_they_fit(page)) is None:
-            page = page[: len(page) * 9 // 10]
-        if self._context > MOST_CONTEXT:
-            rows.append(f"[context is at most {MOST_CONTEXT}]")
-        after = offset + len(page)
-        if after < hits:
-            same = f" with max_results={most}" if _share_of(most) < _FIRST_ROUND else ""
-            rows.append(f"[Hits {offset + 1} to {after}; offset={after} continues{same}]")
-        return [totals(self._found), *rows]
-
-    def _rows_if_they_fit(self, page: list[tuple[str, int]]) -> list[str] | None:
+    def rows_if_they_fit() -> list[str] | None:
         """Files are read and parsed only while there is room."""
         by_file: dict[str, list[int]] = {}
         for name, index in page:
             by_file.setdefault(name, []).append(index)
         rows: list[str] = []
         for name, indexes in by_file.items():
-            if name not in self._excerpts:
-                excerpt = Excerpt(name, self._found[name].hits, min(self._context, MOST_CONTEXT))
+            if name not in excerpts:
+                excerpts[name] = Excerpt(name, found[name].hits, min(context, MOST_CONTEXT))
                 with suppress(OSError):
-                    excerpt.read(self._texts, self._matcher, set(indexes), self._deadline)
-                self._excerpts[name] = excerpt
-            rows += self._excerpts[name].rows(indexes)
+                    excerpts[name].read(texts, matcher, set(indexes), deadline)
+            rows += excerpts[name].rows(indexes)
             if len(page) > 1 and sum(map(len, rows)) + len(rows) > PAGE_CHARS:
                 return None
         return rows
+
+    while (rows := rows_if_they_fit()) is None:
+        page = page[: len(page) * 9 // 10]
+    if context > MOST_CONTEXT:
+        rows.append(f"[context is at most {MOST_CONTEXT}]")
+    after = offset + len(page)
+    if after < hits:
+        same = f" with max_results={most}" if _share_of(most) < _FIRST_ROUND else ""
+        rows.append(f"[Hits {offset + 1} to {after}; offset={after} continues{same}]")
+    return [totals(found), *rows]
 
 
 def _share_of(most: int) -> int:

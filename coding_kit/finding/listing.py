@@ -11,15 +11,12 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import clip, count, join_limited, printable, size, take_within
 from coding_kit.finding.file_tree import Listing
 from coding_kit.workspace.cursor import Cursor
+from coding_kit.workspace.disk import parent_of
 from coding_kit.workspace.project import Project
 
 # Leaves room for the notes.
 PAGE_CHARS = limits.REPLY_CHARS - 2_500
 _DETAIL_CHARS = len(" (1,000,000 files)")
-
-
-def _parent(name: str) -> str:
-    return name[: name.rfind("/", 0, -1) + 1]
 
 
 def named(names: list[str], most: int = 3) -> str:
@@ -38,47 +35,44 @@ def notes_on(listing: Listing) -> list[str]:
     return notes
 
 
-def withheld_note(ws: Project, listing: Listing) -> list[str]:
-    files = listing.withheld_files
-    return [f"Withheld by {ws.withholding_list}: {count(files, 'file')}"] if files else []
-
-
-def link_notes(ws: Project, listing: Listing, glob: str) -> list[str]:
+def link_notes(project: Project, listing: Listing, glob: str) -> list[str]:
     """For a glob that leads through a link to a folder, which no walk follows."""
     notes = []
     for link in listing.others if "/" in glob else ():
         spellings = (link, link[len(listing.start) :], "**/" + link.rpartition("/")[2])
         spelled = next((each for each in spellings if f"{each}/" in glob), None)
-        target = Path(os.path.realpath(ws.path(link))) if spelled else None
-        if spelled and target and ws.holding(target) and target.is_dir():
-            rest = glob.partition(f"{spelled}/")[2]
+        target = Path(os.path.realpath(project.path(link))) if spelled else None
+        if spelled and target and project.holding(target) and target.is_dir():
+            name, rest = project.name(target), glob.partition(f"{spelled}/")[2]
             notes.append(
-                f"{printable(link)} is a link to {ws.name(target)}, and links are not followed; "
-                f"path={ws.name(target)} with glob=./{clip(printable(rest), 80)} looks there"
+                f"{printable(link)} is a link to {name}, and links are not followed; "
+                f"path={name} with glob=./{clip(printable(rest), 80)} looks there"
             )
     return notes[:3]
 
 
-def ignored_note(ws: Project, listing: Listing) -> list[str]:
-    folders = [name for name in listing.ignored if name[-1] == "/"]
+def left_out_notes(project: Project, listing: Listing) -> Iterator[str]:
+    if listing.withheld_files:
+        yield f"Withheld by {project.withholding_list}: {count(listing.withheld_files, 'file')}"
+    bases = {name: name[len(parent_of(name)) :] for name in listing.ignored}
+    kinds = dict.fromkeys(base for base in bases.values() if base[-1] == "/" and base != ".git/")
     files = sum(
-        name[-1] != "/" and name.rpartition("/")[2] != ".git" and not ws.rules.is_hidden(name)
-        for name in listing.ignored
+        base[-1] != "/" and base != ".git" and not project.rules.is_hidden(name)
+        for name, base in bases.items()
     )
-    kinds = dict.fromkeys(name[len(_parent(name)) :] for name in folders)
-    kinds.pop(".git/", None)
     parts = ([named(list(kinds), 5)] if kinds else []) + ([count(files, "file")] if files else [])
-    return [f"Ignored: {'; '.join(parts)}. include_ignored=true adds them"] if parts else []
+    if parts:
+        yield f"Ignored: {'; '.join(parts)}. include_ignored=true adds them"
 
 
-def entries_of(ws: Project, listing: Listing) -> list[str]:
+def entries_of(project: Project, listing: Listing) -> list[str]:
     """All but folders. A hidden file is named even if ignored, as `.env` nearly always is."""
-    hidden = [name for name in listing.ignored if name[-1] != "/" and ws.rules.is_hidden(name)]
+    hidden = [name for name in listing.ignored if name[-1] != "/" and project.rules.is_hidden(name)]
     return [*listing.files, *listing.others, *hidden]
 
 
-def _detail(ws: Project, cursor: Cursor, name: str) -> str:
-    if ws.rules.is_hidden(name):
+def _detail(project: Project, cursor: Cursor, name: str) -> str:
+    if project.rules.is_hidden(name):
         return "(hidden)"
     try:
         status = cursor.lstat(name)
@@ -88,46 +82,50 @@ def _detail(ws: Project, cursor: Cursor, name: str) -> str:
         return size(status.st_size) if status.st_size >= 1000 else f"{status.st_size} B"
     if not stat.S_ISLNK(status.st_mode) and not stat.S_ISDIR(status.st_mode):
         return "(pipe, socket or device)"
-    target = Path(os.path.realpath(ws.path(name)))
-    if not ws.holding(target):
+    target = Path(os.path.realpath(project.path(name)))
+    if not project.holding(target):
         return "(link out of the workspace)"
-    return f"-> {clip(ws.name(target), 200)}" + ("" if os.path.exists(target) else " (missing)")
+    return f"-> {clip(project.name(target), 200)}" + (
+        "" if os.path.exists(target) else " (missing)"
+    )
 
 
-def _check_offset(offset: int, total: int) -> None:
-    if offset and offset >= total:
-        raise Refusal.of("search.past_entries", offset=offset, n=total)
+def _page_of(names: list[str], offset: int) -> list[str]:
+    if offset and offset >= len(names):
+        raise Refusal.of("search.past_entries", offset=offset, n=len(names))
+    return names[offset:][: limits.REPLY_ENTRIES]
 
 
-def flat_page(ws: Project, cursor: Cursor, names: list[str], offset: int) -> list[str]:
+def _continuation(noun: str, offset: int, shown: int, total: int) -> Iterator[str]:
+    if (after := offset + shown) < total:
+        yield f"[{noun} {offset + 1} to {after} of {total:,}; offset={after} continues]"
+
+
+def flat_page(project: Project, cursor: Cursor, names: list[str], offset: int) -> list[str]:
     """Whole paths, shallowest first."""
-    _check_offset(offset, len(names))
-    page = sorted(names, key=lambda name: (name.count("/"), name))[offset:][: limits.REPLY_ENTRIES]
-    rows = take_within((f"{printable(n)} {_detail(ws, cursor, n)}" for n in page), PAGE_CHARS)
-    after = offset + len(rows)
-    if after < len(names):
-        rows.append(f"[Files {offset + 1} to {after} of {len(names):,}; offset={after} continues]")
-    return rows
+    page = _page_of(sorted(names, key=lambda name: (name.count("/"), name)), offset)
+    rows = take_within((f"{printable(n)} {_detail(project, cursor, n)}" for n in page), PAGE_CHARS)
+    return [*rows, *_continuation("Files", offset, len(rows), len(names))]
 
 
 class FolderTree:
     """A listing as nested folders, with the number of files below each."""
 
-    def __init__(self, ws: Project, listing: Listing) -> None:
-        self._ws, self._start = ws, listing.start
+    def __init__(self, project: Project, listing: Listing) -> None:
+        self._project, self._start = project, listing.start
         self._unreadable = set(listing.unreadable)
         self._files: defaultdict[str, list[str]] = defaultdict(list)
         self._folders: defaultdict[str, list[str]] = defaultdict(list)
-        for name in entries_of(ws, listing):
-            self._files[_parent(name)].append(name)
+        for name in entries_of(project, listing):
+            self._files[parent_of(name)].append(name)
         self.totals = Counter({folder: len(names) for folder, names in self._files.items()})
         inner = {*listing.folders, *listing.unreadable} - {listing.start, "./"}
         for folder in sorted(inner, reverse=True):
-            self._folders[_parent(folder)].append(folder)
-            self.totals[_parent(folder)] += self.totals[folder]
+            self._folders[parent_of(folder)].append(folder)
+            self.totals[parent_of(folder)] += self.totals[folder]
 
     def _is_closed(self, folder: str) -> bool:
-        return folder in self._unreadable or self._ws.rules.is_hidden(folder[:-1])
+        return folder in self._unreadable or self._project.rules.is_hidden(folder[:-1])
 
     def _children(self, folder: str, *, joined: bool = True) -> list[str]:
         """Folders, then files. With `joined`, a chain like main/java/com/ is one entry."""
@@ -147,18 +145,12 @@ class FolderTree:
 
     def page(self, cursor: Cursor, depth: int, offset: int) -> list[str]:
         every = self._children(self._start, joined=not depth)
-        _check_offset(offset, len(every))
-        top = every[offset:][: limits.REPLY_ENTRIES]
-        opened, folded = self._open_levels(top, depth)
+        opened, folded = self._open_levels(_page_of(every, offset), depth)
         rows = take_within(self._rows(cursor, opened), PAGE_CHARS)
-        after = offset + sum(not row.startswith("  ") for row in rows)
+        shown = sum(not row.startswith("  ") for row in rows)
         if folded:
             rows.append("[A folder with a count is folded; as path it opens, and glob finds names]")
-        if after < len(every):
-            rows.append(
-                f"[Entries {offset + 1} to {after} of {len(every):,}; offset={after} continues]"
-            )
-        return rows
+        return [*rows, *_continuation("Entries", offset, shown, len(every))]
 
     def _open_levels(self, top: list[str], depth: int) -> tuple[dict[str, list[str]], bool]:
         """Open folders level by level, while they fit: first those with most files to a row.
@@ -198,7 +190,7 @@ class FolderTree:
             elif name[-1] == "/":
                 yield f"{label} {self._folded(name)}"
             else:
-                yield f"{label} {_detail(self._ws, cursor, name)}"
+                yield f"{label} {_detail(self._project, cursor, name)}"
 
     def map(self, budget: int) -> str:
         """One line a folder, level by level and the largest first, in `budget` characters."""
@@ -223,7 +215,7 @@ class FolderTree:
         def labels() -> Iterator[str]:
             for name in children:
                 label = printable(name[len(folder) :])
-                if self._ws.rules.is_hidden(name.rstrip("/")):
+                if self._project.rules.is_hidden(name.rstrip("/")):
                     yield f"{label} (hidden),"
                 else:
                     yield f"{label} ({self.totals[name]:,})," if name[-1] == "/" else f"{label},"

@@ -1,6 +1,7 @@
 """Why a search may have found nothing."""
 
 import re
+from collections.abc import Iterator
 
 from coding_kit.base.replies import clip, count, printable
 from coding_kit.finding import globs
@@ -10,19 +11,16 @@ from coding_kit.finding.scan import Results
 _REGEX_SIGNS = re.compile(r"\||\.[*+?]|\\[wsdbWSD.(\[]|^\^|\$$|\[.+\]|\(\?")
 
 
-def extent(results: Results, glob: str) -> str:
-    searched = count(results.asked - results.hidden - _binary_files(results), "file")
+def extent(results: Results, glob: str) -> tuple[str, list[str]]:
+    """What was searched, and notes on what was not."""
+    # They are not worth a mention where the name was found, though not as a definition.
+    binary = 0 if results.found else results.binary
     matching = f" matching {clip(printable(glob), 80)}" if glob.strip() else ""
-    return f"in {searched}{matching}"
-
-
-def file_notes(results: Results, glob: str) -> list[str]:
-    notes = [str(globs.EXAMPLES)] if glob.strip() and not results.asked else []
-    skipped = {"hidden file": results.hidden, "binary file": _binary_files(results)}
-    counts = [count(files, kind) for kind, files in skipped.items() if files]
-    if counts:
+    notes = [str(globs.EXAMPLES)] if matching and not results.asked else []
+    skipped = {"hidden file": results.hidden, "binary file": binary}
+    if counts := [count(files, kind) for kind, files in skipped.items() if files]:
         notes.append(f"Not searched: {', '.join(counts)}")
-    return notes
+    return f"in {count(results.asked - results.hidden - binary, 'file')}{matching}", notes
 
 
 def encoding_notes(results: Results, asked: str) -> list[str]:
@@ -34,19 +32,12 @@ def encoding_notes(results: Results, asked: str) -> list[str]:
     return [f'{what}: {named(names, 5)}. encoding names theirs, such as "cp932" or "gbk"']
 
 
-def _binary_files(results: Results) -> int:
-    """They are not worth a mention where the name was found, though not as a definition."""
-    return 0 if results.found else results.binary
-
-
-def query_notes(query: str, *, regex: bool, case_sensitive: bool) -> list[str]:
-    reasons = []
+def query_notes(query: str, *, regex: bool, case_sensitive: bool) -> Iterator[str]:
     if not regex and _REGEX_SIGNS.search(query):
-        reasons.append("The query was read as plain text; regex=true reads it as a pattern")
+        yield "The query was read as plain text; regex=true reads it as a pattern"
     if regex and r"\|" in query:
-        reasons.append(r"In RE2, \| is a literal bar; alternatives are written a|b")
+        yield r"In RE2, \| is a literal bar; alternatives are written a|b"
     if r"\n" in query or r"\r" in query:
-        reasons.append("A match lies within one line, without its ending")
+        yield "A match lies within one line, without its ending"
     if case_sensitive:
-        reasons.append("Letter case was matched exactly")
-    return reasons
+        yield "Letter case was matched exactly"

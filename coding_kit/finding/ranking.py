@@ -118,10 +118,7 @@ class DefinitionFinder:
             for start, end in zip(starts, ends, strict=True)
         ]
         joined, at, index = b"\n".join(lines) + b"\n", 0, 0
-        while at < len(joined):
-            match = self._search(joined, at)
-            if match is None:
-                return
+        while at < len(joined) and (match := self._search(joined, at)):
             index += joined.count(b"\n", at, match.start())
             line = lines[index]
             if not _STATEMENT.match(line):

@@ -250,4 +250,4 @@ def test_the_way_without_dir_fd_gives_the_same_answers(
     assert hits(parts, "red") == {"d/a": ["1|red"]}
     write_tree(root, {"d/a": "tan"})
     assert (hits(parts, "red"), hits(parts, "tan")) == ({}, {"d/a": ["1|tan"]})
-    assert sorted(parts.finder.scan()) == [".gitignore", "d/a"]
+    assert sorted(parts.finder.scan(parts.finder.survey())) == [".gitignore", "d/a"]

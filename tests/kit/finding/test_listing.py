@@ -152,9 +152,11 @@ def test_scan_has_files_and_links_but_nothing_ignored(root, environ):
     (root / "link").symlink_to("src")
     os.mkfifo(root / "pipe")
     finder = open_parts(root, environ).finder
-    assert finder.scan() == {name: os.lstat(root / name) for name in ("src/a.py", "k.pem", "link")}
+    assert finder.scan(finder.survey()) == {
+        name: os.lstat(root / name) for name in ("src/a.py", "k.pem", "link")
+    }
     (root / "src/a.py").write_text("longer")
-    assert finder.scan()["src/a.py"].st_size == 6
+    assert finder.scan(finder.survey())["src/a.py"].st_size == 6
 
 
 def test_the_map_names_a_small_project_whole_and_keeps_any_budget(root, environ):
