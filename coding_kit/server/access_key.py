@@ -20,12 +20,9 @@ class AccessKey:
     def __init__(self, settings: Settings) -> None:
         self.path = settings.state_dir / "access-key.json"
         self._given = settings.access_key
+        self.from_environment = bool(self._given)
         if self._given and not re.fullmatch(r"[A-Za-z0-9._~-]{16,}", self._given):
             raise Refusal.of("start.short_key")
-
-    @property
-    def from_environment(self) -> bool:
-        return bool(self._given)
 
     def current(self) -> str:
         if key := self._given or self._stored():

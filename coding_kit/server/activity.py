@@ -32,6 +32,8 @@ _MIGRATIONS = [
     # From here on, a reason is a stored Message in `message`. Older ones stay English.
     ["ALTER TABLE calls ADD COLUMN message TEXT NOT NULL DEFAULT ''"],
 ]
+_INSERT = "INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, '', ?)"
+_DROP_OLDEST = "DELETE FROM calls WHERE id <= (SELECT max(id) FROM calls) - ?"
 # Never the arguments that can hold a file's text.
 _TARGET_ARGUMENTS = ("path", "source", "destination", "command", "job", "change", "only")
 
@@ -87,7 +89,7 @@ class Activity:
         masked = reason and reason.with_texts(lambda text: _first_line(mask(text)))
         message = json.dumps(masked.stored()) if masked else ""
         with self._pending_lock:
-            self._pending.append((*row, outcome, transport, "", message))
+            self._pending.append((*row, outcome, transport, message))
             if len(self._pending) == 1:
                 timer = threading.Timer(_FLUSH_SECONDS, self._flush)
                 timer.daemon = True
@@ -122,13 +124,8 @@ class Activity:
             try:
                 with self._database() as database:
                     database.execute("BEGIN IMMEDIATE")
-                    database.executemany(
-                        "INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", rows
-                    )
-                    database.execute(
-                        "DELETE FROM calls WHERE id <= (SELECT max(id) FROM calls) - ?",
-                        (KEPT_CALLS,),
-                    )
+                    database.executemany(_INSERT, rows)
+                    database.execute(_DROP_OLDEST, (KEPT_CALLS,))
             except (Refusal, sqlite3.Error) as error:
                 # Reading a project must not depend on a writable state folder.
                 if not self._warned:

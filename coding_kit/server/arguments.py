@@ -15,7 +15,7 @@ from pydantic_core import ErrorDetails
 
 from coding_kit.base.errors import Refusal
 from coding_kit.base.lists import items_in
-from coding_kit.base.messages import Message, listed
+from coding_kit.base.messages import Message, listed, sentences
 from coding_kit.base.replies import clip, valid_unicode
 
 Schema = dict[str, Any]
@@ -52,28 +52,36 @@ class Arguments:
         generated = self._model.model_json_schema()
         self.schema = _plain_schema(generated, generated.get("$defs", {}))
 
-    def unknown(self, given: Collection[str]) -> Message | None:
-        return _unknown(given, self.schema["properties"])
-
-    def renamed(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """With each unknown name that can mean only one missing argument taken for that."""
-        known, values = self.schema["properties"], dict(given)
-        for name in [name for name in given if name not in known]:
-            meant = _meant(name, known)
-            # Another tool's `offset` and `limit` count otherwise than a line's number does.
-            if len(meant) == 1 and meant[0] not in values and name not in ("offset", "limit"):
-                values[meant[0]] = values.pop(name)
-        return values
-
-    def check(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """The values that the model plainly meant, without those that it left out."""
-        prepared = _prepared(given, self.schema["properties"])
+    def bind(
+        self, given: Mapping[str, Any], *, lenient: bool
+    ) -> tuple[dict[str, Any], Message | None]:
+        """The values that the model plainly meant, and a note on those that `lenient` ignores."""
+        known = self.schema["properties"]
+        given = _renamed(given, known) if lenient else given
+        unknown = _unknown(given, known)
+        if unknown and not lenient:
+            raise Refusal.of("argument.unknown", which=unknown)
+        note = unknown and Message("argument.ignored", which=unknown)
         try:
+            prepared = _prepared(given, known)
             checked = self._model.model_validate(prepared)
         except ValidationError as error:
             first = error.errors()[0]
-            raise Refusal(_explained(first, first["loc"], self.schema)) from None
-        return {name: getattr(checked, name) for name in prepared}
+            raise Refusal(sentences(_explained(first, first["loc"], self.schema), note)) from None
+        except Refusal as error:
+            raise Refusal(sentences(error.reason, note)) from None
+        return {name: getattr(checked, name) for name in prepared}, note
+
+
+def _renamed(given: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
+    """With each unknown name that can mean only one missing argument taken for that."""
+    values = dict(given)
+    for name in [name for name in given if name not in known]:
+        meant = _meant(name, known)
+        # Another tool's `offset` and `limit` count otherwise than a line's number does.
+        if len(meant) == 1 and meant[0] not in values and name not in ("offset", "limit"):
+            values[meant[0]] = values.pop(name)
+    return values
 
 
 def _model_of(parameters: Mapping[str, inspect.Parameter]) -> type[BaseModel]:
@@ -83,7 +91,7 @@ def _model_of(parameters: Mapping[str, inspect.Parameter]) -> type[BaseModel]:
         kind, *notes = typing.get_args(hint) if typing.get_origin(hint) is Annotated else [hint]
         if parameter.default is None:
             kind = typing.get_args(kind)[0]
-        if typing.get_origin(kind) is list:
+        if typing.get_origin(kind) is list and dataclasses.is_dataclass(typing.get_args(kind)[0]):
             kind = _list_of(typing.get_args(kind)[0])
         notes = [Field(description=note) if isinstance(note, str) else note for note in notes]
         default = ... if parameter.default is parameter.empty else parameter.default
@@ -92,10 +100,8 @@ def _model_of(parameters: Mapping[str, inspect.Parameter]) -> type[BaseModel]:
 
 
 def _list_of(item: Callable[..., Any]) -> Any:
-    checked: Any = item
-    if dataclasses.is_dataclass(item):
-        model = _model_of(inspect.signature(item).parameters)
-        checked = Annotated[model, AfterValidator(lambda values: item(**dict(values)))]
+    model = _model_of(inspect.signature(item).parameters)
+    checked: Any = Annotated[model, AfterValidator(lambda values: item(**dict(values)))]
     return list[checked]
 
 

@@ -2,14 +2,14 @@
 
 import asyncio
 import dataclasses
-import inspect
 import logging
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any, Protocol, TypeVar
+from functools import partial
+from typing import Any, Protocol, TypeVar
 
 from coding_kit import grants
 from coding_kit.base import limits
@@ -23,14 +23,8 @@ from coding_kit.server.parts import Parts
 from coding_kit.server.toolbox import PERMISSIONS, Permission, Tool
 from coding_kit.workspace.agent_notes import AgentNotes
 
-_WORKSPACE_ID = inspect.Parameter(
-    "workspace_id",
-    inspect.Parameter.KEYWORD_ONLY,
-    default=None,
-    annotation=Annotated[str | None, "From workspace_info, if it gives one"],
-)
-
 T = TypeVar("T")
+Tools = Mapping[str, Tool]
 
 _log = logging.getLogger(__name__)
 
@@ -47,12 +41,12 @@ class Reply:
 class Service(Protocol):
     """What the MCP server needs of whatever stands behind it."""
 
-    tools: Mapping[str, Tool]
+    tools: Tools
 
     async def call(self, name: str, arguments: Mapping[str, Any], call: Call) -> Reply: ...
 
 
-def find_tool(tools: Mapping[str, Tool], name: str) -> Tool:
+def find_tool(tools: Tools, name: str) -> Tool:
     if name not in tools:
         raise Refusal.of("call.no_tool", name=clip(name, 60), tools=[*tools])
     return tools[name]
@@ -71,38 +65,23 @@ async def answer(work: Awaitable[str | WithImage], mask: Callable[[str], str] = 
         _log.exception("A tool failed")
         outcome = Refusal.of("call.internal_error", type=type(error).__name__)
     refusal = outcome if isinstance(outcome, Refusal) else None
-    text, image = (
-        (outcome.text, outcome.image) if isinstance(outcome, WithImage) else (outcome, None)
-    )
-    shown = valid_unicode(head_and_tail(mask(str(text)), limits.REPLY_CHARS))
+    image = outcome.image if isinstance(outcome, WithImage) else None
+    text = outcome.text if isinstance(outcome, WithImage) else str(outcome)
+    shown = valid_unicode(head_and_tail(mask(text), limits.REPLY_CHARS))
     return Reply(shown, refusal is not None, image, refusal)
 
 
 class Gate:
     """Lives on the event loop, where the control panel changes it through its methods."""
 
-    def __init__(
-        self,
-        tools: Mapping[str, Tool],
-        parts: Parts,
-        offered: Callable[[Settings], Mapping[str, Tool]] | None = None,
-    ) -> None:
+    def __init__(self, tools: Tools, parts: Parts, offered: Callable[[Settings], Tools]) -> None:
         """`offered` gives the tools anew when the owner's policy has changed."""
-        self.tools: Mapping[str, Tool] = _with_workspace_id(tools)
+        self.tools, self.parts = tools, parts
         self._offered, self._offered_for = offered, parts.workspace.settings
-        self._parts = parts
         self._agent_notes = AgentNotes()
-        self._permission: Permission = "run"
-        self._workspace_id: str | None = None
-        self._suspended = False
-
-    @property
-    def parts(self) -> Parts:
-        return self._parts
-
-    @property
-    def permission(self) -> Permission:
-        return self._permission
+        self.permission: Permission = "run"
+        self.workspace_id: str | None = None
+        self.suspended = False
 
     @property
     def highest_permission(self) -> Permission:
@@ -110,31 +89,23 @@ class Gate:
         needed = [tool.needs for tool in self.tools.values()]
         return max(needed, key=PERMISSIONS.index, default="read")
 
-    @property
-    def workspace_id(self) -> str | None:
-        return self._workspace_id
-
-    @property
-    def suspended(self) -> bool:
-        return self._suspended
-
     def suspend(self) -> None:
         """Refuse every call. Unlike the owner's pause, this binds no other server or later run."""
-        self._suspended = True
+        self.suspended = True
 
     def resume(self) -> None:
-        self._suspended = False
+        self.suspended = False
 
     def set_permission(self, permission: Permission) -> None:
-        self._permission = min(permission, self.highest_permission, key=PERMISSIONS.index)
+        self.permission = min(permission, self.highest_permission, key=PERMISSIONS.index)
 
     def renew_workspace_id(self) -> None:
         """From now on, a tool that changes something needs the new id."""
-        self._workspace_id = "w" + secrets.token_hex(4)
+        self.workspace_id = "w" + secrets.token_hex(4)
 
     async def replace_parts(self, parts: Parts) -> None:
         """Serve these parts, and close the old ones, which ends their jobs."""
-        old, self._parts = self._parts, parts
+        old, self.parts = self.parts, parts
         if old.workspace.root == parts.workspace.root:
             # Otherwise a write over a file that changed since it was read would go unnoticed.
             parts.seen.copy_from(old.seen)
@@ -155,8 +126,8 @@ class Gate:
         return "\n".join(lines)
 
     async def call(self, name: str, arguments: Mapping[str, Any], call: Call) -> Reply:
-        await self._follow_folder()
-        parts, started, outcome, reason = self.parts, time.time(), "cancelled", None
+        parts = await self._follow_folder()
+        record, outcome, reason = _recording(parts, name, arguments), "cancelled", None
         try:
             reply = await answer(self._run(parts, name, arguments, call), parts.secrets.masked)
             refusal = reply.refusal
@@ -166,43 +137,41 @@ class Gate:
             if refusal and refusal.wanted:
                 told = refusal.reason.with_texts(parts.secrets.masked)
                 await asyncio.to_thread(grants.add_request, parts.workspace, refusal.wanted, told)
-            notes = [
-                f"[{valid_unicode(parts.secrets.masked(note))}]" for note in parts.take_notes()
-            ]
-            return dataclasses.replace(reply, text="\n".join([reply.text, *notes]))
+            notes = map(valid_unicode, map(parts.secrets.masked, parts.take_notes()))
+            return dataclasses.replace(reply, text=reply.text + _in_brackets(notes))
         finally:
-            _record(parts, name, arguments, outcome, started, reason)
+            record(outcome, reason=reason)
 
-    async def _follow_folder(self) -> None:
+    async def _follow_folder(self) -> Parts:
         """Serve the folder that is at the workspace's path now, with a history of its own."""
-        parts = self.parts
         # The call itself reports a folder that has gone.
         with suppress(OSError):
-            if parts.workspace.disk.was_replaced() and not parts.activity.paused:
-                await self.replace_parts(parts.reopened())
+            if self.parts.workspace.disk.was_replaced() and not self.parts.activity.paused:
+                await self.replace_parts(self.parts.reopened())
+        return self.parts
 
     async def follow_policy(self) -> None:
         """Apply what the config file says now. Running commands keep what they started with."""
-        ws = self.parts.workspace
+        project = self.parts.workspace
         try:
-            settings = refreshed(ws.settings)
-            if self._offered and settings is not self._offered_for:
-                self.tools = _with_workspace_id(self._offered(settings))
+            settings = refreshed(project.settings)
+            if settings is not self._offered_for:
+                self.tools = self._offered(settings)
                 self._offered_for = settings
         except Refusal as error:
             raise Refusal.of("call.bad_config", problem=error.reason) from None
-        if settings is not ws.settings:
-            ws.apply(settings)
+        if settings is not project.settings:
+            project.apply(settings)
         else:
-            ws.follow_others()
+            project.follow_others()
 
     async def query(self, name: str, path: str, read: Callable[[Parts], T]) -> T:
         """A value for an app in this process, checked and recorded as a call of the tool `name`."""
-        await self._follow_folder()
-        parts, started, outcome = self.parts, time.time(), "cancelled"
+        parts = await self._follow_folder()
+        record, outcome = _recording(parts, name, {"path": path}), "cancelled"
 
         def run() -> T:
-            _prepare(parts)
+            parts.prepare()
             with refusing(Message("store.read", path=clip(path, 300))):
                 return read(parts)
 
@@ -215,7 +184,7 @@ class Gate:
             outcome = "refused"
             raise
         finally:
-            _record(parts, name, {"path": path}, outcome, started)
+            record(outcome)
 
     async def _permitted_tool(self, parts: Parts, name: str) -> Tool:
         if self.suspended or parts.activity.paused:
@@ -239,14 +208,11 @@ class Gate:
         values, note = tool.bind(arguments)
         if not tool.read_only:
             self._check_workspace_id(values.pop("workspace_id", None))
-        supplied = {
-            "gate": self,
-            "call": dataclasses.replace(call, may_run=call.may_run and self.may_run),
-        }
-        values |= {key: supplied[key] for key in tool.supplied}
+        call = dataclasses.replace(call, may_run=call.may_run and self.may_run)
+        values |= {key: self if key == "gate" else call for key in tool.supplied}
 
         def begin() -> Any:
-            _prepare(parts)
+            parts.prepare()
             return None if tool.is_async else tool.function(parts, **values)
 
         text: str | WithImage = await asyncio.to_thread(begin)
@@ -257,8 +223,7 @@ class Gate:
             text = await tool.function(parts, **values)
             # A command may have written a secret, and printed it.
             await asyncio.to_thread(parts.secrets.learn)
-        notes = (note, self._agent_notes.about(parts.workspace, name, values))
-        ending = "".join(f"\n[{each}]" for each in notes if each)
+        ending = _in_brackets([note, self._agent_notes.about(parts.workspace, name, values)])
         if isinstance(text, WithImage):
             return WithImage(text.text + ending, text.image)
         return text + ending
@@ -271,33 +236,12 @@ class Gate:
         await self.parts.close()
 
 
-def _with_workspace_id(tools: Mapping[str, Tool]) -> dict[str, Tool]:
-    """It is in the schemas in every mode, because Gemini web caches the tool list."""
-    return {
-        name: tool
-        if tool.read_only
-        else dataclasses.replace(tool, extra_parameters=(_WORKSPACE_ID,))
-        for name, tool in tools.items()
-    }
+def _in_brackets(notes: Iterable[Message | str | None]) -> str:
+    return "".join(f"\n[{note}]" for note in notes if note)
 
 
-def _prepare(parts: Parts) -> None:
-    with refusing(Message("call.open_moved")):
-        if parts.workspace.disk.was_replaced():
-            raise Refusal.of("call.replaced")
-    parts.claim_state()
-    parts.recover()
-    parts.secrets.learn()
-
-
-def _record(
-    parts: Parts,
-    name: str,
-    arguments: Mapping[str, Any],
-    outcome: str,
-    started: float,
-    reason: Message | None = None,
-) -> None:
+def _recording(parts: Parts, name: str, arguments: Mapping[str, Any]) -> Callable[..., None]:
+    """Starts the call's clock. What it gives takes the outcome, and a refusal's reason."""
     transport = "http" if parts.workspace.settings.http else "stdio"
-    mask = parts.secrets.masked
-    parts.activity.record(name, arguments, outcome, started, transport, reason, mask)
+    record = partial(parts.activity.record, name, arguments, mask=parts.secrets.masked)
+    return partial(record, started=time.time(), transport=transport)

@@ -2,8 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,8 +38,7 @@ class Cancelling:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        parts = await _first_parts(receive)
-        message = _parsed(parts)
+        parts, message = await _read_request(receive)
         method, params = message.get("method"), message.get("params")
         params = params if isinstance(params, dict) else {}
         client = Headers(scope=scope).get("user-agent")
@@ -48,31 +47,23 @@ class Cancelling:
             return parts.pop(0) if parts else await receive()
 
         if method == "notifications/cancelled":
-            self._cancel(client, params.get("requestId"))
-        with self._tracking(client, message.get("id")) as request:
+            for named in self._requests_named(client, params.get("requestId")):
+                if not named.shares_id:
+                    named.cancelled.set()
+        request = _Request(client, message.get("id"))
+        for other in self._requests_named(client, request.id):
+            other.shares_id = request.shares_id = True
+        self._open.append(request)
+        try:
             if method == "tools/call" and params.get("name") in self._tools:
                 await self._call(request.cancelled, scope, replay, receive, send)
             else:
                 await self._app(scope, replay, send)
+        finally:
+            self._open.remove(request)
 
     def _requests_named(self, client: str | None, id: object) -> list[_Request]:
         return [each for each in self._open if (each.client, each.id) == (client, id)]
-
-    def _cancel(self, client: str | None, id: object) -> None:
-        for request in self._requests_named(client, id):
-            if not request.shares_id:
-                request.cancelled.set()
-
-    @contextmanager
-    def _tracking(self, client: str | None, id: object) -> Iterator[_Request]:
-        request = _Request(client, id)
-        for other in self._requests_named(client, id):
-            other.shares_id = request.shares_id = True
-        self._open.append(request)
-        try:
-            yield request
-        finally:
-            self._open.remove(request)
 
     async def _call(
         self, stop: asyncio.Event, scope: Scope, replay: Receive, receive: Receive, send: Send
@@ -101,20 +92,15 @@ class Cancelling:
                 task.cancel()
 
 
-async def _first_parts(receive: Receive) -> list[Message]:
-    parts = [await receive()]
-    length = len(parts[0].get("body", b""))
-    while parts[-1].get("more_body") and length <= limits.REQUEST_BYTES:
+async def _read_request(receive: Receive) -> tuple[list[Message], dict[str, Any]]:
+    """The parts that were taken, and the JSON object in them if they are a whole one."""
+    parts, body = [], bytearray()
+    while len(body) <= limits.REQUEST_BYTES:
         parts.append(await receive())
-        length += len(parts[-1].get("body", b""))
-    return parts
-
-
-def _parsed(parts: list[Message]) -> dict[str, Any]:
-    if parts[-1].get("more_body"):
-        return {}
-    try:
-        request = json.loads(b"".join(part.get("body", b"") for part in parts))
-    except (ValueError, RecursionError):
-        return {}
-    return request if isinstance(request, dict) else {}
+        body += parts[-1].get("body", b"")
+        if not parts[-1].get("more_body"):
+            with suppress(ValueError, RecursionError):
+                request = json.loads(body)
+                return parts, request if isinstance(request, dict) else {}
+            break
+    return parts, {}

@@ -17,15 +17,13 @@ from coding_kit.server.access_key import AccessKey
 # Decided on the raw path: a request's URL is rebuilt from its Host header.
 _MCP_PATH = re.compile(r"(?:/([^/]+))?/mcp/?")
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:/@\[\]]+))(?::[0-9]+)?")
-_PROXY_HEADERS = (
-    "forwarded",
-    "x-forwarded-for",
-    "x-forwarded-host",
-    "x-real-ip",
-    "cf-connecting-ip",
-)
+_PROXY_HEADERS = "forwarded x-forwarded-for x-forwarded-host x-real-ip cf-connecting-ip".split()
 _ANY_ADDRESS = ("0.0.0.0", "::", "")
 _SETTING = "--public-host NAME allows a proxy or tunnel, and turns on the access key."
+_NEEDS_KEY = (
+    "With --public-host, a tunnel or a --host beyond loopback, every request needs "
+    "the access key: in the URL as /KEY/mcp, or as a bearer token."
+)
 
 
 class Authorizer(Protocol):
@@ -60,17 +58,13 @@ class HttpGuard:
         self._bind = settings.host
         self._configured_host = settings.public_host
         self._tunnel_host = ""
-        self._locked = False
+        # Whether every request needs a credential.
+        self.locked = False
         self._authorizer: Authorizer | None = None
         self.key = AccessKey(settings)
         self.traffic = Traffic()
         if settings.exposed:
             self.lock()
-
-    @property
-    def locked(self) -> bool:
-        """Whether every request needs a credential."""
-        return self._locked
 
     @property
     def public_hosts(self) -> list[str]:
@@ -80,7 +74,7 @@ class HttpGuard:
     def lock(self) -> None:
         """Require a credential from now on. This comes before a tunnel opens, and is for good."""
         self.key.current()
-        self._locked = True
+        self.locked = True
 
     def set_tunnel_host(self, host: str) -> None:
         """Empty when no tunnel is open."""
@@ -123,28 +117,25 @@ class HttpGuard:
 
     def _choose(self, scope: Scope) -> ASGIApp:
         headers = Headers(scope=scope)
-        if self.locked and self._authorizer:
-            open_route = self._authorizer.route(scope["path"])
-            if open_route:
-                return self._wrong_site(headers) or open_route
+        open_route = self.locked and self._authorizer and self._authorizer.route(scope["path"])
+        if open_route:
+            return self._wrong_site(headers) or open_route
         found = _MCP_PATH.fullmatch(scope["path"])
         key_in_path = (found[1] or "") if found else ""
         if self.locked and not self._has_credential(key_in_path, headers):
-            return self._unauthorized()
+            challenge = self._authorizer.challenge() if self._authorizer else "Bearer"
+            return _error(401, "unauthorized", _NEEDS_KEY, {"WWW-Authenticate": challenge})
         if refusal := self._wrong_site(headers):
             return refusal
         if not found or (key_in_path and not self.key.matches(key_in_path)):
             return _error(404, "not_found", "The MCP endpoint is /mcp.")
-        return _wrong_method_or_size(scope["method"], headers) or self._forward
-
-    def _unauthorized(self) -> Response:
-        return _error(
-            401,
-            "unauthorized",
-            "With --public-host, a tunnel or a --host beyond loopback, every request needs "
-            "the access key: in the URL as /KEY/mcp, or as a bearer token.",
-            {"WWW-Authenticate": self._authorizer.challenge() if self._authorizer else "Bearer"},
-        )
+        if scope["method"] != "POST":
+            message = "This is an MCP server; it takes POST requests from an MCP client."
+            return _error(405, "method_not_allowed", message, {"Allow": "POST"})
+        if int(headers.get("content-length", 0)) > limits.REQUEST_BYTES:
+            message = f"The request is over the limit of {limits.REQUEST_BYTES >> 20} MiB."
+            return _error(413, "too_large", message)
+        return self._forward
 
     async def _forward(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.traffic.served += 1
@@ -186,16 +177,6 @@ class HttpGuard:
         except ValueError:
             return False
         return self._bind in _ANY_ADDRESS
-
-
-def _wrong_method_or_size(method: str, headers: Headers) -> Response | None:
-    if method != "POST":
-        message = "This is an MCP server; it takes POST requests from an MCP client."
-        return _error(405, "method_not_allowed", message, {"Allow": "POST"})
-    if int(headers.get("content-length", 0)) > limits.REQUEST_BYTES:
-        message = f"The request is over the limit of {limits.REQUEST_BYTES >> 20} MiB."
-        return _error(413, "too_large", message)
-    return None
 
 
 def _error(status: int, code: str, message: str, headers: dict[str, str] | None = None) -> Response:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from coding_kit.base.errors import Refusal, refusing
+from coding_kit.base.messages import Message
 from coding_kit.base.tables import Tables
 from coding_kit.commands import running
 from coding_kit.git import Git
@@ -31,19 +33,12 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class _on_first_use(Generic[T]):
-    """Like `cached_property`, but parallel calls get the same object."""
+class _on_first_use(cached_property[T]):
+    """Parallel calls get the same object."""
 
-    def __init__(self, build: Callable[[Parts], T]) -> None:
-        self._build = build
-
-    def __get__(self, parts: Parts, owner: Any = None) -> T:
+    def __get__(self, parts: Parts, owner: Any = None) -> T:  # type: ignore[override]
         with parts._building:
-            built, name = vars(parts), self._build.__name__
-            if name not in built:
-                built[name] = self._build(parts)
-            part: T = built[name]
-            return part
+            return super().__get__(parts, owner)
 
 
 class Parts:
@@ -133,11 +128,17 @@ class Parts:
         if running.abandoned_keys(self.workspace.state_dir) or SetAside(self.workspace).has_news():
             self._notes += self.recorder.recover()
 
-    def claim_state(self) -> None:
-        """From now on the history follows this folder, and no other that is made at its path."""
+    def prepare(self) -> None:
+        """Before each call."""
+        with refusing(Message("call.open_moved")):
+            if self.workspace.disk.was_replaced():
+                raise Refusal.of("call.replaced")
         if not self._is_claimed:
+            # From now on the history follows this folder, and no other that is made at its path.
             self._is_claimed = True
             identity.claim(self.workspace.state_dir, self.workspace.root)
+        self.recover()
+        self.secrets.learn()
 
     def take_notes(self) -> list[str]:
         notes, self._notes = self._notes, []
@@ -149,9 +150,6 @@ class Parts:
         """End every running command, then close the stores."""
         if "commands" in vars(self):
             await self.commands.close()
-        if "language_servers" in vars(self):
-            self.language_servers.close()
-        if "journal" in vars(self):
-            self.journal.close()
-        if "activity" in vars(self):
-            self.activity.close()
+        for name in ("language_servers", "journal", "activity"):
+            if name in vars(self):
+                vars(self)[name].close()

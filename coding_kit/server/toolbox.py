@@ -6,12 +6,13 @@ import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeVar
+from inspect import Parameter
+from typing import Annotated, Any, Literal, TypeVar
 
 from annotated_types import Interval
 
 from coding_kit.base.errors import Refusal
-from coding_kit.base.messages import Message, listed, sentences
+from coding_kit.base.messages import Message, listed
 from coding_kit.base.settings import Settings
 
 if typing.TYPE_CHECKING:
@@ -25,6 +26,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Parameters that the server fills in. The first parameter of every tool is one too.
 _SUPPLIED = ("call", "gate")
+# It is in the schemas in every mode, because Gemini web caches the tool list.
+_ID = Annotated[str | None, "From workspace_info, if it gives one"]
+_WORKSPACE_ID = Parameter("workspace_id", Parameter.KEYWORD_ONLY, default=None, annotation=_ID)
 
 
 def between(minimum: int, maximum: int | None = None) -> Interval:
@@ -36,11 +40,11 @@ def between(minimum: int, maximum: int | None = None) -> Interval:
 class Tool:
     function: Callable[..., Any]
     needs: Permission
-    read_only: bool
-    destructive: bool
-    open_world: bool
-    # Arguments that the gate takes, and the function never sees.
-    extra_parameters: tuple[inspect.Parameter, ...] = ()
+    read_only: bool = False
+    destructive: bool = False
+    open_world: bool = False
+    # An argument that the gate takes, and the function never sees.
+    takes_workspace_id: bool = False
 
     @cached_property
     def _arguments(self) -> "Arguments":
@@ -48,12 +52,8 @@ class Tool:
         from coding_kit.server.arguments import Arguments
 
         _context, *own = inspect.signature(self.function, eval_str=True).parameters.values()
-        sent = [each for each in (*own, *self.extra_parameters) if each.name not in _SUPPLIED]
-        return Arguments({each.name: each for each in sent})
-
-    @property
-    def arguments(self) -> list[str]:
-        return list(self._arguments.schema["properties"])
+        own += [_WORKSPACE_ID] if self.takes_workspace_id else []
+        return Arguments({each.name: each for each in own if each.name not in _SUPPLIED})
 
     @property
     def name(self) -> str:
@@ -75,42 +75,27 @@ class Tool:
     def listing(self) -> dict[str, Any]:
         """The tool as `tools/list` shows it."""
         hints = {"readOnlyHint": self.read_only, "openWorldHint": self.open_world}
+        if not self.read_only:
+            hints["destructiveHint"] = self.destructive
         return {
             "name": self.name,
             "description": self.description,
             "inputSchema": self._arguments.schema,
-            "annotations": hints
-            | ({} if self.read_only else {"destructiveHint": self.destructive}),
+            "annotations": hints,
         }
 
     def bind(self, given: Mapping[str, Any]) -> tuple[dict[str, Any], Message | None]:
         """The checked arguments, and a note on any that a reading tool ignores."""
-        if self.read_only:
-            given = self._arguments.renamed(given)
-        unknown = self._arguments.unknown(given)
-        if unknown and not self.read_only:
-            raise Refusal.of("argument.unknown", which=unknown)
-        note = unknown and Message("argument.ignored", which=unknown)
-        try:
-            return self._arguments.check(given), note
-        except Refusal as error:
-            raise Refusal(sentences(error.reason, note)) from None
+        return self._arguments.bind(given, lenient=self.read_only)
 
 
 class Toolbox(dict[str, Tool]):
-    def add(
-        self,
-        needs: Permission,
-        *,
-        destructive: bool = False,
-        read_only: bool = False,
-        open_world: bool = False,
-    ) -> Callable[[F], F]:
+    def add(self, needs: Permission, **hints: bool) -> Callable[[F], F]:
         """Register a function. Its docstring describes it; its first parameter is the context."""
+        hints.setdefault("read_only", needs == "read")
 
         def register(function: F) -> F:
-            reads = read_only or needs == "read"
-            self[function.__name__] = Tool(function, needs, reads, destructive, open_world)
+            self[function.__name__] = Tool(function, needs, **hints)
             return function
 
         return register
@@ -123,7 +108,11 @@ class Toolbox(dict[str, Tool]):
         if "core" in chosen:
             chosen |= core
         return {
-            name: dataclasses.replace(tool, open_world=settings.network and name == "run_command")
+            name: dataclasses.replace(
+                tool,
+                open_world=settings.network and name == "run_command",
+                takes_workspace_id=not tool.read_only,
+            )
             for name, tool in self.items()
             if name in chosen and (tool.needs == "read" or not settings.read_only)
         }
