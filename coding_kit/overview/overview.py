@@ -4,7 +4,6 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
@@ -17,7 +16,7 @@ from coding_kit.journal.journal import Journal
 from coding_kit.overview.projects import Package, projects, read_start
 from coding_kit.structure.languages import language_of
 from coding_kit.workspace import agent_notes
-from coding_kit.workspace.project import Folder, Project
+from coding_kit.workspace.project import Project
 
 Whitelist = Mapping[str, set[str] | None]
 
@@ -35,7 +34,7 @@ _LANGUAGES = dict(
 
 
 def describe(
-    ws: Project,
+    project: Project,
     finder: Finder,
     git: Git,
     journal: Journal,
@@ -50,75 +49,57 @@ def describe(
     """`commands` is empty where none may run."""
     names = finder.file_names()
     # What the server vouches for comes first, so that no text from the project can pose as it.
-    lines = [f"Folder: {clip(printable(str(ws.root)), 300)}", access]
-    lines += _other_folders(ws)
+    lines = [f"Folder: {clip(printable(str(project.root)), 300)}", access]
+    lines += _other_folders(project)
     if commands:
-        lines.append(f"Sandbox: {_sandbox(describe_sandbox)}")
-    lines += [*_git(git), _languages(names)]
+        try:
+            lines.append(f"Sandbox: {describe_sandbox()}")
+        except Refusal as error:
+            lines.append(f"Sandbox: unknown. {error}")
+    lines += [_git(git), _languages(names)]
+    only = None if confined else commands
     if commands:
-        found = projects(ws.main, names, toolchains)
-        allowed = _allowed_when_confined(ws) if confined else _allowed(commands, found)
-        lines += [*_likely_commands(found, None if confined else commands), allowed]
-    for other in ws.others.values():
-        lines += _summary_of(other, finder, git, toolchains, commands, confined=confined)
-    lines += _recent_changes(journal)
+        found = projects(project.main, names, toolchains)
+        lines += _likely_commands(found, only)
+        lines.append(_allowed_when_confined(project) if confined else _allowed(commands, found))
+    for other in project.others.values():
+        theirs, name = finder.of(other).file_names(), clip(printable(other.lead[:-1]), 80)
+        lines.append(f"In {name}: {_languages(theirs)}. {clip(_git(git.of(other)), 250)}")
+        if commands:
+            lines += _likely_commands(projects(other, theirs, toolchains)[:2], only, name + "/")
+    try:
+        lines += recent_lines(journal.recent(_RECENT_CHANGES))
+    except Refusal as error:
+        lines.append(f"Recent changes cannot be read: {clip(str(error), 300)}")
     head = "\n".join(take_within(lines, limits.INFO_CHARS - _MAP_CHARS))
 
     room = limits.INFO_CHARS - len(head) - 2
     tree = f"Tree:\n{finder.tree_map(min(_MAP_CHARS, room // 2))}" if names else ""
-    notes = _notes(ws, room - len(tree)) if with_notes else ""
+    notes = _notes(project, room - len(tree)) if with_notes else ""
     return "\n".join(filter(None, [head, tree, notes]))
 
 
-def _other_folders(ws: Project) -> Iterator[str]:
+def _other_folders(project: Project) -> Iterator[str]:
     named = [
         clip(printable(lead[:-1]), 200) + ("" if other.is_writable else " (read-only)")
-        for lead, other in ws.others.items()
+        for lead, other in project.others.items()
     ]
     if named:
         yield (
             f"Other folders: {join_limited(named)}. Their paths start so, in any tool; a listing, "
             "search or command is there only with such a path or directory"
         )
-    for path, problem in ws.granted.unusable.items():
+    for path, problem in project.granted.unusable.items():
         yield f"Allowed, but closed: {clip(printable(f'{path} {problem}'), 300)}"
 
 
-def _summary_of(
-    other: Folder,
-    finder: Finder,
-    git: Git,
-    toolchains: Collection[Toolchain],
-    commands: Whitelist,
-    *,
-    confined: bool,
-) -> Iterator[str]:
-    names, name = finder.of(other).file_names(), clip(printable(other.lead[:-1]), 80)
-    yield f"In {name}: {_languages(names)}. {clip(next(_git(git.of(other))), 250)}"
-    if commands:
-        found = projects(other, names, toolchains)[:2]
-        placed = [
-            replace(each, folder=f"{name}/{each.folder}".removesuffix("/.")) for each in found
-        ]
-        yield from _likely_commands(placed, None if confined else commands)
-
-
-def _sandbox(describe_sandbox: Callable[[], str]) -> str:
-    try:
-        return describe_sandbox()
-    except Refusal as error:
-        return f"unknown. {error}"
-
-
-def _git(git: Git) -> Iterator[str]:
+def _git(git: Git) -> str:
     prefix = git.output("rev-parse", "--show-prefix")
     if prefix is None:
-        yield "Git: no repository, or no git"
-        return
+        return "Git: no repository, or no git"
     status = git.output("status", "--porcelain", "--branch", "--no-renames", "-z", "--", ".")
     if status is None:
-        yield "Git: a repository whose status could not be read"
-        return
+        return "Git: a repository whose status could not be read"
     branch, *entries = os.fsdecode(status).rstrip("\0").split("\0")
     branch = re.sub(r"^No commits yet on (.*)", r"\1 (no commits yet)", branch.removeprefix("## "))
     branch = "detached HEAD" if branch.startswith("HEAD ") else f"branch {branch}"
@@ -130,7 +111,7 @@ def _git(git: Git) -> Iterator[str]:
     state = "clean"
     if changed:
         state = f"{len(changed):,} changed: {join_limited(changed, len(take_within(changed, 500)))}"
-    yield f"Git: {clip(printable(branch), 160)}; {state}"
+    return f"Git: {clip(printable(branch), 160)}; {state}"
 
 
 def _languages(names: Sequence[str]) -> str:
@@ -143,17 +124,17 @@ def _languages(names: Sequence[str]) -> str:
     return f"Files: {len(names):,}" + (f" ({shares})" if shares else "")
 
 
-def _likely_commands(found: Sequence[Package], only: Whitelist | None) -> Iterator[str]:
-    for project in found:
-        commands = [each for each in project.commands if not only or each.split()[0] in only]
-        folder = clip(printable(project.folder), 80)
+def _likely_commands(found: list[Package], only: Whitelist | None, lead: str = "") -> Iterator[str]:
+    for package in found:
+        commands = [each for each in package.commands if not only or each.split()[0] in only]
+        folder = clip(printable((lead + package.folder).removesuffix("/.")), 80)
         place = "" if folder == "." else f" (directory={folder})"
         if commands:
             yield f"Likely test and lint commands{place}: {'; '.join(commands)}"
 
 
-def _allowed_when_confined(ws: Project) -> str:
-    settings = ws.settings
+def _allowed_when_confined(project: Project) -> str:
+    settings = project.settings
     may_install = settings.network or settings.grants.installs
     added = [
         f"{program} {subcommand}".strip()
@@ -171,7 +152,7 @@ def _allowed_when_confined(ws: Project) -> str:
 
 def _allowed(commands: Whitelist, found: Sequence[Package]) -> str:
     """Subcommands are spelled out for the programs that this project uses."""
-    used = {"git"} | {command.split()[0] for project in found for command in project.commands}
+    used = {"git"} | {command.split()[0] for each in found for command in each.commands}
     entries = [
         f"{program} ({'-m ' * program.startswith('python')}{', '.join(sorted(allowed))})"
         if allowed and program in used
@@ -183,20 +164,11 @@ def _allowed(commands: Whitelist, found: Sequence[Package]) -> str:
     return f"Allowed commands: {join_limited(entries, len(take_within(entries, 1_000)))}"
 
 
-def _recent_changes(journal: Journal) -> Iterator[str]:
-    try:
-        changes = journal.recent(_RECENT_CHANGES)
-    except Refusal as error:
-        yield f"Recent changes cannot be read: {clip(str(error), 300)}"
-        return
-    yield from recent_lines(changes)
-
-
-def _notes(ws: Project, room: int) -> str:
+def _notes(project: Project, room: int) -> str:
     """Each distinct notes file, with an equal share of the room that shorter ones leave."""
     files: dict[str, str] = {}
     for name in agent_notes.NAMES:
-        if (notes := read_start(ws.main, name).rstrip()) and notes not in files.values():
+        if (notes := read_start(project.main, name).rstrip()) and notes not in files.values():
             files[name] = notes
     sections: dict[str, str] = {}
     for name in sorted(files, key=lambda name: len(files[name])):

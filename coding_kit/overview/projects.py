@@ -3,10 +3,9 @@
 import fnmatch
 import json
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from coding_kit.base.errors import Refusal
 from coding_kit.base.toolchain import Suggestion, Toolchain
@@ -15,16 +14,13 @@ from coding_kit.workspace.encodings import Encodings
 from coding_kit.workspace.project import Folder
 
 _READ_BYTES = 200_000
-_PYTHON_SETTINGS = (
-    *("pyproject.toml", "setup.cfg", "tox.ini", "requirements.txt", "requirements-dev.txt"),
-    "setup.py",
-)
+_PYTHON_SETTINGS = "pyproject.toml setup.cfg tox.ini requirements.txt requirements-dev.txt setup.py"
+_UNITTEST_IN = {"": "python3 -m unittest", "tests": "python3 -m unittest discover -s tests"}
 _NOT_PROJECTS = {"docs", "doc", "example", "examples", "test", "tests", "vendor", "third_party"}
 _INNER_PROJECTS = 4
 
 
-@dataclass(frozen=True)
-class Package:
+class Package(NamedTuple):
     # "." for the workspace itself.
     folder: str
     commands: list[str]
@@ -32,63 +28,56 @@ class Package:
 
 def read_start(folder: Folder, name: str) -> str:
     """The start of a text file, or "" if there is none that the guard would let a tool read."""
-    ws = folder.project
+    project = folder.project
     try:
-        asked, path = locating.locate(folder.lead + name, ws, follow_link=True)
-        names = (asked, ws.relative(path))
-        if any(map(ws.rules.is_hidden, names)) or any(map(ws.withheld().covers, names)):
+        asked, path = locating.locate(folder.lead + name, project, follow_link=True)
+        names = (asked, project.relative(path))
+        if any(map(project.rules.is_hidden, names)) or any(map(project.withheld().covers, names)):
             return ""
-        with ws.disk.open(path) as file:
+        with project.disk.open(path) as file:
             data = file.read(_READ_BYTES)
     except (Refusal, OSError):
         return ""
-    encoding = Encodings(ws).of(ws.relative(path), data)
+    encoding = Encodings(project).of(project.relative(path), data)
     return "".join(encoding.stream([data[len(encoding.bom) :]])) if encoding else ""
 
 
-def projects(ws: Folder, names: Sequence[str], toolchains: Collection[Toolchain]) -> list[Package]:
+def projects(folder: Folder, names: list[str], toolchains: Collection[Toolchain]) -> list[Package]:
     """The likely test and lint commands at the top, then in the nearest folders with a manifest.
 
     Commands are made of fixed words. No text from the project becomes part of one.
     """
-    by_folder: dict[str, set[str]] = defaultdict(set)
-    for name in names:
-        if name.count("/") < 3:
-            folder, _, file = name.rpartition("/")
-            by_folder[folder].add(file)
     manifests = {name for each in toolchains for name in each.manifests}
-    inner = [
-        folder
-        for folder, files in by_folder.items()
-        if folder and files & manifests and not _NOT_PROJECTS.intersection(folder.split("/"))
-    ]
+    inner = {
+        inside
+        for inside, _, file in (name.rpartition("/") for name in names if 0 < name.count("/") < 3)
+        if file in manifests and _NOT_PROJECTS.isdisjoint(inside.split("/"))
+    }
     found: list[Package] = []
     covered: set[str] = set()
-    for folder in ["", *sorted(inner, key=lambda name: (name.count("/"), name))[:20]]:
-        prefix = folder and folder + "/"
-        below = [name[len(prefix) :] for name in names if name.startswith(prefix)]
-        place = _Folder(ws, prefix, below, by_folder[""])
+    for inside in ["", *sorted(inner, key=lambda name: (name.count("/"), name))[:20]]:
+        place = _Place(folder, inside and inside + "/", names)
         suggested = [each for each in place.suggested(toolchains) if each.files not in covered]
-        if not folder:
+        if not inside:
             covered = {each.files for each in suggested if each.covers_modules}
-        commands = list(place.commands(suggested))
-        if commands:
-            found.append(Package(folder or ".", commands))
+        if commands := list(place.commands(suggested)):
+            found.append(Package(inside or ".", commands))
         if len(found) > _INNER_PROJECTS:
             break
     return found
 
 
-class _Folder:
-    def __init__(self, ws: Folder, prefix: str, names: list[str], top: set[str]) -> None:
-        self._ws, self._prefix, self._names, self._top = ws, prefix, set(names), top
-        self._own = [name for name in names if "/" not in name]
+class _Place:
+    def __init__(self, folder: Folder, prefix: str, names: Sequence[str]) -> None:
+        self._folder, self._prefix, self._all = folder, prefix, names
+        below = [name[len(prefix) :] for name in names if name.startswith(prefix)]
+        self._names, self._own = set(below), [name for name in below if "/" not in name]
 
     def _has(self, *names: str) -> bool:
         return not self._names.isdisjoint(names)
 
     def _read(self, name: str) -> str:
-        return read_start(self._ws, self._prefix + name) if self._has(name) else ""
+        return read_start(self._folder, self._prefix + name) if self._has(name) else ""
 
     def suggested(self, toolchains: Collection[Toolchain]) -> Iterator[Suggestion]:
         for toolchain in toolchains:
@@ -118,7 +107,7 @@ class _Folder:
         files = [name for name in self._names if name.endswith(".py")]
         if not files:
             return
-        settings = "\n".join(map(self._read, _PYTHON_SETTINGS))
+        settings = "\n".join(map(self._read, _PYTHON_SETTINGS.split()))
         tests = [name for name in files if re.search(r"(?:^|/)(?:test[^/]*|.*_test)\.py$", name)]
         runner = next(filter(self._has, ("runtests.py", "tests/runtests.py")), None)
         if "pytest" in settings or self._has("pytest.ini", "conftest.py", "tests/conftest.py"):
@@ -129,13 +118,8 @@ class _Folder:
             yield "python3 manage.py test"
         elif tests:
             nearest = min(tests, key=lambda name: (name.count("/"), name))
-            uses_unittest = "unittest" in self._read(nearest)
-            if uses_unittest and "/" not in nearest:
-                yield "python3 -m unittest"
-            elif uses_unittest and nearest.rpartition("/")[0] == "tests":
-                yield "python3 -m unittest discover -s tests"
-            else:
-                yield "pytest -q"
+            command = _UNITTEST_IN.get(nearest.rpartition("/")[0])
+            yield command if command and "unittest" in self._read(nearest) else "pytest -q"
         for command, files_of_its_own in (
             ("ruff check", ("ruff.toml", ".ruff.toml")),
             ("flake8", (".flake8",)),
@@ -151,7 +135,7 @@ class _Folder:
             scripts = dict(json.loads(self._read("package.json"))["scripts"])
         except (ValueError, TypeError, KeyError, RecursionError):
             return
-        locks = self._names | self._top
+        locks = self._names.union(self._all)
         program = "pnpm" if "pnpm-lock.yaml" in locks else "yarn" if "yarn.lock" in locks else "npm"
         if "test" in scripts and "no test specified" not in str(scripts["test"]):
             yield f"{program} test"
