@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -19,7 +18,11 @@ from coding_kit.base.tables import SandboxTables
 from coding_kit.processes.capture import capture
 from coding_kit.programs.toolchains import Programs
 from coding_kit.sandbox import toolchain_paths
+from coding_kit.sandbox.bubblewrap import Bubblewrap
+from coding_kit.sandbox.landlock import Landlock
 from coding_kit.sandbox.policy import Backend, Policy
+from coding_kit.sandbox.seatbelt import Seatbelt
+from coding_kit.workspace.disk import read_small
 
 _BY_SYSTEM = {"linux": ("bubblewrap", "landlock"), "darwin": ("seatbelt",)}
 _PROBE = 'echo x >inside; read -r line <"$1" && echo read; echo x >"$1"; echo ran'
@@ -66,15 +69,9 @@ def choose(settings: Settings, programs: Programs, tables: SandboxTables) -> Cho
 
 def _build(name: str, programs: Programs, tables: SandboxTables) -> Backend:
     if name == "seatbelt":
-        from coding_kit.sandbox.seatbelt import Seatbelt
-
         return Seatbelt(tables.macos)
     if name == "landlock":
-        from coding_kit.sandbox.landlock import Landlock
-
         return Landlock()
-    from coding_kit.sandbox.bubblewrap import Bubblewrap
-
     if (program := programs.system_program("bwrap")) is None:
         raise Refusal.of("sandbox.not_installed")
     return Bubblewrap(str(program))
@@ -84,8 +81,8 @@ def _self_test(backend: Backend, network: bool, system: Sequence[str], reports: 
     """It touches nothing that a command can write, or a command could bring about a downgrade."""
     with ExitStack() as stack:
         # An error here is not the backend's, and so no reason to go on to a weaker one.
-        folder = Path(tempfile.mkdtemp(prefix="mcp-self-test-")).resolve()
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        temporary = tempfile.TemporaryDirectory(prefix="mcp-self-test-", ignore_cleanup_errors=True)
+        folder = Path(stack.enter_context(temporary)).resolve()
         project, canary = folder / "project", folder / "canary"
         project.mkdir()
         canary.write_bytes(b"canary\n")
@@ -105,7 +102,7 @@ def _self_test(backend: Backend, network: bool, system: Sequence[str], reports: 
         elif b"ran" not in result.stdout or not os.path.exists(project / "inside"):
             said = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
             fault = verbatim(clip(said, 160)) if said else Message("sandbox.fails_test")
-            if backend.level == "full" and _is_restricted():
+            if backend.level == "full" and read_small(_APPARMOR).strip() == b"1":
                 fault = Message("sandbox.apparmor", fault=fault)
         elif b"read" in result.stdout or canary.read_bytes() != b"canary\n":
             fault = Message("sandbox.confines_nothing")
@@ -117,10 +114,3 @@ def _self_test(backend: Backend, network: bool, system: Sequence[str], reports: 
             report += [f"exit code: {result.returncode}", f"output: {output}"]
         reports.append("\n".join(report))
         raise Refusal(fault)
-
-
-def _is_restricted() -> bool:
-    try:
-        return _APPARMOR.read_bytes().strip() == b"1"
-    except OSError:
-        return False

@@ -86,7 +86,7 @@ class Bubblewrap:
         steps += [(path, bind("--ro-bind", path)) for path in dict.fromkeys(policy.locked)]
         steps += [(path, ["--ro-bind", shown, path]) for path, shown in policy.replaced.items()]
         steps += [(path, ["--bind", own, path]) for path, own in policy.stand_ins.items()]
-        if policy.overlaid and self.has_overlays:
+        if policy.overlaid and self._has_overlays:
             steps += [(p, ["--overlay-src", p, "--tmp-overlay", p]) for p in policy.overlaid]
 
         mounted = outermost((*policy.folders, *policy.read, *policy.write, *policy.stand_ins))
@@ -113,12 +113,10 @@ class Bubblewrap:
         return b"--ro-bind-fd" in (self._output("--help") or b"")
 
     @cached_property
-    def has_overlays(self) -> bool:
+    def _has_overlays(self) -> bool:
         """They need bubblewrap 0.11 and Linux 5.11."""
-        trial = (
-            "--unshare-user --ro-bind / / --overlay-src /usr/bin --tmp-overlay /tmp /bin/sh -c :"
-        )
-        return self._output(*trial.split()) is not None
+        trial = "--unshare-user --ro-bind / / --overlay-src /usr/bin --tmp-overlay /tmp"
+        return self._output(*trial.split(), "/bin/sh", "-c", ":") is not None
 
     def _output(self, *arguments: str) -> bytes | None:
         result = capture([self._program, *arguments], cwd=Path("/"), env={}, seconds=30)

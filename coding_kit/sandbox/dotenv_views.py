@@ -1,7 +1,7 @@
 """What a command gets of the masked dotenv files: the plain settings, and no secret."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -21,12 +21,7 @@ class DotenvViews:
     """For one command, in one folder."""
 
     def __init__(
-        self,
-        folder: Folder,
-        hidden: Iterable[str],
-        masked: Collection[str],
-        cwd: Path,
-        level: Level,
+        self, folder: Folder, hidden: list[str], masked: list[str], cwd: Path, level: Level
     ) -> None:
         self._folder, self._cwd, self._has_copies = folder, cwd, level == "full"
         names = sorted(filter(folder.rules.is_dotenv, hidden), key=lambda n: (n.count("/"), n))
@@ -47,16 +42,15 @@ class DotenvViews:
         self._around = [n for n, up in ups.items() if up in cwd.parents or up.is_relative_to(cwd)]
 
     def access(self, env: Mapping[str, str], scratch: Path, reserved: Collection[str]) -> Access:
-        given = self._as_copies(scratch) if self._has_copies else self._as_variables(env, reserved)
-        return given + Access(notes=[*self._notes()])
-
-    def _as_copies(self, scratch: Path) -> Access:
-        """Each file reads as its plain settings, so every loader goes by its own rules."""
+        notes = Access(notes=[*self._notes()])
+        if not self._has_copies:
+            return self._as_variables(env, reserved) + notes
+        # Each file reads as its plain settings, so every loader goes by its own rules.
         copies = {}
         for name, target in self._masked.items():
             copies[target] = str(scratch / f"dotenv-{len(os.listdir(scratch))}")
             Path(copies[target]).write_bytes(self._all[name].plain_bytes)
-        return Access(replaced=copies)
+        return Access(replaced=copies) + notes
 
     def _as_variables(self, env: Mapping[str, str], reserved: Collection[str]) -> Access:
         """A variable outranks every file, so one is set only where its value is beyond doubt."""
@@ -71,11 +65,8 @@ class DotenvViews:
             # A secret has no value here.
             choices = {name: values[name].get(key) for name in _deciding(having, top)}
             # That of a folder below would also reach the programs of the folders beside it.
-            is_always = any(
-                base in _ALWAYS_LOADED and top.startswith(name.removesuffix(base))
-                for name in choices
-                for base in [os.path.basename(name)]
-            )
+            above = (name for name in choices if top.startswith(_folder_of(name)))
+            is_always = any(os.path.basename(name) in _ALWAYS_LOADED for name in above)
             value, *others = set(choices.values())
             if value is not None and is_always and not others and "\0" not in value:
                 given[key] = value
@@ -110,11 +101,13 @@ class DotenvViews:
 
 def _deciding(names: Collection[str], cwd: str) -> list[str]:
     """Of the files that have a key, those that no other one outranks."""
-    above: Mapping[str, str] = {
-        name: folder for name in names if cwd.startswith(folder := name[: name.rfind("/") + 1])
-    }
+    above = {name: _folder_of(name) for name in names if cwd.startswith(_folder_of(name))}
     nearest = max(above.values(), key=len, default="")
     return [n for n in names if above.get(n, nearest) == nearest and f"{n}.local" not in names]
+
+
+def _folder_of(name: str) -> str:
+    return name[: name.rfind("/") + 1]
 
 
 def _real(folder: Folder, name: str) -> Path:

@@ -33,14 +33,14 @@ class GuardedFiles:
 class GuardedFileScan:
     """The view of the tree that the sandbox has. It holds under one policy."""
 
-    def __init__(self, ws: Folder, tables: SandboxTables) -> None:
-        self.ws, self.settings, self._tables = ws, ws.settings, tables
+    def __init__(self, folder: Folder, tables: SandboxTables) -> None:
+        self.folder, self.settings, self._tables = folder, folder.settings, tables
         self.last: GuardedFiles | None = None
         self.folder_count = 0
 
     def look(self) -> GuardedFiles:
-        found, tree, folder_count = GuardedFiles(), self.ws.tree, 0
-        with open_cursor(self.ws.disk) as cursor:
+        found, tree, folder_count = GuardedFiles(), self.folder.tree, 0
+        with open_cursor(self.folder.disk) as cursor:
             standing = tree.sweep(cursor.root, self._judge, changed)
             judged = partial(tree.judged, cursor, self._judge)
             walk = Walk(lambda prefix: standing.get(prefix) or judged(prefix))
@@ -58,13 +58,13 @@ class GuardedFileScan:
             # A command can take a folder's permissions away, and later give them back.
             found.hidden.append(prefix)
         self.last, self.folder_count = found, folder_count
-        self.ws.rules.follow_links(found.protected)
+        self.folder.rules.follow_links(found.protected)
         return found
 
     def _judge(self, prefix: str, entries: Entries) -> tuple[list[str], GuardedFiles | None]:
         """The folders to look into, and what is guarded here."""
-        rules, is_unguarded = self.ws.rules, partial(self._is_unguarded, prefix)
-        if not os.access(f"{self.ws.root}/{prefix}", os.X_OK):
+        rules, is_unguarded = self.folder.rules, partial(self._is_unguarded, prefix)
+        if not os.access(f"{self.folder.root}/{prefix}", os.X_OK):
             raise PermissionError
         if not rules.may_guard(prefix, entries.names):
             return [f"{prefix}{base}/" for base in entries.folders if not is_unguarded(base)], None
@@ -93,6 +93,6 @@ class GuardedFileScan:
     def _is_unguarded(self, prefix: str, base: str) -> bool:
         tables = self._tables
         if base in tables.unguarded_if_marked:
-            folder = self.ws.root / prefix / base
-            return any(os.path.lexists(folder / marker) for marker in tables.folder_markers)
+            path = self.folder.root / prefix / base
+            return any(os.path.lexists(path / marker) for marker in tables.folder_markers)
         return base in tables.unguarded_folders

@@ -28,15 +28,15 @@ _CERTIFICATE = re.compile(r"-----BEGIN (CERTIFICATE|PUBLIC KEY)-----[^-]*")
 class KnownSecrets:
     """A value stays masked after its file has changed, since a log may still hold it."""
 
-    def __init__(self, ws: Project, tables: SandboxTables) -> None:
-        self._ws, self._tables = ws, tables
+    def __init__(self, project: Project, tables: SandboxTables) -> None:
+        self._project, self._tables = project, tables
         self._scans: dict[str, GuardedFileScan] = {}
         self._lock = threading.RLock()
         self.masker = Masker({})
         self._forget()
 
     def _forget(self) -> None:
-        self._settings, self._looked = self._ws.settings, -_LOOK_SECONDS
+        self._settings, self._looked = self._project.settings, -_LOOK_SECONDS
         self._values: dict[str, Secret] = {}
         self._stamps: dict[tuple[str, str], Stamp | None] = {}
         self._files: dict[str, tuple[GuardedFiles, list[str]]] = {}
@@ -44,7 +44,7 @@ class KnownSecrets:
     def scan_of(self, folder: Folder) -> GuardedFileScan:
         """The sandbox uses the same one, for as long as the owner's policy stays."""
         scan = self._scans.get(folder.lead)
-        if scan is None or scan.ws is not folder or scan.settings is not folder.settings:
+        if scan is None or scan.folder is not folder or scan.settings is not folder.settings:
             scan = self._scans[folder.lead] = GuardedFileScan(folder, self._tables)
         return scan
 
@@ -55,10 +55,10 @@ class KnownSecrets:
         """Look at the files. Never fails."""
         with self._lock:
             # The owner may have shown a file.
-            if self._settings is not self._ws.settings:
+            if self._settings is not self._project.settings:
                 self._forget()
             is_due = time.monotonic() > self._looked + _LOOK_SECONDS
-            found = [each for folder in self._ws.folders for each in self._in(folder, is_due)]
+            found = [each for folder in self._project.folders for each in self._in(folder, is_due)]
             if is_due:
                 found += self._of_owner()
                 self._looked = time.monotonic()
@@ -68,8 +68,10 @@ class KnownSecrets:
         with self._lock:
             values = dict(self._values)
             for secret in found:
-                if not secret_settings.is_everyday(secret.value):
-                    for value in _spellings(secret.value):
+                raw = secret.value
+                if not secret_settings.is_everyday(raw):
+                    # As it is, and as JSON and Python print it.
+                    for value in {raw, json.dumps(raw)[1:-1], repr(raw)[1:-1]}:
                         if value not in values or secret.is_telling > values[value].is_telling:
                             values[value] = secret._replace(value=value)
             self._values = values
@@ -91,21 +93,22 @@ class KnownSecrets:
         files = scan.last or GuardedFiles()
         known, names = self._files.get(folder.lead, (None, []))
         if files != known:
-            names = _most_likely(folder, files)
+            names = [name for name in (*files.hidden, *files.mixed) if not name.endswith("/")]
+            names.sort(key=lambda name: (not folder.rules.is_dotenv(name), name.count("/")))
             self._files[folder.lead] = files, names
-        for name in names:
+        for name in names[:_MOST_FILES]:
             if self._has_changed(os.path.join(folder.root, name)):
-                yield from secrets_of(folder, name)
+                yield from _secrets_of(folder, name)
 
     def _of_owner(self) -> Iterator[Secret]:
-        settings = self._ws.settings
+        settings = self._project.settings
         if settings.access_key:
             yield Secret(settings.access_key, "access key")
         for name in settings.environ.keys() & settings.grants.env:
             if not secret_settings.is_plain(name, value := settings.environ[name]):
                 yield from secret_settings.secret_parts(name, value)
-        paths = [settings.home / name for name in self._ws.secrets.logins_in_home]
-        for path in (*paths, *(folder.root / ".git/config" for folder in self._ws.folders)):
+        paths = [settings.home / name for name in self._project.secrets.logins_in_home]
+        for path in (*paths, *(folder.root / ".git/config" for folder in self._project.folders)):
             if self._has_changed(str(path)):
                 yield from secret_settings.named_secrets(read_text(path))
 
@@ -121,18 +124,7 @@ class KnownSecrets:
         return True
 
 
-def _most_likely(folder: Folder, files: GuardedFiles) -> list[str]:
-    names = [name for name in (*files.hidden, *files.mixed) if not name.endswith("/")]
-    names.sort(key=lambda name: (not folder.rules.is_dotenv(name), name.count("/")))
-    return names[:_MOST_FILES]
-
-
-def _spellings(value: str) -> set[str]:
-    """As it is, and as JSON and Python print it."""
-    return {value, json.dumps(value)[1:-1], repr(value)[1:-1]}
-
-
-def secrets_of(folder: Folder, name: str) -> list[Secret]:
+def _secrets_of(folder: Folder, name: str) -> list[Secret]:
     if folder.rules.is_dotenv(name):
         return list(DotenvFile(folder, name, to_mask=True).secrets())[:_MOST_VALUES_IN_FILE]
     content = _CERTIFICATE.sub("", read_text(folder.path(name)))

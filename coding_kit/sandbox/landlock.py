@@ -109,7 +109,6 @@ class Landlock:
         if not self.abi:
             raise Refusal.of("sandbox.no_landlock")
         self._rights = sum(right for right, since in _RIGHTS_SINCE.items() if self.abi >= since)
-        self.unix_sockets = bool(self._rights & _RESOLVE_UNIX)
 
     def prefix(self, policy: Policy, resources: ExitStack) -> Prefix:
         if any(within(path, policy.workspace) for path in policy.denied):
@@ -130,7 +129,7 @@ class Landlock:
             self._allow(ruleset, path, _READ_DIR)
         program = seccomp.program(
             network=policy.network,
-            unix_sockets=self.unix_sockets,
+            unix_sockets=bool(self._rights & _RESOLVE_UNIX),
             truncation=bool(self._rights & _TRUNCATE),
         )
         inner = _entering(ruleset, program)

@@ -22,6 +22,8 @@ _SECONDS = 30
 class Loopback:
     """The host's."""
 
+    _bound_to = _ADDRESSES
+
     def listening(self) -> set[int]:
         """Read from the kernel's table, so no server notices."""
         ports = set()
@@ -73,13 +75,10 @@ class Loopback:
             made.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             if family == socket.AF_INET6:
                 made.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
-            made.bind((self._address(family), port))
+            made.bind((self._bound_to[family], port))
             made.listen(socket.SOMAXCONN)
             failed.pop_all()
         return made
-
-    def _address(self, family: socket.AddressFamily) -> str:
-        return _ADDRESSES[family]
 
     def _socket(self, family: socket.AddressFamily) -> socket.socket:
         return socket.socket(family)
@@ -90,6 +89,9 @@ class Loopback:
 
 class CommandLoopback(Loopback):
     """Of the network namespace that a process is in. Any thread may use it."""
+
+    # Any, as the namespace has no other interface, and its loopback may not be up yet.
+    _bound_to = dict.fromkeys(_ADDRESSES, "")
 
     def __init__(self, pid: int, inode: int) -> None:
         self._maker: socket.socket | None = None
@@ -113,10 +115,6 @@ class CommandLoopback(Loopback):
         with self._lock:
             self._is_closed = True
             self._cleanup.close()
-
-    def _address(self, family: socket.AddressFamily) -> str:
-        """Any, as the namespace has no other interface, and its loopback may not be up yet."""
-        return ""
 
     def _socket(self, family: socket.AddressFamily) -> socket.socket:
         if sys.platform != "linux":
@@ -142,9 +140,7 @@ class CommandLoopback(Loopback):
                 stdout=subprocess.DEVNULL,
                 pass_fds=[self._namespace],
                 cwd="/",
-                env={
-                    name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"
-                },
+                env={name: os.environ[name] for name in os.environ.keys() & {"LD_LIBRARY_PATH"}},
                 start_new_session=True,
             )
         self._cleanup.callback(process.wait)

@@ -1,7 +1,9 @@
-"""Which hidden files a command is kept from reading: those that git does not track."""
+"""Which hidden files a command is kept from reading: the untracked, but for some copies."""
 
 import os
 from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from coding_kit.base.errors import Refusal
@@ -11,7 +13,11 @@ from coding_kit.finding.folder_finder import FolderFinder
 from coding_kit.git import Git, Untracked
 from coding_kit.journal.changes import folders_above
 from coding_kit.sandbox.guarded_files import GuardedFiles
+from coding_kit.workspace.disk import NOFOLLOW, read_small
+from coding_kit.workspace.dotenv_files import DotenvFile
+from coding_kit.workspace.project import Folder
 from coding_kit.workspace.rules import Patterns
+from coding_kit.workspace.stamps import stamp
 
 # Each mask adds a millisecond to every command.
 CROWD = 50
@@ -29,7 +35,10 @@ class Masks:
         if not found.hidden:
             return []
         files = [name for name in found.hidden if not name.endswith("/")]
-        untracked = self._untracked.among(files, self._crowded(files))
+        # An ignored folder with so many hidden files must be some package's.
+        ignored = self._ignored_folders() if len(files) > CROWD else ()
+        crowded = (top for top in ignored if sum(name.startswith(top) for name in files) > CROWD)
+        untracked = self._untracked.among(files, tuple(crowded))
         # Too many for masks, but git's ignore rules still cover them.
         for_git = for_git and len(untracked) <= _MOST_MASKS
         masked = {name for name in untracked if for_git or not self._granted.match(name)}
@@ -72,12 +81,41 @@ class Masks:
         is_ours = target.is_relative_to(self._folder.root) and target.is_file()
         return self._folder.relative(target) if is_ours and self._untracked.includes(target) else ""
 
-    def _crowded(self, names: list[str]) -> tuple[str, ...]:
-        """The ignored folders with so many hidden files that these must be some package's."""
-        if len(names) <= CROWD:
-            return ()
-        ignored = (name for name in self._finder.survey().ignored if name.endswith("/"))
-        return tuple(top for top in ignored if sum(name.startswith(top) for name in names) > CROWD)
+    def _ignored_folders(self) -> tuple[str, ...]:
+        return tuple(name for name in self._finder.survey().ignored if name.endswith("/"))
+
+    def copies(
+        self, hidden: Sequence[str], masked: Collection[str], output_folders: Collection[str]
+    ) -> tuple[list[str], dict[str, bytes]]:
+        """Those that need no mask; and the others, each with what it holds while a build runs.
+
+        A copy, such as `.next/standalone/.env`, lies in an ignored output folder and has the name
+        of a hidden file elsewhere. A mask would keep the next build from clearing that folder.
+        """
+        folder, rules, harmless, secret = self._folder, self._folder.rules, [], {}
+
+        def shown(name: str) -> bytes:
+            if name not in masked:
+                return read_small(folder.root / name)
+            return DotenvFile(folder, name).plain_bytes if rules.is_dotenv(name) else b""
+
+        inside = [n for n in masked if any(up in output_folders for up in n.split("/")[:-1])]
+        ignored = self._ignored_folders() if inside else ()
+        for name in inside:
+            base, path = os.path.basename(name), folder.root / name
+            originals = [n for n in hidden if os.path.basename(n) == base and n not in inside]
+            if not originals or not name.startswith(ignored) or rules.owner_hidden.match(name):
+                continue
+            content, status = read_small(path), folder.disk.lstat(path)
+            if status is None or status.st_size != len(content) or status.st_nlink > 1:
+                continue
+            file = DotenvFile(folder, name) if rules.is_dotenv(name) else None
+            is_plain = file and file.content and not file.has_secrets
+            if is_plain or content in (b"", *map(shown, originals)):
+                harmless.append(name)
+            else:
+                secret[name] = shown(name)
+        return harmless, secret
 
 
 def _commonest_pattern(names: set[str]) -> str:
@@ -88,3 +126,29 @@ def _commonest_pattern(names: set[str]) -> str:
     paths = (Path(name) for name in names if name.startswith(lead))
     kinds = Counter(f"*{path.suffix}" if path.suffix else path.name for path in paths)
     return (lead and lead + "**/") + kinds.most_common(1)[0][0]
+
+
+@contextmanager
+def holding_only(folder: Folder, name: str, shown: bytes) -> Iterator[None]:
+    """Afterwards it has its own content again, unless the command has replaced or removed it."""
+    with folder.disk.parent(folder.root / name) as (parent, base):
+        descriptor = os.open(base, os.O_RDWR | NOFOLLOW, dir_fd=parent)
+    with open(descriptor, "r+b", buffering=0) as file:
+
+        def fill(content: bytes) -> None:
+            file.seek(0)
+            file.write(content)
+            file.truncate()
+            # So that any write shows, also one within the same tick of the clock.
+            os.utime(descriptor, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+        content, before = file.readall(), os.fstat(descriptor)
+        fill(shown)
+        left = stamp(os.fstat(descriptor))
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                now = folder.disk.lstat(folder.root / name)
+                if now and stamp(now) == left:
+                    fill(content)

@@ -1,19 +1,28 @@
 """The folders outside the project that a command is given, on each system."""
 
 import os
+import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from coding_kit.base.access import Access, outermost, within
+from coding_kit.base.settings import Settings
+from coding_kit.base.stores import private_folder
 from coding_kit.base.tables import LinuxTables, MacTables
 from coding_kit.programs.toolchains import packages_above
-from coding_kit.sandbox import pnpm_store, seatbelt, toolchain_paths
+from coding_kit.sandbox import seatbelt, toolchain_paths
 from coding_kit.sandbox.policy import Policy
 from coding_kit.sandbox.private_home import PrivateHome
 from coding_kit.sandbox.scan import Scan
 from coding_kit.sandbox.toolchain_paths import readable, writable
+from coding_kit.workspace.disk import read_small
+from coding_kit.workspace.project import Folder
+
+# In YAML or in JSON, followed by the version of the store's layout.
+_PNPM_STORE = re.compile(rb"""^\s*"?storeDir"?: ["']?(/.*store)/v[0-9]+["',]*$""", re.MULTILINE)
 
 
 def owners_grants(scan: Scan, policy: Policy) -> Access:
@@ -64,29 +73,27 @@ def own_home(
 
     Git gets no private home: commands can write there, and git runs what a config names.
     """
-    folder, program = scan.here.folder, scan.request.argv[0]
+    folder, program, known = scan.here.folder, scan.request.argv[0], tables.toolchains
     settings, git_home = folder.settings, scan.here.git.home(scratch)
     access = Access(read=[os.path.realpath(git_home)])
     if scan.request.git:
         unset = ("XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")
         return access + Access(env={"HOME": str(git_home)}, unset=unset), Access()
     path, above = Path(os.path.realpath(folder.state_dir), "home"), packages_above(folder)
-    home = PrivateHome(path, settings.home, policy.env, scan.here.guard.mirrored, tables.toolchains)
+    home = PrivateHome(path, settings.home, policy.env, scan.here.guard.mirrored, known)
     near = (scan.request.cwd, folder.root)
     furnished, caches = home.furnish(program, near, policy.network or policy.installs)
     home.link(".gitconfig", git_home / ".gitconfig")
     for granted in (*settings.grants.read, *settings.grants.write):
         if settings.home in granted.parents:
             home.link(str(granted.relative_to(settings.home)), granted)
-    access += furnished + pnpm_store.stand_in(folder, policy, program, [*near, *above])
+    access += furnished + _pnpm_store(folder, policy, program, [*near, *above])
     # The server's Python is the last resort for pytest and its like.
     wanted = [sys.prefix, sys.base_prefix]
-    in_home = (*tables.toolchains.readable_in_home, *tables.toolchains.linked_into_home)
+    in_home = (*known.readable_in_home, *known.linked_into_home)
     wanted += [os.path.join(settings.home, name) for name in in_home]
     # By these, version managers choose among their toolchains.
-    wanted += [
-        f"{up}/{name}" for up in folder.root.parents for name in tables.toolchains.version_files
-    ]
+    wanted += [f"{up}/{name}" for up in folder.root.parents for name in known.version_files]
     wanted += [str(found) for up in above for name in tables.hoisted for found in up.glob(name)]
     return access + Access(listed=[*map(str, above)]), caches + Access(read=wanted)
 
@@ -94,7 +101,9 @@ def own_home(
 def toolchains(scan: Scan, tables: LinuxTables, policy: Policy, caches: Access) -> Access:
     """On Linux: the system, what PATH and the owner's variables lead to, and `caches`."""
     untrusted, home = scan.untrusted, os.path.realpath(scan.settings.home)
-    on_path = _program_folders(scan, policy)
+    on_path = policy.env.get("PATH", "").split(os.pathsep)
+    on_path = [each for each in on_path if not within(os.path.realpath(each), *untrusted)]
+    on_path += toolchain_paths.program_folders(scan.request.argv[0], untrusted)
     installed = toolchain_paths.installations(on_path, str(scan.settings.home))
     values = (policy.env.get(name, "") for name in tables.toolchains.path_variables)
     named = [path for value in values for path in value.split(os.pathsep)]
@@ -130,14 +139,40 @@ def _links_to_project(scan: Scan, policy: Policy) -> dict[str, str]:
     return {k: v for path in paths for k, v in toolchain_paths.follow(str(path))[1].items()}
 
 
-def _program_folders(scan: Scan, policy: Policy) -> list[str]:
-    on_path = policy.env.get("PATH", "").split(os.pathsep)
-    folders = [each for each in on_path if not within(os.path.realpath(each), *scan.untrusted)]
-    return folders + toolchain_paths.program_folders(scan.request.argv[0], scan.untrusted)
-
-
 def _flutter_caches(program_folders: Sequence[str]) -> list[str]:
     """Flutter takes a lock inside its own SDK at every start."""
     flutters = (os.path.join(folder, "flutter") for folder in program_folders)
     found = (os.path.dirname(os.path.realpath(path)) for path in filter(os.path.isfile, flutters))
     return [os.path.join(folder, "cache") for folder in found]
+
+
+def _pnpm_store(folder: Folder, policy: Policy, program: str, near: Sequence[Path]) -> Access:
+    """A private store at the path of the owner's, which is never written.
+
+    pnpm notes that path in node_modules, and adds no package while it sees another store.
+    """
+    is_used = any(os.path.exists(place / "pnpm-lock.yaml") for place in near)
+    if not is_used and os.path.basename(program) != "pnpm":
+        return Access()
+    store = _pnpm_store_path(folder.settings, near)
+    real, links = toolchain_paths.follow(store)
+    is_inside = any(within(path, *policy.folders) for path in (real, *links))
+    if is_inside or any(within(top, real) for top in policy.folders):
+        return Access()
+    # A mount needs its place, which pnpm would make at its next run anyway.
+    with suppress(OSError):
+        os.makedirs(store, exist_ok=True)
+    if not os.path.isdir(store):
+        return Access()
+    own = str(private_folder(folder.state_dir / "pnpm-store"))
+    env = dict.fromkeys(("npm_config_store_dir", "pnpm_config_store_dir"), store)
+    return Access(links=links, stand_ins={real: own}, env=env)
+
+
+def _pnpm_store_path(settings: Settings, near: Sequence[Path]) -> str:
+    for folder in near:
+        found = _PNPM_STORE.search(read_small(folder / "node_modules/.modules.yaml"))
+        if found and os.path.isdir(found[1]):
+            return os.path.normpath(os.fsdecode(found[1]))
+    data = settings.environ.get("XDG_DATA_HOME") or settings.home / ".local/share"
+    return os.path.join(settings.environ.get("PNPM_HOME") or os.path.join(data, "pnpm"), "store")

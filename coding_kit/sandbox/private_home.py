@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -58,35 +58,25 @@ class PrivateHome:
     """Readies the home for one command, and collects the host's folders that it then needs."""
 
     def __init__(
-        self,
-        path: Path,
-        real: Path,
-        env: Mapping[str, str],
-        mirrored: Mirrored,
-        toolchains: Toolchain,
+        self, path: Path, real: Path, env: Mapping[str, str], mirrored: Mirrored, known: Toolchain
     ) -> None:
-        self._mirrored, self._toolchains = mirrored, toolchains
+        self._mirrored, self._toolchains = mirrored, known
         self.path, self._real, self._env = private_folder(path), real, dict(env)
         self._disk = Disk(path)
         self._read: list[str] = []
         self._overlaid: list[str] = []
 
-    def furnish(
-        self, program: str, folders: tuple[Path, ...], installs: bool
-    ) -> tuple[Access, Access]:
+    def furnish(self, program: str, near: Sequence[Path], installs: bool) -> tuple[Access, Access]:
         """The home with its variables, and the host's caches that it needs.
 
-        `folders` may hold project files, which show what a program such as make will need.
+        `near` may hold project files, which show what a program such as make will need.
         With `installs`, the command may add to a cache.
         """
         given = dict(self._env)
 
         def uses(programs: str, project_files: str) -> bool:
-            return os.path.basename(program) in programs.split() or any(
-                os.path.exists(f"{folder}/{name}")
-                for folder in folders
-                for name in project_files.split()
-            )
+            paths = (f"{folder}/{name}" for folder in near for name in project_files.split())
+            return os.path.basename(program) in programs.split() or any(map(os.path.exists, paths))
 
         for name in self._toolchains.linked_into_home:
             self.link(name, self._real / name)
@@ -94,7 +84,7 @@ class PrivateHome:
             self._java(installs)
         for cache in self._toolchains.package_caches:
             if uses(cache.programs, cache.manifests):
-                self._package_cache(cache, folders, installs)
+                self._package_cache(cache, near, installs)
         if uses("go", "go.mod go.work"):
             self._go(installs)
         self._ruby()
@@ -114,9 +104,7 @@ class PrivateHome:
     def _host(self, variable: str, default: str) -> Path:
         return self._real / (self._env.get(variable) or default)
 
-    def _package_cache(
-        self, cache: PackageCache, folders: tuple[Path, ...], installs: bool
-    ) -> None:
+    def _package_cache(self, cache: PackageCache, folders: Sequence[Path], installs: bool) -> None:
         host, own = self._host(cache.variable, cache.folder), self.path / cache.folder
         self._read += [str(host / part) for part in cache.parts]
         resolved = (read_small(up / cache.named_in) for up in folders)
@@ -139,12 +127,9 @@ class PrivateHome:
 
     def _go_proxy(self) -> str:
         """The one that Go's installation names."""
-        files = []
-        if root := self._env.get("GOROOT"):
-            files.append(Path(root, "go.env"))
-        elif go := shutil.which("go", path=self._env.get("PATH", "")):
-            files.append(Path(os.path.realpath(go)).parent.parent / "go.env")
-        found = _GO_PROXY.search(b"\n".join(map(read_small, files)))
+        root, go = self._env.get("GOROOT"), shutil.which("go", path=self._env.get("PATH", ""))
+        installation = root or (go and Path(os.path.realpath(go)).parent.parent)
+        found = _GO_PROXY.search(read_small(Path(installation, "go.env"))) if installation else None
         return os.fsdecode(found[1]) if found else "direct"
 
     def _java(self, installs: bool) -> None:

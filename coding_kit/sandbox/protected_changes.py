@@ -6,10 +6,10 @@ import re
 import stat
 import threading
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from pathlib import Path
 from weakref import WeakSet
 
@@ -17,7 +17,6 @@ from coding_kit import grants
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, cause
 from coding_kit.base.grant import Grant
-from coding_kit.base.replies import printable
 from coding_kit.base.tables import SandboxTables
 from coding_kit.finding.finder import Finder
 from coding_kit.git import GitView, OwnWork
@@ -36,12 +35,12 @@ from coding_kit.workspace.versions import Version, topmost
 _MOST_REQUESTS = 3
 
 
-@dataclass(frozen=True)
+@dataclass
 class Verdict:
     # For the reply and the owner's review; and for the reply alone.
-    notices: Sequence[Notice] = ()
-    notes: Sequence[str] = ()
-    # The names that the command could not write, and those that the owner may have changed.
+    notices: list[Notice] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # Names that the command could not write, so a change is the owner's; and where one may be.
     sealed: Collection[str] = ()
     in_doubt: Collection[str] = ()
 
@@ -51,6 +50,7 @@ class Watcher:
 
     def __init__(self, project: Project, finder: Finder, tables: SandboxTables) -> None:
         self.project, self.finder, self.tables = project, finder, tables
+        self.written_by_others = [(Patterns([k]), by) for k, by in tables.written_by_others.items()]
         self.lock = threading.Lock()
         self.watches: WeakSet[Watch] = WeakSet()
         self._known: Mapping[str, Standing] = {}
@@ -75,49 +75,39 @@ class Watch:
         self._watcher, self._project, self._paths = watcher, watcher.project, paths
         self._git, self._before = git, before
         self._after: dict[str, Standing] = {}
-        self._began = time.time()
+        self._began, self._owner_runs = time.time(), cache(_owner_runs)
         self._top_modes = {each.root: _mode_of(each.root) for each in self._project.folders}
 
     def end(self, *, is_job: bool, commits: Collection[str] = ()) -> Verdict:
         """`commits` are those at which the branches stood as the command began. Never fails."""
         names = (self._project.relative(Path(path)) for path in self._paths.sealed)
         sealed = {name for name in names if self._project.rules.is_protected(name)}
-        notes = [] if is_job else self._reopen_tops()
-        notices, stirred, in_doubt = list[Notice](), list[str](), list[str]()
+        verdict = Verdict(notes=[] if is_job else [*self._reopen_tops()], sealed=sealed)
+        stirred: list[str] = []
         with self._watcher.lock:
             self._watcher.watches.discard(self)
             try:
                 self._after = self._paths.look(anew=True)
                 either = sorted(self._before.keys() | self._after.keys())
-                stirred = [n for n in either if _sign(self._before, n) != _sign(self._after, n)]
-                changed = self._changed(stirred, commits)
-                if lost := [*filter(self._is_lost_repository, changed)]:
-                    tops = [name + "/" for name in lost]
-                    notices.append(Notice("lost", tops, why_unkept("git_history")))
-                changed = [name for name in changed if name in self._after or name not in lost]
-                in_doubt = [name for name in changed if is_job or self._may_be_the_owners(name)]
-                self._answer(sorted({*changed} - {*in_doubt}), in_doubt, notices, notes)
+                stirred = [n for n in either if self._before.get(n) != self._after.get(n)]
+                self._answer(self._changed(stirred, commits), is_job, verdict)
                 if stirred and not is_job:
                     self._tell_the_others(stirred)
             except (Refusal, OSError) as error:
                 reason = cause(error) if isinstance(error, OSError) else str(error)
-                notices += [self._notice("protected", stirred)] if stirred else []
-                notes.append(f"The never-written paths could not be checked: {reason}")
-        return Verdict(notices, notes, sealed, in_doubt)
+                verdict.notices += [self._notice("protected", stirred)] if stirred else []
+                verdict.notes.append(f"The never-written paths could not be checked: {reason}")
+        return verdict
 
-    def _reopen_tops(self) -> list[str]:
+    def _reopen_tops(self) -> Iterator[str]:
         """A project's own folder is no part of a change, so no undo could open it again."""
-        notes = []
         for top, was in self._top_modes.items():
             now = _mode_of(top)
             if lost := was & ~now & stat.S_IRWXU:
                 with suppress(OSError):
                     os.chmod(top, now | lost)
-                    name = printable(self._project.relative(top))
-                    notes.append(
-                        f"Taken back, as it shut out the tools and undo: the mode of {name}/"
-                    )
-        return notes
+                    name = self._project.name(top)
+                    yield f"Taken back, as it shut out the tools and undo: the mode of {name}/"
 
     def _changed(self, stirred: list[str], commits: Collection[str]) -> list[str]:
         """Those that are neither harmless nor git's own work."""
@@ -130,9 +120,13 @@ class Watch:
                 changed[name] = None
         return [*changed]
 
-    def _answer(
-        self, own: list[str], in_doubt: list[str], notices: list[Notice], notes: list[str]
-    ) -> None:
+    def _answer(self, changed: list[str], is_job: bool, verdict: Verdict) -> None:
+        notices = verdict.notices
+        if lost := [*filter(self._is_lost_repository, changed)]:
+            notices.append(Notice("lost", [name + "/" for name in lost], why_unkept("git_history")))
+        changed = [name for name in changed if name in self._after or name not in lost]
+        verdict.in_doubt = in_doubt = [n for n in changed if is_job or self._may_be_the_owners(n)]
+        own = sorted({*changed} - {*in_doubt})
         # The owner has allowed such a subcommand, whose very work this may be.
         is_granted = self._git.command and self._git.command.unlisted
         entries, stuck = ([], own) if is_granted or not own else self._take_back(own)
@@ -142,7 +136,7 @@ class Watch:
             notices.append(replace(notice, value=grant.value if grant else ""))
             if grant:
                 grants.add_request(self._project, grant, notice.message)
-                notes.append(f"{grant.offer}. That puts it back, with no new run")
+                verdict.notes.append(f"{grant.offer}. That puts it back, with no new run")
         if stuck:
             notices.append(self._notice("protected", stuck))
         if in_doubt:
@@ -169,7 +163,7 @@ class Watch:
         project, before, after = self._project, self._before.get(name), self._after.get(name)
         if project.rules.is_protected(name) and project.rules.tools_may_write(name):
             return True
-        if self._is_in_a_package(name):
+        if self._in_package.match(name):
             return True
         if not after:
             return self._went_with_its_folder(name)
@@ -182,7 +176,13 @@ class Watch:
             now = versions.version_at(project, name)
             if (name, now) in self._allowed or (before and before.version == now):
                 return True
-            return self._is_git_config(name) and self._has_only_inert_news(name)
+            if not self._is_git_config(name):
+                return False
+            text = self._content_now(name)
+            if not before:
+                return OwnWork.in_new_config(text) == text
+            was = before.content
+            return was is not None and OwnWork.differ_only_in_branches(was, text)
         except OSError:
             return False
 
@@ -213,6 +213,7 @@ class Watch:
 
     @cached_property
     def _in_package(self) -> re.Pattern[str]:
+        """Such as `vendor/acme/.envrc`. Nobody opens that folder as a project."""
         ignored = self._watcher.finder.survey(self._project.others.values()).ignored
         tops = [
             re.escape(top)
@@ -220,10 +221,6 @@ class Watch:
             if top.endswith("/") and top.split("/")[-2] in self._watcher.tables.package_folders
         ]
         return re.compile(f"(?:{'|'.join(tops) or '(?!)'})[^./][^/]*/")
-
-    def _is_in_a_package(self, name: str) -> bool:
-        """Such as `vendor/acme/.envrc`. Nobody opens that folder as a project."""
-        return bool(self._in_package.match(name))
 
     def _is_lost_repository(self, name: str) -> bool:
         before, after = self._before.get(name), self._after.get(name)
@@ -234,12 +231,6 @@ class Watch:
         after = self._after.get(name)
         is_file = after and after.stamp and stat.S_ISREG(after.mode) and after.stamp[0] < limits.MB
         return bool(is_file) and name.endswith("/config") and ".git" in name.split("/")
-
-    def _has_only_inert_news(self, name: str) -> bool:
-        before, now = self._before.get(name), self._content_now(name)
-        if not before:
-            return OwnWork.in_new_config(now) == now
-        return before.content is not None and OwnWork.differ_only_in_branches(before.content, now)
 
     def _content_now(self, name: str) -> bytes:
         with versions.content_at(self._project, name)[1] as content:
@@ -257,15 +248,9 @@ class Watch:
     def _may_be_the_owners(self, name: str) -> bool:
         # The owner's grants are written there.
         is_config = self._project.rules.own.match(name) and name in self._before
-        return is_config or any(patterns.match(name) for patterns in self._written_by_others)
-
-    @cached_property
-    def _written_by_others(self) -> list[Patterns]:
-        touched = {*self._before, *self._after}
-        table = self._watcher.tables.written_by_others.items()
-        found = ((Patterns([key]), program) for key, program in table)
-        met = ((each, program) for each, program in found if any(map(each.match, touched)))
-        return [patterns for patterns, program in met if not program or _owner_runs(program)]
+        others = self._watcher.written_by_others
+        programs = (program for patterns, program in others if patterns.match(name))
+        return is_config or any(not program or self._owner_runs(program) for program in programs)
 
     # ── Taking back ──
 
@@ -288,7 +273,11 @@ class Watch:
         if not entries:
             return [], stuck
         is_ours, waiting = project.rules.own.match, grants.stored_requests(project)
-        grant = _grant_for(topmost([each.name for each in entries if not is_ours(each.name)]))
+        # One yes for all. Its value is only a label, which every shell must take as text.
+        tops = topmost([each.name for each in entries if not is_ours(each.name)])
+        grant = (
+            Grant("restore", re.sub(r"[^\w./, +-]", "_", str(short_list(tops)))) if tops else None
+        )
         entries = [each if is_ours(each.name) else replace(each, grant=grant) for each in entries]
         SetAside(project).add(entries, [request.grant for request in waiting])
         failed = set()
@@ -324,20 +313,10 @@ def put_to_owner(project: Project, names: Collection[str], notice: Notice) -> No
         grants.add_request(project, grant, notice.message)
 
 
-def _grant_for(names: Sequence[str]) -> Grant | None:
-    """One yes for all that a command did."""
-    # Its value is only a label, which every shell must take as text.
-    return Grant("restore", re.sub(r"[^\w./, +-]", "_", str(short_list(names)))) if names else None
-
-
 def _mode_of(folder: Path) -> int:
     with suppress(OSError):
         return stat.S_IMODE(os.stat(folder).st_mode)
     return 0
-
-
-def _sign(found: Mapping[str, Standing], name: str) -> object:
-    return (standing := found.get(name)) and (standing.mode, standing.stamp)
 
 
 def _owner_runs(program: str) -> bool:

@@ -5,7 +5,7 @@ import os
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from coding_kit.base import limits
@@ -26,7 +26,7 @@ class Standing:
     # None for a folder.
     stamp: Stamp | None
     # None if it was not read.
-    content: bytes | None = None
+    content: bytes | None = field(default=None, compare=False)
 
     @property
     def version(self) -> Version | None:

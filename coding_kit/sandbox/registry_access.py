@@ -90,10 +90,8 @@ class RegistryAccess:
 
     def _is_closed_port(self, address: str) -> bool:
         """A command can make an .npmrc, and must not reach through the relay what it is denied."""
-        closed = {
-            *own_ports.in_use(self._project.settings.state_dir),
-            *self._tables.macos.closed_ports,
-        }
+        ours = own_ports.in_use(self._project.settings.state_dir)
+        closed = {*ours, *self._tables.macos.closed_ports}
         port = re.search(r":0*([0-9]{1,5})$", routes.origin(address))
         return bool(port and int(port[1]) in closed - {80, 443})
 

@@ -1,16 +1,21 @@
 """Scan the project for a command, and build the policy and the argument list that confine it."""
 
+import os
+import shutil
+import tempfile
 import threading
+import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from coding_kit.base import own_ports
+from coding_kit.base import limits, own_ports
 from coding_kit.base.access import Access, Level, within
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.messages import Message
 from coding_kit.base.secret_settings import Secret
+from coding_kit.base.stores import private_folder
 from coding_kit.base.tables import SandboxTables
 from coding_kit.finding.finder import Finder
 from coding_kit.git import Git, GitRun
@@ -18,16 +23,16 @@ from coding_kit.programs.registries.carrier import Carried
 from coding_kit.programs.toolchains import Programs
 from coding_kit.sandbox import denial_notes, outside_access, seatbelt
 from coding_kit.sandbox.backend_choice import Choice, choose
-from coding_kit.sandbox.failures import Failure
+from coding_kit.sandbox.denial_notes import Failure
 from coding_kit.sandbox.known_secrets import KnownSecrets
 from coding_kit.sandbox.policy import Policy, Prefix
-from coding_kit.sandbox.ports import Ports
+from coding_kit.sandbox.ports import CommandPorts, Ports
 from coding_kit.sandbox.protected_changes import Watch, Watcher
 from coding_kit.sandbox.registry_access import RegistryAccess
 from coding_kit.sandbox.scan import FolderGuard, Request, Scan
-from coding_kit.sandbox.scratch import new_scratch, temp_folder
 from coding_kit.workspace.project import Folder, Project
 
+_TEMP_VARIABLES = ("TMPDIR", "TMP", "TEMP")
 _PROMISES = {
     "full": "commands write only in the workspace, and cannot read hidden files or the home folder",
     "reduced": "commands write only in the workspace and cannot read the home folder, "
@@ -71,18 +76,16 @@ class Sandbox:
         self._ports = Ports(project)
         self._registries = RegistryAccess(project, tables)
         self._watcher = Watcher(project, finder, tables)
-        self._choice: Choice | None = None
-        self._chosen_under = ""
+        self._choice_by_mode: dict[str, Choice] = {}
         self._choosing = threading.Lock()
 
     @property
     def choice(self) -> Choice:
         with self._choosing, refusing(Message("sandbox.test")):
             settings = self._project.settings
-            if not self._choice or self._chosen_under != settings.sandbox_mode:
-                self._choice = choose(settings, self._programs, self._tables)
-                self._chosen_under = settings.sandbox_mode
-            return self._choice
+            if (mode := settings.sandbox_mode) not in self._choice_by_mode:
+                self._choice_by_mode = {mode: choose(settings, self._programs, self._tables)}
+            return self._choice_by_mode[mode]
 
     @property
     def level(self) -> Level:
@@ -137,7 +140,7 @@ class Sandbox:
         request, here, level, tables = scan.request, scan.here, scan.level, self._tables
         program, *arguments = request.argv
         with refusing(Message("sandbox.set_up")):
-            scratch = new_scratch(self._project.state_dir, resources)
+            scratch = _new_scratch(self._project.state_dir, resources)
             policy, carried, git = _bare_policy(scan), Carried(), None
             if not request.git:
                 carried = self._registries.carry(scan, policy, resources)
@@ -146,7 +149,7 @@ class Sandbox:
 
             # Outside the project.
             if level != "none":
-                policy += temp_folder(level, scratch, resources)
+                policy += _temp_folder(level, scratch, resources)
                 policy += outside_access.owners_grants(scan, policy)
             if level == "seatbelt":
                 policy += outside_access.real_home(scan, tables.macos, policy)
@@ -182,12 +185,12 @@ class Sandbox:
                 (scratch / "blank").touch()
                 policy = replace(policy, blank=str(scratch / "blank"))
             has_ports = level == "full" and not (policy.network or git or request.only_reads)
-            if ports := has_ports and self._ports.begin(resources):
+            if ports := has_ports and CommandPorts(self._ports, resources):
                 policy = replace(policy, open_ports=ports.reachable, start_after=ports.start_after)
 
             backend = scan.choice.backend
             prefix = backend.prefix(policy, resources) if backend else Prefix()
-            open_ports = self._ports.carry(ports, prefix, resources) if ports else list
+            open_ports = ports.carry(prefix, resources) if ports else list
             argv = [*prefix.argv, program, *policy.arguments, *arguments]
             watch = self._watcher.begin(scan, policy)
         return Launch(scan, policy, prefix, argv, carried, git, open_ports, watch)
@@ -197,10 +200,8 @@ class Sandbox:
         scan, withheld = launch.scan, launch.registries.withheld_logins
         secrets = seatbelt.in_home_with_targets(str(scan.settings.home), self._tables.macos.secrets)
         locked = [*map(str, too_big)] if scan.choice.locks_files else []
-        program, policy = scan.request.argv[0], launch.policy
-        failure = Failure(
-            self._project, output, program, policy, scan.level, secrets, withheld, locked
-        )
+        program, policy, level = scan.request.argv[0], launch.policy, scan.level
+        failure = Failure(self._project, output, program, policy, level, secrets, withheld, locked)
         return denial_notes.notes(failure, self._programs.is_key)
 
 
@@ -219,3 +220,29 @@ def _bare_policy(scan: Scan) -> Policy:
         env=request.env,
         notes=[] if is_confined else ["unconfined"],
     )
+
+
+def _new_scratch(state_dir: Path, resources: ExitStack) -> Path:
+    """For the files that the server makes for one command."""
+    folder = private_folder(state_dir / "scratch")
+    # What a killed server left behind.
+    for name in os.listdir(folder):
+        with suppress(OSError):
+            if os.stat(folder / name).st_mtime < time.time() - 2 * limits.JOB_SECONDS:
+                with suppress(OSError):
+                    shutil.rmtree(os.readlink(folder / name / "temp"))
+                shutil.rmtree(folder / name)
+    return Path(_temporary(resources, folder))
+
+
+def _temp_folder(level: Level, scratch: Path, resources: ExitStack) -> Access:
+    if level == "full":
+        return Access(env=dict.fromkeys(_TEMP_VARIABLES, "/tmp"))
+    # Not in the state folder, whose path is too long for a socket.
+    os.symlink(temp := _temporary(resources, None), scratch / "temp")
+    return Access(write=[temp], env=dict.fromkeys(_TEMP_VARIABLES, temp))
+
+
+def _temporary(resources: ExitStack, parent: Path | None) -> str:
+    folder = tempfile.TemporaryDirectory(prefix="mcp-", dir=parent, ignore_cleanup_errors=True)
+    return os.path.realpath(resources.enter_context(folder))

@@ -13,11 +13,10 @@ from coding_kit.base.settings import Settings
 from coding_kit.base.tables import SandboxTables
 from coding_kit.finding.folder_finder import FolderFinder
 from coding_kit.git import Git, GitUse, GitView
-from coding_kit.sandbox import copied_secrets
 from coding_kit.sandbox.backend_choice import Choice
 from coding_kit.sandbox.dotenv_views import DotenvViews
 from coding_kit.sandbox.guarded_files import GuardedFiles, GuardedFileScan
-from coding_kit.sandbox.masks import Masks
+from coding_kit.sandbox.masks import Masks, holding_only
 from coding_kit.sandbox.private_home import Mirrored
 from coding_kit.workspace.project import Folder
 
@@ -73,7 +72,7 @@ class Guarded:
         locked += [str(path) for path in too_big if path.is_relative_to(root)]
         for name, shown in self.emptied.items():
             try:
-                resources.enter_context(copied_secrets.holding_only(self.folder, name, shown))
+                resources.enter_context(holding_only(self.folder, name, shown))
             except OSError:
                 masked.append(name)
         return Access(locked=locked, masked=[str(root / name) for name in masked])
@@ -147,7 +146,7 @@ class FolderGuard:
     def __init__(
         self, files: GuardedFileScan, git: Git, finder: FolderFinder, tables: SandboxTables
     ) -> None:
-        self.files, self._git, self._finder, self._tables = files, git, finder, tables
+        self.files, self._git, self._tables = files, git, tables
         self._masks = Masks(git, finder)
         self.mirrored: Mirrored = {}
 
@@ -167,9 +166,8 @@ class FolderGuard:
         masked = self._masks.among(files, for_git=bool(git)) if choice.locks_files else []
         if request.git or not choice.locks_files:
             return Guarded(folder, self, files, view, masked)
-        outputs = self._tables.output_folders
-        copies = copied_secrets.find(folder, self._finder, files.hidden, masked, outputs)
-        emptied = copies.secret if request.builds else {}
-        masked = [name for name in masked if name not in (*copies.harmless, *emptied)]
+        harmless, secret = self._masks.copies(files.hidden, masked, self._tables.output_folders)
+        emptied = secret if request.builds else {}
+        masked = [name for name in masked if name not in (*harmless, *emptied)]
         dotenvs = DotenvViews(folder, files.hidden, masked, request.cwd, choice.level)
         return Guarded(folder, self, files, view, masked, dotenvs, emptied)

@@ -13,8 +13,6 @@ from coding_kit.base.access import Level, within
 from coding_kit.base.tables import MacTables
 from coding_kit.sandbox.policy import Policy, Prefix
 
-PROGRAM = "/usr/bin/sandbox-exec"
-
 _DEVICES = r"^/dev/(null|zero|u?random|stdout|stderr|fd/[0-9]+|ptmx|tty|dtracehelper)$"
 _TERMINALS = '(regex #"^/dev/ttys[0-9]+$")'
 # The system gives this to a process for the pseudo-terminals that it opened itself.
@@ -100,9 +98,8 @@ def _files(policy: Policy, tables: MacTables) -> list[str]:
     reopened = [path for path in policy.write if within(path, *locked)]
     lines += _rule("deny file-write*", _filters("subpath", locked))
     lines += _rule("allow file-write*", _filters("subpath", reopened))
-    lines += _rule(
-        "deny file-write*", _filters("subpath", (p for p in locked if within(p, *reopened)))
-    )
+    relocked = [path for path in locked if within(path, *reopened)]
+    lines += _rule("deny file-write*", _filters("subpath", relocked))
     lines += _rule("deny file-write*", _filters("subpath", policy.masked))
     # Most programs do without a file that is missing, and stop at one that is forbidden.
     unseen = [path for path in policy.denied if not any(within(p, path) for p in opened)]
@@ -139,4 +136,4 @@ class Seatbelt:
         self._tables = tables
 
     def prefix(self, policy: Policy, resources: ExitStack) -> Prefix:
-        return Prefix([PROGRAM, "-p", profile(policy, self._tables)])
+        return Prefix(["/usr/bin/sandbox-exec", "-p", profile(policy, self._tables)])

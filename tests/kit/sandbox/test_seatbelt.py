@@ -12,7 +12,6 @@ from coding_kit.base.access import within
 from coding_kit.git import GitCommand
 from coding_kit.sandbox import denial_notes, seatbelt
 from coding_kit.sandbox.backend_choice import Choice
-from coding_kit.sandbox.failures import Failure
 from coding_kit.sandbox.policy import Policy
 from mcp_coding_agent import MACOS
 from tests import harness
@@ -155,7 +154,7 @@ def test_a_denied_secret_is_named_with_its_grant_and_the_state_is_not(root, home
     def causes(name):
         output = f"EPERM: operation not permitted, open '{home}/{name}'"
         secrets = seatbelt.in_home_with_targets(str(home), MACOS.secrets)
-        failure = Failure(ws, output, "/usr/bin/true", policy, "seatbelt", secrets)
+        failure = denial_notes.Failure(ws, output, "/usr/bin/true", policy, "seatbelt", secrets)
         return denial_notes.notes(failure, lambda _: False)
 
     (note,) = causes(".netrc")
