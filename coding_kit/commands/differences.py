@@ -1,19 +1,11 @@
 """What differs between two looks at the workspace, as steps that undo can take back and notices."""
 
 import os
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from coding_kit.commands.inventory import CACHE, CROWDED_OUTPUT, REBUILDABLE, UNREADABLE, Inventory
-from coding_kit.commands.snapshot_contents import (
-    LARGE_OUTPUT,
-    MADE,
-    MASKED,
-    NO_ROOM,
-    SPECIAL,
-    TOO_BIG,
-    Unkept,
-)
+from coding_kit.commands.inventory import Inventory, Why
+from coding_kit.commands.snapshot_contents import Unkept
 from coding_kit.journal import databases
 from coding_kit.journal.changes import State, Step, differ, folders_above, unkept_digest
 from coding_kit.journal.notices import Notice, why_unkept
@@ -39,14 +31,14 @@ def compare(
     found = Differences()
     for name, reason in was_unwatched.items():
         is_gone = name not in inventory.names and not is_in_any(name, inventory.unwatched)
-        if is_gone and reason == REBUILDABLE:
+        if is_gone and reason == Why.REBUILDABLE:
             found.notices.append(Notice("rebuildable", [name + "/"]))
-        elif is_gone and reason == CROWDED_OUTPUT:
+        elif is_gone and reason == Why.CROWDED_OUTPUT:
             found.notices.append(Notice("output_lost", [name + "/"]))
-        elif is_gone and reason != CACHE:
+        elif is_gone and reason != Why.CACHE:
             found.notices.append(Notice("lost", [name + "/"], why_unkept(reason)))
     for name, reason in inventory.unwatched.items():
-        if reason == UNREADABLE and name in before and name not in was_unwatched:
+        if reason == Why.UNREADABLE and name in before and name not in was_unwatched:
             found.notices.append(Notice("unseen", [name + "/"]))
     for name, after in changed.items():
         old = before.get(name)
@@ -55,15 +47,15 @@ def compare(
             continue
         if isinstance(old, Unkept):
             is_same = name in statuses and old.digest == unkept_digest(statuses[name])
-            if not is_same and old.reason == LARGE_OUTPUT:
+            if not is_same and old.reason == Why.LARGE_OUTPUT:
                 found.notices.append(Notice("output_lost", [name]))
-            elif not is_same and old.reason not in (MASKED, SPECIAL, MADE):
+            elif not is_same and old.reason not in (Why.MASKED, Why.SPECIAL, Why.MADE):
                 found.notices.append(Notice("lost", [name], why_unkept(old.reason)))
         elif not isinstance(after, Unkept):
             found.steps.append(Step(name, old, after))
-        elif old and after.reason != MASKED:
+        elif old and after.reason != Why.MASKED:
             found.steps.append(Step(name, old, State("file", after.digest, after.mode)))
-        elif after.reason in (TOO_BIG, NO_ROOM):
+        elif after.reason in (Why.TOO_BIG, Why.NO_ROOM):
             found.notices.append(Notice("too_big", [name]))
     found.steps = _without_cache_folders(found.steps, inventory.unwatched)
     return found
@@ -81,28 +73,11 @@ def _without_cache_folders(steps: list[Step], unwatched: Mapping[str, str]) -> l
     return [step for step in steps if step.name not in caches]
 
 
-def safe_to_undo(found: Differences, states: Mapping[str, State]) -> Differences:
-    """For one command: no step whose undoing would remove a last copy or tear a database."""
-    steps, notices = _with_whole_databases(found, states)
-    if not any(notice.kind == "lost" for notice in notices):
-        return Differences(steps, notices)
-    # What was not kept may have been moved or packed into any new file.
-    kept = {step.before.digest for step in steps if step.before}
-    spared = {
-        step.name
-        for step in steps
-        if not step.before and step.after and not step.on_folder and step.after.digest not in kept
-    }
-    if spared:
-        notices.append(Notice("only_copy", sorted(spared)))
-    return Differences([step for step in steps if step.name not in spared], notices)
-
-
-def _with_whole_databases(
-    found: Differences, states: Mapping[str, State]
+def safe_to_undo(
+    found: Iterable[Step], told: Iterable[Notice], states: Mapping[str, State]
 ) -> tuple[list[Step], list[Notice]]:
-    """A database's unchanged files get a step too, by which undo sees that they still are."""
-    steps, notices = {step.name: step for step in found.steps}, list(found.notices)
+    """For one command: no step whose undoing would tear a database or remove a last copy."""
+    steps, notices = {step.name: step for step in found}, list(told)
     lost = {name for notice in notices if notice.kind == "lost" for name in notice.names}
     for main in {databases.main_file(name) for name in steps}:
         members = [n for n in databases.files_of(main) if n in states or n in steps or n in lost]
@@ -113,5 +88,13 @@ def _with_whole_databases(
             torn = [steps.pop(name).name for name in members if name in steps]
             notices.append(Notice("lost", torn, why_unkept("database")))
         else:
+            # By these, undo sees that they still are unchanged.
             steps |= {name: Step(name, states[name], states[name]) for name in unchanged}
+    if any(notice.kind == "lost" for notice in notices):
+        # What was not kept may have been moved or packed into any new file.
+        kept = {step.before.digest for step in steps.values() if step.before}
+        new = (step for step in steps.values() if not step.before and not step.on_folder)
+        if spared := {step.name for step in new if step.after and step.after.digest not in kept}:
+            notices.append(Notice("only_copy", sorted(spared)))
+            steps = {name: step for name, step in steps.items() if name not in spared}
     return list(steps.values()), notices

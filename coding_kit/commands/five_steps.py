@@ -111,7 +111,7 @@ class FiveSteps:
                 commits = {*kept.refs.commits.values()} if kept.refs else ()
                 verdict = launch.watch.end(is_job=job.in_background, commits=commits)
             if ended and kept.refs:
-                verdict = replace(verdict, notices=[*verdict.notices, *kept.refs.notices()])
+                verdict.notices += kept.refs.notices()
         finally:
             changes = self._enter(job, kept, verdict)
         notes += verdict.notes
@@ -122,15 +122,9 @@ class FiveSteps:
     def _enter(self, job: Job, kept: Kept, verdict: Verdict) -> list[str]:
         if not kept.recording:
             return [notice.text for notice in verdict.notices]
-        return self._recorder.end(
-            kept.recording,
-            verdict.notices,
-            only_by_name=job.in_background,
-            # One that was ended for taking too much has not been idle.
-            stopped=bool(job.stop_reason) and not job.excess,
-            sealed=verdict.sealed,
-            in_doubt=verdict.in_doubt,
-        )
+        # One that was ended for taking too much has not been idle.
+        idle = bool(job.stop_reason) and not job.excess
+        return self._recorder.end(kept.recording, verdict, as_job=job.in_background, idle=idle)
 
     def _sandbox_notes(self, launch: Launch, ended: Ended, kept: Kept) -> Iterator[str]:
         try:

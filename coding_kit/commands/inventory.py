@@ -16,13 +16,23 @@ from coding_kit.workspace.other_folders import split
 from coding_kit.workspace.project import Project
 from coding_kit.workspace.tree import Entries, Walk
 
-# Why nothing is known of a file, or of what a folder holds.
-REBUILDABLE, CACHE, TOO_MANY, UNREADABLE = "rebuildable", "cache", "too_many", "unreadable"
-CROWDED_OUTPUT = "crowded_output"
 # Not a reason: such a folder is looked into, since people put files of their own there.
 _OUTPUT = "output"
 _RECOUNT_SECONDS = 120
 _VIRTUALENV = ("pyvenv.cfg",)
+
+
+class Why:
+    """The reasons for leaving something out of a snapshot. `why_unkept` words each."""
+
+    # Nothing is known of such a file, or of what such a folder holds.
+    REBUILDABLE, CACHE, TOO_MANY, UNREADABLE = "rebuildable", "cache", "too_many", "unreadable"
+    CROWDED_OUTPUT = "crowded_output"
+    # Such a file is watched, but its content is not kept.
+    TOO_BIG, NO_ROOM, UNSTEADY, GROWING = "too_big", "no_room", "unsteady", "growing"
+    MASKED, SPECIAL = "hidden", "special"
+    # In a folder of build output. Commands may write these all the same.
+    MADE, LARGE_OUTPUT = "made", "large_output"
 
 
 @dataclass
@@ -67,10 +77,9 @@ class InventoryTaker:
         if self.wants_recount:
             self._crowded = {}
         self._cursor, self._seen, self._output_room = cursor, {}, limits.OUTPUT_FILES
-        found = Inventory(
-            {*listing.files, *listing.others, *(n[:-1] for n in listing.folders if n)}
-        )
-        found.unwatched = dict.fromkeys((name[:-1] for name in listing.unreadable), UNREADABLE)
+        folders = (name[:-1] for name in listing.folders if name)
+        found = Inventory({*listing.files, *listing.others, *folders})
+        found.unwatched = dict.fromkeys((name[:-1] for name in listing.unreadable), Why.UNREADABLE)
         below: dict[str, list[str]] = {}
         for spelled in listing.ignored:
             name = spelled.removesuffix("/")
@@ -84,7 +93,7 @@ class InventoryTaker:
                 is_walked = spelled != name and name not in self._crowded
                 below[name] = self._walk(name, found, is_ignored) if is_walked else [name]
         self._seen = {}
-        self._add_what_fits(found, below, cursor.disk.others)
+        self._add_what_fits(found, below)
         _leave_out_too_deep(found)
         return found
 
@@ -115,7 +124,7 @@ class InventoryTaker:
         try:
             files, folders, others = self._entries(prefix)
         except OSError:
-            found.unwatched[prefix[:-1]] = UNREADABLE
+            found.unwatched[prefix[:-1]] = Why.UNREADABLE
             return {}
         watched = {}
         for base in (*files, *others, *(name + "/" for name in folders)):
@@ -146,14 +155,14 @@ class InventoryTaker:
         if names is None:
             # Its maker says that it is a cache, as Cargo does of `target`.
             is_marked = self._has_any(top + "/", self._tables.markers)
+            why = Why.REBUILDABLE if is_marked else Why.CROWDED_OUTPUT
             if not is_marked:
                 found.large_outputs.add(top)
             at_top = self._watched(found, True, top + "/")
-            folders = [spelled[:-1] for spelled in at_top if spelled.endswith("/")]
-            found.unwatched |= dict.fromkeys(folders, REBUILDABLE if is_marked else CROWDED_OUTPUT)
+            found.unwatched |= {spelled[:-1]: why for spelled in at_top if spelled.endswith("/")}
             files = [name for name in at_top if not name.endswith("/")]
             if len(files) > limits.OUTPUT_FOLDER_FILES:
-                files, found.unwatched[top] = [], CROWDED_OUTPUT
+                files, found.unwatched[top] = [], Why.CROWDED_OUTPUT
             kept = {*self._kept_files(top)}
             kept |= {up for name in kept for up in folders_above(name) if len(up) > len(top)}
             names = [top, *kept.union(files)]
@@ -161,10 +170,8 @@ class InventoryTaker:
         return names
 
     def _all_if_few(self, top: str, found: Inventory) -> list[str] | None:
-        try:
-            changed_at = self._cursor.lstat(top).st_mtime_ns
-        except OSError:
-            changed_at = 0
+        status = self._cursor.statuses([top]).get(top)
+        changed_at = status.st_mtime_ns if status else 0
         if self._large_outputs.get(top) == changed_at:
             return None
         most = min(limits.OUTPUT_FOLDER_FILES, self._output_room)
@@ -185,38 +192,35 @@ class InventoryTaker:
         base = name.rpartition("/")[2]
         if name == spelled:
             is_product = base.endswith(tables.file_endings)
-            return CACHE if is_product and (is_ignored or base in tables.system_files) else ""
+            return Why.CACHE if is_product and (is_ignored or base in tables.system_files) else ""
         beside = name[: -len(base)]
         if self._has_any(beside, tables.dependencies.get(base, ())):
-            return REBUILDABLE
+            return Why.REBUILDABLE
         reason = ""
         if base in tables.caches and (is_ignored or self._has_any(beside, tables.caches[base])):
-            reason = CACHE
+            reason = Why.CACHE
         elif is_ignored and self._has_any(beside, tables.build_output.get(base, ())):
             return _OUTPUT
         elif not base.startswith(".") and self._has_any(spelled, _VIRTUALENV):
             # After `python -m venv shop`, some write their code in `shop`. None do in `.venv`.
             own = {*tables.virtualenv_parts, *tables.system_files}
-            reason = REBUILDABLE if own.issuperset(self._names_in(spelled)) else ""
+            reason = Why.REBUILDABLE if own.issuperset(self._names_in(spelled)) else ""
         elif beside and base in tables.virtualenv_parts and self._has_any(beside, _VIRTUALENV):
-            reason = REBUILDABLE
+            reason = Why.REBUILDABLE
         elif self._has_any(spelled, tables.markers):
-            reason = CACHE if base in tables.caches else REBUILDABLE
+            reason = Why.CACHE if base in tables.caches else Why.REBUILDABLE
         # A command can write a marker or an ignore rule, which must not give up what was kept.
         return "" if reason and any(self._kept_files(name)) else reason
 
-    def _add_what_fits(
-        self, found: Inventory, below: dict[str, list[str]], leads: Collection[str]
-    ) -> None:
+    def _add_what_fits(self, found: Inventory, below: dict[str, list[str]]) -> None:
         """The ignored folders with the fewest names come first."""
         if len(found.names) > limits.SNAPSHOT_FILES:
-            _leave_out_largest_top_folders(found, leads)
+            _leave_out_largest_top_folders(found, self._cursor.disk.others)
         for top, names in sorted(below.items(), key=lambda item: len(item[1])):
-            is_folder = len(names) > 1 or top in self._crowded
             fits = len(found.names) + len(names) <= limits.SNAPSHOT_FILES
-            if is_folder and (top in self._crowded or not fits):
+            if top in self._crowded or (len(names) > 1 and not fits):
                 self._crowded.setdefault(top, time.monotonic())
-                found.unwatched[top] = TOO_MANY
+                found.unwatched[top] = Why.TOO_MANY
             else:
                 found.names.update(names)
                 found.ignored.update(names)
@@ -235,7 +239,7 @@ def _leave_out_largest_top_folders(found: Inventory, leads: Collection[str]) -> 
         if len(found.names) <= limits.SNAPSHOT_FILES or len(names) == 1:
             return
         found.names.difference_update(names)
-        found.unwatched[top] = TOO_MANY
+        found.unwatched[top] = Why.TOO_MANY
 
 
 def _leave_out_too_deep(found: Inventory) -> None:
@@ -245,4 +249,4 @@ def _leave_out_too_deep(found: Inventory) -> None:
         if depth >= limits.PATH_DEPTH:
             found.names.discard(name)
         if depth == limits.PATH_DEPTH:
-            found.unwatched[name] = TOO_MANY
+            found.unwatched[name] = Why.TOO_MANY

@@ -5,30 +5,34 @@ or ends. So each change on disk is recorded once, even when it cannot be known w
 snapshot and the running commands are in the journal, so any server can finish a dead one's work.
 """
 
+import io
 import logging
 import os
+import stat
 import threading
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from coding_kit.base.errors import Refusal, cause, refusing
 from coding_kit.base.messages import Message
 from coding_kit.base.tables import RebuildableTables
 from coding_kit.commands import running, too_big
-from coding_kit.commands.differences import Differences, is_in_any, safe_to_undo
-from coding_kit.commands.put_back import record_put_back
+from coding_kit.commands.differences import is_in_any, safe_to_undo
 from coding_kit.commands.recording import Recording, reply_notes
 from coding_kit.commands.snapshot import Snapshot
 from coding_kit.finding.finder import Finder
+from coding_kit.grants import SetAside
 from coding_kit.journal import room
-from coding_kit.journal.changes import Change, NewChange, in_workable_order
+from coding_kit.journal.changes import Change, NewChange, State, Step, in_workable_order
 from coding_kit.journal.connection import WasDamaged
 from coding_kit.journal.formats import reading_records
 from coding_kit.journal.journal import Journal
-from coding_kit.journal.notices import Notice, grouped
-from coding_kit.sandbox.protected_changes import put_to_owner
+from coding_kit.journal.notices import Notice, grouped, short_list
+from coding_kit.sandbox.protected_changes import Verdict, put_to_owner
 from coding_kit.workspace.project import Folder, Project
+from coding_kit.workspace.rules import GIT_FOLDER
+from coding_kit.workspace.versions import Version, topmost
 
 # The time that a command may take to start, and to be ended, beyond its own limit.
 _SLACK_SECONDS = 120
@@ -64,9 +68,9 @@ class Recorder:
             self._marks[recording.key] = running.RunningMark(self._project.state_dir, recording.key)
             try:
                 self._finish_abandoned()
-                with self._shared_state() as (commands, mark):
+                with self._shared_state() as commands:
                     owner = _likeliest(commands)
-                    self._settle(commands, mark, owner, recording, is_job=not owner or owner.is_job)
+                    self._settle(commands, owner, recording, is_job=not owner or owner.is_job)
                     recording.growing, recording.started = self._snapshot.growing, time.time()
                     for other in commands:
                         other.notices.append(Notice("alongside", [recording.job]))
@@ -79,23 +83,11 @@ class Recorder:
                 raise
             return to_lock
 
-    def end(
-        self,
-        recording: Recording,
-        notices: Sequence[Notice],
-        *,
-        only_by_name: bool,
-        stopped: bool,
-        sealed: Collection[str] = (),
-        in_doubt: Collection[str] = (),
-    ) -> list[str]:
-        """Record the command's change, and give the notes for its reply. Never fails.
-
-        What has changed at or below the names `sealed` is the owner's work, and `in_doubt` may be.
-        """
+    def end(self, recording: Recording, verdict: Verdict, *, as_job: bool, idle: bool) -> list[str]:
+        """Record the command's change, and give the notes for its reply. Never fails."""
 
         def record() -> list[Change]:
-            with self._shared_state() as (commands, mark):
+            with self._shared_state() as commands:
                 stored = next((each for each in commands if each.key == recording.key), None)
                 if stored is None:
                     lost = Notice("warning", (), Message("journal.cleared"))
@@ -103,20 +95,20 @@ class Recorder:
                     return [self._journal.record(change)]
                 others = [each for each in commands if each is not stored]
                 # A server that is stopped has mostly been idle, unlike what runs beside it.
-                owner = (_likeliest(others) if only_by_name and stopped else None) or stored
-                is_job = only_by_name if owner is stored else owner.is_job
-                self._settle(commands, mark, owner, stored, is_job=is_job)
-                for name in [name for name in stored.steps if is_in_any(name, sealed)]:
+                owner = (_likeliest(others) if as_job and idle else None) or stored
+                is_job = as_job if owner is stored else owner.is_job
+                self._settle(commands, owner, stored, is_job=is_job)
+                for name in [name for name in stored.steps if is_in_any(name, verdict.sealed)]:
                     del stored.steps[name]
-                stored.apart += in_doubt
-                stored.notices += notices
-                stored.background = only_by_name
+                stored.apart += verdict.in_doubt
+                stored.notices += verdict.notices
+                stored.background = as_job
                 return self._save(others, [stored])
 
         with self._lock:
             put_back = []
             with suppress(Refusal, OSError):
-                put_back = record_put_back(self._project, self._journal)
+                put_back = self._put_back()
             try:
                 try:
                     changes = record()
@@ -128,7 +120,7 @@ class Recorder:
                 why = cause(error) if isinstance(error, OSError) else error.reason
                 reason = _UNRECORDED.get(why.kind, why)
                 problem = f"What it changed is not recorded yet; each call tries again. {reason}"
-                return [problem, *(notice.text for notice in notices)]
+                return [problem, *(notice.text for notice in verdict.notices)]
             finally:
                 self._marks.pop(recording.key).release()
 
@@ -136,7 +128,7 @@ class Recorder:
         """Record the commands whose server died or could not write, and what was put back."""
         with self._lock:
             try:
-                put_back = record_put_back(self._project, self._journal)
+                put_back = self._put_back()
                 keys = running.abandoned_keys(self._project.state_dir)
                 changes = self._finish_abandoned()
                 for key in keys:
@@ -145,9 +137,8 @@ class Recorder:
                 _log.error("A command's changes are not recorded yet: %s", error)
                 return []
         return put_back + [
-            f"An earlier command ({change.summary}) is recorded now: {'. '.join(notes)}"
-            for change in changes
-            for notes in [reply_notes([change])]
+            f"An earlier command ({each.summary}) is recorded now: {'. '.join(reply_notes([each]))}"
+            for each in changes
         ]
 
     def estimate_too_big(self) -> dict[str, str]:
@@ -155,18 +146,45 @@ class Recorder:
             return too_big.paths_to_lock(self._project, self._snapshot.estimate_too_big())
 
     def _large_output_note(self) -> list[str]:
-        news = self._snapshot.large_outputs - self._told_large
+        news = self._snapshot.inventory.large_outputs - self._told_large
         self._told_large |= news
         return [Notice("large_output", [name + "/" for name in news]).text] if news else []
 
+    def _put_back(self) -> list[str]:
+        """Record what the owner's yes has put back, so that review and undo cover it."""
+        project, journal, set_aside = self._project, self._journal, SetAside(self._project)
+
+        def state(name: str, version: Version) -> State | None:
+            if not version.mode or stat.S_ISDIR(version.mode):
+                return State("folder") if version.mode else None
+            with io.FileIO(set_aside.copy_path(name, version)) as copy:
+                digest = journal.keep_file(copy)
+            if stat.S_ISLNK(version.mode):
+                return State("link", digest)
+            return State("file", digest, stat.S_IMODE(version.mode))
+
+        if not set_aside.has_news():
+            return []
+        with journal.locked(), set_aside.taking_news() as entries:
+            names = short_list(topmost([each.name for each in entries]))
+            steps = [
+                Step(each.name, state(each.name, each.before), state(each.name, each.after))
+                for each in entries
+                if project.split(each.name) and not GIT_FOLDER.match(each.name)
+            ]
+            if steps:
+                summary = Message("change.write", names=names)
+                journal.record(NewChange(summary, in_workable_order(steps)))
+        return [f"The owner has put back {names}"] if entries else []
+
     @contextmanager
-    def _shared_state(self) -> Iterator[tuple[list[Recording], int]]:
-        """The running commands, oldest first, and the last change that the snapshot followed."""
+    def _shared_state(self) -> Iterator[list[Recording]]:
+        """The running commands, oldest first, with the snapshot as the journal has it."""
         with self._journal.locked():
             with reading_records():
-                mark = self._snapshot.load()
+                self._snapshot.load()
                 commands = [*map(Recording.load, self._journal.snapshots.commands().values())]
-            yield commands, mark
+            yield commands
 
     def _keep_first_snapshot(self, recording: Recording) -> None:
         """It reads every file, so it is made without the lock that the tools wait for."""
@@ -187,44 +205,32 @@ class Recorder:
             dead_keys = {key for key in keys if not running.is_running(state_dir, key)}
             if not dead_keys:
                 return []
-            with self._shared_state() as (commands, mark):
+            with self._shared_state() as commands:
                 dead = [each for each in commands if each.key in dead_keys]
                 owner = _likeliest(commands) or dead[-1]
-                self._settle(commands, mark, owner, owner, is_job=owner in dead or owner.is_job)
+                self._settle(commands, owner, owner, is_job=owner in dead or owner.is_job)
                 for recording in dead:
-                    self._leave_out_later_saves(recording)
-                    recording.background = True
-                    if any(recording.steps.values()):
-                        recording.notices.append(Notice("interrupted"))
-                    self._ask_about_never_written(recording)
+                    self._close_interrupted(recording)
                 return self._save([each for each in commands if each not in dead], dead)
 
-    def _leave_out_later_saves(self, recording: Recording) -> None:
-        """A file that was created after the command must have ended is someone else's."""
+    def _close_interrupted(self, recording: Recording) -> None:
+        """The server that watched it has died, and the owner may have been at work since."""
+        recording.background = True
+        # A file that was created after the command must have ended is someone else's.
         ended = recording.started + recording.seconds + _SLACK_SECONDS
         for name, steps in recording.steps.items():
             if steps and steps[-1].before is None:
                 with suppress(OSError):
                     if os.lstat(self._project.path(name)).st_ctime > ended:
                         steps.pop()
-
-    def _ask_about_never_written(self, recording: Recording) -> None:
-        """The server that watched them has died, and the owner may have been at work since."""
-        may_write = self._project.rules.tools_may_write
-        if names := [
-            name for name, steps in recording.steps.items() if steps and not may_write(name)
-        ]:
+        if changed := [name for name, steps in recording.steps.items() if steps]:
+            recording.notices.append(Notice("interrupted"))
+        if names := [name for name in changed if not self._project.rules.tools_may_write(name)]:
             recording.notices.append(notice := Notice("left_in_place", names))
             put_to_owner(self._project, names, notice)
 
     def _settle(
-        self,
-        commands: Sequence[Recording],
-        mark: int,
-        owner: Recording | None,
-        current: Recording,
-        *,
-        is_job: bool,
+        self, commands: list[Recording], owner: Recording | None, current: Recording, is_job: bool
     ) -> None:
         """Bring the snapshot up to date for `current`. What no tool did is put down to `owner`."""
         everyone = [*commands, current]
@@ -232,7 +238,7 @@ class Recorder:
         if owner is None:
             self._snapshot.refresh(current.masked)
             return
-        for change in self._journal.changes_since(mark):
+        for change in self._journal.changes_since(self._snapshot.mark):
             for step in change.steps:
                 if earlier := self._snapshot.follow(step):
                     owner.add(earlier, change.number - 1)
@@ -271,8 +277,7 @@ class Recorder:
                 store.remove_command(recording.key)
             for recording in commands:
                 store.save_command(recording.key, recording.dump(), recording.digests())
-            version = self._snapshot.save()
-        self._snapshot.saved(version)
+            self._snapshot.save()
         for recording in ended:
             running.remove_mark(self._project.state_dir, recording.key)
         if ended:
@@ -283,25 +288,18 @@ class Recorder:
         *earlier, last = recording.changes()
         told = [each for each in recording.notices if each.kind != "output"]
         for steps in earlier:
-            yield NewChange(
-                recording.summary,
-                in_workable_order(steps),
-                recording.background,
-                notices=recording.output_notices(steps),
-            )
+            ordered, notices = in_workable_order(steps), recording.output_notices(steps)
+            yield NewChange(recording.summary, ordered, recording.background, notices=notices)
         apart = set() if recording.background else {*recording.apart}
         if steps := [step for step in last if step.name in apart]:
             yield NewChange(recording.summary, in_workable_order(steps), True)
             last = [step for step in last if step.name not in apart]
-        found = safe_to_undo(Differences(last, told), self._snapshot.states)
-        notices = [
-            each for each in grouped(found.notices) if found.steps or each.kind != "alongside"
-        ]
-        if found.steps or notices:
-            by_name = recording.background or not found.steps
-            steps = in_workable_order(found.steps)
+        steps, notices = safe_to_undo(last, told, self._snapshot.states)
+        notices = [each for each in grouped(notices) if steps or each.kind != "alongside"]
+        if steps or notices:
+            by_name = recording.background or not steps
             notices += recording.output_notices(steps)
-            yield NewChange(recording.summary, steps, by_name, notices=notices)
+            yield NewChange(recording.summary, in_workable_order(steps), by_name, notices=notices)
 
 
 def _likeliest(commands: Sequence[Recording]) -> Recording | None:

@@ -8,14 +8,13 @@ from pathlib import Path
 
 from coding_kit import grants
 from coding_kit.base import limits
-from coding_kit.base.access import Level
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import Progress, clip, join_limited, printable
 from coding_kit.commands import too_big
 from coding_kit.commands.five_steps import FiveSteps
 from coding_kit.commands.recorder import Recorder
 from coding_kit.processes.jobs import Job, Jobs
-from coding_kit.programs.toolchains import Program, Programs
+from coding_kit.programs.toolchains import Programs
 from coding_kit.sandbox.sandbox import Sandbox
 from coding_kit.sandbox.scan import Request
 from coding_kit.whitelist import respelling
@@ -34,18 +33,18 @@ _ENDS_IN_VERDICT = re.compile(
 # Likewise: it may clear a build's output, or copy files into it.
 _BUILDS = re.compile(f"{_ENDS_IN_VERDICT.pattern}|clean|^(dev|generate|export)", re.IGNORECASE)
 _ASKS_FOR_OUTPUT = {"--help", "-h", "help", "--collect-only", "--co", "--list", "-list", "-s"}
+# SwiftPM starts a sandbox of its own, which cannot be done from inside one.
+_STARTS_SEATBELT = {"swift build", "swift test", "swift run", "swift package"}
+# That fails without the network.
+_RUNS_PUB_GET = {"flutter analyze", "flutter test"}
 
 
 class Commands:
     def __init__(
         self, project: Project, programs: Programs, sandbox: Sandbox, recorder: Recorder
     ) -> None:
-        self._project, self._programs, self._sandbox, self._recorder = (
-            project,
-            programs,
-            sandbox,
-            recorder,
-        )
+        self._project, self._programs = project, programs
+        self._sandbox, self._recorder = sandbox, recorder
         self._jobs, self._steps = Jobs(project.state_dir), FiveSteps(project, sandbox, recorder)
 
     @property
@@ -85,11 +84,8 @@ class Commands:
             raise
         if in_time or job.finished:
             return job.report(waiter=self._waiter)
-        if until:
-            return job.report(remark=_not_yet(until))
-        return job.report(
-            remark=f"Its timeout of {timeout:g} s still applies; wait_command gives the rest"
-        )
+        rest = f"Its timeout of {timeout:g} s still applies; wait_command gives the rest"
+        return job.report(remark=_not_yet(until) if until else rest)
 
     async def wait(
         self, job: str, *, seconds: float, offset: int | None, progress: Progress, until: str = ""
@@ -161,18 +157,23 @@ class Commands:
         program = self._programs.find(command.argv[0], command.cwd)
         settings, level = self._project.settings, self._sandbox.level
         job.closing_notes += [program.note] if program.note else []
-        _refuse_pip_outside_virtualenv(command, program, level)
-        argv = _swift_without_own_sandbox(command.argv, level)
-        if not settings.network and (offline := _flutter_without_pub(argv)):
+        installs_here = command.installs and not command.launches
+        if installs_here and command.task[0] == "pip" and not program.in_virtualenv:
+            if level == "none":
+                raise Refusal.of("running.owner_makes_venv")
+            raise Refusal.of("running.needs_venv")
+        argv, called = [str(program.path), *command.argv[1:]], " ".join(command.argv[:2])
+        if called in _STARTS_SEATBELT and level == "seatbelt":
+            argv.insert(2, "--disable-sandbox")
+        if called in _RUNS_PUB_GET and not (settings.network or {"--pub", "--no-pub"} & {*argv}):
+            argv.insert(2, "--no-pub")
             job.closing_notes.append("--no-pub was added, because the network is off")
-            argv = offline
-        is_granted = settings.grants.installs and command.installs and not command.launches
-        network = settings.network or is_granted
+        network = settings.network or (settings.grants.installs and installs_here)
         env = self._programs.environment(program.folders, program.virtualenv, network)
         if command.launches or (not network and level != "none"):
             env = {**self._programs.offline_variables, **env}
         return Request(
-            [str(program.path), *argv[1:]],
+            argv,
             command.cwd,
             env,
             command.variables,
@@ -185,35 +186,15 @@ class Commands:
 
     def _hints(self, job: Job, command: Command) -> Iterator[str]:
         if job.timed_out_after is not None and job.timed_out_after <= limits.MAX_TIMEOUT_SECONDS:
+            most = f"timeout_seconds goes up to {limits.MAX_TIMEOUT_SECONDS}"
             longer = f"; a background job has {limits.JOB_SECONDS // 60} minutes"
-            yield f"timeout_seconds goes up to {limits.MAX_TIMEOUT_SECONDS}" + (
-                longer if self._waiter else ""
-            )
+            yield most + longer if self._waiter else most
         if job.exit_code and (names := self._programs.withheld_variables()):
             yield f"Keys never reach a command, even if granted: {join_limited(names)}"
         # Git reads wildcards itself.
         failed = job.exit_code and not job.stop_reason and not command.git
         if failed and (note := respelling.with_wildcards_expanded(command.argv, command.cwd)):
             yield note
-
-
-def _refuse_pip_outside_virtualenv(command: Command, program: Program, level: Level) -> None:
-    is_pip_install = command.task[0] == "pip" and command.installs and not command.launches
-    if is_pip_install and not program.in_virtualenv:
-        raise Refusal.of("running.owner_makes_venv" if level == "none" else "running.needs_venv")
-
-
-def _swift_without_own_sandbox(argv: Sequence[str], level: Level) -> Sequence[str]:
-    """SwiftPM starts a Seatbelt sandbox of its own, which cannot be done from inside one."""
-    builds = argv[0] == "swift" and {*argv[1:2]} & {"build", "test", "run", "package"}
-    return [*argv[:2], "--disable-sandbox", *argv[2:]] if builds and level == "seatbelt" else argv
-
-
-def _flutter_without_pub(argv: Sequence[str]) -> Sequence[str] | None:
-    """These two would first run `pub get`, which fails without the network."""
-    gets = argv[0] == "flutter" and {*argv[1:2]} & {"analyze", "test"}
-    is_open = {"--pub", "--no-pub"}.isdisjoint(argv)
-    return [*argv[:2], "--no-pub", *argv[2:]] if gets and is_open else None
 
 
 def _not_yet(text: str) -> str:

@@ -12,24 +12,8 @@ from coding_kit.base import limits
 from coding_kit.base.tables import RebuildableTables
 from coding_kit.commands.build_output import Author, BuildOutput
 from coding_kit.commands.differences import Differences, compare, is_in_any
-from coding_kit.commands.inventory import (
-    CACHE,
-    REBUILDABLE,
-    TOO_MANY,
-    UNREADABLE,
-    Inventory,
-    InventoryTaker,
-)
-from coding_kit.commands.snapshot_contents import (
-    GROWING,
-    LARGE_OUTPUT,
-    MADE,
-    MASKED,
-    SPECIAL,
-    ContentKeeper,
-    Unkept,
-    over_budget,
-)
+from coding_kit.commands.inventory import Inventory, InventoryTaker, Why
+from coding_kit.commands.snapshot_contents import ContentKeeper, Unkept, over_budget
 from coding_kit.finding.changed_files import changed
 from coding_kit.finding.finder import Finder
 from coding_kit.journal.changes import State, Step, differ, is_under, is_unkept, renamed
@@ -48,28 +32,29 @@ _WORTH_WAITING_BYTES = 50 * limits.MB
 _PAUSE_NS = 3_000_000_000
 # In place of a reason, in the stored entry of a name that `BuildOutput` calls cleared.
 _CLEARED = "cleared"
-_WRITABLE = (MASKED, SPECIAL, MADE, LARGE_OUTPUT)
+# The status of each name whose stamp has changed, and the names that have gone.
+_Looked = tuple[dict[str, os.stat_result], set[str]]
+_WRITABLE = (Why.MASKED, Why.SPECIAL, Why.MADE, Why.LARGE_OUTPUT)
 
 
-def _is_large_and_fresh(status: os.stat_result, began: int) -> bool:
-    is_large = _WORTH_WAITING_BYTES < status.st_size <= limits.SNAPSHOT_FILE_BYTES
-    return is_large and settled_stamp(status, began) is None
+def _is_large(status: os.stat_result) -> bool:
+    return _WORTH_WAITING_BYTES < status.st_size <= limits.SNAPSHOT_FILE_BYTES
 
 
 def _is_growing(first: os.stat_result, second: os.stat_result, now: int, pause: int) -> bool:
     """Whether a large file changed between two looks, or within the last `pause`."""
     is_written = stamp(first) != stamp(second) or abs(now - second.st_mtime_ns) < pause
-    return is_written and _WORTH_WAITING_BYTES < second.st_size <= limits.SNAPSHOT_FILE_BYTES
+    return is_written and _is_large(second)
 
 
 class Snapshot:
     """This server's copy of the one in the journal. For one thread at a time."""
 
     def __init__(
-        self, ws: Project, journal: Journal, finder: Finder, tables: RebuildableTables
+        self, project: Project, journal: Journal, finder: Finder, tables: RebuildableTables
     ) -> None:
-        self._ws, self._journal, self._finder = ws, journal, finder
-        self._taker = InventoryTaker(ws, tables, self._kept_files)
+        self._project, self._journal, self._finder = project, journal, finder
+        self._taker = InventoryTaker(project, tables, self._kept_files)
         self.states: dict[str, State] = {}
         # For the entries that need no new look while their stamp stays the same.
         self._stamps: dict[str, Stamp] = {}
@@ -82,7 +67,9 @@ class Snapshot:
         self._unseen: set[str] = set()
         self._unsaved: set[str] = set()
         self._version: str | None = None
-        self._inventory = Inventory()
+        # The newest change of the journal that it has followed.
+        self.mark = 0
+        self.inventory = Inventory()
         # The inventory's names. In sorted order, `lstat` takes a fifth less time.
         self._names: list[str] = []
         # What else makes the inventory stale when it changes.
@@ -95,29 +82,23 @@ class Snapshot:
     def not_kept(self) -> dict[str, str]:
         """The files and folders that a command must not write, each with the reason."""
         files = {name: why for name, why in self._unkept.items() if why not in _WRITABLE}
-        files |= dict.fromkeys(self.growing, GROWING)
-        return files | {name: why for name, why in self._unwatched.items() if why == TOO_MANY}
-
-    @property
-    def large_outputs(self) -> set[str]:
-        return self._inventory.large_outputs
+        files |= dict.fromkeys(self.growing, Why.GROWING)
+        return files | {name: why for name, why in self._unwatched.items() if why == Why.TOO_MANY}
 
     def estimate_too_big(self) -> dict[str, str]:
         """The same without a snapshot, and without reading any file."""
-        others = [other for other in self._ws.others.values() if other.is_writable]
-        with open_cursor(self._ws.disk) as cursor:
+        others = [other for other in self._project.others.values() if other.is_writable]
+        with open_cursor(self._project.disk) as cursor:
             inventory = self._taker.take(cursor, self._finder.survey(others))
-            tops = inventory.outputs
-            statuses = cursor.statuses(
-                n for n in inventory.names if not (tops and is_in_any(n, tops))
-            )
-        crowded = {name: why for name, why in inventory.unwatched.items() if why == TOO_MANY}
+            names, tops = inventory.names, inventory.outputs
+            statuses = cursor.statuses(n for n in names if not (tops and is_in_any(n, tops)))
+        crowded = {name: why for name, why in inventory.unwatched.items() if why == Why.TOO_MANY}
         return over_budget(statuses, 0, inventory.ignored, math.inf) | crowded
 
     # ── Storage, under the journal's lock ──
 
-    def load(self) -> int:
-        """Take in what other servers saved, and give the newest change that it has followed."""
+    def load(self) -> None:
+        """Take in what other servers saved."""
         store = self._journal.snapshots
         info = store.info()
         if info.version != self._version:
@@ -135,12 +116,11 @@ class Snapshot:
                     self._set(name, State(kind, digest, mode, owner), size, known)
             self._unwatched, self._signs = json.loads(info.unwatched), {".": None}
             self._unsaved, self._tops = set(), None
-        # Until `save` has succeeded, this copy is ahead of the journal's.
-        self._version = None
-        return info.mark
+        # Until `save`, this copy is ahead of the journal's.
+        self._version, self.mark = None, info.mark
 
-    def save(self) -> str:
-        """In the caller's transaction. Once that is committed, `saved` takes the result."""
+    def save(self) -> None:
+        """In the caller's transaction. If that fails, `load` finds another version there."""
         rows: dict[str, tuple[str, str] | None] = dict.fromkeys(self._unsaved)
         for name in self._unsaved & self._cleared:
             rows[name] = "", json.dumps(("file", "", None, (), _CLEARED, 0, None))
@@ -150,10 +130,8 @@ class Snapshot:
             entry = json.dumps((state.kind, state.digest, state.mode, state.owner, *details))
             rows[name] = "" if reason else state.digest, entry
         size = sum(self._sizes.values())
-        return self._journal.snapshots.save(rows, size, json.dumps(self._unwatched))
-
-    def saved(self, version: str) -> None:
-        self._version, self._unsaved = version, set()
+        self._version = self._journal.snapshots.save(rows, size, json.dumps(self._unwatched))
+        self._unsaved = set()
 
     def _set(self, name: str, state: State, size: int, known: Stamp | None) -> None:
         self._forget(name)
@@ -163,7 +141,7 @@ class Snapshot:
         elif state.digest:
             self._sizes[name] = size
         # With no stamp it is judged anew each time, since the budget and the masks change.
-        if known and self._unkept.get(name, MADE) == MADE:
+        if known and self._unkept.get(name, Why.MADE) == Why.MADE:
             self._stamps[name] = known
 
     def _forget(self, name: str) -> None:
@@ -184,7 +162,7 @@ class Snapshot:
             self._tops, self._signs = tops, {".": None}
             self._forget_other_folders()
         for top in tops - self.states.keys():
-            self._unwatched.setdefault(top, CACHE)
+            self._unwatched.setdefault(top, Why.CACHE)
 
     def _is_in_no_folder(self, name: str) -> bool:
         return is_outside(name) and not is_in_any(name, self._tops or ())
@@ -212,23 +190,21 @@ class Snapshot:
 
         The files in `growing`, and others that are still being written, are left for a later look.
         """
-        disk = self._ws.disk.joined({other.lead: other.disk for other in self._others})
-        outputs, unseen = self._inventory.outputs, self._unseen
+        disk = self._project.disk.joined({other.lead: other.disk for other in self._others})
+        former, unseen = self.inventory.outputs, self._unseen
         with open_cursor(disk) as cursor, Opened() as opened:
             stale, gone = self._look_inside(cursor, opened, began := time.time_ns())
             first = stale
             # A file that has just been written gets no stamp, and would be copied again next time.
-            if any(_is_large_and_fresh(status, began) for status in stale.values()):
+            if any(_is_large(each) and not settled_stamp(each, began) for each in stale.values()):
                 time.sleep(stamps.FINE_TICK_NS / 1e9)
                 self._signs = {".": None}
                 stale, gone = self._look_inside(cursor, opened, began := time.time_ns())
-            output = BuildOutput(
-                self._inventory.outputs, outputs, self.states, self._cleared, author
-            )
+            output = BuildOutput(self.inventory.outputs, former, self.states, self._cleared, author)
             left_out = output.left_out(stale, gone, self._sizes, self._unwatched)
             wanted = {name: status for name, status in stale.items() if name not in left_out}
             used = sum(self._sizes.values()) - sum(self._sizes.get(n, 0) for n in (*stale, *gone))
-            keeper = ContentKeeper(self._ws, self._journal, cursor, self._inventory, began)
+            keeper = ContentKeeper(self._project, self._journal, cursor, self.inventory, began)
             pause = _PAUSE_NS if job_goes_on else 0
             self.growing = [
                 name
@@ -242,14 +218,14 @@ class Snapshot:
         stale |= wanted
         for name, state in fresh.items():
             if isinstance(state, Unkept) and state.reason not in _WRITABLE and output.top_of(name):
-                fresh[name] = replace(state, reason=LARGE_OUTPUT)
+                fresh[name] = replace(state, reason=Why.LARGE_OUTPUT)
         fresh |= left_out
         for path, mode in opened.modes.items():
             if state := fresh.get(disk.name_of(path)):
                 fresh[disk.name_of(path)] = replace(state, mode=mode)
         now: dict[str, State | None] = {**fresh, **dict.fromkeys(gone)}
         output.tell_moved_from_made(now)
-        found = compare(self.states, self._unwatched, now, stale, self._inventory)
+        found = compare(self.states, self._unwatched, now, stale, self.inventory)
         # Like the workspace itself, they are no part of a change.
         found.steps = [step for step in found.steps if step.name not in (self._tops or ())]
         output.sort_out(found, now)
@@ -267,47 +243,42 @@ class Snapshot:
                 continue
             settled = folder_stamp if state.kind == "folder" else settled_stamp
             self._set(name, state, statuses[name].st_size, settled(statuses[name], began))
-        for name in self.states.keys() - self._inventory.names:
+        for name in self.states.keys() - self.inventory.names:
             self._forget(name)
-        self._unwatched = dict(self._inventory.unwatched)
+        self._unwatched = dict(self.inventory.unwatched)
 
-    def _look_inside(
-        self, cursor: Cursor, opened: Opened, began: int
-    ) -> tuple[dict[str, os.stat_result], set[str]]:
+    def _look_inside(self, cursor: Cursor, opened: Opened, began: int) -> _Looked:
         """`_look`, with all opened that has been closed to its own owner."""
         while True:
             stale, gone = self._look(cursor, began)
             closed = [name for name, status in stale.items() if lacking(status)]
-            closed += [name for name, why in self._inventory.unwatched.items() if why == UNREADABLE]
+            closed += [n for n, why in self.inventory.unwatched.items() if why == Why.UNREADABLE]
             if not [name for name in closed if opened.open(cursor.disk, cursor.disk.path_of(name))]:
                 return stale, gone
             self._signs = {".": None}
 
-    def _look(self, cursor: Cursor, began: int) -> tuple[dict[str, os.stat_result], set[str]]:
-        """The status of each name whose stamp has changed, and the names that have gone."""
+    def _look(self, cursor: Cursor, began: int) -> _Looked:
         self._unseen = set()
         stale, gone = self._check(cursor, self._names)
         if gone or self._taker.wants_recount or self._inventory_is_stale(cursor, stale):
-            checked = self._inventory.names
+            checked = self.inventory.names
             self._take_inventory(cursor, began)
             # What has just come to count as rebuildable is compared one last time.
-            unchecked = (self._inventory.names | self.states.keys()) - checked
+            unchecked = (self.inventory.names | self.states.keys()) - checked
             # What a command made is kept from the moment that git tracks or stops ignoring it.
-            lead = tuple(top + "/" for top in self._inventory.outputs)
+            lead = tuple(top + "/" for top in self.inventory.outputs)
             for name, why in self._unkept.items():
-                if why == MADE and not name.startswith(lead):
+                if why == Why.MADE and not name.startswith(lead):
                     self._stamps.pop(name, None)
                     unchecked.add(name)
             more, gone_too = self._check(cursor, sorted(unchecked))
             stale, gone = stale | more, gone | gone_too
         # Through a link, or on a disk that folds case, `lstat` finds names that are not there.
-        unlisted = (self.states.keys() | stale.keys()) - self._inventory.names
-        gone |= {name for name in unlisted if not is_in_any(name, self._inventory.unwatched)}
+        unlisted = (self.states.keys() | stale.keys()) - self.inventory.names
+        gone |= {name for name in unlisted if not is_in_any(name, self.inventory.unwatched)}
         return {name: status for name, status in stale.items() if name not in gone}, gone
 
-    def _check(
-        self, cursor: Cursor, names: list[str]
-    ) -> tuple[dict[str, os.stat_result], set[str]]:
+    def _check(self, cursor: Cursor, names: list[str]) -> _Looked:
         stale, gone = {}, set()
         known = [*map(self._stamps.get, names)]
         for name in changed(cursor.root, names, known) if any(known) else names:
@@ -333,18 +304,16 @@ class Snapshot:
     def _take_inventory(self, cursor: Cursor, began: int) -> None:
         self._signs = {".": None}
         # Git's index has a say in what is ignored.
-        repositories = (each.lead + ".git" for each in (self._ws.main, *self._others))
-        signs = dict.fromkeys(
-            (".", *(n for n in repositories if os.path.lexists(self._ws.path(n))))
-        )
+        repositories = (each.lead + ".git" for each in (self._project.main, *self._others))
+        signs = [".", *(name for name in repositories if os.path.lexists(self._project.path(name)))]
         inventory = self._taker.take(cursor, self._finder.survey(self._others))
         # A folder can become readable, lose its marker, or get a file that cannot be rebuilt.
-        may_change = (UNREADABLE, REBUILDABLE)
-        signs |= dict.fromkeys(n for n, why in inventory.unwatched.items() if why in may_change)
-        signs |= {name: folder_stamp(each, began) for name, each in cursor.statuses(signs).items()}
-        if inventory.names != self._inventory.names:
+        may_change = (Why.UNREADABLE, Why.REBUILDABLE)
+        signs += [name for name, why in inventory.unwatched.items() if why in may_change]
+        seen = {name: folder_stamp(each, began) for name, each in cursor.statuses(signs).items()}
+        if inventory.names != self.inventory.names:
             self._names = sorted(inventory.names)
-        self._inventory, self._signs = inventory, signs
+        self.inventory, self._signs = inventory, dict.fromkeys(signs) | seen
 
     # ── Following the tools ──
 
@@ -363,7 +332,7 @@ class Snapshot:
             self._set(step.name, step.after, 0, None)
         else:
             self._forget(step.name)
-            if is_in_any(step.name, self._inventory.outputs):
+            if is_in_any(step.name, self.inventory.outputs):
                 self._cleared.add(step.name)
         if is_unkept(known) or not differ(known, step.before):
             return None
@@ -371,7 +340,7 @@ class Snapshot:
 
     def _follow_move(self, old: str, new: str) -> None:
         if old not in self._unwatched and self._is_unwatched(old):
-            self._unwatched[new] = CACHE
+            self._unwatched[new] = Why.CACHE
         for name in [name for name in self._unwatched if is_under(name, old)]:
             self._unwatched[renamed(name, old, new)] = self._unwatched.pop(name)
         for name in [name for name in self.states if is_under(name, old)]:

@@ -10,19 +10,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from coding_kit.base import limits
-from coding_kit.commands.inventory import UNREADABLE, Inventory
+from coding_kit.commands.inventory import Inventory, Why
 from coding_kit.journal import databases
 from coding_kit.journal.changes import EntryKind, State, unkept_digest
 from coding_kit.journal.journal import Journal
 from coding_kit.workspace.cursor import Cursor
 from coding_kit.workspace.project import Project
 from coding_kit.workspace.stamps import Stamp, settled_stamp, stamp
-
-# Why a content is not kept. `why_unkept` words each.
-TOO_BIG, MASKED, SPECIAL = "too_big", "hidden", "special"
-NO_ROOM, UNSTEADY, GROWING = "no_room", "unsteady", "growing"
-# In a folder of build output. Commands may write these all the same.
-MADE, LARGE_OUTPUT = "made", "large_output"
 
 # Above this size a file is cloned or copied, and not read into the database.
 _SMALL_BYTES = 128 * 1024
@@ -51,22 +45,23 @@ def over_budget(
     for length, name in sorted(files):
         is_source = name not in ignored and length <= limits.MB
         if length > min(room + _SOURCE_RESERVE_BYTES * is_source, limits.SNAPSHOT_FILE_BYTES):
-            too_big[name] = TOO_BIG
+            too_big[name] = Why.TOO_BIG
         elif length > max(free, _SMALL_BYTES) and not is_source:
-            too_big[name] = NO_ROOM
+            too_big[name] = Why.NO_ROOM
         else:
             room, free = room - length, free - length
     return too_big
 
 
+@dataclass
 class ContentKeeper:
     """For one look at the workspace, which started at `began`."""
 
-    def __init__(
-        self, ws: Project, journal: Journal, cursor: Cursor, inventory: Inventory, began: int
-    ) -> None:
-        self._ws, self._journal, self._cursor = ws, journal, cursor
-        self._disk, self._inventory, self._began = cursor.disk, inventory, began
+    project: Project
+    journal: Journal
+    cursor: Cursor
+    inventory: Inventory
+    began: int
 
     def keep(
         self, statuses: dict[str, os.stat_result], used_bytes: int, is_masked: Callable[[str], bool]
@@ -77,37 +72,34 @@ class ContentKeeper:
         """
         states: dict[str, State | None] = {}
         wanted: dict[str, os.stat_result] = {}
-        free = shutil.disk_usage(self._ws.state_dir).free - _FREE_BYTES
-        too_big = over_budget(statuses, used_bytes, self._inventory.ignored, free)
+        free = shutil.disk_usage(self.project.state_dir).free - _FREE_BYTES
+        too_big = over_budget(statuses, used_bytes, self.inventory.ignored, free)
         for name, status in statuses.items():
             if stat.S_ISDIR(status.st_mode):
                 states[name] = _state(status)
             elif not stat.S_ISREG(status.st_mode) and not stat.S_ISLNK(status.st_mode):
-                states[name] = unkept(status, SPECIAL)
+                states[name] = unkept(status, Why.SPECIAL)
             elif is_masked(name):
                 # No command can write it, so no copy of a secret need be made.
-                states[name] = unkept(status, MASKED)
+                states[name] = unkept(status, Why.MASKED)
             elif name in too_big:
                 states[name] = unkept(status, too_big[name])
             else:
                 wanted[name] = status
-        for main in self._databases_among(wanted):
+        in_databases = (name for name, each in wanted.items() if self.is_of_database(name, each))
+        for main in {*map(databases.main_file, in_databases)}:
             names = [name for name in databases.files_of(main) if name not in states]
             stale = {name: wanted.pop(name) for name in names if name in wanted}
             states |= self._keep_database(names, stale)
             statuses |= stale
         return states | self._keep_files(wanted)
 
-    def _databases_among(self, statuses: Mapping[str, os.stat_result]) -> set[str]:
-        found = (name for name, status in statuses.items() if self.is_of_database(name, status))
-        return {*map(databases.main_file, found)}
-
     def is_of_database(self, name: str, status: os.stat_result) -> bool:
         if databases.main_file(name) != name:
             return True
         if not status.st_size or status.st_size % databases.SMALLEST_PAGE_BYTES:
             return False
-        with suppress(OSError), self._disk.open(self._ws.path(name)) as file:
+        with suppress(OSError), self.cursor.disk.open(self.project.path(name)) as file:
             return databases.is_database(file.read(databases.HEADER_BYTES))
         return False
 
@@ -117,7 +109,7 @@ class ContentKeeper:
         """Its files belong together only if none was written while they were copied."""
 
         def look() -> dict[str, os.stat_result]:
-            found = self._cursor.statuses(names)
+            found = self.cursor.statuses(names)
             return {name: each for name, each in found.items() if stat.S_ISREG(each.st_mode)}
 
         def data_stamps(found: Mapping[str, os.stat_result]) -> dict[str, Stamp]:
@@ -126,16 +118,16 @@ class ContentKeeper:
         for _ in range(_ATTEMPTS):
             found = look()
             # A log that has only just appeared belongs to a transaction that is under way.
-            if not self._inventory.names.issuperset(found):
+            if not self.inventory.names.issuperset(found):
                 time.sleep(_TRANSACTION_SECONDS)
                 continue
             for name, status in found.items():
-                if name in stale or settled_stamp(status, self._began) is None:
+                if name in stale or settled_stamp(status, self.began) is None:
                     stale[name] = status
             states = self._keep_files(stale)
             if data_stamps(look()) == data_stamps(found):
                 return states
-        return {name: unkept(status, UNSTEADY) for name, status in stale.items()}
+        return {name: unkept(status, Why.UNSTEADY) for name, status in stale.items()}
 
     def _keep_files(self, statuses: Mapping[str, os.stat_result]) -> dict[str, State | None]:
         states: dict[str, State | None] = {}
@@ -146,28 +138,26 @@ class ContentKeeper:
                 try:
                     data = self._small_content(name, status)
                     if data is None:
-                        with self._disk.open(self._ws.path(name)) as file:
-                            states[name] = _state(status, self._journal.keep_file(file))
-                        continue
+                        with self.cursor.disk.open(self.project.path(name)) as file:
+                            states[name] = _state(status, self.journal.keep_file(file))
+                    else:
+                        small.append(name)
+                        yield data
                 except (FileNotFoundError, NotADirectoryError):
                     states[name] = None
-                    continue
                 except OSError as error:
-                    reason = NO_ROOM if error.errno == errno.ENOSPC else UNREADABLE
+                    reason = Why.NO_ROOM if error.errno == errno.ENOSPC else Why.UNREADABLE
                     states[name] = unkept(status, reason)
-                    continue
-                small.append(name)
-                yield data
 
-        digests = self._journal.keep_contents(small_contents())
+        digests = self.journal.keep_contents(small_contents())
         for name, digest in zip(small, digests, strict=True):
             states[name] = _state(statuses[name], digest)
         return states
 
     def _small_content(self, name: str, status: os.stat_result) -> bytes | None:
         if not stat.S_ISLNK(status.st_mode):
-            return self._cursor.read(name, _SMALL_BYTES)[0]
-        with self._disk.parent(self._ws.path(name)) as (folder, link):
+            return self.cursor.read(name, _SMALL_BYTES)[0]
+        with self.cursor.disk.parent(self.project.path(name)) as (folder, link):
             return os.fsencode(os.readlink(link, dir_fd=folder))
 
 

@@ -12,14 +12,12 @@ from coding_kit.base.replies import join_limited, printable
 from coding_kit.journal import databases
 from coding_kit.journal.changes import is_under
 from coding_kit.journal.notices import why_unkept
+from coding_kit.sandbox.denial_notes import DENIED
 from coding_kit.workspace.project import Project
 
 # Each costs a mount, and shares the sandbox's limit with the never-written paths.
 _MOST_LOCKS = 100
-_DENIED = re.compile(
-    r"read-?only|resource busy|not permitted|permission denied|\b(EROFS|EBUSY|EPERM|EACCES)\b",
-    re.IGNORECASE,
-)
+_DENIED = re.compile(f"read-?only|{DENIED.pattern}", re.IGNORECASE)
 
 
 def paths_to_lock(project: Project, not_kept: Mapping[str, str]) -> dict[str, str]:
@@ -70,6 +68,5 @@ def likely_cause(project: Project, locked: Mapping[str, str], output: str, *, fa
         return ""
     names, why = listed([*map(printable, named)], 3), why_unkept(locked[named[0]])
     reason = Message("denial.likely", cause=Message("denial.too_big", names=names, why=why))
-    return grants.offer(
-        project, reason, Grant("write", str(project.path(databases.main_file(named[0]))))
-    )
+    wanted = Grant("write", str(project.path(databases.main_file(named[0]))))
+    return grants.offer(project, reason, wanted)

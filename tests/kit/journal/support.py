@@ -4,6 +4,7 @@ import os
 import stat
 
 from coding_kit.commands.recording import Recording
+from coding_kit.sandbox.protected_changes import Verdict
 from tests.command_support import job_in, script
 from tests.harness import session, until, write_tree
 
@@ -59,7 +60,7 @@ def recorded(parts, action, *, job=False, command="run"):
     """Record what `action` does as a command's work, without a process, and give the notes."""
     parts.recorder.begin(recording := Recording("j1", command, job))
     action()
-    return "\n".join(parts.recorder.end(recording, [], only_by_name=job, stopped=False))
+    return "\n".join(parts.recorder.end(recording, Verdict(), as_job=job, idle=False))
 
 
 def short_lived(root, environ):
