@@ -1,54 +1,30 @@
 """What the owner allows one project, and the refusals that wait for that. This is the way in."""
 
-from coding_kit.grants.allowing import covers, dismiss, grant, granted, meaning, waiting, withdraw
-from coding_kit.grants.checks import PATH_KINDS, checked, for_name, grantable, spelled
-from coding_kit.grants.path_refusals import (
-    command_refusal,
-    folder_grant,
-    hidden_refusal,
-    never_written_refusal,
-    outside_refusal,
-    read_only_refusal,
-    refuse_git_across_folders,
-)
-from coding_kit.grants.requests import (
-    Request,
-    add_request,
-    offer,
-    projects_with_requests,
-    remove_request,
-    requests_path,
-    stored_requests,
-)
-from coding_kit.grants.set_aside import SetAside, TakenBack
-
-__all__ = [
-    "PATH_KINDS",
-    "Request",
-    "SetAside",
-    "TakenBack",
-    "add_request",
-    "checked",
-    "command_refusal",
-    "covers",
-    "dismiss",
-    "folder_grant",
-    "for_name",
-    "grant",
-    "grantable",
-    "granted",
-    "hidden_refusal",
-    "meaning",
-    "never_written_refusal",
-    "offer",
-    "outside_refusal",
-    "projects_with_requests",
-    "read_only_refusal",
-    "refuse_git_across_folders",
-    "remove_request",
-    "requests_path",
-    "spelled",
-    "stored_requests",
-    "waiting",
-    "withdraw",
-]
+from coding_kit.grants.allowing import covers as covers
+from coding_kit.grants.allowing import dismiss as dismiss
+from coding_kit.grants.allowing import grant as grant
+from coding_kit.grants.allowing import granted as granted
+from coding_kit.grants.allowing import meaning as meaning
+from coding_kit.grants.allowing import waiting as waiting
+from coding_kit.grants.allowing import withdraw as withdraw
+from coding_kit.grants.checks import PATH_KINDS as PATH_KINDS
+from coding_kit.grants.checks import checked as checked
+from coding_kit.grants.checks import for_name as for_name
+from coding_kit.grants.checks import grantable as grantable
+from coding_kit.grants.checks import spelled as spelled
+from coding_kit.grants.path_refusals import command_refusal as command_refusal
+from coding_kit.grants.path_refusals import folder_grant as folder_grant
+from coding_kit.grants.path_refusals import hidden_refusal as hidden_refusal
+from coding_kit.grants.path_refusals import never_written_refusal as never_written_refusal
+from coding_kit.grants.path_refusals import outside_refusal as outside_refusal
+from coding_kit.grants.path_refusals import read_only_refusal as read_only_refusal
+from coding_kit.grants.path_refusals import refuse_git_across_folders as refuse_git_across_folders
+from coding_kit.grants.requests import Request as Request
+from coding_kit.grants.requests import add_request as add_request
+from coding_kit.grants.requests import offer as offer
+from coding_kit.grants.requests import projects_with_requests as projects_with_requests
+from coding_kit.grants.requests import remove_request as remove_request
+from coding_kit.grants.requests import requests_path as requests_path
+from coding_kit.grants.requests import stored_requests as stored_requests
+from coding_kit.grants.set_aside import SetAside as SetAside
+from coding_kit.grants.set_aside import TakenBack as TakenBack

@@ -35,14 +35,14 @@ _OPTIONS = {READ_ONLY: "folder", TO_TOOLS: "show"}
 _LONGEST_VALUE = 1000
 
 
-def spelled(ws: Project, grant: Grant) -> Grant:
+def spelled(project: Project, grant: Grant) -> Grant:
     """Refuses a malformed grant. A relative path starts at the workspace."""
     _check_shape(grant)
-    kind, value, home = grant.kind, grant.value, ws.settings.home
+    kind, value, home = grant.kind, grant.value, project.settings.home
     if kind in PATH_KINDS:
-        path = absolute(value, home, ws.root)
+        path = absolute(value, home, project.root)
         # A link in the project, as to a package that is worked on, could be pointed elsewhere.
-        if kind == "folder" and ws.holding(path):
+        if kind == "folder" and project.holding(path):
             path = Path(os.path.realpath(path))
         value = with_tilde(path, home)
     elif kind in ("show", "edit"):
@@ -60,39 +60,39 @@ def spelled(ws: Project, grant: Grant) -> Grant:
     return Grant(kind, value, grant.option)
 
 
-def checked(ws: Project, grant: Grant) -> Grant:
+def checked(project: Project, grant: Grant) -> Grant:
     """As `spelled`, and refuses what cannot work or would open the server itself."""
-    grant = spelled(ws, grant)
+    grant = spelled(project, grant)
     if grant.kind in PATH_KINDS:
-        _check_path(ws, grant)
-    elif grant.kind == "port":
-        _check_port(ws, int(grant.value))
+        _check_path(project, grant)
+    elif grant.kind == "port" and int(grant.value) in own_ports.in_use(project.settings.state_dir):
+        raise Refusal.of("grant.servers_port", port=int(grant.value))
     elif grant.kind in ("show", "edit"):
         name = grant.value.removeprefix("./").strip("/")
-        if ws.split(name) is None:
+        if project.split(name) is None:
             raise Refusal.of("grant.no_folder", name=name)
-        if ws.rules.own.match(name):
+        if project.rules.own.match(name):
             raise Refusal.of("grant.servers_file", name=name)
         if grant.kind == "edit" and GIT_FOLDER.match(name):
             raise Refusal.of("grant.gits_file", name=name)
     return grant
 
 
-def grantable(ws: Project, grant: Grant) -> Grant | None:
+def grantable(project: Project, grant: Grant) -> Grant | None:
     """The grant to offer in a refusal, unless `allow` would turn it down."""
     try:
-        grant = checked(ws, grant)
+        grant = checked(project, grant)
     except Refusal:
         return None
     return grant if grant.is_safe_to_paste else None
 
 
-def for_name(ws: Project, kind: str, name: str, option: str = "") -> Grant | None:
+def for_name(project: Project, kind: str, name: str, option: str = "") -> Grant | None:
     """The grant for one path of the workspace, and for no other of that name."""
     # A model chooses the name, and these would make the pattern cover other paths.
     if re.search(r"[*?\\]", name):
         return None
-    return grantable(ws, Grant(kind, _anchored(name), option))
+    return grantable(project, Grant(kind, _anchored(name), option))
 
 
 def _anchored(name: str) -> str:
@@ -104,12 +104,10 @@ def _check_shape(grant: Grant) -> None:
         hint = closest(grant.kind, KINDS) or Message("grant.kinds", kinds=[*KINDS])
         raise Refusal.of("grant.unknown", name=repr(grant.kind), hint=hint)
     example = Grant(grant.kind, KINDS[grant.kind])
-    if bool(grant.value.strip()) != bool(example.value):
-        raise Refusal.of(
-            "grant.needs_value" if example.value else "grant.takes_no_value",
-            name=grant.kind,
-            example=example.command,
-        )
+    if example.value and not grant.value.strip():
+        raise Refusal.of("grant.needs_value", name=grant.kind, example=example.command)
+    if grant.value.strip() and not example.value:
+        raise Refusal.of("grant.takes_no_value", name=grant.kind, example=example.command)
     if grant.option and _OPTIONS.get(grant.option) != grant.kind:
         raise Refusal.of("grant.bad_option", option=grant.option, name=grant.kind)
     if not grant.value.isprintable() or len(grant.value) > _LONGEST_VALUE:
@@ -126,43 +124,33 @@ def _command(value: str) -> str:
     return " ".join([program, *words])
 
 
-def _check_port(ws: Project, port: int) -> None:
-    if port in own_ports.in_use(ws.settings.state_dir):
-        raise Refusal.of("grant.servers_port", port=port)
-
-
-def _check_path(ws: Project, grant: Grant) -> None:
-    settings = ws.settings
+def _check_path(project: Project, grant: Grant) -> None:
+    settings = project.settings
     real = Path(os.path.realpath(absolute(grant.value, settings.home)))
     writes = grant.kind == "write" or (grant.kind == "folder" and not grant.option)
     own = {"config": settings.config_path, "state": settings.state_dir}
-    if writes and (grant.kind == "folder" or not ws.holding(real)):
+    if writes and (grant.kind == "folder" or not project.holding(real)):
         own |= {"code": Path(coding_kit.__file__).parent, "python": Path(sys.prefix)}
     for what, path in own.items():
         if overlap(real, Path(os.path.realpath(path))) or holds(real, path.parent):
-            raise Refusal.of(
-                "grant.opens_server",
-                name=grant.value,
-                what=Message(f"servers_own.{what}"),
-                path=str(path),
-            )
+            part = Message(f"servers_own.{what}")
+            raise Refusal.of("grant.opens_server", name=grant.value, what=part, path=str(path))
     if not os.path.exists(real):
         raise Refusal.of("grant.missing_path", name=grant.value)
     if grant.kind == "folder":
-        others = [other.root for other in ws.others.values() if other.root != real]
-        if problem := other_folders.why_unusable(real, settings, ws.root, others):
+        others = [other.root for other in project.others.values() if other.root != real]
+        if problem := other_folders.why_unusable(real, settings, project.root, others):
             raise Refusal.of("grant.bad_folder", name=grant.value, problem=problem)
-    elif folder := ws.holding(real):
-        _check_inner_path(ws, grant, real, folder)
+    elif folder := project.holding(real):
+        _check_inner_path(project, grant, project.relative(real), folder)
 
 
-def _check_inner_path(ws: Project, grant: Grant, real: Path, folder: Folder) -> None:
-    name = ws.relative(real)
+def _check_inner_path(project: Project, grant: Grant, name: str, folder: Folder) -> None:
     if grant.kind == "read":
         line = Grant("show", _anchored(name)).command
         raise Refusal.of("grant.readable", name=grant.value, line=line)
-    if ws.rules.is_protected(name):
+    if project.rules.is_protected(name):
         raise Refusal.of("grant.never_written", name=grant.value)
     if not folder.is_writable:
-        line = spelled(ws, Grant("folder", str(folder.root))).command
+        line = spelled(project, Grant("folder", str(folder.root))).command
         raise Refusal.of("grant.only_read", name=grant.value, line=line)

@@ -16,53 +16,54 @@ from coding_kit.workspace.project import Folder, Project
 from coding_kit.workspace.rules import GIT_FOLDER, Patterns
 
 
-def outside_refusal(ws: Project, refusal: Outside, *, write: bool) -> Refusal:
-    wanted = folder_grant(ws, refusal.path, write=write) if refusal.path else None
+def outside_refusal(project: Project, refusal: Outside, *, write: bool) -> Refusal:
+    wanted = folder_grant(project, refusal.path, write=write) if refusal.path else None
     return Refusal(refusal.reason, wanted=wanted)
 
 
-def folder_grant(ws: Project, path: Path, *, write: bool) -> Grant | None:
+def folder_grant(project: Project, path: Path, *, write: bool) -> Grant | None:
     """The grant that opens a path in another project, or makes it writable."""
-    folder = ws.holding(path)
-    top = folder.root if folder else other_folders.project_around(path, ws.settings, ws.root)
+    folder = project.holding(path)
+    top = (
+        folder.root
+        if folder
+        else other_folders.project_around(path, project.settings, project.root)
+    )
     option = "" if write else READ_ONLY
-    return checks.grantable(ws, Grant("folder", str(top), option)) if top else None
+    return checks.grantable(project, Grant("folder", str(top), option)) if top else None
 
 
-def read_only_refusal(ws: Project, name: str, more: Message | None = None) -> Refusal:
-    wanted = folder_grant(ws, ws.path(name), write=True)
+def read_only_refusal(project: Project, name: str, more: Message | None = None) -> Refusal:
+    wanted = folder_grant(project, project.path(name), write=True)
     return Refusal.of("path.read_only", name=printable(name), more=more, wanted=wanted)
 
 
-def refuse_git_across_folders(ws: Project, cwd: Path, argument: str) -> None:
-    holder = ws.holding(Path(os.path.normpath(cwd / argument))) if ws.others else None
-    if holder and holder is not ws.holding(cwd):
-        raise Refusal.of(
-            "path.git_across_folders",
-            name=clip(printable(argument), 200),
-            folder=ws.name(holder.root),
-        )
+def refuse_git_across_folders(project: Project, cwd: Path, argument: str) -> None:
+    holder = project.holding(Path(os.path.normpath(cwd / argument))) if project.others else None
+    if holder and holder is not project.holding(cwd):
+        name = clip(printable(argument), 200)
+        raise Refusal.of("path.git_across_folders", name=name, folder=project.name(holder.root))
 
 
-def never_written_refusal(ws: Project, name: str) -> Refusal:
-    folder, inner = ws.split(name) or (ws.main, name)
-    if ws.rules.own.match(name):
+def never_written_refusal(project: Project, name: str) -> Refusal:
+    folder, inner = project.split(name) or (project.main, name)
+    if project.rules.own.match(name):
         why = Message("guarded.servers")
     elif GIT_FOLDER.match(inner):
         why = Message("guarded.gits")
     elif Patterns(folder.settings.protect).match(inner):
         why = Message("guarded.protected")
-    elif inner.rpartition("/")[2] == ws.withholding_list:
+    elif inner.rpartition("/")[2] == project.withholding_list:
         why = Message("guarded.withholding_list")
     else:
         why = Message("guarded.acted_on")
     message = Message("path.never_written", name=printable(name), why=why)
-    return Refusal(message, wanted=checks.for_name(ws, "edit", name))
+    return Refusal(message, wanted=checks.for_name(project, "edit", name))
 
 
-def hidden_refusal(ws: Project, name: str) -> Refusal:
-    folder, inner = ws.split(name) or (ws.main, name)
-    if ws.rules.own.match(name):
+def hidden_refusal(project: Project, name: str) -> Refusal:
+    folder, inner = project.split(name) or (project.main, name)
+    if project.rules.own.match(name):
         why = Message("guarded.servers")
     elif folder.rules.owner_hidden.match(inner):
         why = Message("guarded.owner_hides")
@@ -70,9 +71,9 @@ def hidden_refusal(ws: Project, name: str) -> Refusal:
         why = Message("guarded.secrets")
     message = Message("path.hidden", name=printable(name), why=why)
     # The keys of a withheld file are withheld too.
-    if ws.rules.is_dotenv(name) and not ws.withheld().covers(name):
+    if project.rules.is_dotenv(name) and not project.withheld().covers(name):
         message = sentences(message, *_about_dotenv(folder, inner))
-    return Refusal(message, wanted=checks.for_name(ws, "show", name, TO_TOOLS))
+    return Refusal(message, wanted=checks.for_name(project, "show", name, TO_TOOLS))
 
 
 def _about_dotenv(folder: Folder, name: str) -> Iterator[Message]:
@@ -90,21 +91,21 @@ def _about_dotenv(folder: Folder, name: str) -> Iterator[Message]:
         yield Message("path.dotenv_append")
 
 
-def command_refusal(ws: Project, path: Path, refusal: Refusal) -> Refusal | None:
+def command_refusal(project: Project, path: Path, refusal: Refusal) -> Refusal | None:
     """The guard's refusal of a command's argument, given the grants that only commands have.
 
     None if one of them opens the path.
     """
-    grants, real = ws.settings.grants, Path(os.path.realpath(path))
+    grants, real = project.settings.grants, Path(os.path.realpath(path))
     if refusal.wanted and refusal.wanted.option == TO_TOOLS:
         name = refusal.wanted.value.removeprefix("./")
-        folder, inner = ws.split(name) or (ws.main, name)
+        folder, inner = project.split(name) or (project.main, name)
         if Patterns(folder.settings.grants.show).match(inner):
             return None
         return Refusal(refusal.reason, wanted=Grant("show", refusal.wanted.value))
     # No grant opens the server's own files, or what does not exist.
     there = real if os.path.exists(real) else real.parent
-    wanted = checks.grantable(ws, Grant("read", str(there)))
+    wanted = checks.grantable(project, Grant("read", str(there)))
     if not wanted:
         return refusal
     if any(real.is_relative_to(os.path.realpath(top)) for top in (*grants.read, *grants.write)):

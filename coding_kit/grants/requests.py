@@ -4,7 +4,6 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from coding_kit.base.errors import Refusal
 from coding_kit.base.file_locks import sole_writer
@@ -33,46 +32,48 @@ class Request:
     count: int
 
 
-def offer(ws: Project, reason: Message | str, wanted: Grant | None) -> str:
+def offer(project: Project, reason: Message, wanted: Grant | None) -> str:
     """A note that ends with the grant's line, which then waits. Without a grant, the reason."""
-    grant = wanted and checks.grantable(ws, wanted)
+    grant = wanted and checks.grantable(project, wanted)
     if not grant:
         return str(reason)
-    add_request(ws, grant, reason)
+    add_request(project, grant, reason)
     return f"{reason} {grant.offer}"
 
 
-def add_request(ws: Project, wanted: Grant, reason: Message | str) -> None:
+def add_request(project: Project, wanted: Grant, reason: Message) -> None:
     """Never fails. What the owner could not grant is left out."""
-    with suppress(Refusal), sole_writer(requests_path(ws)):
-        grant, before = checks.checked(ws, wanted), stored_requests(ws)
+    with suppress(Refusal), sole_writer(requests_path(project)):
+        grant, before = checks.checked(project, wanted), stored_requests(project)
         count = 1 + sum(request.count for request in before if request.grant == grant)
-        reason = reason if isinstance(reason, Message) else verbatim(reason)
         reason = reason.with_texts(lambda text: clip(valid_unicode(text), _REASON_CHARS))
         others = [request for request in before if request.grant != grant]
-        _write(ws, [Request(grant, reason, time.time(), count), *others][:_MOST])
+        _write(project, [Request(grant, reason, time.time(), count), *others][:_MOST])
 
 
-def remove_request(ws: Project, grant: Grant) -> bool:
+def remove_request(project: Project, grant: Grant) -> bool:
     """Gives whether it was waiting."""
-    if all(request.grant != grant for request in stored_requests(ws)):
+    if all(request.grant != grant for request in stored_requests(project)):
         return False
-    with sole_writer(requests_path(ws)):
-        _write(ws, [request for request in stored_requests(ws) if request.grant != grant])
+    with sole_writer(requests_path(project)):
+        _write(project, [request for request in stored_requests(project) if request.grant != grant])
     return True
 
 
-def stored_requests(ws: Project) -> list[Request]:
+def stored_requests(project: Project) -> list[Request]:
     """The latest first."""
-    rows = (read_record(requests_path(ws), _FORMAT) or {}).get("requests", [])
+    requests = []
     try:
-        requests = [*map(_request_from, rows)]
+        for row in (read_record(requests_path(project), _FORMAT) or {}).get("requests", []):
+            said = row["reason"]
+            reason = verbatim(said) if isinstance(said, str) else Message.load(said)
+            requests.append(Request(Grant(**row["grant"]), reason, row["time"], row["count"]))
     except (TypeError, KeyError, AttributeError):
-        raise Refusal.of("store.damaged", path=str(requests_path(ws))) from None
+        raise Refusal.of("store.damaged", path=str(requests_path(project))) from None
     if all(request.grant.kind != "restore" for request in requests):
         return requests
     # `allow edit` may have put it back.
-    aside = {each.grant for each in SetAside(ws).stored() if not each.is_back}
+    aside = {each.grant for each in SetAside(project).stored() if not each.is_back}
     return [each for each in requests if each.grant.kind != "restore" or each.grant in aside]
 
 
@@ -85,18 +86,13 @@ def projects_with_requests(state_dir: Path) -> list[Path]:
     return sorted(set(found))
 
 
-def _request_from(row: dict[str, Any]) -> Request:
-    reason = verbatim(said) if isinstance(said := row["reason"], str) else Message.load(said)
-    return Request(Grant(**row["grant"]), reason, row["time"], row["count"])
-
-
-def _write(ws: Project, requests: list[Request]) -> None:
+def _write(project: Project, requests: list[Request]) -> None:
     rows = [
         vars(each) | {"grant": vars(each.grant), "reason": each.reason.stored()}
         for each in requests
     ]
-    write_record(requests_path(ws), _FORMAT, {"project": str(ws.root), "requests": rows})
+    write_record(requests_path(project), _FORMAT, {"project": str(project.root), "requests": rows})
 
 
-def requests_path(ws: Project) -> Path:
-    return ws.state_dir / _NAME
+def requests_path(project: Project) -> Path:
+    return project.state_dir / _NAME

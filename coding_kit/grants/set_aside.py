@@ -41,13 +41,13 @@ class TakenBack:
 
 
 class SetAside:
-    def __init__(self, ws: Project) -> None:
-        self._ws, self._folder = ws, ws.state_dir / "set-aside"
+    def __init__(self, project: Project) -> None:
+        self._project, self._folder = project, project.state_dir / "set-aside"
         self._record = self._folder / "entries.json"
 
     def keep_copy(self, name: str) -> Version:
         """Copy what stands at the name into the state folder."""
-        mode, content = content_at(self._ws, name)
+        mode, content = content_at(self._project, name)
         temporary = private_folder(self._folder) / f"{os.urandom(8).hex()}.tmp"
         try:
             with content, open(temporary, "w+b") as copy:
@@ -104,17 +104,16 @@ class SetAside:
             # Folders are emptied before they go, and made before they are filled.
             going = [name for name in sorted(chosen, reverse=True) if not chosen[name].after.mode]
             for name in (*going, *sorted(chosen.keys() - {*going})):
-                entry = chosen[name]
+                if (entry := chosen[name]).is_back:
+                    continue
                 try:
-                    if not entry.is_back:
-                        is_news = self._put_back(entry)
-                        done = replace(entry, time=time.time(), is_back=True, is_news=is_news)
-                        entries[entries.index(entry)] = done
+                    is_news = self._put_back(entry)
+                    done = replace(entry, time=time.time(), is_back=True, is_news=is_news)
+                    entries[entries.index(entry)] = done
                 except OSError as error:
+                    why = cause(error)
+                    problem = Message("grant.not_put_back", name=printable(name), cause=why)
                     copy = self.copy_path(name, entry.after)
-                    problem = Message(
-                        "grant.not_put_back", name=printable(name), cause=cause(error)
-                    )
                     where = Message("grant.copy_is", path=str(copy)) if copy.exists() else None
                     problems.append(sentences(problem, where))
             self._write_record(entries)
@@ -129,12 +128,12 @@ class SetAside:
         if now != entry.before:
             raise os_error(Message("cause.changed_since"))
         if stat.S_IFMT(now.mode) != stat.S_IFMT(after.mode):
-            remove(self._ws, entry.name)
+            remove(self._project, entry.name)
         if stat.S_ISDIR(after.mode):
-            write(self._ws, entry.name, after.mode, io.BytesIO())
+            write(self._project, entry.name, after.mode, io.BytesIO())
         elif after.mode:
             with open(self.copy_path(entry.name, after), "rb") as copy:
-                write(self._ws, entry.name, after.mode, copy)
+                write(self._project, entry.name, after.mode, copy)
         return True
 
     def has_news(self) -> bool:
