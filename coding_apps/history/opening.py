@@ -47,15 +47,15 @@ def _find(named: str | None, environ: Mapping[str, str], here: Path) -> Parts:
 
 def name_in(parts: Parts, typed: str) -> str:
     """A path counts from the current folder if that is in the project, else from its top."""
-    ws, here = parts.workspace, Path.cwd().resolve()
-    path = Path(os.path.abspath((here if ws.holding(here) else ws.root) / typed))
+    project, here = parts.workspace, Path.cwd().resolve()
+    path = Path(os.path.abspath((here if project.holding(here) else project.root) / typed))
     # The last name may be a link that a change made, or be gone.
     for real in (path.parent.resolve() / path.name, path.resolve()):
-        if ws.holding(real):
-            return ws.relative(real)
+        if project.holding(real):
+            return project.relative(real)
     # Changes stay in the history after their folder's grant is withdrawn.
-    name = ws.relative(path.parent.resolve() / path.name)
+    name = project.relative(path.parent.resolve() / path.name)
     recorded = (each for change in parts.journal.recent(2**31) for each in change.names)
-    if not ws.root.is_relative_to(path) and any(is_under(each, name) for each in recorded):
+    if not project.root.is_relative_to(path) and any(is_under(each, name) for each in recorded):
         return name
-    raise Refusal(f"{typed} is not in {ws.root}.")
+    raise Refusal(f"{typed} is not in {project.root}.")

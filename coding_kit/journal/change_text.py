@@ -98,9 +98,8 @@ def step_differences(
     if step.on_folder:
         yield Message("difference.new_folder" if after else "difference.folder_gone", name=name)
         return
-    (old, old_words), (new, new_words) = (
-        _side(step.name, state, content, encodings) for state in (before, after)
-    )
+    old, old_words = _side(step.name, before, content, encodings)
+    new, new_words = _side(step.name, after, content, encodings)
     if old is None or new is None or old == new:
         yield Message("difference.sides", name=name, old=old_words, new=new_words)
     else:

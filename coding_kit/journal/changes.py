@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -189,13 +189,10 @@ def digests_of(steps: Iterable[Step]) -> set[str]:
 
 def in_workable_order(steps: Iterable[Step]) -> list[Step]:
     """Order steps on distinct names: folders are emptied before they go, and made before use."""
-
-    def halves(step: Step) -> Iterator[Step]:
-        if step.before and step.after and is_folder(step.before) != is_folder(step.after):
-            yield replace(step, after=None)
-            yield replace(step, before=None)
-        else:
-            yield step
+    halves: list[Step] = []
+    for step in steps:
+        is_swap = step.before and step.after and is_folder(step.before) != is_folder(step.after)
+        halves += [replace(step, after=None), replace(step, before=None)] if is_swap else [step]
 
     def rank(step: Step) -> tuple[int, int, str]:
         depth = step.name.count("/")
@@ -203,7 +200,7 @@ def in_workable_order(steps: Iterable[Step]) -> list[Step]:
             return (1, -depth, step.name) if step.on_folder else (0, 0, step.name)
         return (2, depth, step.name) if step.on_folder else (3, 0, step.name)
 
-    return sorted((half for step in steps for half in halves(step)), key=rank)
+    return sorted(halves, key=rank)
 
 
 def dump_steps(steps: Sequence[Step]) -> str:
@@ -218,15 +215,22 @@ def load_steps(text: str) -> list[Step]:
 def step_from(fields: Mapping[str, Any]) -> Step:
     before = State(**fields["before"]) if fields["before"] else None
     after = State(**fields["after"]) if fields["after"] else None
-    noticed, restores = fields.get("noticed", ()), fields.get("restores")
-    return Step(
-        fields["name"], before, after, fields["moved_to"], noticed, restores and (*restores,)
-    )
+    restores = tuple(fields["restores"]) if fields.get("restores") else None
+    noticed = fields.get("noticed", ())
+    return Step(fields["name"], before, after, fields["moved_to"], noticed, restores)
 
 
 def is_under(name: str, top: str) -> bool:
     """Whether `name` is `top` or lies below it."""
     return top in (name, ".") or name.startswith(top + "/")
+
+
+def is_in(name: str, tops: Collection[str]) -> bool:
+    return name in tops or "." in tops or any(folder in tops for folder in folders_above(name))
+
+
+def with_folders(names: Collection[str]) -> set[str]:
+    return {*names, *(folder for name in names for folder in folders_above(name))}
 
 
 def renamed(name: str, old: str, new: str) -> str:

@@ -41,9 +41,9 @@ def acquire(
 class Database:
     """Every method but `locked` and `close` is called inside `locked`."""
 
-    def __init__(self, folder: Path, *, repairs: bool) -> None:
-        """With `repairs`, a damaged database is set aside and a new one begun."""
-        self.folder, self._repairs, self._path = folder, repairs, folder / DATABASE
+    def __init__(self, folder: Path, root: Path | None = None) -> None:
+        """`root` is given for a server's own project. Only then is a damaged database replaced."""
+        self.folder, self._root, self._path = folder, root, folder / DATABASE
         self._threads = threading.RLock()
         self._processes = filelock.FileLock(folder / "journal.lock", thread_local=False, mode=0o600)
         self._connection: sqlite3.Connection | None = None
@@ -62,7 +62,9 @@ class Database:
             with refusing(Message("journal.use_folder", path=str(self.folder))):
                 held = acquire(self._processes, seconds)
             with held:
-                if not self._is_connected():
+                # Were the state folder cleared, the old connection would record into nothing.
+                is_open = self._connection is not None and self._path.exists()
+                if not is_open or os.stat(self._path).st_ino != self._inode:
                     with self._repairing():
                         self._connect()
                 with self._repairing():
@@ -80,7 +82,9 @@ class Database:
         try:
             yield
         except (Refusal, sqlite3.Error) as error:
-            if not (self._repairs and formats.is_damage(error)):
+            origin = error.__cause__ if isinstance(error, Refusal) else error
+            code = getattr(origin, "sqlite_errorcode", 0) & 0xFF
+            if not self._root or code not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 raise
             self._set_aside()
 
@@ -97,11 +101,6 @@ class Database:
                     os.replace(path, aside / path.name)
         self._connect()
         return aside
-
-    def _is_connected(self) -> bool:
-        # Had someone cleared the state folder, the old connection would record into nothing.
-        is_open = self._connection is not None and self._path.exists()
-        return is_open and os.stat(self._path).st_ino == self._inode
 
     def _connect(self) -> None:
         self.close()

@@ -37,7 +37,7 @@ class Contents:
     """Called under the journal's lock. `add_file` needs none: its copy appears whole."""
 
     def __init__(self, store: Database) -> None:
-        self._store, self._folder = store, store.folder / LARGE_FOLDER
+        self._store, self.folder = store, store.folder / LARGE_FOLDER
         self.bytes_added = 0
 
     def has(self, digest: str) -> bool:
@@ -46,16 +46,12 @@ class Contents:
         return bool(found) or self._is_large(digest)
 
     def _is_large(self, digest: str) -> bool:
-        return os.path.isfile(os.path.join(self._folder, digest))
-
-    def digests(self) -> set[str]:
-        small = {row[0] for row in self._store.database.execute("SELECT digest FROM contents")}
-        return small | self.large_statuses().keys()
+        return os.path.isfile(os.path.join(self.folder, digest))
 
     def large_statuses(self) -> dict[str, os.stat_result]:
         """Of each file by its digest, and of any copy that a dead process left unfinished."""
         found = {}
-        with suppress(FileNotFoundError), os.scandir(self._folder) as entries:
+        with suppress(FileNotFoundError), os.scandir(self.folder) as entries:
             for entry in entries:
                 with suppress(FileNotFoundError):
                     found[entry.name] = entry.stat()
@@ -63,13 +59,10 @@ class Contents:
 
     def read(self, digest: str) -> bytes | None:
         """None if it is gone, damaged, or in a file too large to merge or show."""
-        data, path = self._small(digest), self._folder / digest
-        if (
-            data is None
-            and self._is_large(digest)
-            and path.stat().st_size <= limits.EDIT_FILE_BYTES
-        ):
-            return _verified(path.read_bytes(), digest)
+        data, path = self._small(digest), self.folder / digest
+        if data is None and self._is_large(digest):
+            fits = path.stat().st_size <= limits.EDIT_FILE_BYTES
+            return _verified(path.read_bytes(), digest) if fits else None
         return data
 
     def writer(self, digest: str, new: Mapping[str, bytes]) -> Writer | None:
@@ -89,7 +82,7 @@ class Contents:
         return _verified(data, digest)
 
     def _copy_large(self, digest: str, target: IO[bytes]) -> None:
-        with open(self._folder / digest, "rb") as stored:
+        with open(self.folder / digest, "rb") as stored:
             if digest_of_file(stored) != digest:
                 raise os_error(Message("journal.copy_damaged"), errno.EIO)
             stored.seek(0)
@@ -113,19 +106,18 @@ class Contents:
                 blob.write(data)
 
     def add_loose(self, contents: Mapping[str, bytes]) -> None:
-        until = time.time() + LOOSE_SECONDS
         with self._store.writing() as database:
             self.add(contents)
-            rows = ((digest, until) for digest in contents)
+            rows = ((digest, time.time() + LOOSE_SECONDS) for digest in contents)
             database.executemany("INSERT OR REPLACE INTO loose VALUES (?, ?)", rows)
 
     def add_file(self, source: io.FileIO) -> str:
         """Clone the file where the disk can, else copy it, and give the digest of the copy."""
-        temporary = private_folder(self._folder) / f"{os.urandom(8).hex()}.tmp"
+        temporary = private_folder(self.folder) / f"{os.urandom(8).hex()}.tmp"
         self.bytes_added += (length := os.fstat(source.fileno()).st_size)
         try:
             if not platform_files.clone(source.fileno(), temporary):
-                if not room.is_free(self._folder, length):
+                if not room.is_free(self.folder, length):
                     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
                 source.seek(0)
                 with open(temporary, "wb") as copy:
@@ -135,13 +127,10 @@ class Contents:
             os.utime(temporary)
             with open(temporary, "rb") as stored:
                 digest = digest_of_file(stored)
-            os.replace(temporary, self._folder / digest)
+            os.replace(temporary, self.folder / digest)
         finally:
             temporary.unlink(missing_ok=True)
         return digest
-
-    def remove_large(self, name: str) -> None:
-        (self._folder / name).unlink(missing_ok=True)
 
 
 def _verified(data: object, digest: str) -> bytes | None:

@@ -13,7 +13,6 @@ _SIDE_FILES = ("-wal", "-shm", "-journal", ".wal")
 LOGS = ("-wal", "-journal", ".wal")
 # The write-ahead log in both byte orders, and the rollback journal.
 _SQLITE_LOG_HEADERS = (*map(bytes.fromhex, ("377f0682", "377f0683", "d9d505f920a163d7")),)
-_SQLITE_HEADERS = (b"SQLite format 3\0", *_SQLITE_LOG_HEADERS)
 HEADER_BYTES = 16
 SMALLEST_PAGE_BYTES = 512
 
@@ -31,7 +30,9 @@ def files_of(main: str) -> list[str]:
 
 def is_database(header: bytes) -> bool:
     """Whether a file that starts so is a database, or the log of one."""
-    return header.startswith(_SQLITE_HEADERS) or header[8:12] == b"DUCK"
+    return (
+        header.startswith((b"SQLite format 3\0", *_SQLITE_LOG_HEADERS)) or header[8:12] == b"DUCK"
+    )
 
 
 def in_use(paths: Collection[Path]) -> Path | None:

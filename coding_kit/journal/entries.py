@@ -1,13 +1,12 @@
 """Read, write and rename single entries of the workspace, following no link."""
 
-import dataclasses
 import errno
 import io
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from coding_kit.base import limits
@@ -19,6 +18,7 @@ from coding_kit.journal.changes import State, digest_of, folders_above, is_unkep
 from coding_kit.journal.contents import Writer, digest_of_file
 from coding_kit.journal.platform_files import Place
 from coding_kit.workspace.disk import BINARY, NOFOLLOW, READ_FLAGS, Disk
+from coding_kit.workspace.opening import Opened
 from coding_kit.workspace.rules import fold
 
 _CREATE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_EXCL | NOFOLLOW | BINARY
@@ -71,29 +71,18 @@ class Places(ExitStack):
         except PermissionError:
             with made_readable(self._disk, name) as mode:
                 entry = self.read(name, most, hashed_up_to=hashed_up_to)
-        if entry and entry.state.kind != "link":
-            return dataclasses.replace(entry, state=dataclasses.replace(entry.state, mode=mode))
+        if entry and mode is not None:
+            return replace(entry, state=replace(entry.state, mode=mode))
         return entry
 
 
 @contextmanager
-def made_readable(disk: Disk, name: str) -> Iterator[int]:
-    """For a moment, the entry and the folders above it can be read. Gives its own true mode."""
-    mode = 0
-    with ExitStack() as stack:
+def made_readable(disk: Disk, name: str) -> Iterator[int | None]:
+    """For a moment, it and the folders above can be read. Gives its true mode if it was closed."""
+    with Opened() as opened:
         for each in reversed([name, *folders_above(name)]):
-            path = disk.path_of(each)
-            if each.rpartition("/")[2] == ".." or not (status := status_of(disk, path)):
-                continue
-            mode, bits = (
-                stat.S_IMODE(status.st_mode),
-                0o500 if stat.S_ISDIR(status.st_mode) else 0o400,
-            )
-            if mode & bits != bits:
-                place = stack.enter_context(disk.parent(path))
-                platform_files.set_mode(place, mode | bits)
-                stack.callback(platform_files.set_mode, place, mode)
-        yield mode
+            opened.open(disk, disk.path_of(each))
+        yield opened.modes.get(disk.path_of(name))
 
 
 def is_gone(error: OSError) -> bool:
@@ -112,15 +101,13 @@ def status_of(disk: Disk, path: Path) -> os.stat_result | None:
 
 def read(disk: Disk, path: Path, most: int | None = None) -> Entry | None:
     """What stands at `path`. Refuses a file over `most` bytes, or too big to keep."""
-    entry = read_unless_over(disk, path, most or limits.JOURNAL_FILE_BYTES)
+    limit = most or limits.JOURNAL_FILE_BYTES
+    entry = read_unless_over(disk, path, limit)
     if entry and is_unkept(entry.state):
         name, length = printable(disk.name_of(path)), entry.status.st_size
-        raise Refusal.of(
-            "journal.too_big_to_edit" if most else "journal.too_big_to_keep",
-            name=name,
-            n=length,
-            most=most or limits.JOURNAL_FILE_BYTES,
-        )
+        if most:
+            raise Refusal.of("journal.too_big_to_edit", name=name, n=length, most=limit)
+        raise Refusal.of("journal.too_big_to_keep", name=name, n=length, most=limit)
     return entry
 
 
@@ -147,7 +134,7 @@ def read_at(place: Place, most: int, *, hashed_up_to: float = 0) -> Entry:
         return Entry(State("link", digest_of(data)), data, status)
     with io.FileIO(os.open(name, READ_FLAGS, dir_fd=folder)) as file:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-            raise os_error(Message("journal.not_regular"), errno.EINVAL)
+            raise os_error(Message("cause.not_a_file"), errno.EINVAL)
         attributes = platform_files.read_attributes(file.fileno())
         if status.st_size <= most:
             digest = digest_of(data := file.readall())
@@ -207,8 +194,8 @@ def _outdate_bytecode(old: Place, new: Place) -> None:
             os.utime(new[1], times, dir_fd=new[0], follow_symlinks=new[0] is None)
 
 
-def put_staged(target: Place, temporary: str, *, replace: bool) -> None:
-    put = platform_files.replace if replace else platform_files.rename_to_free_name
+def put_staged(target: Place, temporary: str, *, exists: bool) -> None:
+    put = platform_files.replace if exists else platform_files.rename_to_free_name
     put(_beside(target, temporary), target)
 
 

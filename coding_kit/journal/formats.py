@@ -4,7 +4,6 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from coding_kit.base.errors import Refusal
 from coding_kit.base.stores import Migration
 
 # What parsing a damaged row can raise.
@@ -22,11 +21,6 @@ def reading_records() -> Iterator[None]:
         yield
     except MALFORMED as error:
         raise _DamagedRecord("a record cannot be read") from error
-
-
-def is_damage(error: BaseException) -> bool:
-    code = getattr(error.__cause__ if isinstance(error, Refusal) else error, "sqlite_errorcode", 0)
-    return code & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def lenient_text(data: bytes) -> str:

@@ -1,14 +1,13 @@
 """A project's history: apply a change, record one, find one."""
 
-import io
 import logging
 import os
 import re
 import sqlite3
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
 import filelock
 
@@ -23,10 +22,8 @@ from coding_kit.journal.connection import DATABASE, acquire
 from coding_kit.journal.holding import Approval, Held
 from coding_kit.journal.notices import Notice
 from coding_kit.journal.servers import Servers
-from coding_kit.journal.snapshot_store import SnapshotStore
 from coding_kit.journal.store import Store
 from coding_kit.journal.transaction import Transaction, phases
-from coding_kit.workspace import identity
 from coding_kit.workspace.disk import Disk
 from coding_kit.workspace.encodings import Encodings
 from coding_kit.workspace.other_folders import lead_of
@@ -46,10 +43,12 @@ class Journal:
 
     def __init__(self, project: Project, seen: Seen) -> None:
         self._project, self._seen = project, seen
-        self._store = Store(
-            project.state_dir, on_open=lambda: identity.claim(project.state_dir, project.root)
-        )
-        self.snapshots = SnapshotStore(self._store)
+        self._store = Store(project.state_dir, project.root)
+        self.snapshots = self._store.snapshots
+        # Under the lock: one transaction, for `add` and for what `snapshots` saves.
+        self.writing = self._store.writing
+        # As `keep_contents`, for one large file, which is never held in memory.
+        self.keep_file = self._store.contents.add_file
         self.servers = Servers(project.state_dir)
         # Exists while a change is under way, so that `recover` costs one stat.
         self._marker = project.state_dir / "journal.pending"
@@ -93,11 +92,9 @@ class Journal:
 
     def _disk_for(self, unfinished: Change) -> Disk:
         """It must not stay half made in a folder whose grant has been withdrawn since."""
-        project, closed = self._project, set()
-        for name in (name for step in unfinished.steps for name in step.names):
-            if project.split(name) is None:
-                above = project.path(name).parents
-                closed.add(next(filter(project.root.is_relative_to, above), above[-1]))
+        project, names = self._project, (name for step in unfinished.steps for name in step.names)
+        aboves = (project.path(name).parents for name in names if project.split(name) is None)
+        closed = {next(filter(project.root.is_relative_to, each), each[-1]) for each in aboves}
         reopened = {lead_of(top, project.root): Disk(top) for top in closed}
         return project.disk.joined({**project.disk.others, **reopened})
 
@@ -120,7 +117,7 @@ class Journal:
         If `durable`, the record is flushed to the disk before the first file is touched.
         """
         if approval and not approval(new.steps):
-            raise Held(new.steps, list(self._differences(new.steps, contents)))
+            raise Held(new.steps, list(self.differences_of(new.steps, contents)))
         with self.locked() as store:
             with refusing(Message("journal.write_folder", path=str(store.folder))):
                 os.close(os.open(self._marker, os.O_CREAT | os.O_WRONLY, 0o600))
@@ -128,10 +125,9 @@ class Journal:
             with store.writing(durable=durable):
                 change = store.add(new, self.servers.own_key())
                 pending = store.begin(change, needed, phases(new.steps)[0].stop)
+            disk, is_masked = self._project.disk, self._project.rules.is_dotenv
             try:
-                Transaction(
-                    self._project.disk, store, pending, contents, self._project.rules.is_dotenv
-                ).run()
+                Transaction(disk, store, pending, contents, is_masked).run()
             finally:
                 if not store.pending():
                     self._marker.unlink(missing_ok=True)
@@ -141,10 +137,6 @@ class Journal:
             if not change.is_undo:
                 self.prune()
         return change
-
-    def writing(self) -> AbstractContextManager[object]:
-        """Under the lock: one transaction, for `add` and for what `snapshots` saves."""
-        return self._store.writing()
 
     def add(self, new: NewChange) -> Change:
         """In a transaction, enter what has already happened on disk, with its contents kept."""
@@ -196,30 +188,23 @@ class Journal:
         digests: list[str] = []
         batch: dict[str, bytes] = {}
         room = _KEEP_BATCH_BYTES
-
-        def flush() -> None:
-            with self.locked() as store:
-                store.contents.add_loose(batch)
-            batch.clear()
-
         for data in contents:
             digests.append(digest_of(data))
             batch[digests[-1]] = data
             room -= len(data)
             if room < 0:
-                flush()
-                room = _KEEP_BATCH_BYTES
+                with self.locked() as store:
+                    store.contents.add_loose(batch)
+                batch, room = {}, _KEEP_BATCH_BYTES
         if batch:
-            flush()
+            with self.locked() as store:
+                store.contents.add_loose(batch)
         return digests
-
-    def keep_file(self, file: io.FileIO) -> str:
-        """The same for one large file, which is never held in memory."""
-        return self._store.contents.add_file(file)
 
     def held_digests(self) -> set[str]:
         with self.locked() as store:
-            return store.contents.digests()
+            small = {row[0] for row in store.database.execute("SELECT digest FROM contents")}
+            return small | store.contents.large_statuses().keys()
 
     # ── History ──
 
@@ -269,15 +254,13 @@ class Journal:
 
     def differences(self, change: str = "") -> Iterator[DiffItem]:
         """What a change did, one step at a time. A hidden file's content is left out."""
-        return self._differences(self.find(change).steps, {})
+        return self.differences_of(self.find(change).steps, {})
 
-    def _differences(self, steps: Sequence[Step], new: Mapping[str, bytes]) -> Iterator[DiffItem]:
+    def differences_of(
+        self, steps: Sequence[Step], new: Mapping[str, bytes], other_names: Collection[str] = ()
+    ) -> Iterator[DiffItem]:
+        """`new` has the contents that are not kept. A hidden one of `other_names` hides all."""
         encodings, is_hidden = Encodings(self._project), self._project.rules.is_hidden
-        for step in steps:
-            yield from step_differences(step, self.reader(new, is_hidden(step.name)), encodings)
-
-    def reader(self, new: Mapping[str, bytes], is_hidden: bool) -> Callable[[str], bytes | None]:
-        """Gives a content that may be shown, from `new` or else from the journal."""
 
         def content(digest: str) -> bytes | None:
             if digest in new:
@@ -285,4 +268,6 @@ class Journal:
             with self.locked() as store:
                 return store.contents.read(digest)
 
-        return (lambda _: None) if is_hidden else content
+        for step in steps:
+            hides = any(map(is_hidden, {step.name, *other_names}))
+            yield from step_differences(step, (lambda _: None) if hides else content, encodings)

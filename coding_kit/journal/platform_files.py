@@ -19,8 +19,8 @@ Place = tuple[int | None, str]
 
 # These vouch for the old bytes, so a write in place would drop or renew them too.
 _NOT_CARRIED = ("security.capability", "security.ima", "security.evm")
-_LINUX_RENAME_NOREPLACE = 1
-_MACOS_RENAME_EXCL = 4
+# The call that never overwrites, with its flag: RENAME_EXCL, or RENAME_NOREPLACE.
+_RENAME, _RENAME_FLAG = ("renameatx_np", 4) if sys.platform == "darwin" else ("renameat2", 1)
 _MACOS_COPY_ACL_AND_XATTR = 1 | 4
 _LINUX_FICLONE = 0x40049409
 _MACOS_AT_FDCWD, _MACOS_CLONE_NO_OWNER_COPY = -2, 2
@@ -141,21 +141,15 @@ def replace(source: Place, target: Place) -> None:
 
 def rename_to_free_name(source: Place, target: Place) -> None:
     """Rename, or raise FileExistsError; in one step where the system has such a call."""
-    if source[0] is not None:
+    if source[0] is not None and (call := getattr(_libc(), _RENAME, None)):
         import ctypes
 
-        name, flag = (
-            ("renameatx_np", _MACOS_RENAME_EXCL)
-            if sys.platform == "darwin"
-            else ("renameat2", _LINUX_RENAME_NOREPLACE)
-        )
-        if call := getattr(_libc(), name, None):
-            old, new = os.fsencode(source[1]), os.fsencode(target[1])
-            if call(source[0], old, target[0], new, flag) == 0:
-                return
-            code = ctypes.get_errno()
-            if code not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EPERM):
-                raise OSError(code, os.strerror(code))
+        old, new = os.fsencode(source[1]), os.fsencode(target[1])
+        if call(source[0], old, target[0], new, _RENAME_FLAG) == 0:
+            return
+        code = ctypes.get_errno()
+        if code not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EPERM):
+            raise OSError(code, os.strerror(code))
     try:
         os.stat(target[1], dir_fd=target[0], follow_symlinks=False)
     except FileNotFoundError:

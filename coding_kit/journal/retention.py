@@ -3,7 +3,6 @@
 Age takes only what the owner has reviewed. Size takes that first, and says so if it takes more.
 """
 
-import os
 import shutil
 import time
 from collections.abc import Collection, Iterable
@@ -18,7 +17,6 @@ from coding_kit.journal.connection import DATABASE, SET_ASIDE
 from coding_kit.journal.contents import LOOSE_SECONDS
 from coding_kit.journal.formats import MALFORMED
 from coding_kit.journal.notices import Notice
-from coding_kit.journal.snapshot_store import SnapshotStore
 from coding_kit.journal.store import Store
 
 _SWEEP_SECONDS = 3600
@@ -32,41 +30,33 @@ _FULL = Message("unkept.journal_full")
 def prune(own: Store) -> None:
     """`own` is locked."""
     stamp = own.folder.parent / "journals.pruned"
-    swept = os.stat(stamp).st_mtime if stamp.exists() else 0
-    if abs(time.time() - swept) >= _SWEEP_SECONDS:
+    if abs(time.time() - _touched(stamp)) >= _SWEEP_SECONDS:
         stamp.touch(0o600)
         _sweep_others(own)
-        _drop_damaged_journals(own.folder.parent)
+        for damaged in own.folder.parent.glob(f"*/{SET_ASIDE}*"):
+            if _touched(damaged) < time.time() - _KEPT_SECONDS:
+                shutil.rmtree(damaged, ignore_errors=True)
     _prune_one(own)
 
 
 def _sweep_others(own: Store) -> None:
     """Drop what is too old, and the snapshots of idle projects that take more than their share."""
-    folders = [path.parent for path in own.folder.parent.glob(f"*/{DATABASE}")]
-    room = limits.ALL_SNAPSHOTS_BYTES - SnapshotStore(own).info().size
-    for folder in sorted(folders, key=_last_use, reverse=True):
-        if folder == own.folder:
-            continue
+    folders = {path.parent for path in own.folder.parent.glob(f"*/{DATABASE}")} - {own.folder}
+    room = limits.ALL_SNAPSHOTS_BYTES - own.snapshots.info().size
+    for folder in sorted(folders, key=lambda each: _touched(each / "running"), reverse=True):
         # One that is busy, damaged or newer is left alone.
-        with suppress(Refusal), closing(Store(folder, repairs=False)) as store, store.locked(0):
-            snapshots = SnapshotStore(store)
-            info = snapshots.info()
+        with suppress(Refusal), closing(Store(folder)) as store, store.locked(0):
+            info = store.snapshots.info()
             room -= info.size
             is_unwanted = room < 0 or info.time < time.time() - _KEPT_SECONDS
-            if info.version and is_unwanted and not snapshots.commands():
-                snapshots.clear()
+            if info.version and is_unwanted and not store.snapshots.commands():
+                store.snapshots.clear()
             _prune_one(store)
 
 
-def _drop_damaged_journals(shares: Path) -> None:
-    for folder in shares.glob(f"*/{SET_ASIDE}*"):
-        if folder.stat().st_mtime < time.time() - _KEPT_SECONDS:
-            shutil.rmtree(folder, ignore_errors=True)
-
-
-def _last_use(folder: Path) -> float:
+def _touched(path: Path) -> float:
     with suppress(OSError):
-        return (folder / "running").stat().st_mtime
+        return path.stat().st_mtime
     return 0
 
 
@@ -80,7 +70,7 @@ def _prune_one(store: Store) -> None:
         except MALFORMED:
             _drop_changes(store, [number])
             store.warnings.append(f"Warning: the journal was damaged, and has lost c{number}")
-    in_snapshot = SnapshotStore(store).digests()
+    in_snapshot = store.snapshots.digests()
     sizes = dict(store.database.execute("SELECT digest, length(data) FROM contents"))
     room, oldest = limits.JOURNAL_BYTES * _FILL, time.time() - _KEPT_SECONDS
     kept: dict[int, list[Step]] = {}
@@ -116,11 +106,9 @@ def _tell_of_loss(store: Store, names: Collection[str]) -> None:
 
 
 def _drop_changes(store: Store, numbers: Iterable[int]) -> None:
+    delete = "DELETE FROM changes WHERE number = ? AND number NOT IN (SELECT number FROM pending)"
     with store.writing() as database:
-        database.executemany(
-            "DELETE FROM changes WHERE number = ? AND number NOT IN (SELECT number FROM pending)",
-            zip(numbers),
-        )
+        database.executemany(delete, zip(numbers))
 
 
 def _drop_small_contents(store: Store, needed: set[str]) -> None:
@@ -141,7 +129,7 @@ def _drop_large_contents(
     statuses, recent = store.contents.large_statuses(), time.time() - LOOSE_SECONDS
     for name in statuses.keys() - needed:
         if statuses[name].st_mtime < recent:
-            store.contents.remove_large(name)
+            (store.contents.folder / name).unlink(missing_ok=True)
     room, reviewed = limits.JOURNAL_LARGE_BYTES * _FILL, store.reviewed()
     # What `undo --all` restores goes last, and before it all the rest, oldest first.
     first = {step.name: step for n, steps in changes.items() if n > reviewed for step in steps}
@@ -155,4 +143,4 @@ def _drop_large_contents(
                 gone.append(digest)
     _tell_of_loss(store, [restored[digest] for digest in gone if digest in restored])
     for digest in gone:
-        store.contents.remove_large(digest)
+        (store.contents.folder / digest).unlink(missing_ok=True)

@@ -2,11 +2,14 @@
 
 import os
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from coding_kit.base.stores import private_folder
+
+_lock = partial(FileLock, mode=0o600, thread_local=False)
 
 
 class Servers:
@@ -42,7 +45,3 @@ class Servers:
 
     def leave(self) -> None:
         self._own.release(force=True)
-
-
-def _lock(path: Path) -> FileLock:
-    return FileLock(path, mode=0o600, thread_local=False)

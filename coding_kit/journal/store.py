@@ -1,12 +1,11 @@
-"""The journal's rows: its changes, the one that is under way, and what the owner has kept."""
+"""The journal's rows: its changes, the one under way, what the owner has kept, and the snapshot."""
 
 import json
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from coding_kit.base.messages import Message, for_json, verbatim
 from coding_kit.base.replies import clip, printable
@@ -15,10 +14,10 @@ from coding_kit.journal.connection import Database
 from coding_kit.journal.contents import Contents
 from coding_kit.journal.formats import reading_records
 from coding_kit.journal.notices import Notice
+from coding_kit.workspace import identity
 
 
-@dataclass(frozen=True)
-class Pending:
+class Pending(NamedTuple):
     change: Change
     # Part of the name of each of its temp files.
     token: str
@@ -27,11 +26,9 @@ class Pending:
 
 
 class Store(Database):
-    def __init__(
-        self, folder: Path, *, repairs: bool = True, on_open: Callable[[], None] = lambda: None
-    ) -> None:
-        super().__init__(folder, repairs=repairs)
-        self.contents, self._on_open = Contents(self), on_open
+    def __init__(self, folder: Path, root: Path | None = None) -> None:
+        super().__init__(folder, root)
+        self.contents, self.snapshots = Contents(self), SnapshotStore(self)
         # For the next reply.
         self.warnings: list[str] = []
 
@@ -39,7 +36,8 @@ class Store(Database):
         super()._connect()
         # Damage that shows here costs no call.
         self.pending()
-        self._on_open()
+        if self._root:
+            identity.claim(self.folder, self._root)
 
     def _set_aside(self) -> Path:
         notice = Notice("damaged", (), verbatim(str(aside := super()._set_aside())))
@@ -84,10 +82,7 @@ class Store(Database):
     def changes(self, condition: str = "1", *values: object, most: int = -1) -> list[Change]:
         """Finished changes, newest first."""
         finished = "number NOT IN (SELECT number FROM pending)"
-        return self._select(f"{finished} AND {condition}", values, most)
-
-    def _select(self, condition: str, values: Sequence[object], most: int) -> list[Change]:
-        query = f"SELECT * FROM changes WHERE {condition} ORDER BY number DESC LIMIT ?"
+        query = f"SELECT * FROM changes WHERE {finished} AND {condition} ORDER BY 1 DESC LIMIT ?"
         with reading_records():
             return [_change_from(row) for row in self.database.execute(query, (*values, most))]
 
@@ -115,17 +110,16 @@ class Store(Database):
     def begin(self, change: Change, contents: Mapping[str, bytes], reached: int) -> Pending:
         """Mark a change as pending, in the transaction that adds it."""
         self.contents.add(contents)
-        token = os.urandom(6).hex()
-        self.database.execute(
-            "INSERT INTO pending VALUES (?, ?, ?)", (change.number, token, reached)
-        )
+        token, insert = os.urandom(6).hex(), "INSERT INTO pending VALUES (?, ?, ?)"
+        self.database.execute(insert, (change.number, token, reached))
         return Pending(change, token, reached)
 
     def pending(self) -> Pending | None:
         if not (row := self.database.execute("SELECT * FROM pending").fetchone()):
             return None
         with reading_records():
-            return Pending(self._select("number = ?", row[:1], 1)[0], *row[1:])
+            found = self.database.execute("SELECT * FROM changes WHERE number = ?", row[:1])
+            return Pending(_change_from(found.fetchone()), *row[1:])
 
     def reach(self, reached: int, *, durable: bool) -> None:
         with self.writing(durable=durable) as database:
@@ -167,3 +161,68 @@ def _change_from(row: Sequence[Any]) -> Change:
         undone=bool(undone),
         server=server,
     )
+
+
+class SnapshotInfo(NamedTuple):
+    # Changes with every write, so that a server knows when its copy is out of date.
+    version: str = ""
+    # The newest change of the journal that it has taken in.
+    mark: int = 0
+    time: float = 0
+    size: int = 0
+    unwatched: str = "{}"
+
+
+class SnapshotStore:
+    """What all servers of a folder share. The recorder gives entries and commands their text."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def info(self) -> SnapshotInfo:
+        row = self._store.database.execute("SELECT * FROM snapshot_info").fetchone()
+        return SnapshotInfo(*row) if row else SnapshotInfo()
+
+    def entries(self) -> Iterator[tuple[str, str]]:
+        for name, entry in self._store.database.execute("SELECT name, entry FROM snapshot"):
+            yield os.fsdecode(name), entry
+
+    def save(self, changed: Mapping[str, tuple[str, str] | None], size: int, unwatched: str) -> str:
+        """In a transaction, write each name's digest and entry, and give the new version."""
+        database, version = self._store.database, os.urandom(8).hex()
+        gone = ((os.fsencode(name),) for name, row in changed.items() if row is None)
+        database.executemany("DELETE FROM snapshot WHERE name = ?", gone)
+        rows = ((os.fsencode(name), *row) for name, row in changed.items() if row)
+        database.executemany("INSERT OR REPLACE INTO snapshot VALUES (?, ?, ?)", rows)
+        database.execute("DELETE FROM snapshot_info")
+        info = SnapshotInfo(version, self._store.last_number(), time.time(), size, unwatched)
+        database.execute("INSERT INTO snapshot_info VALUES (?, ?, ?, ?, ?)", info)
+        return version
+
+    def clear(self) -> None:
+        with self._store.writing() as database:
+            database.execute("DELETE FROM snapshot")
+            database.execute("DELETE FROM snapshot_info")
+
+    def commands(self) -> dict[str, str]:
+        """Each running command's record by its key, oldest first."""
+        return dict(self._store.database.execute("SELECT key, record FROM commands ORDER BY rowid"))
+
+    def running(self) -> list[str]:
+        """The command lines whose changes are not in the journal yet."""
+        return [json.loads(record)["command"] for record in self.commands().values()]
+
+    def save_command(self, key: str, record: str, digests: Iterable[str]) -> None:
+        self._store.database.execute(
+            "INSERT INTO commands VALUES (:key, :record, :digests) "
+            "ON CONFLICT (key) DO UPDATE SET record = :record, digests = :digests",
+            {"key": key, "record": record, "digests": " ".join(digests)},
+        )
+
+    def remove_command(self, key: str) -> None:
+        self._store.database.execute("DELETE FROM commands WHERE key = ?", (key,))
+
+    def digests(self) -> set[str]:
+        """The contents that the snapshot and the running commands need."""
+        query = "SELECT digest FROM snapshot UNION ALL SELECT digests FROM commands"
+        return {digest for row in self._store.database.execute(query) for digest in row[0].split()}

@@ -5,7 +5,6 @@ in phases: one move, a run of folder steps, or a run of file steps. The journal 
 that was started, and inside a phase the disk itself shows which steps happened.
 """
 
-import dataclasses
 import errno
 import itertools
 import math
@@ -14,6 +13,7 @@ import sqlite3
 import stat
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, cause
@@ -21,7 +21,6 @@ from coding_kit.base.messages import Message
 from coding_kit.base.replies import printable
 from coding_kit.journal import entries, platform_files
 from coding_kit.journal.changes import State, Step, same_content
-from coding_kit.journal.contents import Writer
 from coding_kit.journal.store import Pending, Store
 from coding_kit.workspace.disk import Disk
 
@@ -88,14 +87,9 @@ class Transaction:
         """Settle a change whose process died: keep it if every step happened, else take it back."""
         last = [self._steps[index] for index in self._phases[-1]]
         if self._pending.reached == len(self._steps):
-            happened = [self._has_happened(step) for step in last]
-            waiting = (
-                self._has_happened(step.inverse())
-                for step, done in zip(last, happened, strict=True)
-                if not done
-            )
+            missing = [step.inverse() for step in last if not self._has_happened(step)]
             # A file in neither state was saved by someone after the crash.
-            if any(happened) and not any(waiting):
+            if len(missing) < len(last) and not any(map(self._has_happened, missing)):
                 self._discard_temporaries(self._phases[-1])
                 self._finish()
                 return
@@ -108,14 +102,15 @@ class Transaction:
             for index, step in steps.items():
                 self._at = step.name
                 if step.after and not step.on_folder:
-                    write, place = self._writer(step.name, step.after), places.of(step.name)
-                    temporary = self._temporary(index)
+                    write = self._store.contents.writer(step.after.digest, self._contents)
+                    if write is None:
+                        raise Refusal.of("journal.cannot_restore", name=printable(step.name))
+                    place, temporary = places.of(step.name), self._temporary(index)
                     entries.stage(place, temporary, step.after, write, flush=not flush_once)
-        if flush_once:
-            for disk in (self._disk, *self._disk.others.values()):
-                with disk.folder(disk.root) as root:
-                    if root is not None:
-                        platform_files.flush_disk(root)
+        for disk in (self._disk, *self._disk.others.values()) if flush_once else ():
+            with disk.folder(disk.root) as root:
+                if root is not None:
+                    platform_files.flush_disk(root)
         with entries.Places(self._disk) as places:
             for index, step in steps.items():
                 self._at = step.moved_to or step.name
@@ -134,7 +129,7 @@ class Transaction:
             place, exists = places.of(step.name), step.before is not None
             in_place = exists and self._is_masked(step.name)
             if not (in_place and entries.resize_to_staged(place, temporary)):
-                entries.put_staged(place, temporary, replace=exists)
+                entries.put_staged(place, temporary, exists=exists)
         else:
             platform_files.remove(places.of(step.name), folder=step.on_folder)
 
@@ -158,7 +153,7 @@ class Transaction:
         if not self._has_happened(step):
             return
         if not step.moved_to:
-            step = dataclasses.replace(step, after=self._state(step.name))
+            step = replace(step, after=self._state(step.name))
         try:
             self._apply({index: step.inverse()})
         except (OSError, Overtaken) as error:
@@ -179,14 +174,13 @@ class Transaction:
         return same_content(state, step.after)
 
     def _finish(self) -> None:
-        def with_real_mode(step: Step) -> Step:
+        steps = list(self._steps)
+        for index, step in enumerate(steps):
             if step.after and step.after.mode is None and step.after.kind != "link":
                 status = entries.status_of(self._disk, self._path(step.name))
                 mode = stat.S_IMODE(status.st_mode) if status else None
-                return dataclasses.replace(step, after=dataclasses.replace(step.after, mode=mode))
-            return step
-
-        self._store.finish(self._pending.change, [with_real_mode(step) for step in self._steps])
+                steps[index] = replace(step, after=replace(step.after, mode=mode))
+        self._store.finish(self._pending.change, steps)
 
     def _reach(self, reached: int) -> None:
         # Names mean something else on either side of a move, so that boundary must not be lost.
@@ -196,11 +190,6 @@ class Transaction:
         for index in indexes:
             path = self._path(self._steps[index].name)
             entries.discard(self._disk, path.with_name(self._temporary(index)))
-
-    def _writer(self, name: str, state: State) -> Writer:
-        if write := self._store.contents.writer(state.digest, self._contents):
-            return write
-        raise Refusal.of("journal.cannot_restore", name=printable(name))
 
     def _state(self, name: str) -> State | None:
         with entries.Places(self._disk) as places:
@@ -216,7 +205,6 @@ def _still_holds(places: entries.Places, step: Step) -> bool:
     entry = places.insist(step.name, limits.MB, hashed_up_to=math.inf)
     if entry is None or entry.state != step.before:
         return False
-    try:
+    with suppress(FileNotFoundError):
         return _sign(entries.status_at(places.of(step.name))) == _sign(entry.status)
-    except FileNotFoundError:
-        return False
+    return False

@@ -2,6 +2,6 @@
 
 from coding_kit.undo.comparing import NetFile
 from coding_kit.undo.history import History, LineCounts, NetEffect, UndoPreview
-from coding_kit.undo.request import UndoRequest
+from coding_kit.undo.planner import UndoRequest
 
 __all__ = ["History", "LineCounts", "NetEffect", "NetFile", "UndoPreview", "UndoRequest"]

@@ -6,12 +6,11 @@ from dataclasses import replace
 
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message, sentences
-from coding_kit.journal.changes import Change
+from coding_kit.journal.changes import Change, is_in
 from coding_kit.journal.notices import BUILT
+from coding_kit.journal.servers import Servers
 from coding_kit.journal.store import Store
-from coding_kit.undo.comparing import is_in
-from coding_kit.undo.planner import Choice, Undo
-from coding_kit.undo.request import UndoRequest
+from coding_kit.undo.planner import Choice, Undo, UndoRequest
 from coding_kit.undo.wording import ids_of
 from coding_kit.workspace.project import Project
 
@@ -19,24 +18,23 @@ _IS_UNDO = "(undoes != '[]' OR partly_undoes != '[]')"
 _IS_WORK = f"NOT only_by_name AND NOT {_IS_UNDO}"
 
 
-def planned(
-    project: Project, store: Store, request: UndoRequest, other_servers: Sequence[str]
-) -> Undo:
-    """Every undo, preview and review starts here, under the journal's lock."""
+def planned(project: Project, store: Store, request: UndoRequest, servers: Servers) -> Undo:
+    """Every undo and preview starts here, under the journal's lock."""
     if request.unreviewed:
-        return Undo(Choice.since_last_keep(project, store), request)
+        return Undo(Choice(project, store), request)
     if not request.changes:
-        return _latest(project, store, request, other_servers)
+        others = servers.running_others() if request.own_only else []
+        return _latest(project, store, request, others)
     named, numbers = request.changes[0], {change.number for change in request.changes}
     # Read again under the lock: another call may have undone it meanwhile.
     is_undone = bool(store.changes("number = ? AND undone", named.number))
     if request.and_later:
-        undo = Undo(Choice.of(project, store, range(min(numbers), 2**62)), request)
+        undo = Undo(Choice(project, store, range(min(numbers), 2**62)), request)
         in_force = [each for each in undo.changes if not each.undone and not each.is_undo]
         if not is_undone or undo.rows or undo.left or undo.stuck or in_force:
             return undo
     elif not is_undone or len(numbers) > 1:
-        return Undo(Choice.of(project, store, sorted(numbers)), request)
+        return Undo(Choice(project, store, sorted(numbers)), request)
     elif rest := _rest(project, store, request, named, ("already_back", "left_alone")):
         return rest
     if by := _undo_of(named, store):
@@ -45,7 +43,16 @@ def planned(
 
 
 def _latest(project: Project, store: Store, request: UndoRequest, others: Sequence[str]) -> Undo:
-    latest, lesser = _latest_meant(project, store, request, others)
+    own = f"NOT undone AND {_IS_WORK} AND server NOT IN (SELECT value FROM json_each(?))"
+    # By reason, the later changes that only followed from the work before them.
+    lesser: dict[Message, list[Change]] = {}
+    newest = found = store.changes(own, json.dumps(others), most=1)
+    while found and not request.only and (why := _why_passed_over(project, found[0], request)):
+        lesser.setdefault(why, []).append(found[0])
+        found = store.changes(f"number < ? AND {own}", found[0].number, json.dumps(others), most=1)
+    if not found:
+        found, lesser = newest, {}
+    latest = found[0] if found else None
     after = latest.number if latest else 0
     # After `git stash`, an undo finds nothing to do; `git stash pop` brings the change back.
     undos = store.changes(f"number > ? AND {_IS_UNDO} AND notices != '[]'", after)
@@ -62,35 +69,19 @@ def _latest(project: Project, store: Store, request: UndoRequest, others: Sequen
     if not latest:
         in_force = (Message("undo.in_force", ids=ids, why=why) for ids, why in told)
         raise Refusal(sentences(Message("undo.none_left"), *in_force))
-    undo = Undo(Choice.of(project, store, [latest.number]), request)
+    undo = Undo(Choice(project, store, [latest.number]), request)
     undo.passed_over = [Message("undo.passed_over", ids=ids, why=why) for ids, why in told]
     return undo
 
 
-def _latest_meant(
-    project: Project, store: Store, request: UndoRequest, others: Sequence[str]
-) -> tuple[Change | None, dict[Message, list[Change]]]:
-    """With, by reason, the later ones that only followed from the work before them."""
-    by_other = "server IN (SELECT value FROM json_each(?))"
-    own = f"number < ? AND NOT undone AND {_IS_WORK} AND NOT {by_other}"
-    passed: dict[Message, list[Change]] = {}
-    newest = found = store.changes(own, 2**62, json.dumps(others), most=1)
-    while found:
-        if request.only or not (why := _why_passed_over(project, found[0], request.by_owner)):
-            return found[0], passed
-        passed.setdefault(why, []).append(found[0])
-        found = store.changes(own, found[0].number, json.dumps(others), most=1)
-    return newest[0] if newest else None, {}
-
-
-def _why_passed_over(project: Project, change: Change, by_owner: bool) -> Message | None:
+def _why_passed_over(project: Project, change: Change, request: UndoRequest) -> Message | None:
     built = (each for each in change.notices if (each.kind, each.value) == ("output", BUILT))
     tops = tuple(top for notice in built for top in notice.names)
     if tops and all(f"{step.name}/".startswith(tops) for step in change.steps):
         return Message("undo.of_a_build")
     # Such as what the owner's yes has put back.
     is_closed = not change.command and not all(map(project.rules.tools_may_write, change.names))
-    return Message("undo.of_the_owner") if is_closed and not by_owner else None
+    return Message("undo.of_the_owner") if is_closed and not request.by_owner else None
 
 
 def _rest(
@@ -101,8 +92,8 @@ def _rest(
     left = [name for notice in notices if notice.kind in kinds for name in notice.names]
     if not (left := [name for name in left if is_in(name, request.only or ["."])]):
         return None
-    undo = Undo(Choice.of(project, store, [change.number]), replace(request, only=left))
-    undo.whole, undo.partial = [], [change]
+    undo = Undo(Choice(project, store, [change.number]), replace(request, only=left))
+    undo.whole, undo.partial, undo.changes = [], [change], [change]
     return undo if undo.plan.steps else None
 
 

@@ -2,23 +2,15 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from coding_kit.base.errors import cause
 from coding_kit.base.messages import Message
 from coding_kit.journal import databases
-from coding_kit.journal.changes import (
-    Change,
-    State,
-    Step,
-    differ,
-    folders_above,
-    is_folder,
-    is_unkept,
-)
+from coding_kit.journal.changes import Change, State, Step, differ, is_folder, is_in, is_unkept
 from coding_kit.undo.disk_tree import DiskTree, Node
-from coding_kit.undo.items import Item, Stretch, joined
+from coding_kit.undo.items import Item, Pair, Stretch, joined
 from coding_kit.undo.net_changes import NetChanges
-from coding_kit.undo.pairing import Pair
 from coding_kit.undo.reverting import Conflict
 
 
@@ -100,35 +92,27 @@ class Comparison:
     ) -> None:
         self.net, self.tree, self._on_disk = net, tree, changed_since is None
         self._changed_since = changed_since or ()
-        self._outcomes: dict[Item, Outcome] = {}
+        self.outcome = cache(self._outcome)
         self._rows_by_item: dict[Item, list[NetFile]] = {}
         # The names that only the disk could tell.
         self.met: list[str] = []
         with tree.places:
-            while self._list_scattered_folders():
-                pass
+            while names := self._untold_names():
+                self.met += names
+                for name in names:
+                    net.meet(name)
             self.pairs = net.pairs()
             self.rows = self._rows()
 
-    def _list_scattered_folders(self) -> bool:
+    def _untold_names(self) -> list[str]:
         """A folder that cannot be shown as moved in one piece is shown by what is in it."""
-        known = len(self.met)
-        for pair in self.net.pairs().values():
-            item = pair.item
-            if not pair.is_scattered or is_in(pair.name, self._changed_since):
-                continue
-            if item and (node := self.tree.find(pair.name)):
-                self.met += [
-                    joined(pair.name, each) for each in node.children.keys() - item.children
-                ]
-        for name in self.met[known:]:
-            self.net.meet(name)
-        return len(self.met) > known
-
-    def outcome(self, item: Item) -> Outcome:
-        if item not in self._outcomes:
-            self._outcomes[item] = self._outcome(item)
-        return self._outcomes[item]
+        return [
+            joined(pair.name, base)
+            for pair in self.net.pairs().values()
+            if pair.item and pair.is_scattered and not is_in(pair.name, self._changed_since)
+            if (node := self.tree.find(pair.name))
+            for base in node.children.keys() - pair.item.children
+        ]
 
     def _outcome(self, item: Item) -> Outcome:
         found, holder = Outcome(), item.source or item
@@ -171,15 +155,14 @@ class Comparison:
 
     def _rows(self) -> list[NetFile]:
         rows = [row for pair in self.pairs.values() if (row := self._row(pair))]
-        filled = {folder for row in rows for folder in _folders_of(row.pairs[0])}
+        filled = {folder for row in rows for folder in row.pairs[0].folders}
         shown = []
         for row in rows:
             stays_folder = is_folder(row.before) and is_folder(row.after)
             # A folder that came or went with its files is left out.
             if row.name in filled and not row.moved_from and not stays_folder:
-                row.before, row.after = (
-                    None if is_folder(s) else s for s in (row.before, row.after)
-                )
+                row.before = None if is_folder(row.before) else row.before
+                row.after = None if is_folder(row.after) else row.after
                 if not (state := row.before or row.after):
                     continue
                 row.kind = state.kind
@@ -198,9 +181,10 @@ class Comparison:
         if earlier is not item or (item and item.edits):
             old = self.outcome(earlier) if earlier else None
             new = self.outcome(item) if item else None
-            row.before = (
-                old.wanted if old else new.wanted if new and item and not item.had else None
-            )
+            if old:
+                row.before = old.wanted
+            elif new and item and not item.had:
+                row.before = new.wanted
             if new:
                 row.after = new.now
             elif old and earlier and not earlier.exists and not earlier.is_away:
@@ -236,15 +220,12 @@ class Comparison:
             return self.rows
         exact = {row.name for row in self.rows}.intersection(paths) if row_first else set()
         mains, tops = set(map(databases.main_file, paths)), set(paths) - exact
-        return [
-            row
-            for row in self.rows
-            if databases.main_file(row.name) in mains
-            or (
-                tops
-                and any(is_in(name, tops) for name in (row.names if row_first else row.all_names))
-            )
-        ]
+
+        def is_meant(row: NetFile) -> bool:
+            names = (row.names if row_first else row.all_names) if tops else ()
+            return databases.main_file(row.name) in mains or any(is_in(n, tops) for n in names)
+
+        return [*filter(is_meant, self.rows)]
 
     def rows_of(self, item: Item) -> list[NetFile]:
         """The rows that cannot be undone unless this file can."""
@@ -261,8 +242,8 @@ class Comparison:
         """What keeping these rows keeps: their paths, and the folders that went with them alone."""
         pairs = {pair: None for row in rows for pair in row.pairs}
         others = [pair for row in self.rows for pair in row.pairs if pair not in pairs]
-        needed = {name for pair in others for name in (pair.name, *_folders_of(pair))}
-        for name in {folder for pair in pairs for folder in _folders_of(pair)} - needed:
+        needed = {name for pair in others for name in (pair.name, *pair.folders)}
+        for name in {folder for pair in pairs for folder in pair.folders} - needed:
             if (pair := self.pairs.get(name)) and pair.earlier is not pair.item:
                 pairs[pair] = None
         return sorted(pairs, key=lambda pair: pair.name)
@@ -273,25 +254,19 @@ class Comparison:
         back = {id(edit) for pair in undone for item in pair.items for edit in item.edits}
         lost = _deleted_contents(e for e in self.net.saves_in_danger if id(e) not in back)
         copies: set[Item] = set()
-        while lost and (
-            more := [
-                item
-                for item in self.net.items
-                if item not in copies
-                and any(e.after and e.after.digest in lost for e in item.edits)
-            ]
-        ):
+        while lost:
+            items = (item for item in self.net.items if item not in copies)
+            more = [i for i in items if any(e.after and e.after.digest in lost for e in i.edits)]
             copies.update(more)
-            lost |= _deleted_contents(edit for item in more for edit in item.edits)
+            lost = _deleted_contents(edit for item in more for edit in item.edits)
         return [row for row in self.rows if row.after and row.pairs[0].item in copies]
 
     def narrow(self, rows: Sequence[NetFile], only: Collection[str]) -> None:
         """Count all other rows as kept, and what has no row and is outside `only`."""
         chosen = {pair for row in rows for pair in row.pairs}
-        others = [row for row in self.rows if row.pairs[0] not in chosen]
-        kept = self.paths_of(others)
+        kept = self.paths_of(row for row in self.rows if row.pairs[0] not in chosen)
         mains = {databases.main_file(row.name) for row in rows}
-        folders = {folder for pair in chosen for folder in _folders_of(pair)}
+        folders = {folder for pair in chosen for folder in pair.folders}
         if only:
             kept += [
                 pair
@@ -303,22 +278,12 @@ class Comparison:
         self.rows = list(rows)
         if kept:
             self.net.keep(sorted(kept, key=lambda pair: pair.name))
-            self._outcomes.clear()
-
-
-def is_in(name: str, tops: Collection[str]) -> bool:
-    return name in tops or "." in tops or any(folder in tops for folder in folders_above(name))
+            self.outcome.cache_clear()
 
 
 def _deleted_contents(edits: Iterable[Stretch]) -> set[str]:
     states = (edit.before for edit in edits if not edit.after)
     return {state.digest for state in states if state and state.digest and not state.is_empty}
-
-
-def _folders_of(pair: Pair) -> set[str]:
-    """Those above the path, and above the one that it was moved from."""
-    found = set(folders_above(pair.name))
-    return found.union(folders_above(pair.left)) if pair.left else found
 
 
 def _in_order(changes: Iterable[Change]) -> list[Change]:
@@ -330,9 +295,8 @@ def _with_renames(rows: Sequence[NetFile]) -> list[NetFile]:
     ends: dict[str, tuple[list[NetFile], list[NetFile]]] = {}
     for row in rows:
         item, *others = row.pairs[0].items
-        if item.edits and not (
-            others or item.settled or row.moved_from or row.conflict or (row.before and row.after)
-        ):
+        is_plain = not (others or item.settled or row.moved_from or row.conflict)
+        if is_plain and item.edits and not (row.before and row.after):
             step = item.edits[-1] if row.before else item.edits[0]
             state = step.before or step.after
             if state and state.digest and not state.is_empty and not (step.before and step.after):

@@ -2,32 +2,32 @@
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import IO
 
+from coding_kit import grants
 from coding_kit.base.diffs import differing
 from coding_kit.base.errors import Refusal, refusing
+from coding_kit.base.grant import Grant
 from coding_kit.base.messages import Message
 from coding_kit.base.replies import printable
 from coding_kit.base.text import LINE
 from coding_kit.journal import entries
-from coding_kit.journal.change_text import DiffItem, FileDiff, step_differences
-from coding_kit.journal.changes import Change, Keep, Step, differ, is_under
+from coding_kit.journal.change_text import DiffItem, FileDiff
+from coding_kit.journal.changes import Change, Keep, NewChange, Step, differ, digests_of, is_in
 from coding_kit.journal.holding import Approval
 from coding_kit.journal.journal import Journal
+from coding_kit.journal.notices import Notice
 from coding_kit.journal.store import Store
 from coding_kit.undo import wording
-from coding_kit.undo.carrying_out import carry_out
 from coding_kit.undo.choosing import planned
-from coding_kit.undo.comparing import Comparison, NetFile, is_in
+from coding_kit.undo.comparing import Comparison, NetFile
 from coding_kit.undo.disk_tree import DiskTree
 from coding_kit.undo.net_changes import NetChanges
-from coding_kit.undo.planner import Choice, Undo
-from coding_kit.undo.request import UndoRequest
+from coding_kit.undo.planner import Choice, Undo, UndoRequest
 from coding_kit.undo.reverting import Reverter
 from coding_kit.undo.review_notices import Told, notices_of, unreviewed_notices
-from coding_kit.workspace.encodings import Encodings
 from coding_kit.workspace.project import Project
 
 # Lines that the changes added and removed; None for what has no lines to compare.
@@ -91,10 +91,48 @@ class History:
     def take_back(self, request: UndoRequest) -> Message:
         self._journal.require_changes()
         with self._journal.changing() as store, refusing(Message("undo.read_to_restore")):
-            undo, running = self._planned(store, request), self._journal.snapshots.running()
+            undo = planned(self._project, store, request, self._journal.servers)
+            running = self._journal.snapshots.running()
             wording.refuse_if_blocked(undo, running)
-            done = carry_out(self._project, self._journal, store, undo)
+            done = self._apply(store, undo)
+            if request.unreviewed:
+                self._keep_restored(store, undo, done)
+            # What was taken back from a command stops waiting for the owner. The copies stay.
+            if wanted := _restore_grants(undo.whole):
+                with suppress(Refusal, OSError):
+                    in_force = store.changes("number > ? AND NOT undone", store.reviewed())
+                    for grant in wanted - _restore_grants(in_force):
+                        grants.remove_request(self._project, grant)
             return wording.outcome(undo, done, running)
+
+    def _apply(self, store: Store, undo: Undo) -> Change:
+        plan, reverter, request = undo.plan, undo.comparison.tree.reverter, undo.request
+        for digest in digests_of(plan.steps) & reverter.large_files.keys():
+            if not store.contents.has(digest):
+                disk, name = self._project.disk, reverter.large_files[digest]
+                with entries.made_readable(disk, name), disk.open(disk.path_of(name)) as file:
+                    self._journal.keep_file(file)
+        notices = Notice("left_alone", plan.forbidden), Notice("already_back", plan.already_back)
+        new = NewChange(
+            Message("change.undo", undone=wording.subject(undo)),
+            plan.steps,
+            undoes=[change.number for change in undo.whole],
+            partly_undoes=[change.number for change in undo.partial],
+            notices=[notice for notice in notices if notice.names],
+            by_owner=request.by_owner and not request.unreviewed,
+        )
+        return self._journal.apply(new, reverter.new_contents, request.approval)
+
+    def _keep_restored(self, store: Store, undo: Undo, done: Change) -> None:
+        """Done with, too: a file that came back as a copy, and one that was as before already."""
+        makes_copies = any(item.source for item in undo.comparison.net.items)
+        if makes_copies or undo.takes_jobs:
+            choice = Choice(self._project, store)
+            now, rows = choice.compare(), list(undo.rows) if makes_copies else []
+            rows += undo.asked(choice.cancelled(now)) if undo.takes_jobs else []
+            names = sorted({row.name for row in rows} - {row.name for row in now.rows})
+            if names or makes_copies:
+                store.add_keep(Keep(done.number, done.number, names, now.met, True))
 
     def preview(self, request: UndoRequest, *, skips_conflicts: bool = False) -> UndoPreview:
         skipped: dict[str, NetFile] = {}
@@ -102,7 +140,7 @@ class History:
         with self._reading() as store:
             # Leaving one file out can put another in conflict.
             while True:
-                undo = self._planned(store, request)
+                undo = planned(self._project, store, request, self._journal.servers)
                 undo.plan.block_open_database()
                 rebuilt = set(undo.plan.rebuilt)
                 effect = self._effect(store, undo, [r for r in undo.rows if r.name not in rebuilt])
@@ -118,10 +156,6 @@ class History:
         effect = replace(effect, notices=notices)
         return UndoPreview(request, effect, undo.changes, undo.merged, undo.carried_along, *staying)
 
-    def _planned(self, store: Store, request: UndoRequest) -> Undo:
-        others = self._journal.servers.running_others() if request.own_only else []
-        return planned(self._project, store, request, others)
-
     @contextmanager
     def _reading(self) -> Iterator[Store]:
         with self._journal.locked() as store, refusing(Message("undo.read_changed")):
@@ -134,7 +168,8 @@ class History:
         if not self._journal.exists():
             return NetEffect()
         with self._reading() as store:
-            undo = self._planned(store, UndoRequest(unreviewed=True, by_owner=True, with_jobs=True))
+            request = UndoRequest(unreviewed=True, by_owner=True, with_jobs=True)
+            undo = Undo(Choice(self._project, store), request)
             effect = self._effect(store, undo, [*undo.rows, *undo.stuck, *undo.cancelled])
             files = effect.files
             notices = unreviewed_notices(self._project, store, undo.history, files)
@@ -148,11 +183,8 @@ class History:
         forbidden = set(undo.plan.forbidden)
         files = [row for row in rows if row.name not in forbidden]
         files.sort(key=lambda row: (row.output, row.name))
-        notices, contents = (
-            notices_of(undo.changes[::-1]),
-            undo.comparison.tree.reverter.new_contents,
-        )
-        running = self._journal.snapshots.running()
+        notices, running = notices_of(undo.changes[::-1]), self._journal.snapshots.running()
+        contents = undo.comparison.tree.reverter.new_contents
         return NetEffect(files, notices, store.last_number(), contents, running)
 
     def between(self, first: int, last: int, only: Sequence[str] = ()) -> NetEffect:
@@ -175,21 +207,17 @@ class History:
             if path == ".":
                 store.mark_reviewed(up_to)
                 return
-            choice = Choice.since_last_keep(self._project, store)
+            choice = Choice(self._project, store)
             history, found = choice.history, choice.compare()
             found.rows += choice.cancelled(found)
-            rows = found.matching([path], row_first=True)
-            pairs = found.paths_of(rows)
-            names = [pair.name for pair in pairs]
+            names = [pair.name for pair in found.paths_of(found.matching([path], row_first=True))]
             if path not in names:
                 # What a notice names may have no row.
                 told = (name for _, each in notices_of(history) for name in each.names)
-                names += sorted({name for name in told if is_under(name, path)} - {*found.pairs})
+                names += sorted({name for name in told if is_in(name, [path])} - {*found.pairs})
             store.add_keep(Keep(newest, up_to, names, found.met))
             found.net.keep([found.pairs[name] for name in names if name in found.pairs], up_to)
-            if not any(found.net.taken()) and not unreviewed_notices(
-                self._project, store, history, []
-            ):
+            if not (any(found.net.taken()) or unreviewed_notices(self._project, store, history)):
                 store.mark_reviewed(newest)
 
     # ── Contents ──
@@ -197,10 +225,11 @@ class History:
     def differences(self, effect: NetEffect, file: NetFile) -> list[DiffItem]:
         """A hidden file's content is left out. Where edits are mixed, each says whose it is."""
         moves = [Step(file.moved_from, moved_to=file.name)] if file.moved_from else []
-        items = self._differences(effect, file, moves if file.own_edits else [*moves, file.step])
+        steps = moves if file.own_edits else [*moves, file.step]
+        items = [*self._journal.differences_of(steps, effect.contents, file.other_names)]
         for is_own, step in _by_author(file) if file.own_edits else ():
             items.append(Message("difference.by_changes" if is_own else "difference.by_owner"))
-            items += self._differences(effect, file, [step])
+            items += self._journal.differences_of([step], effect.contents, file.other_names)
         return items
 
     def line_counts(self, effect: NetEffect, files: Sequence[NetFile]) -> list[LineCounts]:
@@ -210,37 +239,27 @@ class History:
 
     def _line_counts(self, effect: NetEffect, file: NetFile) -> LineCounts:
         own = [step for is_own, step in _by_author(file) if is_own]
-        items = self._differences(effect, file, own if file.own_edits else [file.step])
+        items = self._journal.differences_of(own or [file.step], effect.contents, file.other_names)
         texts = [(item.old or "", item.new or "") for item in items if isinstance(item, FileDiff)]
         ranges = [each for pair in texts for each in differing(*map(LINE.findall, pair))]
         counts = sum(len(come) for _, come in ranges), sum(len(gone) for gone, _ in ranges)
         return counts if texts else None
 
-    def _differences(
-        self, effect: NetEffect, file: NetFile, steps: Sequence[Step]
-    ) -> list[DiffItem]:
-        content = self._journal.reader(effect.contents, self._is_hidden(file))
-        encodings = Encodings(self._project)
-        return [item for step in steps for item in step_differences(step, content, encodings)]
-
-    def _is_hidden(self, file: NetFile) -> bool:
-        """Either side of a row may be a file that has, or had, a hidden name."""
-        return any(map(self._project.rules.is_hidden, {file.name, *file.other_names}))
-
     def copy_earlier_content(self, effect: NetEffect, name: str, target: IO[bytes]) -> None:
         """Write the bytes that this file holds without the changes of `effect`."""
         shown = printable(name)
         file = next((each for each in effect.files if each.name == name), None)
-        if self._is_hidden(file or NetFile(name)):
+        # Either side of a row may be a file that has, or had, a hidden name.
+        if any(map(self._project.rules.is_hidden, (name, *(file.other_names if file else ())))):
             raise Refusal.of("undo.content_hidden", name=shown)
         with refusing(Message("undo.read", name=shown)):
             if file is None or (file.moved_from and not differ(file.before, file.after)):
                 self._copy_present_content(name, target)
                 return
-            if file.before is None or file.before.kind == "folder":
-                raise Refusal.of(
-                    "undo.was_a_folder" if file.before else "undo.was_absent", name=shown
-                )
+            if file.before is None:
+                raise Refusal.of("undo.was_absent", name=shown)
+            if file.before.kind == "folder":
+                raise Refusal.of("undo.was_a_folder", name=shown)
             with self._journal.locked() as store:
                 write = store.contents.writer(file.before.digest, effect.contents)
             if write is None:
@@ -255,6 +274,11 @@ class History:
             return
         with disk.open(path) as file:
             shutil.copyfileobj(file, target)
+
+
+def _restore_grants(changes: Sequence[Change]) -> set[Grant]:
+    notices = (notice for change in changes for notice in change.notices)
+    return {Grant("restore", each.value) for each in notices if each.kind == "taken_back"}
 
 
 def _by_author(file: NetFile) -> Iterator[tuple[bool, Step]]:

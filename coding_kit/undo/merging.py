@@ -1,14 +1,13 @@
 """Take a change's own lines back out of a text that has been edited since."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from coding_kit.base import text
 from coding_kit.base.diffs import differing
 
 
-@dataclass(frozen=True)
-class Overlap:
+class Overlap(NamedTuple):
     """Lines that the change and later work both touched."""
 
     # Where `now` starts in the present text, from 1.
@@ -17,8 +16,7 @@ class Overlap:
     before: Sequence[str]
 
 
-@dataclass(frozen=True)
-class _Edit:
+class _Edit(NamedTuple):
     """Lines of the change's result, and what one side has in their place."""
 
     start: int
@@ -43,12 +41,10 @@ def revert_bytes(
     result = revert_lines(*sides)
     if not isinstance(result, Overlap):
         return "".join(result).encode(codec)
-
-    def readable(lines: Sequence[str]) -> list[str]:
-        shown = encodings[-1] or text.UTF8
-        return [shown.decode(line.encode(codec)) for line in lines]
-
-    return Overlap(result.line, readable(result.now), readable(result.before))
+    shown = encodings[-1] or text.UTF8
+    now_lines = [shown.decode(line.encode(codec)) for line in result.now]
+    before_lines = [shown.decode(line.encode(codec)) for line in result.before]
+    return Overlap(result.line, now_lines, before_lines)
 
 
 def revert_lines(
@@ -58,8 +54,9 @@ def revert_lines(
     undoing, later = _edits(after, before), _edits(after, now)
     merged: list[str] = []
     previous = _Edit(0, 0, ())
-    for number, edit in enumerate(sorted({*undoing, *later}, key=lambda e: (e.start, e.stop))):
-        if number and _collide(previous, edit):
+    for number, edit in enumerate(sorted({*undoing, *later})):
+        both_insert_here = previous.start == previous.stop == edit.start == edit.stop
+        if number and (edit.start < previous.stop or both_insert_here):
             start, stop = previous.start, max(previous.stop, edit.stop)
             line, now_lines = _side(later, now, start, stop)
             return Overlap(line + 1, now_lines, _side(undoing, before, start, stop)[1])
@@ -81,11 +78,6 @@ def _edits(base: Sequence[str], side: Sequence[str]) -> list[_Edit]:
     return edits
 
 
-def _collide(first: _Edit, second: _Edit) -> bool:
-    both_insert_here = first.start == first.stop == second.start == second.stop
-    return second.start < first.stop or both_insert_here
-
-
 def _extend(merged: list[str], lines: Sequence[str]) -> None:
     # What was the last line, and had no ending, must not run into a line added since.
     if merged and lines and not merged[-1].endswith(("\n", "\r")):
@@ -99,9 +91,7 @@ def _side(
     """What one side has for these lines of the base, and the index at which that starts."""
     touching = [edit for edit in edits if edit.start <= stop and edit.stop >= start]
     start, stop = min(start, touching[0].start), max(stop, touching[-1].stop)
-
-    def growth(among: Sequence[_Edit]) -> int:
-        return sum(len(edit.lines) - (edit.stop - edit.start) for edit in among)
-
-    shift = growth(edits[: edits.index(touching[0])])
-    return start + shift, side[start + shift : stop + shift + growth(touching)]
+    growth = [len(edit.lines) - (edit.stop - edit.start) for edit in edits]
+    before, through = edits.index(touching[0]), edits.index(touching[-1]) + 1
+    start, stop = start + sum(growth[:before]), stop + sum(growth[:through])
+    return start, side[start:stop]

@@ -4,19 +4,10 @@ A chosen step changes an item's place alone. Any other step, or a keep, takes it
 """
 
 import math
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 
-from coding_kit.journal.changes import (
-    Change,
-    Keep,
-    Step,
-    differ,
-    folders_above,
-    is_under,
-    same_content,
-)
-from coding_kit.undo.items import Item, Stretch, joined
-from coding_kit.undo.pairing import Pair, paired
+from coding_kit.journal.changes import Change, Keep, Step, differ, folders_above, same_content
+from coding_kit.undo.items import Item, Pair, Stretch, all_below, joined, paired
 
 
 class NetChanges:
@@ -83,15 +74,16 @@ class NetChanges:
 
     def meet(self, name: str) -> Item:
         """What stands at the name. If no step told of it, it has always been in its folder."""
-        if not name:
-            return self._top
-        above, _, base = name.rpartition("/")
-        folder = self.meet(above)
+        folder, base = self._place(name)
         item = folder.children.get(base)
         if item is None or not (item.exists or (item.had and not item.is_away)):
             item, self._pairs = self._new(folder, base, had=True), None
         item.exists = True
         return item
+
+    def _place(self, name: str) -> tuple[Item, str]:
+        above, _, base = name.rpartition("/")
+        return self.meet(above) if above else self._top, base
 
     def _new(self, folder: Item, base: str, *, had: bool) -> Item:
         self.items.append(item := Item(folder, base, had=had))
@@ -100,8 +92,7 @@ class NetChanges:
 
     def _created(self, step: Step) -> Item:
         """An undo brings a deleted file back, and a file that is written anew is the same one."""
-        above, _, base = step.name.rpartition("/")
-        folder = self.meet(above)
+        folder, base = self._place(step.name)
         last = folder.children.get(base)
         item = self._deleted.get(step.restores) if step.restores else None
         if item and not item.exists and not item.holds(folder):
@@ -141,14 +132,12 @@ class NetChanges:
         return item
 
     def _move(self, change: Change, step: Step) -> Item:
-        above, _, base = step.name.rpartition("/")
-        folder = self.meet(above)
+        folder, base = self._place(step.name)
         item = folder.children.get(base)
         if item is None or not item.exists:
             item = self._new(folder, base, had=True)
         del folder.children[base]
-        above, _, base = step.moved_to.rpartition("/")
-        item.put(self.meet(above), base)
+        item.put(*self._place(step.moved_to))
         item.has_moved = self._has_moves = True
         if self._counts(change, item.moves):
             item.moves.append(change)
@@ -218,9 +207,7 @@ class NetChanges:
             edit = None if item.had or item.exists else _job_edit(item)
             if edit and edit.place and item.edits[-1].change.number <= keep.up_to:
                 folder, base = edit.place
-                if any(
-                    joined(each, base) in keep.names for each in (folder.name, folder.home_name)
-                ):
+                if {joined(folder.name, base), joined(folder.home_name, base)} & {*keep.names}:
                     self._spared.update(change.number for change in item.changes)
                     item.edits, item.moves = [], []
 
@@ -240,7 +227,7 @@ class NetChanges:
             self.meet(name)
         pairs = self.pairs()
         kept = [pairs[name] for name in keep.names if name in pairs]
-        self.keep(_all_below(pairs, keep.below) if keep.below else kept, keep.up_to)
+        self.keep(all_below(pairs, keep.below) if keep.below else kept, keep.up_to)
         self._forget_deleted_saves(keep)
         if keep.ends_undo:
             self._spared = spared | {keep.at}
@@ -319,21 +306,11 @@ def _staying_edits(edits: Sequence[Stretch], but: Collection[tuple[int, str]]) -
     """All up to a job's last. An undo of one of those stays too, or that would come back."""
     count = 0
     for at, edit in enumerate(edits):
-        undo = edit.change
-        if edit.change.may_be_the_owners and (edit.change.number, edit.name) not in but:
+        change = edit.change
+        if change.may_be_the_owners and (change.number, edit.name) not in but:
             count = at + 1
-        elif count and undo.is_undo and any(undo.takes_back(e.change) for e in edits[:count]):
-            later = (each for each in edits[count:at] if undo.takes_back(each.change))
+        elif change.is_undo and any(change.takes_back(each.change) for each in edits[:count]):
+            later = (each for each in edits[count:at] if change.takes_back(each.change))
             if all(differ(each.before, edit.after) for each in later):
                 count = at + 1
     return count
-
-
-def _all_below(pairs: Mapping[str, Pair], top: str) -> list[Pair]:
-    """With the deleted folders that held nothing else."""
-    found = {p for p in pairs.values() if is_under(p.name, top) or is_under(p.left, top)}
-    for folder in (pairs.get(name) for name in folders_above(top)):
-        inside = (pair for pair in pairs.values() if pair.above is folder and pair.earlier)
-        if folder and not folder.item and found.issuperset(inside):
-            found.add(folder)
-    return sorted(found, key=lambda pair: pair.name)

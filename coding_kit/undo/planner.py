@@ -1,59 +1,75 @@
 """The one planner: from chosen changes to the rows that are taken back, and those that stay."""
 
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from coding_kit.base.messages import Message
-from coding_kit.journal.changes import Change, Keep, differ, folders_above
+from coding_kit.journal.changes import Change, differ, is_in, with_folders
+from coding_kit.journal.holding import Approval
 from coding_kit.journal.store import Store
-from coding_kit.undo.comparing import Comparison, NetFile, is_in
+from coding_kit.undo.comparing import Comparison, NetFile
 from coding_kit.undo.disk_tree import DiskTree
 from coding_kit.undo.net_changes import NetChanges
-from coding_kit.undo.request import UndoRequest
 from coding_kit.undo.reverting import Reverter
 from coding_kit.undo.steps import Plan
 from coding_kit.workspace.project import Project
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class UndoRequest:
+    """With none of the first three, it is the latest change that is in force."""
+
+    changes: Sequence[Change] = ()
+    and_later: bool = False
+    # All that the owner has not marked as reviewed.
+    unreviewed: bool = False
+    # Files or folders, by their names in the project.
+    only: Sequence[str] = ()
+    # Rows of the preview.
+    leave_out: Sequence[str] = ()
+    # The owner may restore hidden and never-written files, which a model may not.
+    by_owner: bool = False
+    # The latest change is never one of another server that still runs.
+    own_only: bool = False
+    # `changes` were gathered, and not named one by one.
+    gathered: bool = False
+    # Without it, a bulk undo takes a file back no further than to what a job left in it,
+    # unless `only` or `job_files` names its row.
+    with_jobs: bool = False
+    job_files: Sequence[str] = ()
+    approval: Approval = None
+    # For replies: what the caller's user does to have those undone too, and calls two options.
+    jobs_advice: str = ""
+    and_later_option: str = "and_later"
+    only_option: str = "only"
+
+    @property
+    def is_bulk(self) -> bool:
+        return self.unreviewed or self.and_later or self.gathered
+
+
 class Choice:
     """Some changes of a history, which can be compared with the disk more than once."""
 
-    reverter: Reverter
-    # Oldest first, with the older changes that were made while a chosen one still ran.
-    history: Sequence[Change]
-    numbers: Container[int]
-    keeps: Sequence[Keep] | None
-
-    @classmethod
-    def of(
-        cls,
-        project: Project,
-        store: Store,
-        numbers: Sequence[int],
-        keeps: Sequence[Keep] | None = None,
-    ) -> "Choice":
-        """`numbers` ascend."""
+    def __init__(self, project: Project, store: Store, numbers: Sequence[int] = ()) -> None:
+        """`numbers` ascend. With none, it is all that the owner has not kept."""
+        self._reverter = Reverter(project, store.contents)
+        self._keeps = None if numbers else store.keeps()
+        self._numbers = numbers = numbers or range(store.reviewed() + 1, 2**62)
         history = store.changes("number >= ?", numbers[0])
+        self.has_jobs = any(each.may_be_the_owners and each.number in numbers for each in history)
         noticed = (step.noticed for change in history for step in change.steps)
         earliest = min((each[0] for each in noticed if each), default=numbers[0])
         history += store.changes("number > ? AND number < ?", earliest, numbers[0])
-        return cls(Reverter(project, store.contents), history[::-1], numbers, keeps)
-
-    @classmethod
-    def since_last_keep(cls, project: Project, store: Store) -> "Choice":
-        return cls.of(project, store, range(store.reviewed() + 1, 2**62), store.keeps())
-
-    @property
-    def has_jobs(self) -> bool:
-        return any(each.may_be_the_owners and each.number in self.numbers for each in self.history)
+        # Oldest first, with the older changes that were made while a chosen one still ran.
+        self.history = history[::-1]
 
     def compare(self, job_steps: Collection[tuple[int, str]] | None = None) -> Comparison:
         """With `job_steps`, all other steps of jobs stay."""
-        net = NetChanges(self.history, self.numbers, self.keeps)
+        net = NetChanges(self.history, self._numbers, self._keeps)
         if job_steps is not None:
             net.spare_jobs(job_steps)
-        return Comparison(net, DiskTree(self.reverter))
+        return Comparison(net, DiskTree(self._reverter))
 
     def cancelled(self, whole: Comparison) -> list[NetFile]:
         """The changes that only cancel a job's, as when a note that the owner saved is deleted."""
@@ -94,7 +110,9 @@ class Undo:
                 jobs = [row for row in self._matching(whole) if row.has_job]
                 asked = only.union(request.job_files)
                 self.left = [row for row in jobs if row.name not in asked]
-                job_steps = _steps_of(whole, [row for row in jobs if row.name in asked])
+                pairs = whole.paths_of(row for row in jobs if row.name in asked)
+                edits = (edit for pair in pairs for item in pair.items for edit in item.edits)
+                job_steps = {(edit.change.number, edit.name) for edit in edits}
             elif request.unreviewed:
                 self.takes_jobs, self.cancelled = True, self.asked(choice.cancelled(whole))
         self._plan(whole if job_steps is None else choice.compare(job_steps))
@@ -119,12 +137,15 @@ class Undo:
             comparison.narrow(rows, request.only)
         self.rows, self.comparison = rows, comparison
         self.whole, self.partial = comparison.net.taken(c for row in rows for c in row.changes)
+        # Both of these, newest first.
+        self.changes = sorted([*self.whole, *self.partial], key=lambda change: -change.number)
+        # The files in which later edits stay.
+        self.merged = [row.name for row in rows if row.is_merged]
         self.plan = Plan(comparison, self.changes or self.history, by_owner=request.by_owner)
 
     def _rows_to_pass(self) -> list[NetFile]:
         """Those that have gone, those that a job's change is in the way of, and last copies."""
-        names = {name for row in self.left for name in row.names}
-        names.update([folder for name in names for folder in folders_above(name)])
+        names = with_folders([name for row in self.left for name in row.names])
         blocked = [
             row
             for row in self.rows
@@ -133,16 +154,6 @@ class Undo:
         copies = [r for r in self.comparison.last_copies() if r.name not in self.request.job_files]
         rows = {row.name: row for row in (*blocked, *copies)}
         return [row for row in rows.values() if row.name not in self.request.only]
-
-    @property
-    def changes(self) -> list[Change]:
-        """Those taken back wholly or in part, newest first."""
-        return sorted([*self.whole, *self.partial], key=lambda change: -change.number)
-
-    @property
-    def merged(self) -> list[str]:
-        """The files in which later edits stay."""
-        return [row.name for row in self.rows if row.is_merged]
 
     @property
     def carried_along(self) -> list[Change]:
@@ -161,8 +172,3 @@ class Undo:
             and not change.undone
             and min(change.undoes, default=0) < min(taken)
         ]
-
-
-def _steps_of(whole: Comparison, rows: Sequence[NetFile]) -> set[tuple[int, str]]:
-    items = (item for pair in whole.paths_of(rows) for item in pair.items)
-    return {(edit.change.number, edit.name) for item in items for edit in item.edits}

@@ -1,7 +1,7 @@
 """What one name should hold once its stretches of changes are taken back."""
 
-import dataclasses
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from coding_kit.base import limits
@@ -21,25 +21,18 @@ _SHOWN_LINES = 8
 class Conflict(Refusal):
     """Taking `change` back would overwrite what has happened to `name` since."""
 
-    def __init__(
-        self, change: Change, name: str, problem: Message, overlap: Overlap | None = None
-    ) -> None:
+    def __init__(self, change: Change, name: str, problem: Message, overlap: str = "") -> None:
+        """`overlap` shows the lines that the change and later work both touched."""
         self.of_file = Message("conflict.of_file", name=printable(name), problem=problem)
         super().__init__(Message("conflict.of_change", id=change.id, of_file=self.of_file))
         self.change, self.name, self.problem, self.overlap = change, name, problem, overlap
 
-    def overlap_lines(self) -> list[str]:
-        if not self.overlap:
-            return []
-        now = [f"{n}|{line}" for n, line in enumerate(self.overlap.now, self.overlap.line)]
-        return ["Now:", *_shown(now), f"Before {self.change.id}:", *_shown(self.overlap.before)]
 
-
-def _shown(lines: Sequence[str]) -> list[str]:
+def _shown(lines: Sequence[str]) -> str:
     rows = [clip(line.rstrip("\r\n"), limits.HIT_LINE_CHARS) for line in lines[:_SHOWN_LINES]]
     if len(lines) > _SHOWN_LINES:
         rows.append(f"[{len(lines) - _SHOWN_LINES:,} more lines]")
-    return rows or ["[no lines]"]
+    return "\n".join(rows or ["[no lines]"])
 
 
 class Reverter:
@@ -63,9 +56,10 @@ class Reverter:
         is_on_disk = digest in self.large_files and not is_unkept(state)
         return not digest or is_on_disk or digest in self.new_contents or self._kept.has(digest)
 
-    def remember(self, digest: str, data: bytes) -> None:
+    def remember(self, digest: str, data: bytes) -> str:
         if not self._kept.has(digest):
             self.new_contents[digest] = data
+        return digest
 
     def reverted(
         self, name: str, now: State | None, stretches: Sequence[Stretch]
@@ -86,20 +80,15 @@ class Reverter:
         if now is None and is_unkept(after):
             return before
         if now and before and same_content(before, after) and now.kind == before.kind:
-            unchanged = dataclasses.replace(before, digest=now.digest)
-            return _with_later_metadata(name, now, stretch, unchanged)
+            return _with_later_metadata(name, now, stretch, before.holding(now.digest))
         if same_content(now, before):
             return now
-        if now is None or after is None or before is None:
-            problem = Message(
-                "conflict.deleted"
-                if not now
-                else "conflict.changed"
-                if after
-                else "conflict.created"
-            )
+        if now is None:
+            raise Conflict(stretch.change, name, Message("conflict.deleted"))
+        if after is None or before is None:
+            problem = Message("conflict.changed" if after else "conflict.created")
             raise Conflict(stretch.change, name, problem)
-        merged = dataclasses.replace(before, digest=self._merge(name, stretch, before, after, now))
+        merged = before.holding(self._merge(name, stretch, before, after, now))
         return _with_later_metadata(name, now, stretch, merged)
 
     def _merge(self, name: str, stretch: Stretch, *states: State) -> str:
@@ -111,10 +100,10 @@ class Reverter:
             raise Conflict(stretch.change, name, Message("conflict.changed"))
         if isinstance(result, Overlap):
             problem = Message("conflict.same_place", line=result.line)
-            raise Conflict(stretch.change, name, problem, result)
-        digest = digest_of(result)
-        self.remember(digest, result)
-        return digest
+            rows = [f"{n}|{line}" for n, line in enumerate(result.now, result.line)]
+            lines = ("Now:", _shown(rows), f"Before {stretch.change.id}:", _shown(result.before))
+            raise Conflict(stretch.change, name, problem, "\n".join(lines))
+        return self.remember(digest_of(result), result)
 
 
 def _with_later_metadata(
@@ -129,4 +118,4 @@ def _with_later_metadata(
     if wanted is None or wanted.kind != now.kind:
         return wanted
     mode = wanted.mode if now.mode == expected.mode and wanted.mode is not None else now.mode
-    return dataclasses.replace(now, digest=wanted.digest, mode=mode)
+    return replace(now, digest=wanted.digest, mode=mode)

@@ -1,11 +1,11 @@
 """Which of the notices that the model got the owner is shown: those that still hold."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from coding_kit.base.messages import Message
 from coding_kit.grants import SetAside
-from coding_kit.journal.changes import Change, folders_above, is_under
+from coding_kit.journal.changes import Change, is_under, with_folders
 from coding_kit.journal.notices import Notice
 from coding_kit.journal.store import Store
 from coding_kit.undo.comparing import NetFile
@@ -37,7 +37,7 @@ def notices_of(changes: Sequence[Change]) -> list[Told]:
 
 
 def unreviewed_notices(
-    project: Project, store: Store, history: Sequence[Change], rows: Sequence[NetFile]
+    project: Project, store: Store, history: Sequence[Change], rows: Sequence[NetFile] = ()
 ) -> list[Told]:
     """Oldest first. `rows` are those of the whole review."""
     reviewed, keeps = store.reviewed(), store.keeps()
@@ -54,13 +54,13 @@ def unreviewed_notices(
         if notice.kind == "taken_back":
             later = [name for e in history if e.number > change.number for name in e.names]
             back = [each.name for each in SetAside(project).stored() if each.is_back]
-            return _with_folders(later + back)
+            return with_folders(later + back)
         if notice.kind in _WHILE_CHANGED:
             # Of what the journal does not record, such as git's hooks, no undo ends it.
             own = (each for each in history if each.summary == change.summary)
             recorded = [step.name for each in own for step in each.steps]
             changed = [name for row in rows for name in row.all_names]
-            return _with_folders(recorded) - _with_folders(changed)
+            return with_folders(recorded) - with_folders(changed)
         return set()
 
     found = []
@@ -70,7 +70,3 @@ def unreviewed_notices(
         if not notice.names or not all(is_kept(change, name) for name in names):
             found.append((change, replace(notice, names=names)))
     return found
-
-
-def _with_folders(names: Collection[str]) -> set[str]:
-    return {*names, *(folder for name in names for folder in folders_above(name))}

@@ -9,15 +9,7 @@ from pathlib import Path
 from coding_kit import grants
 from coding_kit.base.messages import Message
 from coding_kit.journal import databases
-from coding_kit.journal.changes import (
-    Change,
-    State,
-    Step,
-    differ,
-    is_folder,
-    is_unkept,
-    same_content,
-)
+from coding_kit.journal.changes import Change, State, Step, differ, is_unkept, same_content
 from coding_kit.undo.comparing import Comparison
 from coding_kit.undo.disk_tree import Node
 from coding_kit.undo.items import Item, joined
@@ -51,10 +43,13 @@ class Plan:
         self._leaving: set[Node] = set()
         # Those of them that are folders, and would be removed if they were empty.
         self._spare: set[Node] = set()
-        self._aside: dict[Node, tuple[str, Item]] = {}
+        # Those that are aside now, under a name that ends so, and for whom they made way.
+        self._aside: dict[Node, Item] = {}
+        self._suffix = f".{os.urandom(3).hex()}.aside"
         # The folders that are writable for now, each with the state that it ends in.
         self._opened: dict[Node, State] = {}
-        items = [each for each in comparison.net.items if each.changes or _differs(each)]
+        known = comparison.net.items
+        items = [e for e in known if e.changes or e.had != e.exists or (e.had and e.is_away)]
         self._edited = {each.name: each for each in items if each.edits and each.holds_its_place}
         with self._tree.places:
             self._plan([item for item in items if self._attempt(item, self._has_work)])
@@ -64,6 +59,10 @@ class Plan:
         if busy := databases.in_use(self._databases):
             item, name = self._databases[busy], self._project.relative(busy)
             self._block(item, self._conflict(item, name, Message("conflict.database_open")))
+
+    def shown(self, name: str) -> str:
+        """Without the passing name of what is put aside."""
+        return name.replace(self._suffix, "")
 
     def _plan(self, items: Sequence[Item]) -> None:
         """Edit and remove in place, then fill each home from the top down, then clear up."""
@@ -87,11 +86,10 @@ class Plan:
         folders = self._remove_if_empty(folders)
         for item, node in sorted(homing, key=lambda each: self._turn(*each)):
             self._attempt(item, partial(self._take_home, node=node))
-        for _, node in self._remove_if_empty(folders):
-            if node in self._leaving:
-                self.occupied_folders.append(node.name)
-        for name, item in self._aside.values():
-            self._block(item, self._conflict(item, name, Message("conflict.occupied")))
+        staying = [node for _, node in self._remove_if_empty(folders) if node in self._leaving]
+        self.occupied_folders += [self.shown(node.name) for node in staying]
+        for node, item in self._aside.items():
+            self._block(item, self._conflict(item, node.name, Message("conflict.occupied")))
         for node, state in sorted(self._opened.items(), key=lambda each: -len(each[0].name)):
             self.steps.append(Step(node.name, node.state, state))
 
@@ -112,12 +110,12 @@ class Plan:
             return False
 
     def _conflict(self, item: Item, name: str, problem: Message) -> Conflict:
-        return Conflict(item.changes[-1] if item.changes else self._changes[0], name, problem)
+        return Conflict((item.changes or self._changes[:1])[-1], self.shown(name), problem)
 
     def _block(self, item: Item, conflict: Conflict) -> None:
         is_withheld = not self._by_owner and self._project.withheld().covers(conflict.name)
         if is_withheld or self._project.rules.is_hidden(conflict.name):
-            conflict.overlap = None
+            conflict.overlap = ""
         self.conflicts.append(conflict)
         for row in self._comparison.rows_of(item):
             row.conflict = row.conflict or conflict
@@ -227,7 +225,8 @@ class Plan:
         occupant = folder.children.get(base)
         if node:
             self._leaving.discard(node)
-        if occupant and (occupant is node or (is_folder(wanted) and occupant in self._spare)):
+        is_reused = wanted and wanted.kind == "folder" and occupant in self._spare
+        if occupant and (occupant is node or is_reused):
             self._leaving.discard(occupant)
             return
         if occupant and occupant not in self._leaving:
@@ -236,11 +235,11 @@ class Plan:
         if node and (folder.name + "/").startswith(node.name + "/"):
             raise self._conflict(item, node.name, Message("conflict.moved"))
         if occupant:
-            self._aside[occupant] = (occupant.name, item)
-            self._move(occupant, folder, f"{base}.{os.urandom(3).hex()}.aside")
+            self._aside[occupant] = item
+            self._move(occupant, folder, base + self._suffix)
         if node:
-            name = self._aside.pop(node, (node.name,))[0]
-            self.effects.append(Step(name, moved_to=joined(folder.name, base)))
+            self._aside.pop(node, None)
+            self.effects.append(Step(self.shown(node.name), moved_to=joined(folder.name, base)))
             self._move(node, folder, base)
         elif wanted:
             self._create(folder, base, wanted, item.deletion)
@@ -282,7 +281,7 @@ class Plan:
 
     def _record(self, node: Node, step: Step) -> None:
         """A folder that is to be read-only is closed once all else is done."""
-        self.effects.append(step)
+        self.effects.append(Step(self.shown(step.name), step.before, step.after))
         self._opened.pop(node, None)
         if (after := step.after) and (opened := _with_bits(after, _WRITE)) is not after:
             self._opened[node], step = after, replace(step, after=opened)
@@ -303,10 +302,6 @@ class Plan:
             if (state := folder.state) and _with_bits(state, bits) is not state:
                 self._opened[folder], folder.state = state, _with_bits(state, _WRITE)
                 self.steps.append(Step(folder.name, state, folder.state))
-
-
-def _differs(item: Item) -> bool:
-    return item.had != item.exists or (item.had and item.is_away)
 
 
 def _with_bits(state: State, bits: int) -> State:

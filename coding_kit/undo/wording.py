@@ -41,11 +41,11 @@ def refuse_if_blocked(undo: Undo, running: Sequence[str]) -> None:
 
 def _nothing_chosen(change: Change, only: Sequence[str]) -> Message:
     if not change.steps:
-        return sentences(Message("undo.no_steps", id=change.id), *map(_sentence, change.notices))
+        told = (Message("undo.notice", notice=notice.message) for notice in change.notices)
+        return sentences(Message("undo.no_steps", id=change.id), *told)
     asked = listed_names(only) if only else Message("undo.anything_else")
-    return Message(
-        "undo.did_not_change", id=change.id, asked=asked, names=listed_names(change.names)
-    )
+    names = listed_names(change.names)
+    return Message("undo.did_not_change", id=change.id, asked=asked, names=names)
 
 
 def _in_the_way(undo: Undo) -> Refusal:
@@ -68,7 +68,7 @@ def _in_the_way(undo: Undo) -> Refusal:
         parts.append(Message("undo.another_file", option=asked.only_option))
     elif not later:
         parts.append(Message("undo.others_by_id"))
-    return Refusal(sentences(*parts), quote="\n".join(first.overlap_lines()))
+    return Refusal(sentences(*parts), quote=first.overlap)
 
 
 def subject(undo: Undo) -> Message:
@@ -91,7 +91,8 @@ def outcome(undo: Undo, done: Change, running: Sequence[str]) -> Message:
     if carried := undo.carried_along:
         notes.append(Message("undo.carried_along", ids=ids_of(carried)))
     if plan.forbidden:
-        notes += [_sentence(Notice("left_alone", plan.forbidden)), _owners_command(undo)]
+        left_alone = Notice("left_alone", plan.forbidden).message
+        notes += [Message("undo.notice", notice=left_alone), _owners_command(undo)]
     if occupied := [name + "/" for name in plan.occupied_folders]:
         notes.append(Message("undo.occupied", names=listed_names(occupied)))
     notices = (notice for change in undo.whole for notice in change.notices)
@@ -105,9 +106,8 @@ def _effects(steps: Sequence[Step]) -> list[Message]:
     restored, moved, removed = list[str](), list[Message](), list[str]()
     for step in steps:
         if step.moved_to:
-            moved.append(
-                Message("undo.move", old=printable(step.name), new=printable(step.moved_to))
-            )
+            old, new = map(printable, step.names)
+            moved.append(Message("undo.move", old=old, new=new))
         else:
             (restored if step.after else removed).append(step.name + "/" * step.on_folder)
     groups = (
@@ -116,10 +116,6 @@ def _effects(steps: Sequence[Step]) -> list[Message]:
         removed and Message("undo.removed", names=listed_names(removed)),
     )
     return [group for group in groups if group]
-
-
-def _sentence(notice: Notice) -> Message:
-    return Message("undo.notice", notice=notice.message)
 
 
 def _owners_command(undo: Undo) -> Message:
@@ -151,7 +147,8 @@ def _name_afterwards(undo: Undo, row: NetFile) -> str:
         if step.moved_to and is_under(name, step.name):
             name = renamed(name, step.name, step.moved_to)
     # A command's rename is taken back by a deletion and a creation.
-    return row.moved_from if row.moved_from and not undo.comparison.tree.find(name) else name
+    is_back = row.moved_from and not undo.comparison.tree.find(name)
+    return row.moved_from if is_back else undo.plan.shown(name)
 
 
 def _bulk_notes(undo: Undo, running: Sequence[str]) -> list[Message]:

@@ -9,7 +9,6 @@ from coding_kit.base.stores import open_database
 from coding_kit.commands.recording import Recording
 from coding_kit.journal import formats, store
 from coding_kit.journal.connection import DATABASE
-from coding_kit.journal.snapshot_store import SnapshotStore
 
 
 @pytest.fixture
@@ -106,7 +105,7 @@ def test_a_running_commands_record(migrated):
     stored["notices"] = [{"kind": "protected", "names": [".envrc (created)"], "detail": ""}]
     new = migrated("INSERT INTO commands VALUES ('k', ?, 'd')", json.dumps(stored))
     with new.locked():
-        recording = Recording.load(SnapshotStore(new).commands()["k"])
+        recording = Recording.load(new.snapshots.commands()["k"])
     assert (recording.command, recording.digests()) == ("x", {"d"})
     assert recording.notices[0].names == [".envrc"]
     assert Recording.load(recording.dump()).changes() == recording.changes()
@@ -116,4 +115,4 @@ def test_why_a_folder_is_not_watched(migrated):
     unwatched = {"too many files": "too many files"}
     new = migrated("INSERT INTO snapshot_info VALUES ('v', 0, 0, 0, ?)", json.dumps(unwatched))
     with new.locked():
-        assert json.loads(SnapshotStore(new).info().unwatched) == {"too many files": "too_many"}
+        assert json.loads(new.snapshots.info().unwatched) == {"too many files": "too_many"}

@@ -354,6 +354,17 @@ def test_the_summary_of_an_undo_stays_short_however_often_that_is_undone(parts, 
         assert len(str(summary)) < 100 and "undo" not in summary.worded("zh-CN")
 
 
+def test_a_folder_that_makes_way_is_told_of_under_its_own_name(parts, root):
+    write_tree(root, {"x": "text"})
+    parts.editor(Call()).move(root / "x", root / "y")
+    parts.editor(Call()).move(root / "y", root / "x/inner")
+    done = parts.history.take_back(UndoRequest(unreviewed=True))
+    moved, removed = done.fields["effects"]
+    assert moved.fields["moves"].fields["items"] == [Message("undo.move", old="x/inner", new="x")]
+    assert removed.fields["names"].fields["items"] == ["x/"]
+    assert os.listdir(root) == ["x"] and (root / "x").read_text() == "text"
+
+
 def test_a_preview_that_skips_conflicts_gives_a_request_that_works(parts, root):
     recorded(parts, lambda: write_tree(root, {"a": "model\n", "b": "model\n"}))
     (root / "a").write_text("owner\n")
