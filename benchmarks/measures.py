@@ -1,4 +1,7 @@
-"""The rows of the table. Each times both sides in turn, and checks what they answer."""
+"""The rows of the table. Each times both sides in turn, and checks what they answer.
+
+Ten copies hold more text than the cache, so a quarter is read again on each search.
+"""
 
 import itertools
 import re

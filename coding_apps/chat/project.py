@@ -56,13 +56,13 @@ class ChatProject:
         """The readable files of this name one level below `folder`, even if git ignores them."""
 
         def find(parts: Parts) -> list[str]:
-            ws = parts.workspace
+            project = parts.workspace
             names = [
-                ws.relative(path)
-                for path in mcp_coding_agent.resolve_safe_path(folder, ws).glob("*/*")
+                project.relative(path)
+                for path in mcp_coding_agent.resolve_safe_path(folder, project).glob("*/*")
                 if path.name.lower() == file_name.lower() and not path.parent.is_symlink()
             ]
-            return _readable(ws, names)
+            return _readable(project, names)
 
         try:
             return await self._gate.query("list_files", folder, find)
@@ -80,22 +80,22 @@ def name_of(parts: Parts, path: str) -> str:
 
 def first_lines(parts: Parts, name: str, budget: int) -> FirstLines:
     """As many as hold `budget` characters."""
-    ws = parts.workspace
-    path = mcp_coding_agent.resolve_safe_path(name, ws)
+    project = parts.workspace
+    path = mcp_coding_agent.resolve_safe_path(name, project)
     try:
         parts.finder.require(path, "file")
     except Refusal as error:
-        if mode_of(ws, path):
+        if mode_of(project, path):
             raise
         raise NotFound(str(error)) from None
     # No encoding takes more than four bytes a character, so a cut lies beyond the budget.
     most_bytes = 4 * budget + text.SNIFF_BYTES
-    with ws.disk.open(path) as file:
+    with project.disk.open(path) as file:
         data = file.read(most_bytes)
         length = file.seek(0, os.SEEK_END)
     content = _decoded(data, is_cut=len(data) < length)
     if content is None:
-        raise Refusal(f"{ws.name(path)}: binary, {count(length, 'byte')}")
+        raise Refusal(f"{project.name(path)}: binary, {count(length, 'byte')}")
     lines = text.split_lines(parts.secrets.masked(content))
     shown = take_within(lines, budget)
     is_whole_file = len(shown) == len(lines) and len(data) == length
@@ -113,10 +113,10 @@ def _decoded(data: bytes, *, is_cut: bool) -> str | None:
     return "".join(encoding.stream([data.removeprefix(encoding.bom)])) if encoding else None
 
 
-def _readable(ws: Project, names: list[str]) -> list[str]:
+def _readable(project: Project, names: list[str]) -> list[str]:
     def passes_guard(name: str) -> bool:
         try:
-            mcp_coding_agent.resolve_safe_path(name, ws)
+            mcp_coding_agent.resolve_safe_path(name, project)
         except Refusal:
             return False
         return True

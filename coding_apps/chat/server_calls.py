@@ -50,8 +50,8 @@ class ServerCall:
             reply = await self._attempt()
             if self.missions.is_read_only:
                 return reply
-            ws = self.server.parts.workspace
-            made, notes = await self.approvals.offer_grants(self.call.id, ws, began)
+            project = self.server.parts.workspace
+            made, notes = await self.approvals.offer_grants(self.call.id, project, began)
             # A command that has run is never repeated unasked.
             if notes or not reply.is_error or granted.issuperset(made):
                 notes += [f"The user has now allowed {grant}." for grant in made]

@@ -20,9 +20,9 @@ class Execution:
     """For the holder of the session's lock. What the reply should say gathers in `notes`."""
 
     def __init__(
-        self, ws: Project, programs: Programs, sessions: Sessions, session: Session
+        self, project: Project, programs: Programs, sessions: Sessions, session: Session
     ) -> None:
-        self._ws, self._sessions, self._session = ws, sessions, session
+        self._ws, self._sessions, self._session = project, sessions, session
         self._repository = repository = Repository(programs, session.workspace)
         path = sessions.worktree(session).parent.resolve() / session.id
         index = private_folder(sessions.folder(session)).resolve() / "index"

@@ -17,14 +17,16 @@ class WorkspaceState:
 
 def read_state(parts: Parts, folder: str) -> WorkspaceState:
     """The whole workspace, and the repository that holds `folder`."""
-    ws = parts.workspace
+    project = parts.workspace
     survey = parts.finder.survey()
     statuses = parts.finder.scan(survey)
     # Most ignored files are output that comes and goes. These, such as .env, are not.
     for name in survey.ignored:
-        if not name.endswith("/") and (ws.rules.is_hidden(name) or ws.rules.is_protected(name)):
+        if not name.endswith("/") and (
+            project.rules.is_hidden(name) or project.rules.is_protected(name)
+        ):
             with suppress(OSError):
-                statuses[name] = os.lstat(ws.root / name)
+                statuses[name] = os.lstat(project.root / name)
     files = {
         name: (status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         for name, status in statuses.items()

@@ -49,15 +49,15 @@ class FolderDialog:
 
     async def ask(self, parts: Parts, language: str) -> str:
         """The chosen folder; empty after Cancel, or if `close` came first."""
-        ws = parts.workspace
-        start = next(filter(os.path.isdir, ws.root.parents), ws.settings.home)
+        project = parts.workspace
+        start = next(filter(os.path.isdir, project.root.parents), project.settings.home)
         argv = _command(parts, page_words(language)["chooseFolder"], str(start))
         if argv is None:
             raise Refusal.of("panel.no_dialog")
         async with self._opening:
             await self.close()
             with refusing(Message("panel.open_dialog")):
-                process = self._process = await launching.start(argv, ws.settings.environ)
+                process = self._process = await launching.start(argv, project.settings.environ)
         output, errors = await process.communicate()
         if process is not self._process:
             return ""

@@ -141,12 +141,12 @@ class Routes:
         await asyncio.to_thread(grants.grant, self._shown_parts(body).workspace, _grant_in(body))
 
     async def _dismiss(self, body: Body) -> None:
-        ws = self._shown_parts(body).workspace
-        await asyncio.to_thread(grants.dismiss, ws, _grant_in(body))
+        project = self._shown_parts(body).workspace
+        await asyncio.to_thread(grants.dismiss, project, _grant_in(body))
 
     async def _withdraw(self, body: Body) -> None:
-        ws, everywhere = self._shown_parts(body).workspace, body.take("everywhere", bool)
-        await asyncio.to_thread(grants.withdraw, ws, _grant_in(body), everywhere=everywhere)
+        project, everywhere = self._shown_parts(body).workspace, body.take("everywhere", bool)
+        await asyncio.to_thread(grants.withdraw, project, _grant_in(body), everywhere=everywhere)
 
     async def _stop(self, body: Body) -> None:
         ask_to_stop(self._control.workspace.state_dir, body.take("job", str))

@@ -87,7 +87,7 @@ class View:
         }
 
     def _from_disk(self, parts: Parts) -> dict[str, Any]:
-        ws = parts.workspace
+        project = parts.workspace
         troubles: list[Message] = []
 
         def attempt(read: Callable[[], T], fallback: T) -> T:
@@ -101,15 +101,15 @@ class View:
             return fallback
 
         calls: list[Call] = attempt(lambda: parts.activity.latest(SHOWN_CALLS), [])
-        jobs: list[RunningJob] = attempt(lambda: running_jobs(ws.state_dir), [])
-        waiting: list[dict[str, Any]] = attempt(lambda: allowances.waiting(ws), [])
-        allowed: list[dict[str, Any]] = attempt(lambda: allowances.allowed(ws), [])
+        jobs: list[RunningJob] = attempt(lambda: running_jobs(project.state_dir), [])
+        waiting: list[dict[str, Any]] = attempt(lambda: allowances.waiting(project), [])
+        allowed: list[dict[str, Any]] = attempt(lambda: allowances.allowed(project), [])
         return {
             "installed": {
                 "ngrok": ngrok_tunnel.is_installed(),
                 "cloudflared": find_cloudflared(parts.programs) is not None,
             },
-            "missing": not os.path.isdir(ws.root),
+            "missing": not os.path.isdir(project.root),
             "has_dialog": folder_dialog.is_available(parts),
             "sandbox": attempt(
                 lambda: "refused" if parts.sandbox.refusal() else parts.sandbox.level, "refused"

@@ -1,4 +1,7 @@
-"""Put the contents of a snapshot's entries into the journal, or note why one is left out."""
+"""Put the contents of a snapshot's entries into the journal, or note why one is left out.
+
+Copies are not flushed. One that power loss has damaged is never written back.
+"""
 
 import errno
 import os

@@ -176,7 +176,8 @@ def stage(target: Place, temporary: str, state: State, write: Writer, *, flush: 
         write(file)
         file.flush()
         platform_files.copy_metadata(file.fileno(), state, target)
-        # Without this, power loss can keep the rename and lose the bytes.
+        # Without this, power loss can keep the rename and lose the bytes. On macOS it does not
+        # empty the drive's own cache.
         if flush:
             os.fsync(file.fileno())
     if target[1].endswith(".py"):

@@ -6,8 +6,9 @@ import sqlite3
 from typing import Any
 
 # Each gives a kind, for a text that it matches whole. The first that does counts.
+_RUN = {"run {command}": "change.run"}
 _SUMMARIES = {
-    "run {command}": "change.run",
+    **_RUN,
     **{
         f"{verb} {{names}}": f"change.{verb}"
         for verb in ("patch", "write", "replace", "create", "delete")
@@ -64,10 +65,12 @@ _MARKED = re.compile(r"(.*) \((created|changed|deleted)\)")
 
 
 def migrate(database: sqlite3.Connection) -> None:
-    for number, summary, notices in database.execute(
-        "SELECT number, summary, notices FROM changes"
+    for number, summary, steps, notices in database.execute(
+        "SELECT number, summary, steps, notices FROM changes"
     ).fetchall():
-        values = (_message(summary, _SUMMARIES), [*map(_notice, json.loads(notices))])
+        # If a file's name holds what stands between names, the summary cannot be taken apart.
+        forms = _RUN if ", " in steps or " to " in steps else _SUMMARIES
+        values = (_message(summary, forms), [*map(_notice, json.loads(notices))])
         update = "UPDATE changes SET summary = ?, notices = ? WHERE number = ?"
         database.execute(update, (*map(json.dumps, values), number))
     for key, text in database.execute("SELECT key, record FROM commands").fetchall():

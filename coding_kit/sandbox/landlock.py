@@ -129,6 +129,7 @@ class Landlock:
             self._allow(ruleset, path, _READ_DIR)
         program = seccomp.program(
             network=policy.network,
+            # Below ABI 9, its own Unix sockets would open the host's too.
             unix_sockets=bool(self._rights & _RESOLVE_UNIX),
             truncation=bool(self._rights & _TRUNCATE),
         )

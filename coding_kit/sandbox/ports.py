@@ -48,6 +48,7 @@ class Ports:
     def reachable(self) -> dict[int, Loopback]:
         """Each port that commands can reach, and where it leads."""
         settings = self._project.settings
+        # Only at the level `full`: Landlock would open such a port on every host.
         granted = set(settings.grants.ports)
         if granted:
             # While nothing listens there, a command may as well use the number itself.

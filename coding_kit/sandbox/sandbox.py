@@ -34,10 +34,10 @@ from coding_kit.workspace.project import Folder, Project
 
 _TEMP_VARIABLES = ("TMPDIR", "TMP", "TEMP")
 _PROMISES = {
-    "full": "commands write only in the workspace, and cannot read hidden files or the home folder",
-    "reduced": "commands write only in the workspace and cannot read the home folder, "
+    "full": "commands write only in {place}, and cannot read hidden files or the home folder",
+    "reduced": "commands write only in {place} and cannot read the home folder, "
     "but .git and hidden files are open to them",
-    "seatbelt": "commands write only in the workspace, temp folders and caches, "
+    "seatbelt": "commands write only in {place}, temp folders and caches, "
     "and cannot read hidden files",
     "none": "commands run unconfined, on the whitelist alone",
 }
@@ -98,9 +98,9 @@ class Sandbox:
         if refusal := self.refusal():
             return f"{named}. {refusal}"
         network = "on" if self._project.settings.network else "off"
-        meaning = _PROMISES[level] + (f"; network {network}" if backend else "")
-        if any(other.is_writable for other in self._project.others.values()):
-            meaning = meaning.replace("the workspace", "the workspace and its other folders")
+        has_others = any(other.is_writable for other in self._project.others.values())
+        place = "the workspace and its other folders" if has_others else "the workspace"
+        meaning = _PROMISES[level].format(place=place) + (f"; network {network}" if backend else "")
         return "; ".join([f"{named}: {meaning}", *map(str, self.choice.failures)])
 
     def refusal(self) -> Message | None:

@@ -1,7 +1,7 @@
 """The `seatbelt` level: macOS's sandbox-exec, with a profile that allows all but what it names.
 
 An allowlist would break toolchains in ways that only a Mac can show. In a profile, the last rule
-that matches decides.
+that matches decides. It was compared with those of Gemini CLI, Codex and sandbox-runtime.
 """
 
 import os

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import sqlite3
 import threading
 import time
@@ -14,11 +15,14 @@ from typing import Any
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.lists import items_in
+from coding_kit.base.masking import MASK
 from coding_kit.base.messages import Message, verbatim
 from coding_kit.base.replies import clip, join_limited, printable
 from coding_kit.base.stores import open_database, write_record
 
 KEPT_CALLS = 1_000
+# Far enough past the cut that a secret across it is masked whole.
+_MASKED_CHARS = 5_000
 # Calls are written in batches, off the path of any reply.
 _FLUSH_SECONDS = 0.2
 _MIGRATIONS = [
@@ -84,9 +88,12 @@ class Activity:
         reason: Message | None = None,
         mask: Callable[[str], str] = str,
     ) -> None:
-        target = printable(mask(_target(arguments)))
+        target = printable(_target(arguments, mask))
         row = (started, time.time() - started, printable(clip(tool, 60)), target)
         masked = reason and reason.with_texts(lambda text: _first_line(mask(text)))
+        if masked and MASK.search(target):
+            # A refusal may have cut that secret short, and a mask knows it only whole.
+            masked = masked.with_texts(lambda text: re.sub(r"\S+…", "…", text))
         message = json.dumps(masked.stored()) if masked else ""
         with self._pending_lock:
             self._pending.append((*row, outcome, transport, message))
@@ -133,13 +140,14 @@ class Activity:
                 self._warned = True
 
 
-def _target(arguments: Mapping[str, Any]) -> str:
+def _target(arguments: Mapping[str, Any], mask: Callable[[str], str]) -> str:
     """Every path and command of a call, up to the most that one may have."""
     names = [arguments.get(key) for key in _TARGET_ARGUMENTS]
     names += items_in(arguments.get("then"))
     items = [*items_in(arguments.get("edits")), *items_in(arguments.get("files"))]
     names += [each.get("path") for each in items if isinstance(each, dict)]
-    texts = dict.fromkeys(clip(name, 200) for name in names if name and isinstance(name, str))
+    given = (name[:_MASKED_CHARS] for name in names if name and isinstance(name, str))
+    texts = dict.fromkeys(clip(mask(name), 200) for name in given)
     return join_limited(list(texts), limits.EDITS)
 
 

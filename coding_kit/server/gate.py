@@ -134,9 +134,8 @@ class Gate:
             if isinstance(refusal, Held):
                 return reply
             outcome, reason = ("refused", refusal.message) if refusal else ("ok", None)
-            if refusal and refusal.wanted:
-                told = refusal.reason.with_texts(parts.secrets.masked)
-                await asyncio.to_thread(grants.add_request, parts.workspace, refusal.wanted, told)
+            if refusal:
+                await _let_wait(parts, refusal)
             notes = map(valid_unicode, map(parts.secrets.masked, parts.take_notes()))
             return dataclasses.replace(reply, text=reply.text + _in_brackets(notes))
         finally:
@@ -245,3 +244,11 @@ def _recording(parts: Parts, name: str, arguments: Mapping[str, Any]) -> Callabl
     transport = "http" if parts.workspace.settings.http else "stdio"
     record = partial(parts.activity.record, name, arguments, mask=parts.secrets.masked)
     return partial(record, started=time.time(), transport=transport)
+
+
+async def _let_wait(parts: Parts, refusal: Refusal) -> None:
+    """A grant that holds a secret is not stored."""
+    wanted, mask = refusal.wanted, parts.secrets.masked
+    if wanted and mask(wanted.value) == wanted.value:
+        told = refusal.reason.with_texts(mask)
+        await asyncio.to_thread(grants.add_request, parts.workspace, wanted, told)

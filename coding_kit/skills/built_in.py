@@ -1,4 +1,7 @@
-"""The four skills of the package, for the chat and as the server's MCP prompts."""
+"""The four skills of the package, for the chat and as the server's MCP prompts.
+
+The audits tell the model to write no exploit payload; no code checks that.
+"""
 
 from collections.abc import Callable
 from functools import cache

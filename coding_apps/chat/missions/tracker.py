@@ -230,9 +230,11 @@ def _digest(lines: list[str]) -> str:
 
 
 def _new_ledger(parts: Parts, skill: Skill, mission: Mission) -> Ledger:
-    ws, files, found = parts.workspace, [], {}
+    project, files, found = parts.workspace, [], {}
     for report in mission.files:
-        name = ws.relative(mcp_coding_agent.resolve_safe_path(report.path, ws, write=True))
+        name = project.relative(
+            mcp_coding_agent.resolve_safe_path(report.path, project, write=True)
+        )
         if name.casefold() != report.path.casefold():
             raise Refusal(f"{skill.id} writes {report.path}, which leads through a link to {name}.")
         files.append(replace(report, path=name))

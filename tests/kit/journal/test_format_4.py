@@ -8,6 +8,7 @@ from coding_kit.base.messages import Message
 from coding_kit.base.stores import open_database
 from coding_kit.commands.recording import Recording
 from coding_kit.journal import formats, store
+from coding_kit.journal.changes import Step, dump_steps
 from coding_kit.journal.connection import DATABASE
 
 
@@ -54,6 +55,14 @@ def change_of(migrated, summary="run x", notices=()):
 def test_a_summary(migrated, english, kind, chinese):
     summary = change_of(migrated, english).summary
     assert (summary.kind, str(summary), summary.worded("zh-CN")) == (kind, english, chinese)
+
+
+@pytest.mark.parametrize("name", ["how to cook.txt", "a, b.txt"])
+def test_a_summary_whose_names_are_ambiguous_stays_whole(migrated, name):
+    insert = "INSERT INTO changes VALUES (1, 0, ?, 0, 0, '[]', ?, '[]', '[]', '', 0)"
+    new = migrated(insert, f"move {name} to b", dump_steps([Step(name, moved_to="b")]))
+    with new.locked():
+        assert new.changes()[0].summary.worded("zh-CN") == f"move {name} to b"
 
 
 def test_notices(migrated):

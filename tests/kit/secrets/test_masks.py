@@ -83,6 +83,17 @@ def test_reads_searches_diffs_refusals_and_the_activity_are_masked(connect, root
     assert MASK.sub("■", activity.latest()[0].target) == "frob ■ ■"
 
 
+@pytest.mark.parametrize("padding", [0, 160])
+def test_no_part_of_a_secret_in_a_refused_command_is_stored(connect, root, environ, padding):
+    agent = connect("--sandbox", "off")
+    agent.refused("run_command", command=f"npm example-subcommand-{'x' * padding}/?key={TOKEN}")
+    agent.refused("run_command", command=f"npm example-subcommand --api-key-of-mine={TOKEN}")
+    activity = open_parts(root, environ).activity
+    until(lambda: len(activity.latest()) == 2)
+    stored = filter(Path.is_file, Path(environ["MCP_STATE_DIR"]).rglob("*"))
+    assert [file.name for file in stored if TOKEN[:14].encode() in file.read_bytes()] == []
+
+
 def test_a_secret_is_masked_from_when_it_is_saved_until_the_owner_shows_it(agent, root, environ):
     write_tree(root, {"app.log": f"{KEY} {OTHER}"})
     assert KEY in agent.ok("read_file", path="app.log")
