@@ -39,16 +39,16 @@ def main(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
     if not flags.kind and (flags.remove or flags.dismiss or flags.everywhere or flags.option):
         raise Refusal(f"Name a grant, as in `{PROGRAM} allow port 5432`.")
     wanted = Grant(flags.kind, " ".join(flags.value), flags.option) if flags.kind else None
-    ws = _project(flags, environ, wanted)
-    said = _change(ws, _from_here(ws, wanted), flags) if wanted else []
+    project = _project(flags, environ, wanted)
+    said = _change(project, _from_here(project, wanted), flags) if wanted else []
     out = Output(environ)
     if flags.json:
-        print(json.dumps(_as_json(ws) | {"message": " ".join(said)}, indent=1))
+        print(json.dumps(_as_json(project) | {"message": " ".join(said)}, indent=1))
     elif said:
         for index, line in enumerate(said):
             out.line(line, "" if index else GREEN)
     else:
-        _print_lists(ws, out)
+        _print_lists(project, out)
     return 0
 
 
@@ -101,9 +101,9 @@ def _project(
     settings = load_settings(argparse.Namespace(workspace=str(here)), environ)
     for folder in (here, here / "my_coding_workspace", *here.parents):
         with suppress(Refusal):
-            ws = _opened(folder, environ)
-            if ws.state_dir.exists() or len(project_tables(ws.settings)) > 1:
-                return ws
+            project = _opened(folder, environ)
+            if project.state_dir.exists() or len(project_tables(project.settings)) > 1:
+                return project
     if flags.everywhere:
         with suppress(Refusal):
             return _opened(here, environ)
@@ -132,39 +132,41 @@ def _where_waiting(wanted: Grant | None, state_dir: Path, environ: Mapping[str, 
     places = []
     for folder in grants.projects_with_requests(state_dir):
         with suppress(Refusal):
-            ws = _opened(folder, environ)
-            grant = wanted and grants.spelled(ws, wanted)
-            if any(grant in (None, request.grant) for request in grants.waiting(ws)):
+            project = _opened(folder, environ)
+            grant = wanted and grants.spelled(project, wanted)
+            if any(grant in (None, request.grant) for request in grants.waiting(project)):
                 places.append(folder)
     return places
 
 
-def _from_here(ws: Project, grant: Grant) -> Grant:
+def _from_here(project: Project, grant: Grant) -> Grant:
     """A typed path counts from the current folder, unless only the project's top has it."""
     if grant.kind not in grants.PATH_KINDS or not grant.value.strip():
         return grant
-    path = absolute(grant.value, ws.settings.home)
-    from_top = absolute(grant.value, ws.settings.home, ws.root)
+    path = absolute(grant.value, project.settings.home)
+    from_top = absolute(grant.value, project.settings.home, project.root)
     if not os.path.exists(path) and os.path.exists(from_top):
         return grant
     return replace(grant, value=str(path))
 
 
-def _change(ws: Project, wanted: Grant, flags: argparse.Namespace) -> list[str]:
-    grant, settings = grants.spelled(ws, wanted), ws.settings
-    where = "every project" if flags.everywhere else printable(with_tilde(ws.root, settings.home))
+def _change(project: Project, wanted: Grant, flags: argparse.Namespace) -> list[str]:
+    grant, settings = grants.spelled(project, wanted), project.settings
+    where = (
+        "every project" if flags.everywhere else printable(with_tilde(project.root, settings.home))
+    )
     if flags.dismiss:
-        if not grants.dismiss(ws, grant):
+        if not grants.dismiss(project, grant):
             raise Refusal(f"`{grant}` is not waiting in {where}.")
         return [f"Dismissed in {where}: {grant}"]
     if flags.remove:
-        grants.withdraw(ws, grant, everywhere=flags.everywhere)
+        grants.withdraw(project, grant, everywhere=flags.everywhere)
         said = [f"Withdrawn for {where}: {grant}"]
-        if any(grants.covers(had.grant, grant) for had in grants.granted(ws)):
+        if any(grants.covers(had.grant, grant) for had in grants.granted(project)):
             said.append(f"Another grant still allows it; `{PROGRAM} allow` lists them.")
     else:
         _refuse_key(grant)
-        is_new = grants.grant(ws, grant, everywhere=flags.everywhere)
+        is_new = grants.grant(project, grant, everywhere=flags.everywhere)
         lead = "Allowed" if is_new else "Already allowed"
         said = [f"{lead} for {where}: {grant}", str(grants.meaning(grant))]
     if not settings.follows_config:
@@ -178,26 +180,26 @@ def _refuse_key(grant: Grant) -> None:
         raise Refusal(f"{grant.value} is named like a key, and keys never reach a command.")
 
 
-def _as_json(ws: Project) -> dict[str, Any]:
+def _as_json(project: Project) -> dict[str, Any]:
     def described(grant: Grant) -> dict[str, Any]:
         return {**asdict(grant), "command": grant.command, "meaning": str(grants.meaning(grant))}
 
     return {
-        "project": str(ws.root),
-        "config": str(ws.settings.config_path),
+        "project": str(project.root),
+        "config": str(project.settings.config_path),
         "granted": [
-            described(had.grant) | {"everywhere": had.everywhere} for had in grants.granted(ws)
+            described(had.grant) | {"everywhere": had.everywhere} for had in grants.granted(project)
         ],
         "waiting": [
             described(one.grant) | {"reason": str(one.reason), "time": one.time, "count": one.count}
-            for one in grants.waiting(ws)
+            for one in grants.waiting(project)
         ],
     }
 
 
-def _print_lists(ws: Project, out: Output) -> None:
-    granted, requests = grants.granted(ws), grants.waiting(ws)
-    out.line(printable(str(ws.root)), BOLD)
+def _print_lists(project: Project, out: Output) -> None:
+    granted, requests = grants.granted(project), grants.waiting(project)
+    out.line(printable(str(project.root)), BOLD)
     out.line("Allowed:" if granted else "Nothing is allowed beyond the defaults.")
     for had in granted:
         out.line(f"  {had.grant}" + ("  (every project)" if had.everywhere else ""))

@@ -190,6 +190,12 @@ class Agent:
         assert "internal error" not in reply.text, reply.text
         return Refused(reply.text, self.refusals.get(reply.text))
 
+    def refused_as(self, kind, tool, /, **arguments):
+        """Asserts a kind of message in the refusal, and gives that message's fields."""
+        reply = self.refused(tool, **arguments)
+        assert kind in reply.kinds, reply
+        return reply.kinds[kind]
+
     def tools(self):
         return self.portal.call(self.client.list_tools).tools
 

@@ -44,28 +44,28 @@ class Approvals:
             raise Declined(f"The user declined this call, and nothing was done.{_said(decision)}")
 
     async def offer_grants(
-        self, id: str, ws: Project, since: float
+        self, id: str, project: Project, since: float
     ) -> tuple[list[Grant], list[str]]:
         """Ask for what was wanted since then. Gives the grants made, and notes on the others."""
         if not self.asks_for_grants or self.mode == "yolo":
             return [], []
         made, notes = [], []
-        for request in await asyncio.to_thread(_wanted_since, ws, since):
+        for request in await asyncio.to_thread(_wanted_since, project, since):
             grant = request.grant
             if grant in self._refused_grants:
                 notes.append(f"The user has declined to allow {grant}.")
             elif decision := await self.ask(_grant_question(id, request)):
                 if not decision.approved:
                     self._refused_grants.add(grant)
-                    await asyncio.to_thread(grants.dismiss, ws, grant)
+                    await asyncio.to_thread(grants.dismiss, project, grant)
                     notes.append(f"The user declined to allow {grant}.{_said(decision)}")
-                elif await self._grant(grant, ws):
+                elif await self._grant(grant, project):
                     made.append(grant)
         return made, notes
 
-    async def _grant(self, grant: Grant, ws: Project) -> bool:
+    async def _grant(self, grant: Grant, project: Project) -> bool:
         try:
-            await asyncio.to_thread(grants.grant, ws, grant)
+            await asyncio.to_thread(grants.grant, project, grant)
         except Refusal as error:
             self.emit(Notice(str(error)))
             return False
@@ -73,9 +73,9 @@ class Approvals:
         return True
 
 
-def _wanted_since(ws: Project, since: float) -> list[Request]:
+def _wanted_since(project: Project, since: float) -> list[Request]:
     try:
-        return [request for request in reversed(grants.waiting(ws)) if request.time >= since]
+        return [request for request in reversed(grants.waiting(project)) if request.time >= since]
     except Refusal:
         return []
 

@@ -41,21 +41,23 @@ def main(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
         skills = {id: _files(id) for id in built_in.PACKS.get(flags.skill_pack, built_in.IDS)}
 
     at_terminal = bool(sys.stdin and sys.stdin.isatty())
-    ws = mcp_coding_agent.open_workspace(choose_folder(flags, environ, "init", may_ask=at_terminal))
-    parts = mcp_coding_agent.open_parts(ws)
+    project = mcp_coding_agent.open_workspace(
+        choose_folder(flags, environ, "init", may_ask=at_terminal)
+    )
+    parts = mcp_coding_agent.open_parts(project)
     with closing(parts.journal):
         parts.recover()
         for id, files in skills.items():
             named = {f"{FOLDERS[0]}/{id}/{name}": text for name, text in files.items()}
-            there = [n for n in named if mcp_coding_agent.resolve_safe_path(n, ws).exists()]
+            there = [n for n in named if mcp_coding_agent.resolve_safe_path(n, project).exists()]
             if there and not flags.skill_pack:
                 raise Refusal(f"{there[0]} exists already. --skill names another.")
             if there:
-                print(f"Left as it is: {ws.root / there[0]}")
+                print(f"Left as it is: {project.root / there[0]}")
                 continue
             for name, text in named.items():
                 mcp_coding_agent.write_file(parts, Call(), path=name, content=text, mode="create")
-                print(f"Created {ws.root / name}")
+                print(f"Created {project.root / name}")
             print(f"Edit it, then write @skill:{id} in the chat.")
     return 0
 

@@ -38,11 +38,11 @@ TOOLS = Toolbox()
 
 class Delegate:
     def __init__(self, parts: Parts, options: Options) -> None:
-        self.parts, ws = parts, parts.workspace
+        self.parts, project = parts, parts.workspace
         self.tools: Mapping[str, Tool] = TOOLS
-        self.ws, self.options = ws, options
-        self.sessions = Sessions(ws.settings.state_dir, ws.root)
-        self.jobs = Jobs(ws.state_dir)
+        self.project, self.options = project, options
+        self.sessions = Sessions(project.settings.state_dir, project.root)
+        self.jobs = Jobs(project.state_dir)
         # The job of each session that this server is running.
         self.running: dict[str, Job] = {}
 
@@ -75,13 +75,13 @@ class Delegate:
         if not prompt.strip() or "\0" in prompt or len(prompt.encode()) > PROMPT_BYTES:
             raise Refusal(f"{word} must be text of up to {size(PROMPT_BYTES)}, not empty, no NUL.")
         # The owner may have hidden more since the start.
-        if (settings := refreshed(self.ws.settings)) is not self.ws.settings:
-            self.ws.apply(settings)
+        if (settings := refreshed(self.project.settings)) is not self.project.settings:
+            self.project.apply(settings)
         if mode == "execute":
             require_execute(settings)
 
         def work(job: Job) -> None:
-            program = find_agent(self.ws.settings, self.parts.programs, self.options.agent)
+            program = find_agent(self.project.settings, self.parts.programs, self.options.agent)
             chosen = self._choose(mode, session_id, conversation_id.strip(), workspace)
             with self.locked(chosen) as session:
                 if session.status == "closed":
@@ -128,17 +128,19 @@ class Delegate:
     def _own_folder(self, path: str) -> Path:
         """`allow folder` opens nothing to an agent, whose changes no journal keeps."""
         try:
-            folder = resolve_safe_path(path, self.ws)
+            folder = resolve_safe_path(path, self.project)
         except Refusal as refusal:
             if refusal.wanted and refusal.wanted.kind == "folder":
                 raise Refusal(refusal.reason) from None
             raise
-        if not folder.is_relative_to(self.ws.root):
-            raise Refusal(f"{self.ws.name(folder)} is outside the project that agents work in.")
+        if not folder.is_relative_to(self.project.root):
+            raise Refusal(
+                f"{self.project.name(folder)} is outside the project that agents work in."
+            )
         return self.parts.finder.require(folder, "folder")
 
     def _choose(self, mode: Mode, session_id: str, conversation: str, workspace: str) -> Session:
-        ws, agent = self.ws, self.options.agent.name
+        project, agent = self.project, self.options.agent.name
         folder = self._own_folder(workspace or ".")
         if conversation and any(conversation == each.id for each in self.sessions.listed()):
             raise Refusal(f"{conversation} is a session of this server, which session_id takes.")
@@ -159,7 +161,7 @@ class Delegate:
         if session.agent != agent:
             raise Refusal(f"{name} is with {session.agent}, and this server drives {agent}.")
         if workspace and folder != session.workspace:
-            raise Refusal(f"{name} works in {ws.name(session.workspace)}, and cannot move.")
+            raise Refusal(f"{name} works in {project.name(session.workspace)}, and cannot move.")
         return session
 
 
@@ -214,7 +216,7 @@ def _row(delegate: Delegate, session: Session) -> str:
     job, worktree = delegate.running.get(session.id), delegate.sessions.worktree(session)
     fields = [
         f"running as job {job.id}" if job else session.status,
-        f"workspace {delegate.ws.name(session.workspace)}",
+        f"workspace {delegate.project.name(session.workspace)}",
     ]
     if session.conversation:
         fields.append(f"{session.agent} conversation {session.conversation}")
@@ -247,7 +249,7 @@ def agy_close_session(
 def _leave(delegate: Delegate, session: Session, worktree: Path, removing: bool) -> str:
     execution = None
     try:
-        execution = Execution(delegate.ws, delegate.parts.programs, delegate.sessions, session)
+        execution = Execution(delegate.project, delegate.parts.programs, delegate.sessions, session)
         names = [printable(name) for name in execution.review()]
         lost = f"uncommitted work in {join_limited(names, 50)}" if names else "no uncommitted work"
     except Refusal:

@@ -9,16 +9,18 @@ from coding_kit.base.replies import printable
 from coding_kit.workspace.project import Project
 
 
-def waiting(ws: Project) -> list[dict[str, Any]]:
+def waiting(project: Project) -> list[dict[str, Any]]:
     return [
         _row(request.grant)
         | {"reason": request.reason, "time": request.time, "count": request.count}
-        for request in grants.waiting(ws)
+        for request in grants.waiting(project)
     ]
 
 
-def allowed(ws: Project) -> list[dict[str, Any]]:
-    return [_row(given.grant) | {"everywhere": given.everywhere} for given in grants.granted(ws)]
+def allowed(project: Project) -> list[dict[str, Any]]:
+    return [
+        _row(given.grant) | {"everywhere": given.everywhere} for given in grants.granted(project)
+    ]
 
 
 def _row(grant: Grant) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import re
 import sqlite3
 import threading
 import time
@@ -15,7 +14,6 @@ from typing import Any
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.lists import items_in
-from coding_kit.base.masking import MASK
 from coding_kit.base.messages import Message, verbatim
 from coding_kit.base.replies import clip, join_limited, printable
 from coding_kit.base.stores import open_database, write_record
@@ -90,11 +88,7 @@ class Activity:
     ) -> None:
         target = printable(_target(arguments, mask))
         row = (started, time.time() - started, printable(clip(tool, 60)), target)
-        masked = reason and reason.with_texts(lambda text: _first_line(mask(text)))
-        if masked and MASK.search(target):
-            # A refusal may have cut that secret short, and a mask knows it only whole.
-            masked = masked.with_texts(lambda text: re.sub(r"\S+…", "…", text))
-        message = json.dumps(masked.stored()) if masked else ""
+        message = json.dumps(for_storing(reason, mask).stored()) if reason else ""
         with self._pending_lock:
             self._pending.append((*row, outcome, transport, message))
             if len(self._pending) == 1:
@@ -151,8 +145,14 @@ def _target(arguments: Mapping[str, Any], mask: Callable[[str], str]) -> str:
     return join_limited(list(texts), limits.EDITS)
 
 
-def _first_line(text: str) -> str:
-    return printable(clip(text.partition("\n")[0], 600))
+def for_storing(reason: Message, mask: Callable[[str], str]) -> Message:
+    """Without a word that was cut short, since a mask knows a secret only whole."""
+
+    def safe(text: str) -> str:
+        words = clip(mask(text).partition("\n")[0], 600).split(" ")
+        return printable(" ".join("…" if word.endswith("…") else word for word in words))
+
+    return reason.with_texts(safe)
 
 
 def _call_from(row: Sequence[Any]) -> Call:

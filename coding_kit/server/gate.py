@@ -18,6 +18,7 @@ from coding_kit.base.messages import Message
 from coding_kit.base.replies import Image, WithImage, clip, head_and_tail, valid_unicode
 from coding_kit.base.settings import Settings, refreshed
 from coding_kit.journal.holding import Held
+from coding_kit.server.activity import for_storing
 from coding_kit.server.call import Call
 from coding_kit.server.parts import Parts
 from coding_kit.server.toolbox import PERMISSIONS, Permission, Tool
@@ -250,5 +251,5 @@ async def _let_wait(parts: Parts, refusal: Refusal) -> None:
     """A grant that holds a secret is not stored."""
     wanted, mask = refusal.wanted, parts.secrets.masked
     if wanted and mask(wanted.value) == wanted.value:
-        told = refusal.reason.with_texts(mask)
+        told = for_storing(refusal.reason, mask)
         await asyncio.to_thread(grants.add_request, parts.workspace, wanted, told)

@@ -36,7 +36,7 @@ def test_a_refusal_is_allowed_in_one_click_and_withdrawn(visit, panel, agent, ro
     page.get_by_role("button", name="Withdraw: allow edit").click()
     press(page, "Withdraw from every project: allow env TZ")
     expect(page.locator("#allowed li")).to_have_count(0)
-    assert "never written" in agent.refused("write_file", path=HOOKS, content="more: []\n")
+    agent.refused_as("path.never_written", "write_file", path=HOOKS, content="more: []\n")
 
 
 def test_a_grant_stays_with_its_folder(panel, tmp_path):

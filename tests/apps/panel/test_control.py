@@ -99,7 +99,7 @@ def test_only_the_owners_pause_covers_other_servers_and_outlives_the_panel(root,
         panel.do("permission", permission="read")
         agent.ok("list_files")
         panel.do("pause", paused=True)
-    assert "mcp-coding-agent panel" in agent.refused("list_files")
+    agent.refused_as("call.paused", "list_files")
     with rig.panel_in_this_process([str(root)], environ) as panel:
         assert panel.state()["workspace"]["paused"]
         panel.do("pause", paused=False)

@@ -135,7 +135,7 @@ def test_the_three_harmless_spellings_run(agent, root):
     command = "cd 'a b' && CI=1 NAME='x y; $z' python3 show.py 2>&1"
     assert output_of(agent.ok("run_command", command=command)) == "1 x y; $z"
     assert "outside" in agent.refused("run_command", command="cd .. && pytest")
-    assert "not expanded" in agent.refused("run_command", command="PYTHONPATH=$PWD/src pytest")
+    agent.refused_as("no_shell.not_expanded", "run_command", command="PYTHONPATH=$PWD/src pytest")
 
 
 def test_a_cd_holds_for_the_commands_after_it(agent, root):
@@ -162,8 +162,8 @@ def test_a_variable_that_loads_code_or_redirects_git_is_refused(agent, command):
 
 def test_with_no_sandbox_no_variable_names_another_program_or_an_outside_path(connect):
     agent = connect("--sandbox", "off")
-    assert "no sandbox" in agent.refused(
-        "run_command", command="npm_config_script_shell=a npm test"
+    agent.refused_as(
+        "whitelist.variable_unconfined", "run_command", command="npm_config_script_shell=a npm test"
     )
     assert "outside" in agent.refused("run_command", command="PYTHONPATH=../other pytest")
 

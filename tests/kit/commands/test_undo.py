@@ -50,7 +50,7 @@ def test_a_command_that_changes_nothing_adds_nothing_to_its_reply_or_the_journal
         "os.makedirs('report/a'); Path('report/CACHEDIR.TAG').touch()",
     )
     assert "hange" not in reply
-    assert "No change" in agent.refused("undo_patch")
+    agent.refused_as("journal.empty", "undo_patch")
 
 
 @posix_only

@@ -87,9 +87,9 @@ def test_a_file_with_no_name_says_so_and_works_with_one(agent, root):
     assert (root / "A.java").read_bytes().decode("cp932") == JAVA.replace(
         "ソフト", "能力"
     ) + "// 終\n"
-    assert "no known encoding" in agent.refused("read_file", path="A.java", encoding="klingon")
-    assert "byte order mark" in agent.refused(
-        "patch_file", path="b.txt", search="ソ", replace="x", encoding="cp932"
+    agent.refused_as("encoding_name.unknown", "read_file", path="A.java", encoding="klingon")
+    agent.refused_as(
+        "edit.marked", "patch_file", path="b.txt", search="ソ", replace="x", encoding="cp932"
     )
 
 

@@ -140,7 +140,7 @@ def test_a_file_changed_outside_is_not_replaced_until_it_is_read_again(agent, ro
     write_tree(root, {"f": "a\nsaved\n"})
 
     def is_refused(path):
-        assert "changed on disk" in agent.refused("write_file", path=path, content="mine\n")
+        agent.refused_as("edit.stale", "write_file", path=path, content="mine\n")
 
     is_refused("f")
     # None of these shows the model what was saved.
@@ -387,7 +387,7 @@ def test_what_a_read_cut_is_not_written_back(agent, root):
     for name in ("wide", "long"):
         shown = re.sub(r"(?m)^\d+\|", "", agent.ok("read_file", path=name))
         assert "would be lost" in agent.refused("write_file", path=name, content=shown)
-    assert "would be lost" in agent.refused("write_file", path="wide", content="x" * 2000 + "\nend")
+    agent.refused_as("edit.cut_line", "write_file", path="wide", content="x" * 2000 + "\nend")
 
 
 def test_escaped_line_breaks_are_written_with_a_warning(agent, root):

@@ -48,7 +48,7 @@ def test_a_folder_is_copied_and_deleted_whole_and_each_is_undone(agent, root):
     assert snapshot(root) == copied
     agent.ok("undo_patch")
     assert snapshot(root) == before
-    assert "link, not a folder" in agent.refused("delete_directory", path="a/link")
+    agent.refused_as("moving.no_folder", "delete_directory", path="a/link")
     os.mkfifo(root / "a/pipe")
     assert "a/pipe is a pipe" in agent.refused("delete_directory", path="a")
 

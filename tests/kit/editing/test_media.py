@@ -105,4 +105,4 @@ def test_a_pdf_is_read_by_pages(agent, root):
 
 def test_a_pdf_has_pages_and_no_outline(agent, root):
     (root / "a.pdf").write_bytes(b"%PDF-1.4\n\0")
-    assert "its pages are read" in agent.refused("read_file", path="a.pdf", outline=True)
+    agent.refused_as("reading.pdf_outline", "read_file", path="a.pdf", outline=True)

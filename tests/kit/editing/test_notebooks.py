@@ -72,10 +72,10 @@ def test_what_a_patch_refuses_and_what_it_does_to_the_json(agent, root):
         return agent.refused("patch_file", path="a.ipynb", search=search, replace=replace)
 
     assert "2 places in a.ipynb (lines 4, 7)" in refused("rate")
-    assert "not found" in refused("only printed")
+    assert "patch.not_found" in refused("only printed").kinds
     assert "[cell 3 (code)]" in refused('print("sum")\nplot(rate)')
-    assert "JSON is invalid" in refused('"name": "python3"')
-    assert "within one cell" in refused("plot", "\ufdd0")
+    assert "notebook.bad_json" in refused('"name": "python3"').kinds
+    assert "notebook.across_cells" in refused("plot", "\ufdd0").kinds
     reply = agent.ok("patch_file", path="a.ipynb", search='"python3"', replace='"pypy"')
     assert "Matched in the JSON" in reply and '"pypy"' in (root / "a.ipynb").read_text()
 

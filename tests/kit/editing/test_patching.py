@@ -314,7 +314,7 @@ def test_a_dry_run_shows_the_diff_and_new_errors_and_records_nothing(agent, patc
     data, reply = patched("x = 1\n", "1", "(1", name="a.py", dry_run=True)
     assert data == b"x = 1\n"
     assert "nothing written" in reply and "+1|x = (1" in reply and "syntax error" in reply
-    assert "No change" in agent.refused("undo_patch")
+    agent.refused_as("journal.empty", "undo_patch")
 
 
 def test_a_new_syntax_error_is_reported_and_still_applied(patched):
@@ -338,7 +338,7 @@ def test_a_new_syntax_error_is_reported_and_still_applied(patched):
 )
 def test_the_same_patch_sent_twice_seems_applied_already(patched, refused, before, search, replace):
     once, _ = patched(before, search, replace)
-    assert "seems applied already" in refused(once, search, replace)
+    assert "patch.resent" in refused(once, search, replace).kinds
     # The text alone shows it too, as it must after a restart or other edits.
     assert "seems applied already" in refused(once + b"# later\n", search, replace)
 
@@ -346,7 +346,7 @@ def test_the_same_patch_sent_twice_seems_applied_already(patched, refused, befor
 def test_a_resent_patch_does_not_land_on_a_similar_place(agent, patched, refused):
     before = "a\nb\nif c:\n  a\n  b\n"
     once, _ = patched(before, "a\nb\n", "")
-    assert "seems applied already" in refused(once, "a\nb\n", "")
+    assert "patch.resent" in refused(once, "a\nb\n", "").kinds
     agent.ok("undo_patch")
     assert patched(before, "a\nb\n", "")[0] == once
 
@@ -415,7 +415,7 @@ def test_a_batch_whose_last_edit_misses_changes_nothing(agent, root):
         {"path": "b.txt", "search": "color = 1", "replace": "y"},
     ]
     reply = agent.refused("patch_file", edits=edits)
-    assert "Edit 2 of 2" in reply and "1|colour = 1" in reply and "No file changed" in reply
+    assert "Edit 2 of 2" in reply and "1|colour = 1" in reply and "patch.batch" in reply.kinds
     assert (root / "a.txt").read_text() == "one\n"
 
 

@@ -46,8 +46,8 @@ def test_ranges(agent, root):
     assert agent.ok("read_file", path="f", start_line=-3, end_line=-2).startswith("2|b\n3|c\n[")
     assert "has 4 lines" in agent.refused("read_file", path="f", start_line=5)
     assert "has 4 lines" in agent.refused("read_file", path="f", start_line=9, end_line=-1)
-    assert "comes before" in agent.refused("read_file", path="f", start_line=3, end_line=2)
-    assert "is a folder" in agent.refused("read_file", path=".")
+    agent.refused_as("reading.order", "read_file", path="f", start_line=3, end_line=2)
+    agent.refused_as("search.not_a_file", "read_file", path=".")
 
 
 def test_following_the_pages_gives_the_whole_file(agent, root):

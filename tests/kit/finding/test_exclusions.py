@@ -28,7 +28,7 @@ def test_what_aiexclude_lists_is_withheld_from_every_tool(agent, root):
     ]:
         assert "withheld" in agent.refused(tool, **arguments)
     for name in (".aiexclude", "data/.aiexclude"):
-        assert "never written" in agent.refused("write_file", path=name, content="!*")
+        agent.refused_as("path.never_written", "write_file", path=name, content="!*")
 
 
 @posix_only
@@ -67,4 +67,4 @@ def test_an_undo_that_is_refused_quotes_nothing_withheld(agent, root):
     agent.ok("run_command", command="python3 b.py")
     write_tree(root, {"a.csv": "another needle"})
     reply = agent.refused("undo_patch")
-    assert "changed since" in reply and "needle" not in reply
+    assert "conflict.same_place" in reply.kinds and "needle" not in reply

@@ -62,7 +62,7 @@ def test_pages_fit_and_together_hold_every_entry_once(root, agent, glob, padding
         seen += page
         offset = re.findall(r"offset=(\d+) continues", reply)
     assert seen == names
-    assert "past the end" in agent.refused("list_files", glob=glob, offset=620)
+    agent.refused_as("search.past_entries", "list_files", glob=glob, offset=620)
 
 
 TREE = "a.py B.PY a.ts src/a.py src/b.tsx src/t/test_a.py app/[id]/page.tsx x.py/data é.md"

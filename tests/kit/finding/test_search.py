@@ -84,7 +84,7 @@ def test_pages_fit_and_together_hold_every_hit_once(root, agent, width, most):
         seen += re.findall(r"tag\w+", reply)
         offset = re.findall(r"offset=(\d+) continues", reply)
     assert sorted(seen) == sorted(itertools.chain(*tags))
-    assert "past the end" in agent.refused("search_code", query="word", offset=len(seen))
+    agent.refused_as("search.past_hits", "search_code", query="word", offset=len(seen))
 
 
 def test_a_hit_of_the_next_page_is_only_context_on_a_page_that_was_cut(root, agent):

@@ -180,8 +180,8 @@ def test_an_unwritable_state_folder_refuses_changes_but_not_reads(connect, root,
     write_tree(root, {"f": "a"})
     Path(environ["MCP_STATE_DIR"]).write_text("a file, so that not even root can write below it")
     agent = connect()
-    assert "state folder" in agent.refused("patch_file", path="f", search="a", replace="b")
-    assert "state folder" in agent.refused("delete_file", path="f")
+    agent.refused_as("store.create_folder", "patch_file", path="f", search="a", replace="b")
+    agent.refused_as("store.create_folder", "delete_file", path="f")
     assert "1|a" in agent.ok("read_file", path="f")
 
 

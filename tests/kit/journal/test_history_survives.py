@@ -188,7 +188,7 @@ def test_history_follows_a_renamed_folder_and_no_stranger_inherits_it(connect, r
     root.rename(renamed := root.with_name("renamed"))
     root.mkdir()
     stranger = connect()
-    assert "No change is recorded" in stranger.refused("undo_patch")
+    stranger.refused_as("journal.empty", "undo_patch")
     assert "change c1" in stranger.ok("write_file", path="g", content="")
     connect(workspace=renamed).ok("undo_patch")
     assert os.listdir(renamed) == ["f"] and os.listdir(root) == ["g"]
@@ -199,7 +199,7 @@ def test_a_running_server_gives_a_new_folder_at_its_path_a_history_of_its_own(ag
     agent.ok("write_file", path="f", content="1")
     root.rename(renamed := root.with_name("renamed"))
     write_tree(root, {"f": "1"})
-    assert "No change is recorded" in agent.refused("undo_patch")
+    agent.refused_as("journal.empty", "undo_patch")
     shutil.rmtree(root)
     renamed.rename(root)
     assert "removed f" in agent.ok("undo_patch")

@@ -59,7 +59,7 @@ def test_what_may_hold_the_only_copy_is_not_removed(connect, root):
     agent = connect("--sandbox", "off")
     reply = run(agent, root, "Path('big.gz').write_text('packed'); os.remove('big')")
     assert "cannot restore: big (too big to keep)" in reply and "Undo leaves big.gz" in reply
-    assert "nothing that undo can take back" in agent.refused("undo_patch", change="c1")
+    agent.refused_as("undo.no_steps", "undo_patch", change="c1")
     assert (root / "big.gz").exists()
 
 
@@ -254,7 +254,7 @@ def test_a_deleted_log_is_not_put_beside_a_newer_database(agent, root):
         pass
     run(agent, root, "os.remove('app.db-wal')")
     query(root, "CREATE TABLE other (n)")
-    assert "a database is restored whole or not at all" in agent.refused("undo_patch")
+    agent.refused_as("conflict.database_written", "undo_patch")
 
 
 def test_a_deleted_database_is_not_put_beside_anothers_log(agent, root):
@@ -263,4 +263,4 @@ def test_a_deleted_database_is_not_put_beside_anothers_log(agent, root):
     with app(root):
         pass
     (root / "app.db").unlink()
-    assert "a database is restored whole or not at all" in agent.refused("undo_patch")
+    agent.refused_as("conflict.database_written", "undo_patch")

@@ -71,7 +71,7 @@ def test_bare_calls_walk_backwards_across_a_restart(connect, root, environ):
     reply = agent.ok("undo_patch")
     assert reply == "Undid c1 (create a/b/f): removed a/b/f, a/b/, a/. This undo is change c6."
     assert os.listdir(root) == []
-    assert "No change is left" in agent.refused("undo_patch")
+    agent.refused_as("undo.none_left", "undo_patch")
 
 
 def test_an_undo_can_be_undone_by_name_and_the_change_is_then_in_force(agent, root):
@@ -265,7 +265,7 @@ def test_undo_obeys_rules_that_the_owner_has_added_since(connect, root):
     before = snapshot(root)
     agent = connect(config='protect = ["f"]\nhide = ["e/g"]')
     assert "e/g" in agent.refused("undo_patch", change="c4")
-    assert "never written" in agent.refused("undo_patch", change="c2")
+    agent.refused_as("undo.forbidden", "undo_patch", change="c2")
     assert snapshot(root) == before
 
 
@@ -312,7 +312,7 @@ def test_a_damaged_content_is_never_written_back(agent, parts, root):
     write(agent, "f", "1", "2")
     with closing(sqlite3.connect(parts.workspace.state_dir / "journal.db")) as database, database:
         database.execute("UPDATE contents SET data = x'00' WHERE data = x'31'")
-    assert "no longer holds" in agent.refused("undo_patch")
+    agent.refused_as("journal.cannot_restore", "undo_patch")
     assert snapshot(root).keys() == {"f"} and (root / "f").read_text() == "2"
 
 

@@ -70,7 +70,9 @@ def test_pages_hold_every_use_once_and_a_path_narrows_them(agent, root):
             break
         offset = int(after[1])
     assert seen == 19 + 2
-    assert "past the end" in agent.refused("search_code", query="f", references=True, offset=21)
+    agent.refused_as(
+        "language_server.past_end", "search_code", query="f", references=True, offset=21
+    )
     for narrow in ({"path": "uses/u1.py"}, {"glob": "u1.py"}):
         reply = references(agent, "a.f", **narrow)
         assert "6 uses in 1 file, and 12 outside this path or glob" in reply
@@ -164,8 +166,8 @@ def test_it_uses_the_projects_virtualenv_and_notices_a_new_package(agent, root):
     package = "from typing import TypeVar\nT = TypeVar('T')\ndef make(x: T) -> T: ...\n"
     write_tree(next(root.glob(".venv/**/site-packages")), {"boxes.py": package})
     assert ": 2 uses in" in references(agent, "Cart.total")
-    assert "installed package" in agent.refused(
-        "rename_symbol", path="use.py", symbol="make", new_name="build"
+    agent.refused_as(
+        "rename.in_package", "rename_symbol", path="use.py", symbol="make", new_name="build"
     )
 
 

@@ -195,5 +195,7 @@ def test_with_no_sandbox_only_our_own_server_answers_a_reader(connect, root):
     assert "2 uses" in ask(agent)
     assert "can run the project's code, and there is no sandbox" in ask(agent, "Price")
     agent = connect("--sandbox", "off", "--tools", "rename_symbol")
-    assert "no sandbox" in agent.refused("rename_symbol", path="a.go", symbol="Price", new_name="C")
+    agent.refused_as(
+        "language_server.unconfined", "rename_symbol", path="a.go", symbol="Price", new_name="C"
+    )
     assert not (root / "ran").exists()

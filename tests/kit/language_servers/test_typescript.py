@@ -28,7 +28,7 @@ def test_references_rename_and_new_errors(agent, root, version):
     edit |= {"search": "export function", "replace": "\n\nfunction", "dry_run": True}
     assert "src/pay.ts\n1|import" in agent.ok("patch_file", check=True, **edit)
 
-    assert "reserved word" in agent.refused("rename_symbol", new_name="class", **PRICE)
+    agent.refused_as("rename.reserved", "rename_symbol", new_name="class", **PRICE)
     assert "src/pay.ts:4" in agent.refused("rename_symbol", new_name="due", **PRICE)
     reply = agent.ok("rename_symbol", new_name="$cost", **PRICE)
     assert "4 places in 2 files" in reply

@@ -248,7 +248,7 @@ def test_a_too_big_file_that_a_command_made_is_not_deleted_without_a_copy(agent,
     for name in ("SNAPSHOT_FILE_BYTES", "JOURNAL_FILE_BYTES"):
         monkeypatch.setattr(limits, name, 1_000)
     run(agent, root, "open('big', 'wb').write(bytes(2_000))")
-    assert "that the journal keeps for undo" in agent.refused("delete_file", path="big")
+    agent.refused_as("journal.too_big_to_keep", "delete_file", path="big")
     assert (root / "big").exists()
 
 

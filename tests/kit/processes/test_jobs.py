@@ -98,7 +98,7 @@ def test_a_finished_commands_cut_output_can_be_paged(agent, root):
         pages.append(agent.ok("wait_command", job=job_in(reply)))
     assert max(map(len, [reply, *pages])) <= limits.COMMAND_REPLY_CHARS
     assert head + "\n".join(map(output_of, pages)) == "\n".join(f"row {n}" for n in range(20000))
-    assert "past the end" in agent.refused("wait_command", job="j1", offset=10**9)
+    agent.refused_as("running.past_the_end", "wait_command", job="j1", offset=10**9)
 
 
 def test_progress_is_sent_while_a_call_waits(agent, root, monkeypatch):
@@ -130,7 +130,7 @@ def test_the_ninth_command_at_once_is_refused(agent, root):
 
 @pytest.mark.parametrize("tool", ["wait_command", "stop_command"])
 def test_an_unknown_job_is_refused_with_the_known_ones(agent, tool):
-    assert "None has run" in agent.refused(tool, job="j1")
+    agent.refused_as("running.no_job_yet", tool, job="j1")
     agent.ok("run_command", command="python3 --version")
     assert "no job j9. Latest jobs: j1." in agent.refused(tool, job="j9")
     assert agent.ok(tool, job="j1").split("\n")[0] == "exit code 0"
@@ -138,7 +138,7 @@ def test_an_unknown_job_is_refused_with_the_known_ones(agent, tool):
 
 def test_a_background_command_that_cannot_start_is_refused_at_once(connect):
     agent = connect(config="[commands]\nno-such-program = true")
-    assert "not found" in agent.refused("run_command", command="no-such-program", background=True)
+    agent.refused_as("program.not_found", "run_command", command="no-such-program", background=True)
 
 
 def test_old_logs_are_dropped_and_none_has_a_name_on_disk(agent, root, environ, monkeypatch):

@@ -114,15 +114,17 @@ def test_gradlew_is_the_projects_own_wrapper(agent, root):
     assert run(agent, "./gradlew test", directory="android").startswith("wrapper")
     assert "no ./gradlew in" in agent.refused("run_command", command="./gradlew test")
     (root / "android/gradlew").chmod(0o644)
-    assert "chmod +x" in agent.refused("run_command", command="./gradlew test", directory="android")
+    agent.refused_as(
+        "program.not_executable", "run_command", command="./gradlew test", directory="android"
+    )
 
 
 @pytest.mark.parametrize("spelling", ["python3 -m pip", "python -mpip", "python3 -u -m pip"])
 def test_pip_installs_only_into_the_projects_virtualenv(connect, root, spelling):
     agent, command = connect("--network"), f"{spelling} install --no-index nothing"
-    assert "own virtualenv" in agent.refused("run_command", command=command)
+    agent.refused_as("running.needs_venv", "run_command", command=command)
     virtualenv(root / ".venv")
-    assert "own virtualenv" in agent.refused("run_command", command=command)
+    agent.refused_as("running.needs_venv", "run_command", command=command)
     virtualenv(root / ".venv", "python")
     assert run(agent, command).startswith("project/python")
 

@@ -201,7 +201,7 @@ def test_with_no_sandbox_the_narrow_list_holds_until_the_owner_widens_it(project
     agent = project.serve("off").agent
     for command in commands:
         reply = agent.refused("run_command", command=command)
-        assert "no sandbox" in reply
+        assert "whitelist.no_sandbox" in reply.kinds
         assert f'allow command "{" ".join(command.split()[:2])}"' in reply
     write_config(project.environ, "[commands]\ngit = true")
     project.serve("off").passes("git status", then=[*commands, "git checkout -B more"])

@@ -94,7 +94,7 @@ def test_a_subfolder_respects_a_lock_and_a_conflict_outside(project, backend, ro
         project.git("checkout", "-qb", branch, "HEAD" if branch == "one" else "HEAD~")
         project.commit({"top.txt": branch})
     project.git("read-tree", "-m", "HEAD~", "HEAD", "one")
-    assert "conflict outside" in agent.refused("run_command", command="git add -A")
+    agent.refused_as("git_run.conflict_outside", "run_command", command="git add -A")
     assert project.git("ls-files", "--unmerged")
     assert not (root / ".git/index.lock").exists()
 

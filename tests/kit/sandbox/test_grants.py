@@ -145,7 +145,7 @@ def test_a_new_policy_binds_the_next_command_and_jobs_live_on(connect, project, 
     write_config(environ, f"[projects.'{root}']\nhide = ['notes']\nsandbox = 'off'")
     assert shell.succeeding(attempts) == {"read"}
     write_config(environ, "oops")
-    assert "not valid TOML" in shell.agent.refused("wait_command", job="j1", seconds=0)
+    shell.agent.refused_as("config.not_toml", "wait_command", job="j1", seconds=0)
     write_config(environ, "")
     assert shell.agent.ok("wait_command", job="j1", seconds=0).startswith("running")
 

@@ -167,7 +167,7 @@ def test_what_the_model_wrote_reaches_commands_until_the_owner_changes_it(connec
     write_tree(root, {".env": own.replace("dev-4711", KEY)})
     agent.ok("write_file", path=".env", content="VITE_A=${SECRET_KEY}\n", mode="append")
     assert seen(agent, root, ".env") == own.split("\n")[1] + "\n"
-    assert "already exists" in agent.refused("copy_file", source=".env.example", destination=".env")
+    agent.refused_as("moving.onto_file", "copy_file", source=".env.example", destination=".env")
 
 
 @linux_only

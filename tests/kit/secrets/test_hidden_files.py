@@ -53,7 +53,7 @@ def test_which_hidden_files_are_dotenv_files(root, environ, name, expected):
 def test_the_target_of_a_never_written_link_is_never_written(agent, root):
     write_tree(root, {"scripts/env": "a\n", "scripts/other": "a\n"})
     (root / ".envrc").symlink_to("scripts/env")
-    assert "never written" in agent.refused("write_file", path="scripts/env", content="b\n")
+    agent.refused_as("path.never_written", "write_file", path="scripts/env", content="b\n")
     agent.ok("write_file", path="scripts/other", content="b\n")
 
 

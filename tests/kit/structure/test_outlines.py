@@ -372,7 +372,7 @@ def test_parallel_calls_get_their_own_answers():
 
 def test_a_huge_file_is_refused_without_parsing(root, agent):
     write_tree(root, {"a.js": "let a;\n" * 600_000})
-    assert "too large" in agent.refused("read_file", path="a.js", outline=True)
+    agent.refused_as("reading.tangled", "read_file", path="a.js", outline=True)
 
 
 @settings(max_examples=200)

@@ -144,16 +144,16 @@ def test_every_change_is_undone_and_none_is_made_where_read_only(allowed, agent,
         assert snapshot(root.parent) == before, tool
     owner(Grant("folder", "../api", READ_ONLY))
     for tool, arguments in CHANGES.items():
-        assert "only to be read" in agent.refused(tool, **arguments)
-    assert "closed to changes" in agent.refused("undo_patch", change="c2")
+        agent.refused_as("path.read_only", tool, **arguments)
+    agent.refused_as("conflict.closed_folder", "undo_patch", change="c2")
     assert snapshot(root.parent) == before
     agent.ok("copy_file", source="../api/app", destination="app")
 
 
 def test_the_folder_itself_stays(allowed, agent):
-    assert "folder itself" in agent.refused("delete_directory", path="../api")
-    assert "folder itself" in agent.refused("move_or_rename_file", source="../api", destination="a")
-    assert "into itself" in agent.refused("copy_file", source="../api", destination="../api/b")
+    agent.refused_as("tool.allowed_folder", "delete_directory", path="../api")
+    agent.refused_as("tool.allowed_folder", "move_or_rename_file", source="../api", destination="a")
+    agent.refused_as("moving.itself_copy", "copy_file", source="../api", destination="../api/b")
     assert "1 file" in agent.ok("copy_file", source="../api", destination="vendor/api")
 
 
@@ -198,7 +198,7 @@ def test_the_guard_is_that_of_the_folder(connect, root, api, environ):
         assert reply.startswith("No hits")
     assert agent.ok("read_file", path="../api/top.txt") == "1|open"
     for name in (".git/hooks/pre-commit", ".aiexclude", ".envrc"):
-        assert "never written" in agent.refused("write_file", path=f"../api/{name}", content="")
+        agent.refused_as("path.never_written", "write_file", path=f"../api/{name}", content="")
 
 
 def test_a_grant_for_one_of_its_paths_opens_that_alone(allowed, agent, root, api, environ, owner):
@@ -236,7 +236,7 @@ def test_links_lead_only_into_what_is_allowed(agent, root, api, owner):
     assert "def total" in agent.ok("read_file", path="api/app/cart.py")
     for name in ("settings", "../api/third/a"):
         agent.refused("read_file", path=name)
-    assert "only to be read" in agent.refused("write_file", path="api/new", content="")
+    agent.refused_as("path.read_only", "write_file", path="api/new", content="")
     # The grant is of the folder, not of the link.
     (root / "api").unlink()
     (root / "api").symlink_to(root.parent / "third")

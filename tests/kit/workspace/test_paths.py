@@ -22,9 +22,9 @@ def canary(root):
 
 def test_nothing_outside_is_read_or_written(agent, root, canary):
     for path in ("../project-old/secret.txt", str(canary), canary.as_uri(), "a/../../x", "~/x"):
-        assert "outside the workspace" in agent.refused("read_file", path=path)
-        assert "outside the workspace" in agent.refused("write_file", path=path, content="x")
-        assert "outside the workspace" in agent.refused("delete_file", path=path)
+        agent.refused_as("path.outside", "read_file", path=path)
+        agent.refused_as("path.outside", "write_file", path=path, content="x")
+        agent.refused_as("path.outside", "delete_file", path=path)
     assert canary.read_text() == "CANARY"
     assert not list(root.iterdir())
 
@@ -136,7 +136,7 @@ def test_a_link_neither_reveals_nor_disguises_a_guarded_name(agent, root):
         (root / name).symlink_to(target)
     assert "hidden" in agent.refused("read_file", path="env")
     assert "hidden" in agent.refused("read_file", path=".env.local")
-    assert "never written" in agent.refused("write_file", path="git/hooks/pre-commit", content="x")
+    agent.refused_as("path.never_written", "write_file", path="git/hooks/pre-commit", content="x")
     assert "never-written" in agent.refused(
         "move_or_rename_file", source="e", destination=".vscode"
     )
@@ -158,9 +158,9 @@ def test_a_link_neither_reveals_nor_disguises_a_guarded_name(agent, root):
 )
 def test_never_written_paths_are_not_created(agent, root, name):
     write_tree(root, {"plain": "x"})
-    assert "never written" in agent.refused("write_file", path=name, content="x")
-    assert "never written" in agent.refused("create_directory", path=name)
-    assert "never written" in agent.refused("move_or_rename_file", source="plain", destination=name)
+    agent.refused_as("path.never_written", "write_file", path=name, content="x")
+    agent.refused_as("path.never_written", "create_directory", path=name)
+    agent.refused_as("path.never_written", "move_or_rename_file", source="plain", destination=name)
     assert os.listdir(root) == ["plain"]
 
 
@@ -178,8 +178,8 @@ def test_moving_a_folder_counts_for_all_that_it_holds(agent, root):
 def test_a_folder_spelling_never_becomes_a_file(agent, root):
     write_tree(root, {"a": "x"})
     for path in ("docs/", "docs/.", "docs/a/.."):
-        assert "names a folder" in agent.refused("write_file", path=path, content="x")
-    assert "names a folder" in agent.refused("move_or_rename_file", source="a", destination="docs/")
+        agent.refused_as("path.folder_spelling", "write_file", path=path, content="x")
+    agent.refused_as("path.folder_spelling", "move_or_rename_file", source="a", destination="docs/")
     assert os.listdir(root) == ["a"]
 
 
@@ -194,9 +194,9 @@ def test_a_garbled_name_is_not_created(agent, root):
 def test_a_workspace_that_is_moved_away_is_left_alone(agent, root):
     agent.ok("write_file", path="a", content="old")
     old = root.rename(root.with_name("project-old"))
-    assert "moved or deleted" in agent.refused("write_file", path="b", content="x")
+    agent.refused_as("call.open_moved", "write_file", path="b", content="x")
     root.symlink_to(old)
-    assert "moved or deleted" in agent.refused("write_file", path="b", content="x")
+    agent.refused_as("call.open_moved", "write_file", path="b", content="x")
     root.unlink()
     write_tree(root, {"a": "fresh clone"})
     assert agent.ok("read_file", path="a") == "1|fresh clone"
@@ -219,14 +219,14 @@ def test_own_config_state_and_home_are_out_of_reach_inside_the_workspace(connect
     agent.ok("write_file", path="project/a", content="x")
     for name in ("config.toml", "state/access-key.json", "home/.bashrc"):
         assert "hidden" in agent.refused("read_file", path=name)
-        assert "never written" in agent.refused("write_file", path=name, content="x")
+        agent.refused_as("path.never_written", "write_file", path=name, content="x")
 
 
 @posix_only
 def test_a_named_pipe_is_refused_at_once(agent, root):
     os.mkfifo(root / "pipe")
-    assert "not a regular file" in agent.refused("read_file", path="pipe")
-    assert "not a regular file" in agent.refused("write_file", path="pipe", content="x")
+    agent.refused_as("path.special", "read_file", path="pipe")
+    agent.refused_as("path.special", "write_file", path="pipe", content="x")
 
 
 @linux_only
@@ -257,7 +257,7 @@ def test_the_one_look_alike_is_used_and_can_be_renamed_to_the_plain_name(agent, 
     write_tree(root, {"shot 1.05\u202fPM.txt": "x", "a\u00a0b": "", "a\u202fb": ""})
     plain = "shot 1.05 PM.txt"
     assert agent.ok("read_file", path=plain) == "1|x"
-    assert "several names" in agent.refused("read_file", path="a b")
+    agent.refused_as("path.ambiguous", "read_file", path="a b")
     agent.ok("move_or_rename_file", source=plain, destination=plain)
     assert plain in os.listdir(root)
 
@@ -267,7 +267,7 @@ def test_a_missing_path_suggests_the_closest(agent, root):
     assert agent.refused("read_file", path="src/utlis.py").endswith("Closest: src/utils.py.")
     assert "lib/deep/cart.py" in agent.refused("read_file", path="cart.py")
     assert "lib/deep" in agent.refused("list_files", path="lib/deap")
-    assert "A path is literal" in agent.refused("search_code", query="a", path="src/**/*.py")
+    agent.refused_as("path.literal", "search_code", query="a", path="src/**/*.py")
 
 
 def test_a_uri_is_decoded_once_and_a_plain_name_never(agent, root):
