@@ -313,7 +313,7 @@ def _in_app_folders(name: str) -> list[str]:
     return [f"{_CONFIG}/{name}", f"{_APP_DATA}/{name}", f"${{APPDATA}}/{name}"]
 
 
-# All that is known of each toolchain: its commands, and then what they are given.
+# One record for each toolchain: its commands, and then what they are given.
 # coding_kit/base/toolchain.py says what each field is for, and how a rule's patterns read.
 # For Python, a pattern's first argument is the module after -m.
 TOOLCHAINS = {
@@ -577,7 +577,7 @@ TOOLCHAINS = {
         settings={"npm_config_update_notifier": "false", "COREPACK_ENABLE_DOWNLOAD_PROMPT": "0"},
         offline_settings={"npm_config_offline": "true", "npm_config_yes": "false"},
         readable_in_home=_words("""
-            .config/nvm .fnm .local/share/fnm .bun/bin .local/share/pnpm .deno/bin
+            .config/nvm .fnm .local/share/fnm .bun/bin .local/share/pnpm .deno/bin .yarn/berry/cache
         """),
         linked_into_home=_words("""
             .nvm .volta .nodenv .cache/node/corepack .cache/ms-playwright .cache/Cypress
@@ -988,6 +988,10 @@ TOOLCHAINS = {
         installs=Rule("swift package resolve|update, pod install|update", "pod install", "pod env"),
         refused=Rule("pod trunk, tuist auth|share", "pod trunk me", "pod lib lint"),
         inline_code=Rule("swift -e", "swift -e 1", "swift run app -e"),
+        # SwiftPM starts a sandbox of its own, which cannot be done from inside one.
+        added_in_seatbelt={
+            f"swift {each}": "--disable-sandbox" for each in ("build", "test", "run", "package")
+        },
         posix_folders="~/.swiftly/bin ~/.local/share/swiftly/bin".split(),
         variables=_words("DEVELOPER_DIR SDKROOT"),
         readable_in_home=_words(".swiftly .local/share/swiftly"),
@@ -1068,6 +1072,8 @@ TOOLCHAINS = {
             matches="flutter run, flutter -d chrome run, fvm flutter run, dart pub login",
             passes="flutter pub run build_runner, dart run",
         ),
+        # They would first run `pub get`.
+        added_offline={"flutter analyze": "--no-pub", "flutter test": "--no-pub"},
         posix_folders="""
             $FLUTTER_ROOT/bin ~/fvm/default/bin ~/flutter/bin ~/develop/flutter/bin
             ~/development/flutter/bin ~/snap/flutter/common/flutter/bin /opt/flutter/bin

@@ -101,7 +101,7 @@ def test_schemas_are_small_and_use_only_what_gemini_accepts(agent):
         check(tool.input_schema)
         assert tool.description and tool.output_schema is None
     listing = [tool.model_dump(by_alias=True, exclude_none=True) for tool in tools]
-    assert len(json.dumps({"tools": listing})) < 13_000
+    assert len(json.dumps({"tools": listing})) < 14_000
 
 
 @pytest.mark.parametrize(

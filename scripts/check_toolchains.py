@@ -8,6 +8,7 @@ others come from a registry on loopback, whose `test` package for Dart only stan
 one. The checks named `*_private` use a registry that wants the owner's login; they also run with no
 sandbox, and with a stand-in for Seatbelt. Nothing is granted but `allow installs`, for the steps
 that install, and --network where a step says so. Exits with 1 if a command fails.
+Yarn must be version 1.
 check_language_servers.py does the same for references, renames and new errors.
 """
 
@@ -206,7 +207,7 @@ def composer(bench: Bench) -> Iterator[Step]:
 def mix(bench: Bench) -> Iterator[Step]:
     yield Step("mix new shop")
     yield Step("cd shop && mix format --check-formatted")
-    yield Step("cd shop && mix test", "0 failures")
+    yield Step("cd shop && mix test", "0 failures", needs_sockets=True)
 
 
 def dotnet(bench: Bench) -> Iterator[Step]:

@@ -20,7 +20,7 @@ TRAIL = re.findall(r"`([\w/.]*)::([\w.]+)`", (PROJECT / "docs/architecture.md").
 def extended(tmp_path, monkeypatch):
     """The fixtures serve a copy of the server module, with the tool and the record added."""
     source = (PROJECT / "mcp_coding_agent.py").read_text("utf-8")
-    source = source.replace("\nTOOLCHAINS = {", f'\n{TOOLCHAIN}TOOLCHAINS = {{"Frob": FROB,')
+    source = source.replace("\nTOOLCHAINS = {", f"\nTOOLCHAINS = {{\n{TOOLCHAIN}")
     source = source.replace("# ── The transports", f"{TOOL}\n# ── The transports")
     (file := tmp_path / "extended.py").write_text(source, "utf-8")
     spec = importlib.util.spec_from_file_location("extended", file)
@@ -38,21 +38,21 @@ def test_the_tool(extended, agent, root):
 @linux_only
 def test_the_toolchain(extended, connect, root, tmp_path):
     need("bwrap")
-    program = '#!/bin/sh\ncat "$HOME/.frob/lib/core" "$HOME/.frob/token"\n'
-    files = {"bin/frob": program, "lib/core": "the library", "token": "the token"}
-    write_tree(tmp_path / "home/.frob", files)
-    (tmp_path / "home/.frob/bin/frob").chmod(0o755)
-    (root / "Frobfile").touch()
+    program = '#!/bin/sh\ncat "$HOME/.zub/lib/core" "$HOME/.zub/token"\n'
+    files = {"bin/zub": program, "lib/core": "the library", "token": "the token"}
+    write_tree(tmp_path / "home/.zub", files)
+    (tmp_path / "home/.zub/bin/zub").chmod(0o755)
+    (root / "Zubfile").touch()
     agent = connect("--sandbox", "bubblewrap")
-    assert "frob test" in agent.ok("workspace_info")
-    output = agent.ok("run_command", command="frob test --any-option")
+    assert "zub test" in agent.ok("workspace_info")
+    output = agent.ok("run_command", command="zub test --any-option")
     assert "the library" in output and "the token" not in output
     for command, kind in (
         ("get", "needs_network"),
         ("share", "not_allowed"),
         ("publish", "outward"),
     ):
-        assert f"whitelist.{kind}" in agent.refused("run_command", command=f"frob {command}").kinds
+        assert f"whitelist.{kind}" in agent.refused("run_command", command=f"zub {command}").kinds
 
 
 def test_the_message():

@@ -98,7 +98,12 @@ class LanguageServer:
 
 @dataclass(frozen=True, kw_only=True)
 class Toolchain:
-    """Adding one takes no more than this record. Every field may be left out."""
+    """Adding one takes no more than this record. Every field may be left out.
+
+    What takes code stays in the kit: reading a package manager's settings (programs/registries/),
+    finding a project's scripts (overview/projects.py), and the caches of Go, Java, Ruby, pnpm and
+    Flutter (sandbox/private_home.py, sandbox/outside_access.py).
+    """
 
     # ── What may run ──
     # In a sandbox these take any arguments that no rule refuses. A runner's first word names a
@@ -126,6 +131,10 @@ class Toolchain:
     inline_code: Rule = Rule()
     # Refused with no sandbox and in an install: they run a program or install outside the project.
     refused_options: Rule = Rule()
+
+    # By program and subcommand, an option that it is given with no network, or on macOS.
+    added_offline: Mapping[str, str] = field(default_factory=dict)
+    added_in_seatbelt: Mapping[str, str] = field(default_factory=dict)
 
     # ── Finding its programs, after the server's PATH ──
     # `$NAME` is a variable, and `*` a version, newest first. The late ones come after Homebrew's.

@@ -113,7 +113,7 @@ class FiveSteps:
                 commits = {*kept.refs.commits.values()} if kept.refs else ()
                 verdict = launch.watch.end(is_job=job.in_background, commits=commits)
             if ended and kept.refs:
-                verdict.notices += kept.refs.notices()
+                verdict = replace(verdict, notices=[*verdict.notices, *kept.refs.notices()])
         finally:
             changes = self._enter(job, kept, verdict)
         notes += verdict.notes

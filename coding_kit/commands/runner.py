@@ -33,10 +33,6 @@ _ENDS_IN_VERDICT = re.compile(
 # Likewise: it may clear a build's output, or copy files into it.
 _BUILDS = re.compile(f"{_ENDS_IN_VERDICT.pattern}|clean|^(dev|generate|export)", re.IGNORECASE)
 _ASKS_FOR_OUTPUT = {"--help", "-h", "help", "--collect-only", "--co", "--list", "-list", "-s"}
-# SwiftPM starts a sandbox of its own, which cannot be done from inside one.
-_STARTS_SEATBELT = {"swift build", "swift test", "swift run", "swift package"}
-# That fails without the network.
-_RUNS_PUB_GET = {"flutter analyze", "flutter test"}
 
 
 class Commands:
@@ -163,15 +159,17 @@ class Commands:
                 raise Refusal.of("running.owner_makes_venv")
             raise Refusal.of("running.needs_venv")
         argv, called = [str(program.path), *command.argv[1:]], " ".join(command.argv[:2])
-        if called in _STARTS_SEATBELT and level == "seatbelt":
-            argv.insert(2, "--disable-sandbox")
-        if called in _RUNS_PUB_GET and not (settings.network or {"--pub", "--no-pub"} & {*argv}):
-            argv.insert(2, "--no-pub")
-            job.closing_notes.append("--no-pub was added, because the network is off")
+        toolchains = self._programs.toolchains
+        if level == "seatbelt" and (option := toolchains.added_in_seatbelt.get(called)):
+            argv.insert(2, option)
+        option = None if settings.network else toolchains.added_offline.get(called)
+        if option and not {option, option.replace("--no-", "--")} & {*argv}:
+            argv.insert(2, option)
+            job.closing_notes.append(f"{option} was added, because the network is off")
         network = settings.network or (settings.grants.installs and installs_here)
         env = self._programs.environment(program.folders, program.virtualenv, network)
         if command.launches or (not network and level != "none"):
-            env = {**self._programs.offline_variables, **env}
+            env = {**toolchains.offline_settings, **env}
         return Request(
             argv,
             command.cwd,

@@ -61,7 +61,7 @@ def system_folders(
 class Programs:
     def __init__(self, project: Project, tables: ProgramTables) -> None:
         self._project, self._tables = project, tables
-        self.offline_variables = tables.toolchains.offline_settings
+        self.toolchains = tables.toolchains
 
     def _system_folders(self) -> list[Path]:
         settings = self._project.settings

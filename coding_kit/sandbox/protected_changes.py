@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from weakref import WeakSet
@@ -35,11 +35,11 @@ from coding_kit.workspace.versions import Version, topmost
 _MOST_REQUESTS = 3
 
 
-@dataclass
+@dataclass(frozen=True)
 class Verdict:
     # For the reply and the owner's review; and for the reply alone.
-    notices: list[Notice] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notices: Sequence[Notice] = ()
+    notes: Sequence[str] = ()
     # Names that the command could not write, so a change is the owner's; and where one may be.
     sealed: Collection[str] = ()
     in_doubt: Collection[str] = ()
@@ -82,22 +82,30 @@ class Watch:
         """`commits` are those at which the branches stood as the command began. Never fails."""
         names = (self._project.relative(Path(path)) for path in self._paths.sealed)
         sealed = {name for name in names if self._project.rules.is_protected(name)}
-        verdict = Verdict(notes=[] if is_job else [*self._reopen_tops()], sealed=sealed)
-        stirred: list[str] = []
+        notes = [] if is_job else [*self._reopen_tops()]
+        notices, stirred, in_doubt = list[Notice](), list[str](), list[str]()
         with self._watcher.lock:
             self._watcher.watches.discard(self)
             try:
                 self._after = self._paths.look(anew=True)
                 either = sorted(self._before.keys() | self._after.keys())
                 stirred = [n for n in either if self._before.get(n) != self._after.get(n)]
-                self._answer(self._changed(stirred, commits), is_job, verdict)
+                changed = self._changed(stirred, commits)
+                if lost := [*filter(self._is_lost_repository, changed)]:
+                    folders = [name + "/" for name in lost]
+                    notices.append(Notice("lost", folders, why_unkept("git_history")))
+                changed = [name for name in changed if name in self._after or name not in lost]
+                in_doubt = [name for name in changed if is_job or self._may_be_the_owners(name)]
+                answer = self._answer(sorted({*changed} - {*in_doubt}), in_doubt)
+                notices += answer.notices
+                notes += answer.notes
                 if stirred and not is_job:
                     self._tell_the_others(stirred)
             except (Refusal, OSError) as error:
                 reason = cause(error) if isinstance(error, OSError) else str(error)
-                verdict.notices += [self._notice("protected", stirred)] if stirred else []
-                verdict.notes.append(f"The never-written paths could not be checked: {reason}")
-        return verdict
+                notices += [self._notice("protected", stirred)] if stirred else []
+                notes.append(f"The never-written paths could not be checked: {reason}")
+        return Verdict(notices, notes, sealed, in_doubt)
 
     def _reopen_tops(self) -> Iterator[str]:
         """A project's own folder is no part of a change, so no undo could open it again."""
@@ -120,13 +128,8 @@ class Watch:
                 changed[name] = None
         return [*changed]
 
-    def _answer(self, changed: list[str], is_job: bool, verdict: Verdict) -> None:
-        notices = verdict.notices
-        if lost := [*filter(self._is_lost_repository, changed)]:
-            notices.append(Notice("lost", [name + "/" for name in lost], why_unkept("git_history")))
-        changed = [name for name in changed if name in self._after or name not in lost]
-        verdict.in_doubt = in_doubt = [n for n in changed if is_job or self._may_be_the_owners(n)]
-        own = sorted({*changed} - {*in_doubt})
+    def _answer(self, own: list[str], in_doubt: list[str]) -> Verdict:
+        notices, notes = list[Notice](), list[str]()
         # The owner has allowed such a subcommand, whose very work this may be.
         is_granted = self._git.command and self._git.command.unlisted
         entries, stuck = ([], own) if is_granted or not own else self._take_back(own)
@@ -136,12 +139,13 @@ class Watch:
             notices.append(replace(notice, value=grant.value if grant else ""))
             if grant:
                 grants.add_request(self._project, grant, notice.message)
-                verdict.notes.append(f"{grant.offer}. That puts it back, with no new run")
+                notes.append(f"{grant.offer}. That puts it back, with no new run")
         if stuck:
             notices.append(self._notice("protected", stuck))
         if in_doubt:
             notices.append(notice := self._notice("left_in_place", in_doubt))
             put_to_owner(self._project, in_doubt, notice)
+        return Verdict(notices, notes)
 
     def _tell_the_others(self, names: Collection[str]) -> None:
         """What one command has answered for is no news to those that run beside it."""

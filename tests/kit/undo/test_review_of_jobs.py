@@ -10,7 +10,7 @@ from coding_kit.base.errors import Refusal
 from tests import harness
 from tests.harness import write_tree
 from tests.kit.journal.support import finish, paused_job, run, tree
-from tests.kit.journal.test_review import LINES, do, owner, start
+from tests.kit.undo.test_review import LINES, do, owner, start
 
 __all__ = ["owner"]
 

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from tests.harness import linux_only, write_tree
+from tests.kit.git.test_everyday_git import other_branch, refused_unchanged, start
 from tests.kit.sandbox.probes import every_level, reads, writes
-from tests.kit.sandbox.test_everyday_git import other_branch, refused_unchanged, start
 
 NOTE = "Left out, as hidden: the uncommitted change to .env"
 
