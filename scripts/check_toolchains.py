@@ -471,6 +471,8 @@ def new_bench(backend: str = "bubblewrap") -> Iterator[Bench]:
         folder = Path(name).resolve()
         isolated = harness.isolated_environ(folder)
         environ = {**os.environ, **{key: isolated[key] for key in isolated if "PATH" not in key}}
+        # As root, Yarn would otherwise keep one run's packages for the next.
+        environ["XDG_CACHE_HOME"] = str(folder / "home/.cache")
         for toolchain in TOOLCHAINS.split():
             if (Path.home() / toolchain).exists():
                 (folder / "home" / toolchain).parent.mkdir(parents=True, exist_ok=True)
