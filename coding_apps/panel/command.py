@@ -155,7 +155,7 @@ def _reopen(
     if flags.workspace is not None:
         asked = os.path.realpath(load_settings(flags, environ).workspace)
         if not os.path.isdir(asked):
-            raise Refusal.of("panel.no_folder", path=asked)
+            raise Refusal.of("workspace.not_a_folder", path=asked)
         if asked != running.folder:
             _say(f"The page offers to switch to {printable(asked)}.")
             links = [f"{link}&folder={quote(valid_unicode(asked))}" for link in running.links]

@@ -37,7 +37,7 @@ class Preferences:
             or values["permission"] not in PERMISSIONS
             or values["provider"] not in PROVIDERS
         ):
-            raise Refusal.of("panel.damaged", path=str(path))
+            raise Refusal.of("store.damaged", path=str(path))
         return cls(**values)
 
     def save(self, state_dir: Path) -> None:

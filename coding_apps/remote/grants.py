@@ -48,7 +48,7 @@ class Grants:
         try:
             self._grants = [Grant(**grant) for grant in stored["grants"]]
         except (KeyError, TypeError) as error:
-            raise Refusal.of("panel.damaged", path=str(self._path)) from error
+            raise Refusal.of("store.damaged", path=str(self._path)) from error
 
     def key_mark(self) -> str:
         """A value that changes with the access key and does not give it away."""

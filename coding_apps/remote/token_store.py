@@ -51,7 +51,7 @@ class TokenStore:
                 import keyring
 
                 keyring.delete_password(PROGRAM, self._account)
-        with refusing(Message("tunnel.remove", path=str(self._path))):
+        with refusing(Message("store.remove", path=str(self._path))):
             self._path.unlink(missing_ok=True)
         self.place = ""
 
