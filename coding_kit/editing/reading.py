@@ -10,8 +10,8 @@ from typing import NamedTuple
 from coding_kit.base import limits, text
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.messages import Message
-from coding_kit.base.replies import WithImage, count, size, take_within
-from coding_kit.editing import media
+from coding_kit.base.replies import WithImage, size, take_within
+from coding_kit.editing import binary_files, media
 from coding_kit.structure import notebooks
 from coding_kit.workspace.encodings import SHIFTS_NOTE, Encodings, misnamed_note, note_on
 from coding_kit.workspace.project import Project
@@ -65,7 +65,14 @@ class _Window(NamedTuple):
 
 
 def read_lines(
-    project: Project, seen: Seen, path: Path, start: int, end: int, column: int, asked: str = ""
+    project: Project,
+    seen: Seen,
+    path: Path,
+    start: int,
+    end: int,
+    column: int,
+    asked: str = "",
+    runs: binary_files.Runs = lambda _: False,
 ) -> str | WithImage:
     name, encodings = project.name(path), Encodings(project, asked)
     with refusing(Message("reading.read", name=name)), project.disk.open(path) as file:
@@ -82,7 +89,7 @@ def read_lines(
             seen.lines(path, before, range(0), 0)
             if media.is_image(name, head):
                 return media.show_image(name, file)
-            return _binary(name, status.st_size)
+            return binary_files.describe(name, head, status.st_size, runs)
         page = _page(file, status.st_size, encoding, _Window(start or 1, end, column))
         notes = _encoding_notes(file, status.st_size, encoding, page.text)
     seen.lines(path, before, page.shown, page.total)
@@ -131,7 +138,7 @@ def read_structure(project: Project, seen: Seen, path: Path, symbol: str, asked:
         raise Refusal.of("reading.pdf_outline", name=name)
     encoding = Encodings(project, asked).of(project.relative(path), data)
     if encoding is None:
-        return _binary(name, len(data))
+        return binary_files.describe(name, data, len(data), lambda _: False)
     marked = encoding.marked(data[len(encoding.bom) :])
     source = text.shown(marked)
     shown = show_symbol(name, source, symbol) if symbol else show_outline(name, source)
@@ -150,10 +157,6 @@ def _whole(project: Project, path: Path, purpose: Message | str) -> bytes:
 def _with_notes(reply: str, notes: Iterable[Message | str | None]) -> str:
     joined = "; ".join(str(note) for note in notes if note)
     return f"{reply}\n[{joined}]" if joined else reply
-
-
-def _binary(name: str, length: int) -> str:
-    return f"{name}: binary, {count(length, 'byte')}"
 
 
 def _blocks(file: io.FileIO, offset: int) -> Iterator[bytes]:
