@@ -40,7 +40,10 @@ class Folder:
         self.apply(settings)
 
     def apply(self, settings: Settings) -> None:
-        self.rules = PathRules(self.root, self.project.secrets, self.project.protected, settings)
+        project = self.project
+        self.rules = PathRules(
+            self.root, project.secrets, project.protected, settings, project.installed
+        )
         self.settings, self.tree = settings, Tree()
 
     def withheld(self, listed_folders: Collection[str] | None = None) -> Exclusions:
@@ -56,9 +59,10 @@ class Project:
         *,
         secrets: SecretTables,
         protected: Iterable[str],
+        installed: Iterable[str] = (),
         withholding_list: str = "",
     ) -> None:
-        self.secrets, self.protected = secrets, tuple(protected)
+        self.secrets, self.protected, self.installed = secrets, tuple(protected), tuple(installed)
         self.withholding_list = withholding_list
         self.root = _checked_root(settings)
         with refusing(Message("start.open", path=str(settings.workspace))):

@@ -53,9 +53,15 @@ class PathRules:
     """The server's lists, the owner's additions, and the server's own files in the workspace."""
 
     def __init__(
-        self, root: Path, tables: SecretTables, protected: Iterable[str], settings: Settings
+        self,
+        root: Path,
+        tables: SecretTables,
+        protected: Iterable[str],
+        settings: Settings,
+        installed: Iterable[str],
     ) -> None:
         self._root, self.tables = root, tables
+        self._installed, self._owner_protected = Patterns(installed), Patterns(settings.protect)
         own = (settings.state_dir, settings.config_path, settings.home)
         spellings = dict.fromkeys((*own, *(path.resolve() for path in own)))
         inside = [p.relative_to(root).as_posix() for p in spellings if p.is_relative_to(root)]
@@ -129,6 +135,11 @@ class PathRules:
         is_beyond_grants = self.own.match(path) or GIT_FOLDER.match(path)
         return self._owner_editable.match(path) and not is_beyond_grants
 
+    def is_installed(self, path: str) -> bool:
+        """Whether it came with a package, and only the server's usual lists could guard it."""
+        closed = (self.own, self.owner_hidden, self._owner_protected, self._linked, GIT_FOLDER)
+        return self._installed.match(path) and not any(each.match(path) for each in closed)
+
     def follow_links(self, protected: Iterable[str]) -> None:
         """Where one of these never-written paths is a link, its target is never written either."""
         links = filter(os.path.islink, (self._root / name for name in protected))
@@ -163,5 +174,6 @@ class ProjectRules:
     is_hidden = _in_its_folder(PathRules.is_hidden)
     is_dotenv = _in_its_folder(PathRules.is_dotenv)
     is_protected = _in_its_folder(PathRules.is_protected)
+    is_installed = _in_its_folder(PathRules.is_installed)
     tools_may_write = _in_its_folder(PathRules.tools_may_write)
     leads_to_protected = _in_its_folder(PathRules.leads_to_protected)
