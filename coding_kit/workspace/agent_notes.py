@@ -9,41 +9,47 @@ from typing import Any
 
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import join_limited
-from coding_kit.workspace import locating
+from coding_kit.workspace import locating, notes_files
+from coding_kit.workspace.notes_files import NAMES
 from coding_kit.workspace.project import Project
 
-NAMES = ("AGENTS.md", "GEMINI.md", "CLAUDE.md")
 _PATH_ARGUMENTS = ("path", "source", "destination", "directory")
 
 
 class AgentNotes:
     def __init__(self) -> None:
-        self._named: set[str] = set()
+        self._named: set[Path] = set()
+
+    def opened(self, project: Project) -> None:
+        """A conversation begins, and is shown the notes at the workspace's top and above."""
+        folders = (*notes_files.folders_above(project), project.root)
+        self._named = {folder / name for folder in folders for name in NAMES}
 
     def about(self, project: Project, tool: str, arguments: Mapping[str, Any]) -> str:
         """The note for a call that has succeeded, or ""."""
         if tool == "workspace_info":
-            # It opens a conversation, and shows the notes at the top.
-            self._named = {os.path.join(project.root, name) for name in NAMES}
+            self.opened(project)
         touched = set(_touched(project, arguments))
-        self._named.update(str(path) for path in touched if path.name in NAMES)
+        self._named.update(path for path in touched if path.name in NAMES)
         folders = {up for p in touched for up in takewhile(project.holding, (p, *p.parents))}
-        names = [name for folder in sorted(folders) for name in self._fresh_in(project, folder)]
+        if project.root in folders:
+            folders.update(notes_files.folders_above(project))
+        if not (fresh := [file for folder in sorted(folders) for file in self._fresh_in(folder)]):
+            return ""
+        names = [
+            note.name + " (which only workspace_info shows)" * note.is_above
+            for note in notes_files.with_imports(project, fresh)
+        ]
         return f"Notes for agents on work in this folder: {join_limited(names)}" if names else ""
 
-    def _fresh_in(self, project: Project, folder: Path) -> Iterator[str]:
-        for name in NAMES:
-            path = os.path.join(folder, name)
-            if path in self._named or not os.path.isfile(path):
-                continue
-            # One is often a link to another.
-            real = os.path.realpath(path)
-            is_known = real in self._named
-            self._named |= {path, real}
-            relative = project.relative(folder / name)
-            is_closed = project.rules.is_hidden(relative) or project.withheld().covers(relative)
-            if not (is_known or is_closed):
-                yield project.name(folder / name)
+    def _fresh_in(self, folder: Path) -> Iterator[Path]:
+        for path in (folder / name for name in NAMES):
+            if path not in self._named and os.path.isfile(path):
+                # One is often a link to another.
+                real = Path(os.path.realpath(path))
+                if real not in self._named:
+                    yield path
+                self._named |= {path, real}
 
 
 def _touched(project: Project, arguments: Mapping[str, Any]) -> Iterator[Path]:

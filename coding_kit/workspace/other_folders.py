@@ -53,7 +53,7 @@ def granted(settings: Settings, root: Path) -> Granted:
         if real[path] == root or real[path] in found.usable:
             continue
         problem = why_unusable(real[path], settings, root, found.usable)
-        if not problem and _has_link_in(path, writable):
+        if not problem and has_link_in(path, writable):
             problem = Message("other_folder.linked")
         if problem:
             found.unusable[path] = problem
@@ -80,13 +80,13 @@ def why_unusable(
     return Message("other_folder.overlaps", path=str(other)) if other else None
 
 
-def _has_link_in(path: Path, folders: list[Path]) -> bool:
+def has_link_in(path: Path, folders: list[Path]) -> bool:
     """Whether the way to a path, which exists, takes a link that lies in one of the folders."""
     for link in filter(os.path.islink, (path, *path.parents)):
         place = Path(os.path.realpath(link.parent))
         if any(holds(folder, place) for folder in folders):
             return True
-        if _has_link_in(place / os.readlink(link), folders):
+        if has_link_in(place / os.readlink(link), folders):
             return True
     return False
 
