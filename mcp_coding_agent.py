@@ -15,15 +15,16 @@ import asyncio
 import base64
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from coding_kit import VERSION, grants
 from coding_kit.base import limits, masking, tables
-from coding_kit.base.errors import Refusal, refusing
+from coding_kit.base.errors import Refusal, explained, refusing
 from coding_kit.base.messages import Message
 from coding_kit.base.replies import WithImage, printable
 from coding_kit.base.settings import (
@@ -47,13 +48,14 @@ from coding_kit.base.toolchain import (
     combined,
 )
 from coding_kit.editing import reading
+from coding_kit.editing.places import Place
 from coding_kit.finding.missing_paths import PathKind
 from coding_kit.git import parse_arguments
 from coding_kit.server import startup
 from coding_kit.server.call import Call
 from coding_kit.server.gate import Gate, Service
 from coding_kit.server.parts import Parts
-from coding_kit.server.toolbox import Toolbox, between
+from coding_kit.server.toolbox import UNLISTED, Toolbox, between
 from coding_kit.whitelist import command_line, plan, rules, whitelist
 from coding_kit.workspace import dotenv_files, locating
 from coding_kit.workspace.exclusions import Exclusions
@@ -62,6 +64,7 @@ from coding_kit.workspace.project import Project
 if TYPE_CHECKING:
     from mcp.server.mcpserver import MCPServer
 
+    from coding_kit.editing.editor import Edit
     from coding_kit.server.http_guard import HttpGuard
 
 __all__ = ["ALLOWED_COMMANDS", "Refusal", "main", "resolve_safe_path", "validate_command"]
@@ -1796,6 +1799,35 @@ class _EditArguments:
     search: str
     replace: str
     replace_all: bool = False
+    times: Annotated[int, UNLISTED, between(0)] = 0
+    place: Annotated[Place | None, UNLISTED] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _EditWithPath(_EditArguments):
+    path: str = field()
+
+
+def _guarded_edits(parts: Parts, edits: Sequence[_EditArguments], path: str | None) -> "list[Edit]":
+    from coding_kit.editing.editor import Edit
+
+    if len(edits) > limits.EDITS:
+        raise Refusal.of("tool.too_many_edits", n=len(edits), most=limits.EDITS)
+    checked: list[Edit] = []
+    for number, edit in enumerate(edits, 1):
+        with explained("tool.in_edit", n=number) if len(edits) > 1 else nullcontext():
+            if not (name := edit.path or path):
+                raise Refusal.of("tool.no_path")
+            file = resolve_safe_path(name, parts.workspace, write=True)
+            # An empty search makes a new file, unless it says where in the file it goes.
+            if not edit.search and not (edit.place and edit.place.line > 1):
+                locating.refuse_folder_spelling(name)
+            elif all(file != earlier.path for earlier in checked):
+                parts.finder.require(file, "file")
+        checked.append(
+            Edit(file, edit.search, edit.replace, edit.replace_all, edit.times, edit.place)
+        )
+    return checked
 
 
 @TOOLS.add("edit", destructive=True)
@@ -1814,37 +1846,27 @@ def patch_file(
     dry_run: Annotated[bool, "Show the diff and write nothing"] = False,
     check: Annotated[bool, "Report new type errors, also in callers"] = False,
     encoding: EncodingName = "",
+    times: Annotated[int, UNLISTED, between(0)] = 0,
+    place: Annotated[Place | None, UNLISTED] = None,
 ) -> str:
     """Replace text in one file or many, and show the diff. Differences in whitespace are tolerated;
-    encoding, line endings and all other bytes are kept."""
-    from coding_kit.editing.editor import Edit
-
+    encoding, line endings and all other bytes are kept. To test the edit too, run_command takes
+    the same edits."""
     if edits and (search or replace or replace_all):
         raise Refusal.of("tool.edits_and_search")
     if not edits:
         if search is None or replace is None:
             raise Refusal.of("tool.patch_needs", name="search" if search is None else "replace")
-        edits = [_EditArguments(search=search, replace=replace, replace_all=replace_all)]
-    if len(edits) > limits.EDITS:
-        raise Refusal.of("tool.too_many_edits", n=len(edits), most=limits.EDITS)
-    checked = []
-    for number, edit in enumerate(edits, 1):
-        try:
-            if not (name := edit.path or path):
-                raise Refusal.of("tool.no_path")
-            file = parts.finder.require(
-                resolve_safe_path(name, parts.workspace, write=True), "file"
+        edits = [
+            _EditArguments(
+                search=search, replace=replace, replace_all=replace_all, times=times, place=place
             )
-        except Refusal as error:
-            if len(edits) == 1:
-                raise
-            message = Message("tool.in_edit", n=number, problem=error.reason)
-            raise Refusal(message, wanted=error.wanted) from None
-        checked.append(Edit(file, edit.search, edit.replace, edit.replace_all))
+        ]
+    checked = _guarded_edits(parts, edits, path)
     review = None
     if check:
         review = partial(parts.language_servers.new_errors, may_run_unconfined=call.may_run)
-    return parts.editor(call).patch(checked, dry_run=dry_run, encoding=encoding, review=review)
+    return parts.editor(call).patch(checked, dry_run=dry_run, encoding=encoding, review=review)[0]
 
 
 @TOOLS.add("edit", destructive=True)
@@ -1956,7 +1978,11 @@ def undo_patch(
 async def run_command(
     parts: Parts,
     call: Call,
+    gate: Gate,
     command: Annotated[str, "Such as pytest -q; no pipes, redirection or wildcards"],
+    edits: Annotated[
+        list[_EditWithPath] | None, "Made first, as by patch_file; an empty search makes a new file"
+    ] = None,
     directory: FilePath = ".",
     timeout_seconds: Annotated[
         int, between(limits.MIN_TIMEOUT_SECONDS, limits.MAX_TIMEOUT_SECONDS)
@@ -1969,21 +1995,55 @@ async def run_command(
     then: Annotated[list[str] | None, "More commands, joined as by &&"] = None,
     tail: Annotated[int, "Show only this many last lines", between(0)] = 0,
     until: Annotated[str, "Return once the output holds this text; it runs on as a job"] = "",
+    job_seconds: Annotated[int, UNLISTED, between(0, limits.JOB_SECONDS)] = 0,
 ) -> str:
-    """Run a whitelisted development or git command, without a shell. The reply has the exit code,
-    the output and the files that changed meanwhile, even by an editor's save."""
-    # Off the event loop: the hint for a missing path walks the whole tree.
-    steps = await asyncio.to_thread(
-        plan.plan, [command, *(then or ())], directory, partial(_approve, parts)
-    )
-    return await parts.commands.run(
-        steps,
-        timeout=timeout_seconds,
-        background=background,
-        tail=tail,
-        until=until,
-        progress=call.progress,
-    )
+    """Run a whitelisted development or git command, without a shell. To fix and test in one call,
+    and with one approval, pass the fix as edits. The reply has the exit code, the output and the
+    files that changed meanwhile, even by an editor's save."""
+    lines = [command, *(then or ())]
+
+    async def run() -> str:
+        # Off the event loop: the hint for a missing path walks the whole tree.
+        steps = await asyncio.to_thread(plan.plan, lines, directory, partial(_approve, parts))
+        return await parts.commands.run(
+            steps,
+            timeout=job_seconds or timeout_seconds,
+            background=background,
+            tail=tail,
+            until=until,
+            progress=call.progress,
+        )
+
+    if not edits:
+        return await run()
+    if "patch_file" not in gate.tools:
+        raise Refusal.of("tool.edits_not_offered")
+    patched, change = await asyncio.to_thread(_edit_first, parts, call, edits, lines, directory)
+    try:
+        return f"{patched}\n{await run()}"
+    except Refusal as refusal:
+        # Some come only as the command starts.
+        with explained("tool.edits_stay", why=refusal.reason, change=change):
+            await asyncio.to_thread(parts.history.undo, change)
+        with explained("tool.edits_not_made"):
+            raise
+
+
+def _edit_first(
+    parts: Parts, call: Call, edits: Sequence[_EditArguments], lines: list[str], directory: str
+) -> tuple[str, str]:
+    """Makes the edits, if the commands pass. Gives the patch's reply, and its change's id."""
+    makes_files = not all(edit.search for edit in edits)
+
+    def approve(typed: plan.Typed) -> plan.Command:
+        return _approve(parts, replace(typed, ahead=typed.ahead or makes_files))
+
+    with explained("tool.edits_not_made"):
+        plan.plan(lines, directory, approve)
+    with explained("tool.command_not_run"):
+        reply, change = parts.editor(call).patch(_guarded_edits(parts, edits, None), dry_run=False)
+    assert change
+    return reply, change.id
 
 
 @TOOLS.add("run", read_only=True)

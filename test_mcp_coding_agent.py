@@ -141,15 +141,15 @@ def test_text_that_looks_like_json_stays_text(agent, root, text):
 @pytest.mark.parametrize(
     ("tool", "arguments", "named"),
     [
-        ("write_file", {"content": "x", "append": True}, "append (probably mode)"),
+        ("write_file", {"content": "x", "append": "maybe"}, "Unknown argument append"),
         ("write_file", {}, "content is missing"),
         ("write_file", {"content": None}, "content is missing"),
         ("write_file", {"content": {"a": 1}}, "content must be a string"),
         ("write_file", {"content": "x", "mode": "add"}, "one of replace, create, append"),
         ("patch_file", {"search": "a"}, "replace is missing"),
-        ("patch_file", {"search": "a", "replacement": "b"}, "replacement (probably replace)"),
-        ("patch_file", {"search": "a", "replace": "b", "dryRun": True}, "(probably dry_run)"),
-        ("patch_file", {"search": "a", "replace": "b", "preview": True}, "(probably dry_run)"),
+        ("patch_file", {"search": "a", "replaces": "b"}, "replaces (probably replace)"),
+        ("patch_file", {"search": "a", "replace": "b", "dry": True}, "(probably dry_run)"),
+        ("patch_file", {"search": "a", "replace": "b", "simulate": True}, "argument simulate"),
         ("patch_file", {"search": "a", "replace": "b", "dry_run": "maybe"}, "true or false"),
         ("patch_file", {"edits": [{"search": "a", "replace": "", "dry_run": 1}]}, "dry_run goes"),
         ("patch_file", {"edits": [{"search": "a"}]}, "Item 1 of edits: replace is missing"),
@@ -173,7 +173,7 @@ def test_a_reading_tool_answers_and_says_what_it_ignored(agent, root):
 
 
 def test_a_timeout_out_of_range_names_the_range(agent):
-    assert "from 5 to 180" in agent.refused("run_command", command="git status", timeout_seconds=2)
+    assert "from 5 to 180" in agent.refused("run_command", command="git status", timeout_seconds=-2)
 
 
 def test_the_python_api(root, environ, monkeypatch):

@@ -80,7 +80,11 @@ class OwnServer:
         return [job for job in self._jobs if not job.finished]
 
     async def call_watching(
-        self, name: str, arguments: Mapping[str, Any], show: Callable[[str], None]
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        show: Callable[[str], None],
+        context: Call | None = None,
     ) -> tuple[Reply, Job | None]:
         """Also gives the call's last job. `show` gets the end of its output as that changes."""
         self._has_run_commands = True
@@ -100,7 +104,7 @@ class OwnServer:
 
         watching = asyncio.create_task(watch())
         try:
-            reply = await self.call(name, arguments)
+            reply = await self.gate.call(name, arguments, context or Call())
         finally:
             watching.cancel()
             self._jobs_of_turn += own_jobs()

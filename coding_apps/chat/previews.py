@@ -29,7 +29,8 @@ def of_arguments(arguments: Mapping[str, Any]) -> str:
 def of_commands(checked: Mapping[str, Any]) -> str:
     """Every command, one a line, then the other arguments."""
     rows = [checked["command"], *(f"then: {command}" for command in checked.get("then") or ())]
-    others = {name: value for name, value in checked.items() if name not in ("command", "then")}
+    shown = ("command", "then", "edits")
+    others = {name: value for name, value in checked.items() if name not in shown}
     return "\n".join([*rows, *(f"{name}: {value}" for name, value in others.items())])
 
 

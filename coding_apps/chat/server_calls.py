@@ -36,6 +36,8 @@ class ServerCall:
     def __post_init__(self) -> None:
         self._tool = find_tool(self.server.gate.tools, self.call.name)
         self._approved: list[list[Step]] = []
+        # About a command whose edits come first. It is asked with their diff.
+        self._command_question: Approval | None = None
 
     async def run(self) -> Reply:
         if self.missions.is_read_only:
@@ -70,8 +72,13 @@ class ServerCall:
             return
         warning = await self._sandbox_warning()
         if warning or mode == "review":
-            shown = previews.of_commands(self._tool.bind(call.arguments)[0])
-            await self.approve(Approval(call.id, call.name, "command", shown, warning))
+            checked = self._tool.bind(call.arguments)[0]
+            shown = previews.of_commands(checked)
+            question = Approval(call.id, call.name, "command", shown, warning)
+            if checked.get("edits"):
+                self._command_question = question
+            else:
+                await self.approve(question)
 
     async def _sandbox_warning(self) -> str:
         level = await self.server.sandbox_level()
@@ -95,37 +102,42 @@ class ServerCall:
                 )
 
     async def _attempt(self) -> Reply:
-        if self._tool.needs == "run":
-            return await self._watched()
-        # Otherwise `check` could run the project's code unconfined, and unasked.
-        may_run = self.approvals.mode == "yolo" or self.call.name == "rename_symbol"
-        may_run = may_run and not self.missions.is_read_only
-        return await self._held_for_approval(Context(approval=self._may_write, may_run=may_run))
-
-    async def _watched(self) -> Reply:
-        call = self.call
-        reply, job = await self.server.call_watching(
-            call.name, call.arguments, lambda text: self.emit(ToolOutput(call.id, text))
-        )
-        self.exit_code = job.exit_code if job and job.finished else None
-        return reply
-
-    async def _held_for_approval(self, context: Context) -> Reply:
         """The tool runs up to its write, so what would fail anyway costs nobody a question.
 
         If a file changes while the question waits, so does the change, and it is asked again.
         """
         call = self.call
+        # Otherwise `check` could run the project's code unconfined, and unasked.
+        may_run = self.approvals.mode == "yolo" or call.name == "rename_symbol"
+        may_run = may_run and not self.missions.is_read_only
+        context = Context(approval=self._may_write, may_run=may_run)
         while True:
-            reply = await self.server.gate.call(call.name, call.arguments, context)
+            reply = await self._called(context)
             if not isinstance(held := reply.refusal, Held):
                 return reply
             self.missions.refuse_other_files(held.steps)
             shown = await asyncio.to_thread(previews.of_change, call.name, held)
             paths = sorted({name for step in held.steps for name in step.names})
-            await self.approve(Approval(call.id, call.name, "diff", shown, paths=paths))
+            question = Approval(call.id, call.name, "diff", shown, paths=paths)
+            if command := self._command_question:
+                both = f"{command.preview}\n\nAfter this change:\n{shown}"
+                question = replace(command, preview=both, paths=paths)
+            await self.approve(question)
             self._approved.append(list(held.steps))
 
+    async def _called(self, context: Context) -> Reply:
+        call = self.call
+        if self._tool.needs != "run":
+            return await self.server.gate.call(call.name, call.arguments, context)
+        reply, job = await self.server.call_watching(
+            call.name,
+            self._tool.in_own_names(call.arguments),
+            lambda text: self.emit(ToolOutput(call.id, text)),
+            context,
+        )
+        self.exit_code = job.exit_code if job and job.finished else None
+        return reply
+
     def _may_write(self, steps: Sequence[Step]) -> bool:
-        is_approved = self.approvals.mode != "review" or list(steps) in self._approved
-        return is_approved and self.missions.may_write(steps)
+        asks = self.approvals.mode == "review" or self._command_question
+        return (not asks or list(steps) in self._approved) and self.missions.may_write(steps)

@@ -85,7 +85,10 @@ class Tools:
     async def run(self, call: Call) -> bool:
         """Give a call of the last message its result. True if it was declined."""
         outcome = ToolResult(call.id, call.name, "", True)
-        subject = display.call_subject(call.arguments)
+        tool = self.server.gate.tools.get(call.name)
+        subject = display.call_subject(
+            tool.in_own_names(call.arguments) if tool else call.arguments
+        )
         self.emit(ToolCall(call.id, call.name, call.arguments, subject))
         try:
             try:

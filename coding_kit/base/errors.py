@@ -73,3 +73,13 @@ def refusing(action: Message | str) -> Iterator[None]:
         yield
     except OSError as error:
         raise Refusal.of("common.cannot", action=action, cause=cause(error)) from error
+
+
+@contextmanager
+def explained(kind: str, **fields: Field) -> Iterator[None]:
+    """Put a refusal's reason into a message that says what came of it."""
+    try:
+        yield
+    except Refusal as refusal:
+        refusal.reason = Message(kind, reason=refusal.reason, **fields)
+        raise

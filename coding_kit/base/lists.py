@@ -16,3 +16,10 @@ def _unpacked(value: Any) -> Any:
         return json.loads(value, strict=False) if isinstance(value, str) else value
     except (ValueError, RecursionError):
         return value
+
+
+def strings_in(value: Any) -> list[Any]:
+    """Likewise, but an item that looks like JSON stays text."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        value = _unpacked(value)
+    return value if isinstance(value, list) else [value] if value != "" else []

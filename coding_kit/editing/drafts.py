@@ -84,6 +84,9 @@ def patch_reply(drafts: Sequence[Draft], edits: int, change: Change | None) -> s
     # Remarks come before any diff, so that a cut never costs a syntax error.
     rows = [head, *_notes(drafts, edits)]
     rows += map(str, drafts[0].warnings if alone else _named_warnings(drafts))
+    # The model has just written all of a new file.
+    rows += [_written(draft, appended=False) for draft in drafts if change and not draft.entry]
+    drafts = [draft for draft in drafts if draft.entry or not change]
     for index, draft in enumerate(drafts):
         if budget < 200:
             rows.append(f"[no diff for {join_limited([each.name for each in drafts[index:]], 20)}]")

@@ -14,6 +14,8 @@ from coding_kit.base.replies import size
 from coding_kit.base.text import BOM
 from coding_kit.editing import dotenv_writing, endings, patching, placeholder_checks, tree_steps
 from coding_kit.editing.drafts import Draft, checked, patch_reply, write_reply
+from coding_kit.editing.patching import Replacement
+from coding_kit.editing.places import Place
 from coding_kit.editing.text_file import TextFile
 from coding_kit.journal import entries
 from coding_kit.journal.changes import Change, NewChange, State, Step, digest_of
@@ -35,6 +37,8 @@ class Edit(NamedTuple):
     search: str
     replace: str
     replace_all: bool = False
+    times: int = 0
+    place: Place | None = None
 
 
 class NewFile(NamedTuple):
@@ -124,7 +128,7 @@ class Editor:
         dry_run: bool,
         encoding: str = "",
         review: Callable[[Sequence[Draft]], str] | None = None,
-    ) -> str:
+    ) -> tuple[str, Change | None]:
         """What `review` says about the drafts ends the reply. It runs outside the lock."""
         length = sum(len(edit.replace.encode()) for edit in edits)
         if length > limits.CONTENT_BYTES:
@@ -138,7 +142,7 @@ class Editor:
             drafts, change = _until_saved(lambda: self._save_patch(edits, encodings))
         self._warn(drafts, change)
         reply = patch_reply(drafts, len(edits), change)
-        return "\n".join(filter(None, [reply, review and review(drafts)]))
+        return "\n".join(filter(None, [reply, review and review(drafts)])), change
 
     def _save_patch(
         self, edits: Sequence[Edit], encodings: Encodings
@@ -164,6 +168,8 @@ class Editor:
             try:
                 if edit.path not in drafts:
                     fresh = drafts[edit.path] = self._read(edit.path, encodings)
+                    if not fresh.entry:
+                        self.seen.forget(edit.path)
                     # With its own place gone, a resent edit could match a similar one tolerantly.
                     sent = hash((edit, fresh.entry and fresh.entry.state.digest))
                     if not edit.replace_all and sent in self.seen.edits:
@@ -183,6 +189,9 @@ class Editor:
         changed = [draft for draft in drafts.values() if draft.new != draft.old]
         if not changed:
             raise Refusal.of("patch.same" if len(edits) == 1 else "patch.cancel_out")
+        tree_steps.check_distinct(
+            self.project, [draft.path for draft in changed if not draft.entry]
+        )
         for draft in changed:
             self._settle_encoding(draft, encodings)
         return changed
@@ -384,7 +393,8 @@ def _check_new_text(draft: Draft, new: str, search: str = "") -> None:
 def _apply(draft: Draft, edit: Edit, number: int) -> None:
     search, replace = _unmasked(draft, edit.search), _unmasked(draft, edit.replace)
     placeholder_checks.refuse_mask(draft.name, draft.new, search)
-    new, notes = patching.patch(draft.new, draft.file, search, replace, edit.replace_all)
+    replacement = Replacement(search, replace, edit.replace_all, edit.times, edit.place)
+    new, notes = patching.patch(draft.new, draft.file, replacement)
     _check_new_text(draft, replace, search)
     draft.new = new
     draft.notes += [(number, note) for note in notes]

@@ -25,6 +25,7 @@ from coding_kit.editing import matching, no_match_hints, placeholder_checks
 from coding_kit.editing.endings import ending_near, origins
 from coding_kit.editing.indentation import is_blank, lacks_margin, refit, style_differs
 from coding_kit.editing.matching import BLANKS, EXACT, Span, Tolerance, indent_of, respaced
+from coding_kit.editing.places import Place, inserted
 from coding_kit.editing.text_file import TextFile
 from coding_kit.structure import notebooks
 from coding_kit.workspace.encodings import note_on
@@ -49,24 +50,33 @@ class NoMatch(Refusal):
     """The search is not in the text."""
 
 
+class Replacement(NamedTuple):
+    search: str
+    replace: str
+    replace_all: bool = False
+    # With `replace_all`, how many matches there must be, unless it is 0.
+    times: int = 0
+    place: Place | None = None
+
+
 class Patched(NamedTuple):
     text: str
     # For the reply.
     notes: list[str]
 
 
-def patch(text: str, file: TextFile, search: str, replace: str, replace_all: bool) -> Patched:
+def patch(text: str, file: TextFile, edit: Replacement) -> Patched:
     """In a notebook, an edit lies in a cell's source, or else in JSON that the search quotes."""
-    notebook = notebooks.parsed(file.name, text)
+    notebook, search = notebooks.parsed(file.name, text), edit.search
     if not notebook:
-        return patch_text(text, file, search, replace, replace_all)
+        return patch_text(text, file, edit)
     try:
-        new, notes = patch_text(notebook.text, file, search, replace, replace_all)
+        new, notes = patch_text(notebook.text, file, edit)
     except Refusal as error:
         # Plain words could match an output, which is never what an edit of a cell means.
         if isinstance(error, NoMatch) and ('"' in search or "\\" in search):
             with suppress(NoMatch):
-                return _in_json(file.name, *patch_text(text, file, search, replace, replace_all))
+                return _in_json(file.name, *patch_text(text, file, edit))
         error.quote = notebook.labelled(error.quote)
         raise
     if new.count(notebooks.BREAK) != len(notebook.cells) or notebooks.BREAK in search:
@@ -82,26 +92,46 @@ def _in_json(name: str, new: str, notes: list[str]) -> Patched:
     return Patched(new, [*notes, "Matched in the JSON, not in a cell."])
 
 
-def patch_text(text: str, file: TextFile, search: str, replace: str, replace_all: bool) -> Patched:
+def patch_text(text: str, file: TextFile, edit: Replacement) -> Patched:
+    search, replace, replace_all = edit.search, edit.replace, edit.replace_all
     if file.encoding.bom and search.startswith(BOM) and not text.startswith(BOM):
         search, replace = search[1:], replace.removeprefix(BOM)
     if not search:
-        raise Refusal.of("patch.empty_search", name=file.name, n=count_lines(text))
+        return Patched(_with_new_lines(text, file.name, replace, edit.place), [])
     # A read cannot show that the last line has no ending.
     ending = ""
     quotes_ending = search.endswith("\n") and search.strip()
-    if quotes_ending and lacks_final_ending(text) and (replace_all or search not in text):
+    if (
+        quotes_ending
+        and lacks_final_ending(text)
+        and (replace_all or edit.place or search not in text)
+    ):
         ending = ending_near(text, len(text)) or "\n"
-    as_sent = _Patch(text + ending, file, search, replace, replace_all)
+    as_sent = _Patch(text + ending, file, edit._replace(search=search, replace=replace))
     for reading in as_sent.readings():
         if (new := reading.apply()) is None:
             continue
+        if edit.times not in (0, reading.replaced):
+            raise Refusal.of("patch.times", name=file.name, n=reading.replaced, expected=edit.times)
         if ending:
             new = new.removesuffix("\n").removesuffix("\r")
         if ending and as_sent.reaches_end:
             reading.tolerated.append("the missing final newline")
         return Patched(new, [*reading.how_matched(), *reading.notes])
     raise as_sent.miss()
+
+
+def _with_new_lines(text: str, name: str, new: str, place: Place | None) -> str:
+    """For an edit that quotes nothing."""
+    if not text:
+        return new
+    lines = count_lines(text)
+    line = place and (lines + 1 if place.ends_file else place.line)
+    if not line:
+        raise Refusal.of("patch.empty_search", name=name, n=lines)
+    if line > lines + 1:
+        raise Refusal.of("patch.no_such_line", name=name, n=lines, line=line)
+    return inserted(text, line, new)
 
 
 def _line_numbers(text: str, spans: Iterable[Span]) -> list[int]:
@@ -122,17 +152,17 @@ def _without_overlaps(spans: Iterable[Span]) -> Iterator[Span]:
 
 
 class _Patch:
-    def __init__(
-        self, text: str, file: TextFile, search: str, replace: str, replace_all: bool
-    ) -> None:
-        self.name, self.text, self.file = file.name, text, file
-        self.search, self.replace, self.replace_all = search, replace, replace_all
+    def __init__(self, text: str, file: TextFile, edit: Replacement) -> None:
+        self.name, self.text, self.file, self.edit = file.name, text, file, edit
+        search, replace = edit.search, edit.replace
+        self.search, self.replace, self.replace_all = search, replace, edit.replace_all
         # What had to be overlooked for the search to match.
         self.tolerated: list[Message | str] = []
         self.notes: list[str] = []
         self.replaced = 0
         self.inside_characters: set[int] = set()
-        self.reindented = self.outdented = self.reaches_end = self.starts_lines = False
+        self.reindented = self.outdented = self.reaches_end = False
+        self.starts_lines = edit.place is not None
         self.search_lines = with_lf(search).split("\n")
         # A bare CR in the replacement is text, unless the search ends lines that way too.
         bare_cr = "\r" in search.replace("\r\n", "")
@@ -143,8 +173,17 @@ class _Patch:
         for span in matching.find(self.text, search, tolerance):
             if splits(self.text, span[0]) or splits(self.text, span[1]):
                 self.inside_characters.add(span[0])
-            elif not self.starts_lines or _margin(self.text, span[0]) is not None:
+            elif self._has_its_edges(*span):
                 yield span
+
+    def _has_its_edges(self, start: int, end: int) -> bool:
+        if (
+            self.edit.place
+            and end < len(self.text)
+            and not LINE_ENDING.search(self.text, end - 1, end + 1)
+        ):
+            return False
+        return not self.starts_lines or _margin(self.text, start) is not None
 
     def _tolerances(self, search: str) -> Iterator[Tolerance]:
         # In Shift-JIS or GBK, what is shown as a curly quote is half of a character.
@@ -154,7 +193,7 @@ class _Patch:
         """The edit as it was sent, and then as it may have been meant."""
 
         def reading(search: str, replace: str, overlooked: str) -> _Patch:
-            other = _Patch(self.text, self.file, search, replace, self.replace_all)
+            other = _Patch(self.text, self.file, self.edit._replace(search=search, replace=replace))
             other.tolerated.append(overlooked)
             return other
 
@@ -176,15 +215,17 @@ class _Patch:
 
     def apply(self) -> str | None:
         """The new text by the strictest step that matches, or None if none does."""
-        tolerances = list(self._tolerances(self.search))
+        tolerances, place = list(self._tolerances(self.search)), self.edit.place
         # A model cannot see which lines of a mixed file end in CRLF, and all means all.
-        any_ending = self.replace_all and "\r" not in self.search + self.replace
+        any_ending = (self.replace_all or place) and "\r" not in self.search + self.replace
         if any_ending and matching.LINE_ENDINGS in tolerances:
             tolerances.remove(EXACT)
         for tolerance in tolerances:
             found = self._find(self._search_for(tolerance), tolerance)
-            most = _MOST_FITTED if self.replace_all else _MOST_COUNTED
+            most = _MOST_FITTED if self.replace_all or place else _MOST_COUNTED
             spans = list(islice(_without_overlaps(found) if self.replace_all else found, most + 1))
+            if place and not self.replace_all and len(spans) <= most:
+                spans = place.narrow(self.text, spans)
             if len(spans) > 1 and not self.replace_all:
                 raise self._ambiguous(spans, tolerance)
             if len(spans) > most:

@@ -4,60 +4,48 @@ import dataclasses
 import difflib
 import inspect
 import json
-import re
 import typing
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError, create_model
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    InstanceOf,
+    ValidationError,
+    WithJsonSchema,
+    create_model,
+)
 from pydantic_core import ErrorDetails
 
 from coding_kit.base.errors import Refusal
-from coding_kit.base.lists import items_in
+from coding_kit.base.lists import items_in, strings_in
 from coding_kit.base.messages import Message, listed, sentences
 from coding_kit.base.replies import clip, valid_unicode
+from coding_kit.server.toolbox import UNLISTED
 
 Schema = dict[str, Any]
 
 # Gemini rejects a schema with any other keyword.
 _KEYWORDS = "type enum items description minimum maximum default properties required".split()
-# Gemini CLI adds this to calls.
-_CLIENT_EXTRAS = ("wait_for_previous",)
 _LARGEST_NUMBER = 10**18
-
-# Names that models bring from other tools, in lower case without underscores.
-_MEANT = {
-    "path": "file filepath filename folder dir directory",
-    "content": "text contents data",
-    "mode": "append overwrite create",
-    "search": "old oldtext oldstring oldstr find",
-    "replace": "new newtext newstring newstr replacement",
-    "replace_all": "all global",
-    "dry_run": "preview check simulate",
-    "query": "pattern text search",
-    "source": "from src oldpath path",
-    "destination": "to dst dest target newpath",
-    "directory": "cwd dir path workdir",
-    "command": "cmd",
-    "timeout_seconds": "timeout",
-    "start_line": "offset start line",
-    "end_line": "limit end",
-}
 
 
 class Arguments:
     def __init__(self, parameters: Mapping[str, inspect.Parameter]) -> None:
         self._model = _model_of(parameters)
         generated = self._model.model_json_schema()
-        self.schema = _plain_schema(generated, generated.get("$defs", {}))
+        definitions = generated.get("$defs", {})
+        self.schema = _plain_schema(generated, definitions, with_unlisted=False)
+        self._whole = _plain_schema(generated, definitions, with_unlisted=True)
 
     def bind(
         self, given: Mapping[str, Any], *, lenient: bool
     ) -> tuple[dict[str, Any], Message | None]:
-        """The values that the model plainly meant, and a note on those that `lenient` ignores."""
-        known = self.schema["properties"]
-        given = _renamed(given, known) if lenient else given
+        """The checked values, and a note on those that `lenient` ignores."""
+        known = self._whole["properties"]
         unknown = _unknown(given, known)
         if unknown and not lenient:
             raise Refusal.of("argument.unknown", which=unknown)
@@ -67,21 +55,10 @@ class Arguments:
             checked = self._model.model_validate(prepared)
         except ValidationError as error:
             first = error.errors()[0]
-            raise Refusal(sentences(_explained(first, first["loc"], self.schema), note)) from None
+            raise Refusal(sentences(_explained(first, first["loc"], self._whole), note)) from None
         except Refusal as error:
             raise Refusal(sentences(error.reason, note)) from None
         return {name: getattr(checked, name) for name in prepared}, note
-
-
-def _renamed(given: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
-    """With each unknown name that can mean only one missing argument taken for that."""
-    values = dict(given)
-    for name in [name for name in given if name not in known]:
-        meant = _meant(name, known)
-        # Another tool's `offset` and `limit` count otherwise than a line's number does.
-        if len(meant) == 1 and meant[0] not in values and name not in ("offset", "limit"):
-            values[meant[0]] = values.pop(name)
-    return values
 
 
 def _model_of(parameters: Mapping[str, inspect.Parameter]) -> type[BaseModel]:
@@ -93,6 +70,9 @@ def _model_of(parameters: Mapping[str, inspect.Parameter]) -> type[BaseModel]:
             kind = typing.get_args(kind)[0]
         if typing.get_origin(kind) is list and dataclasses.is_dataclass(typing.get_args(kind)[0]):
             kind = _list_of(typing.get_args(kind)[0])
+        if dataclasses.is_dataclass(kind):
+            # Only the table of spellings makes one.
+            notes += [InstanceOf(), WithJsonSchema({"type": "object"})]
         notes = [Field(description=note) if isinstance(note, str) else note for note in notes]
         default = ... if parameter.default is parameter.empty else parameter.default
         fields[name] = (Annotated[kind, *notes, None], default)
@@ -105,15 +85,20 @@ def _list_of(item: Callable[..., Any]) -> Any:
     return list[checked]
 
 
-def _plain_schema(schema: Schema, definitions: Schema) -> Schema:
-    if "$ref" in schema:
-        schema = definitions[schema["$ref"].rpartition("/")[2]]
+def _plain_schema(schema: Schema, definitions: Schema, *, with_unlisted: bool) -> Schema:
+    schema = definitions.get(schema.get("$ref", "").rpartition("/")[2], {}) | schema
     plain = {key: schema[key] for key in _KEYWORDS if schema.get(key) is not None}
+    inner = partial(_plain_schema, definitions=definitions, with_unlisted=with_unlisted)
     if "items" in plain:
-        plain["items"] = _plain_schema(plain["items"], definitions)
-    for name, inner in plain.get("properties", {}).items():
-        plain["properties"][name] = _plain_schema(inner, definitions)
+        plain["items"] = inner(plain["items"])
+    if "properties" in plain:
+        names = plain["properties"] if with_unlisted else _listed(plain["properties"])
+        plain["properties"] = {name: inner(plain["properties"][name]) for name in names}
     return plain
+
+
+def _listed(properties: Schema) -> list[str]:
+    return [name for name, each in properties.items() if each.get("description") != UNLISTED]
 
 
 def _prepared(given: Mapping[str, Any], properties: Schema) -> dict[str, Any]:
@@ -126,7 +111,7 @@ def _prepared(given: Mapping[str, Any], properties: Schema) -> dict[str, Any]:
         if schema["type"] == "array" and schema["items"]["type"] == "string":
             value = _prepared_strings(name, value)
         elif schema["type"] == "array":
-            value = _prepared_items(name, value, schema["items"], properties)
+            value = _prepared_items(name, value, schema["items"], _listed(properties))
         elif schema["type"] == "string" and type(value) is int:
             value = str(value)
         elif schema["type"] == "integer" and _is_no_count(value):
@@ -145,11 +130,7 @@ def _is_no_count(value: Any) -> bool:
 
 
 def _prepared_strings(name: str, value: Any) -> list[str]:
-    """Models also send one string alone, and the list as JSON."""
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        with suppress(ValueError, RecursionError):
-            value = json.loads(value, strict=False)
-    items = value if isinstance(value, list) else [value] if value != "" else []
+    items = strings_in(value)
     for item in items:
         if not isinstance(item, str):
             raise Refusal(_must_be(name, Message("type.strings"), value))
@@ -162,7 +143,7 @@ def _prepared_items(name: str, value: Any, schema: Schema, outer: Collection[str
     items = []
     for number, item in enumerate(items_in(value), 1):
         if not isinstance(item, dict):
-            wanted = Message("type.objects", keys=[*schema["properties"]])
+            wanted = Message("type.objects", keys=_listed(schema["properties"]))
             raise Refusal(_must_be(name, wanted, value))
         try:
             if unknown := _unknown(item, schema["properties"], outer):
@@ -192,27 +173,17 @@ def _explained(error: ErrorDetails, place: Sequence[str | int], outer: Schema) -
 
 
 def _must_be(name: str, wanted: Message, value: Any) -> Message:
-    given = clip(json.dumps(value, ensure_ascii=False), 60)
+    given = clip(json.dumps(value, ensure_ascii=False, default=vars), 60)
     return Message("argument.must_be", name=name, type=wanted, value=given)
 
 
-def _meant(name: str, names: Collection[str]) -> list[str]:
-    plain = re.sub("[_-]", "", name.lower())
-    return [
-        each for each in names if plain in (each.replace("_", ""), *_MEANT.get(each, "").split())
-    ]
-
-
-def _unknown(
-    given: Collection[str], known: Collection[str], outer: Collection[str] = ()
-) -> Message | None:
+def _unknown(given: Collection[str], known: Schema, outer: Collection[str] = ()) -> Message | None:
     """Name each unknown argument with the one probably meant, then the right ones."""
     described: list[Message | str] = []
     for name in given:
-        if name in known or name in _CLIENT_EXTRAS:
+        if name in known:
             continue
-        names = [*known, *outer]
-        meant = _meant(name, names) or difflib.get_close_matches(name[:40], names, 1)
+        meant = difflib.get_close_matches(name[:40], [*_listed(known), *outer], 1)
         if not meant:
             described.append(clip(name, 40))
         elif meant[0] in known:
@@ -221,5 +192,5 @@ def _unknown(
             described.append(Message("argument.beside", name=clip(name, 40), meant=meant[0]))
     if not described:
         return None
-    right = [*known] or Message("argument.none")
+    right = _listed(known) or Message("argument.none")
     return Message("argument.which", names=listed(described), known=right)

@@ -128,6 +128,8 @@ class Gate:
 
     async def call(self, name: str, arguments: Mapping[str, Any], call: Call) -> Reply:
         parts = await self._follow_folder()
+        if name in self.tools:
+            arguments = self.tools[name].in_own_names(arguments)
         record, outcome, reason = _recording(parts, name, arguments), "cancelled", None
         try:
             reply = await answer(self._run(parts, name, arguments, call), parts.secrets.masked)

@@ -24,6 +24,8 @@ PERMISSIONS: tuple[Permission, ...] = typing.get_args(Permission)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# The description of an argument that no schema shows. The table of spellings fills it in.
+UNLISTED = "unlisted"
 # Parameters that the server fills in. The first parameter of every tool is one too.
 _SUPPLIED = ("call", "gate")
 # It is in the schemas in every mode, because Gemini web caches the tool list.
@@ -86,7 +88,19 @@ class Tool:
 
     def bind(self, given: Mapping[str, Any]) -> tuple[dict[str, Any], Message | None]:
         """The checked arguments, and a note on any that a reading tool ignores."""
-        return self._arguments.bind(given, lenient=self.read_only)
+        return self._arguments.bind(self._respelled(given), lenient=self.read_only)
+
+    def in_own_names(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Unchecked, for a record of the call. As they are, if `bind` will refuse their names."""
+        try:
+            return self._respelled(given)
+        except Refusal:
+            return given
+
+    def _respelled(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        from coding_kit.server.spellings import respelled
+
+        return respelled(self.name, given, self._arguments.schema["properties"])
 
 
 class Toolbox(dict[str, Tool]):

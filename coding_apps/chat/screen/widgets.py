@@ -219,7 +219,8 @@ class ApprovalBox(Question):
     YES, NO, AUTO = range(3)
 
     def __init__(self, approval: Approval, *, offer_auto: bool) -> None:
-        body = diff(approval.preview) if approval.kind == "diff" else text(approval.preview)
+        has_diff = approval.kind == "diff" or approval.paths
+        body = diff(approval.preview) if has_diff else text(approval.preview)
         shown = [Static(body, classes=approval.kind)]
         if approval.warning:
             shown.append(Line(approval.warning, "warning"))

@@ -12,7 +12,7 @@ from coding_kit.base import text
 from coding_kit.base.errors import Refusal
 from coding_kit.editing import matching
 from coding_kit.editing.editor import Edit
-from coding_kit.editing.patching import patch_text
+from coding_kit.editing.patching import Replacement, patch_text
 from coding_kit.editing.text_file import TextFile
 from coding_kit.server.call import Call
 from tests.harness import open_parts, write_tree
@@ -38,9 +38,8 @@ def scraps(most, pieces=SCRAPS):
 
 
 def patch(old, search, replace, replace_all=False):
-    return patch_text(
-        old, TextFile("f", old.encode(), text.UTF8), search, replace, replace_all
-    ).text
+    file = TextFile("f", old.encode(), text.UTF8)
+    return patch_text(old, file, Replacement(search, replace, replace_all)).text
 
 
 @settings(max_examples=200)
@@ -64,7 +63,7 @@ def test_only_the_matched_line_changes(data, encoding, endings, margin):
     indent = data.draw(st.sampled_from([margin, "", "    ", "\t"]))
     search = f"{indent}{shown}\n{indent}old\n{indent}last"
     file = TextFile("f", before, found)
-    patched = patch_text(old, file, search, search.replace("old", "new"), False)
+    patched = patch_text(old, file, Replacement(search, search.replace("old", "new")))
     assert file.encode(patched.text) == after
 
 
