@@ -59,6 +59,8 @@ def _kind_of(name: str, head: bytes) -> _Kind:
     for program, start in _COMPRESSED.items():
         if re.match(start, head):
             if _TAR_NAME.search(name):
-                return _Kind(start, f"tar archive in {program}", _LIST_TAR)
+                # Python reads zstd only from 3.14 on.
+                commands = _LIST_TAR[:1] if program == "zstd" else _LIST_TAR
+                return _Kind(start, f"tar archive in {program}", commands)
             return _Kind(start, f"{program} data", (f"{program} -dc {{}}",))
     return _Kind(b"", "", ("file {}",))
