@@ -18,21 +18,23 @@ _PATH_ARGUMENTS = ("path", "source", "destination", "directory")
 
 class AgentNotes:
     def __init__(self) -> None:
-        self._named: set[Path] = set()
+        # Files, and each workspace above which it has looked.
+        self._named: set[str] = set()
 
     def opened(self, project: Project) -> None:
         """A conversation begins, and is shown the notes at the workspace's top and above."""
         folders = (*notes_files.folders_above(project), project.root)
-        self._named = {folder / name for folder in folders for name in NAMES}
+        self._named = {str(folder / name) for folder in folders for name in NAMES}
 
     def about(self, project: Project, tool: str, arguments: Mapping[str, Any]) -> str:
         """The note for a call that has succeeded, or ""."""
         if tool == "workspace_info":
             self.opened(project)
         touched = set(_touched(project, arguments))
-        self._named.update(path for path in touched if path.name in NAMES)
+        self._named.update(str(path) for path in touched if path.name in NAMES)
         folders = {up for p in touched for up in takewhile(project.holding, (p, *p.parents))}
-        if project.root in folders:
+        if project.root in folders and str(project.root) not in self._named:
+            self._named.add(str(project.root))
             folders.update(notes_files.folders_above(project))
         if not (fresh := [file for folder in sorted(folders) for file in self._fresh_in(folder)]):
             return ""
@@ -43,12 +45,12 @@ class AgentNotes:
         return f"Notes for agents on work in this folder: {join_limited(names)}" if names else ""
 
     def _fresh_in(self, folder: Path) -> Iterator[Path]:
-        for path in (folder / name for name in NAMES):
+        for path in (os.path.join(folder, name) for name in NAMES):
             if path not in self._named and os.path.isfile(path):
                 # One is often a link to another.
-                real = Path(os.path.realpath(path))
+                real = os.path.realpath(path)
                 if real not in self._named:
-                    yield path
+                    yield Path(path)
                 self._named |= {path, real}
 
 
