@@ -1601,7 +1601,8 @@ def open_parts(project: Project) -> Parts:
 INSTRUCTIONS = (
     "Tools for one project folder. workspace_info orients. search_code and read_file find and "
     "read code; a symbol or an outline costs less than a whole file. patch_file edits, many files "
-    "in one call. run_command verifies with the project's tests. undo_patch takes any change back."
+    "in one call. run_command runs the project's tests, and takes the same edits, so a fix and its "
+    "test are one call. undo_patch takes any change back."
 )
 CORE_TOOLS = _words("""
     list_files read_file write_file patch_file search_code move_or_rename_file delete_file

@@ -196,17 +196,18 @@ def tail(inputs: Inputs) -> Iterator[Row]:
 
 def job(inputs: Inputs) -> Iterator[Row]:
     inputs.run(inputs.django, inputs.python, *TESTS)
+    fix = {"path": FILE, "search": OLD, "replace": NEW}
     with inputs.ours(inputs.django) as server:
         replies = [
             server.call("search_code", query="slugify", definitions=True),
-            server.call("patch_file", path=FILE, search=OLD, replace=NEW),
-            server.call("run_command", command=" ".join(["python3", *TESTS])),
+            server.call("run_command", command=" ".join(["python3", *TESTS]), edits=[fix]),
         ]
     inputs.run(inputs.django, program("git"), "checkout", FILE)
     expect(FILE in replies[0] and OLD in replies[0], "the search did not show slugify's body")
-    expect(re.match(r"(?s)exit code 0.*\nOK", replies[2]), f"the tests failed: {replies[2]}")
+    passed = re.match(r"(?s)Patched .*\nexit code 0.*\nOK", replies[1])
+    expect(passed, f"the patch or the tests failed: {replies[1]}")
     used = sum(len(reply.encode()) for reply in replies)
-    yield Row("Find, patch and test slugify in 3 calls: reply text", used, None, "bytes", 2500)
+    yield Row("Find, patch and test slugify in 2 calls: reply text", used, None, "bytes", 1800)
 
 
 def commands(inputs: Inputs) -> Iterator[Row]:

@@ -69,7 +69,7 @@ def _is_of(call):
 
 
 def messages_in(file):
-    makers = {"Message", *(f"{name}.of" for name in refusal_types())}
+    makers = {"Message", "explained", *(f"{name}.of" for name in refusal_types())}
     return [call for call in calls(file) if called(call) in makers]
 
 
@@ -133,6 +133,7 @@ def test_a_file_words_its_messages_by_the_catalogue(file):
     faults = []
     for call in messages_in(file) if file != "coding_kit/base/messages.py" else ():
         given = {each.arg: each.value for each in call.keywords if each.arg not in NOT_FIELDS}
+        given |= {"reason": None} if called(call) == "explained" else {}
         kinds, place = kinds_named(call.args[0]), f"{file}:{call.lineno}"
         if not kinds and None not in given:
             faults.append(f"{place}: the kind is no literal")

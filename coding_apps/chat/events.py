@@ -76,7 +76,7 @@ class Approval(Event):
     warning: str = ""
     # The words after `allow`, if a yes makes a lasting grant.
     grant: str = ""
-    # What a tool's `diff` would write, move or delete.
+    # What a tool's `diff`, or a command's edits, would write, move or delete.
     paths: list[str] = field(default_factory=list)
 
 

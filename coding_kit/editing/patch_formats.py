@@ -20,14 +20,14 @@ _SECTION = re.compile(r"\*\*\* (Add File|Update File|Delete File|Move to): *(.*)
 _GIT_HEADER = re.compile(r"diff --git |diff -\w+ |Index: ")
 # What git says of a file, but for its text, which no hunk can do.
 _GIT_OTHERS = {
-    "deleted file mode ": "patch_format.deletes",
-    "rename from ": "patch_format.moves",
-    "copy from ": "patch_format.copies",
-    "old mode ": "patch_format.mode",
-    "new file mode 100755": "patch_format.mode",
-    "new file mode 120000": "patch_format.binary",
-    "Binary files ": "patch_format.binary",
-    "GIT binary patch": "patch_format.binary",
+    "deleted file mode ": "deletes",
+    "rename from ": "moves",
+    "copy from ": "copies",
+    "old mode ": "mode",
+    "new file mode 100755": "mode",
+    "new file mode 120000": "binary",
+    "Binary files ": "binary",
+    "GIT binary patch": "binary",
 }
 _SEARCH = re.compile(r"(?m)^(?:<{3,}|-{3,}) SEARCH>? *\n")
 _REPLACE = re.compile(r"(?m)^(?:>{3,}|\+{3,}) REPLACE>? *$")
@@ -146,7 +146,7 @@ def _hunks(lines: Sequence[str]) -> list[_Hunk]:
         elif hunk:
             hunk.rows.append(line)
         elif kind := next((_GIT_OTHERS[each] for each in _GIT_OTHERS if line.startswith(each)), ""):
-            raise Refusal.of(kind)
+            raise Refusal.of(f"patch_format.{kind}")
         elif line.startswith("new file mode") and not ahead[1].startswith("--- "):
             raise Refusal.of("patch_format.empty_file")
         elif line.startswith(("+", "-")) and hunks:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+from inline_snapshot import snapshot
 
 from coding_apps.chat.conversation import NOT_RUN
 from coding_apps.chat.events import Decision
@@ -226,3 +227,26 @@ def test_an_interrupt_ends_the_running_command(open_chat, model, root):
     until(lambda: not is_alive(pid))
     chat.ok("And now?")
     assert "may or may not have taken effect" in model.last.texts("result")[0]
+
+
+@pytest.mark.parametrize("flags", [[], ["--approval-mode", "auto", "--sandbox", "off"]])
+def test_one_question_shows_a_command_and_its_edits(open_chat, model, root, flags):
+    edits = [{"file_path": "a.py", "old_string": "1", "new_string": "2"}]
+    both = call("run_command", cmd=["python3", "a.py"], edits=edits)
+    model.will(both, "Left alone.", both, "Done.")
+    chat = open_chat(*flags)
+    chat.answers += [False, True]
+    chat.send("Fix")
+    assert (root / "a.py").read_text() == "print(1)\n"
+    chat.ok("Fix after all")
+    assert "exit code 0\n2" in model.last.texts("result")[-1]
+    assert [(each.kind, each.paths) for each in chat.asked] == [("command", ["a.py"])] * 2
+    assert chat.asked[0].preview == snapshot("""\
+python3 a.py
+
+After this change:
+Change a.py
+@@ -1,1 +1,1 @@
+-print(1)
++print(2)\
+""")

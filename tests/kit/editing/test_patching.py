@@ -433,13 +433,13 @@ def test_a_batch_of_200_files_fits_a_short_reply(agent, root):
     ("tool", "arguments", "named"),
     [
         ("patch_file", {"search": "a"}, "replace is missing"),
-        ("patch_file", {"search": "a", "replacement": "b"}, "probably replace"),
+        ("patch_file", {"search": "a", "replaces": "b"}, "probably replace"),
         ("patch_file", {"edits": [{"search": "a"}]}, "replace is missing"),
-        ("patch_file", {"search": "a", "replace": "b", "dryRun": True}, "probably dry_run"),
-        ("patch_file", {"search": "a", "replace": "b", "preview": True}, "probably dry_run"),
+        ("patch_file", {"search": "a", "replace": "b", "dry": True}, "probably dry_run"),
+        ("patch_file", {"search": "a", "replace": "b", "simulate": True}, "argument simulate"),
         ("patch_file", {"edits": [{"search": "a", "replace": "b", "dry_run": True}]}, "beside"),
         ("write_file", {}, "content is missing"),
-        ("write_file", {"content": "b", "append": True}, "probably mode"),
+        ("write_file", {"content": "b", "modes": "append"}, "probably mode"),
     ],
 )
 def test_a_missing_or_misnamed_argument_writes_nothing(agent, root, tool, arguments, named):
