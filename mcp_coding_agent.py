@@ -24,6 +24,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from coding_kit import VERSION, grants
 from coding_kit.base import limits, masking, tables
 from coding_kit.base.errors import Refusal, refusing
+from coding_kit.base.grant import Grant
 from coding_kit.base.messages import Message
 from coding_kit.base.replies import WithImage, printable
 from coding_kit.base.settings import (
@@ -49,12 +50,14 @@ from coding_kit.base.toolchain import (
 from coding_kit.editing import reading
 from coding_kit.finding.missing_paths import PathKind
 from coding_kit.git import parse_arguments
+from coding_kit.programs import toolchains, uv_projects
+from coding_kit.sandbox import lasting_tmp
 from coding_kit.server import startup
 from coding_kit.server.call import Call
 from coding_kit.server.gate import Gate, Service
 from coding_kit.server.parts import Parts
 from coding_kit.server.toolbox import Toolbox, between
-from coding_kit.whitelist import command_line, plan, rules, whitelist
+from coding_kit.whitelist import command_line, expanding, plan, rules, whitelist
 from coding_kit.workspace import dotenv_files, locating
 from coding_kit.workspace.exclusions import Exclusions
 from coding_kit.workspace.project import Project
@@ -139,7 +142,7 @@ NEVER_WRITTEN = _words("""
     .mcp.json .gemini .claude .cursor .codex .windsurf .agents/mcp_config.json .aiexclude
 """)
 
-# What a project lists in such a file is withheld from the tools. Commands still see it.
+# What a project lists in such a file is withheld from the tools, utilities and inline code.
 WITHHOLDING_LIST = ".aiexclude"
 
 
@@ -240,7 +243,8 @@ def _check_contents(
 # ALLOWED_COMMANDS holds everywhere. Where the operating system confines a command, so does
 # TOOLCHAINS: a model that can write a test can run any code in the sandbox anyway, so there
 # the list only names programs, and its rules stop accidents. The project's own scripts, and the
-# programs in its virtualenv, node_modules/.bin and vendor/bin, then need no entry.
+# programs in its virtualenv, node_modules/.bin and vendor/bin, then need no entry. Utilities
+# and inline code run only where the sandbox can also hide files from them.
 
 _PYTHON_MODULES = _words("pytest unittest doctest ruff flake8 black mypy compileall py_compile")
 _PACKAGE_SCRIPTS = _words("test run build check lint format typecheck list why")
@@ -297,6 +301,9 @@ _NPM_OPTIONS = _words("""
 _GRADLE_OPTIONS = _words("""
     -x= --exclude-task= -p= --project-dir= --tests= --console= --warning-mode= --max-workers=
     --configuration= -D= -P=
+""")
+_GREP_OPTIONS = _words("""
+    -e= -f= -A= -B= -C= -m= --regexp= --include= --exclude= --exclude-dir= --max-count= --context=
 """)
 _PYTHON_OPTIONS = _words("-B -b -E -I -O -P -q -s -u -v -W= -X= -m=")
 
@@ -524,7 +531,7 @@ TOOLCHAINS = {
                 -s -A -p -t --silent --cwd= --all --parallel --topological --frozen-lockfile
                 --immutable
             """),
-            "bun": _words("-F= --filter= --cwd= --bun --watch --hot --silent"),
+            "bun": _words("-F= --filter= --cwd= --bun --watch --hot --silent -e= --eval= --print="),
         },
         selectors=Rule(
             "yarn workspace *, yarn workspaces foreach", "yarn workspace a add b", "yarn"
@@ -559,7 +566,9 @@ TOOLCHAINS = {
             matches="npm token list, pnpm dlx frob",
             passes="npm root, npm pkg set a=b, npm config get registry",
         ),
-        inline_code=Rule("node|bun|tsx ... -e|--eval|-p|--print", "node -pe 1", "node a.js -e 1"),
+        inline_code=Rule(
+            "node|bun|tsx -e*|--eval|-p|-pe|--print", "node -pe 1, bun -e1", "node a.js -e 1"
+        ),
         refused_options=Rule(
             "npm|pnpm|yarn|bun|deno ... -g|--global|--location|--script-shell|--node-options",
             matches="npm install -g ms, npm test --script-shell=x",
@@ -920,7 +929,11 @@ TOOLCHAINS = {
         launchers=Rule("bundle exec", "bundle exec rspec", "bundle list"),
         installs=Rule("bundle install|add|update|lock|outdated, bundle $", "bundle", "bundle -v"),
         refused=Rule("rake release|release:*", "rake test release", "rake test"),
-        inline_code=Rule("ruby ... -e", "ruby -e 1", "ruby -Itest a.rb"),
+        inline_code=Rule(
+            "ruby -e*|-[aclnpswW]e*|-[alnpw][alnpw]e*|-[alnpw][alnpw][alnpw]e*",
+            matches="ruby -e 1, ruby -e1, ruby -ne 1, ruby -I lib -lane 1",
+            passes="ruby -Itest a.rb, ruby -rtime a.rb, ruby a.rb -e 1",
+        ),
         posix_folders=["~/.rbenv/shims"],
         variables=_words("RBENV_VERSION GEM_HOME GEM_PATH"),
         path_variables=["RBENV_ROOT"],
@@ -958,7 +971,11 @@ TOOLCHAINS = {
         refused=Rule(
             "composer global|self-update|selfupdate|config", "composer global", "composer"
         ),
-        inline_code=Rule("php ... -r", "php -r 1", "php artisan test"),
+        inline_code=Rule(
+            "php -[rBRE]*|-[nq][rBRE]*|--run|--process-begin|--process-code|--process-end",
+            matches="php -r 1, php -rx, php -d a=1 -nr 1",
+            passes="php artisan test, php artisan route:list -r",
+        ),
         mac_caches=[".composer/cache"],
         caches={".phpunit.cache": "composer.json"},
         build_output={"vendor": "composer.json"},
@@ -983,11 +1000,11 @@ TOOLCHAINS = {
     "Swift": Toolchain(
         programs=_words("xcrun swiftc xcodebuild xcodegen swiftlint swiftformat swift-format"),
         runners=_words("swift tuist pod"),
-        options={"xcrun": ["--sdk="]},
+        options={"xcrun": ["--sdk="], "swift": ["-e="]},
         launchers=Rule("xcrun", "xcrun --sdk macosx swift test", "swift test"),
         installs=Rule("swift package resolve|update, pod install|update", "pod install", "pod env"),
         refused=Rule("pod trunk, tuist auth|share", "pod trunk me", "pod lib lint"),
-        inline_code=Rule("swift -e", "swift -e 1", "swift run app -e"),
+        inline_code=Rule("swift -e*", "swift -e 1", "swift run app -e"),
         # SwiftPM starts a sandbox of its own, which cannot be done from inside one.
         added_in_seatbelt={
             f"swift {each}": "--disable-sandbox" for each in ("build", "test", "run", "package")
@@ -1124,6 +1141,54 @@ TOOLCHAINS = {
             setup_files=("analysis_options.yaml",),
         ),
     ),
+    "Utilities": Toolchain(
+        are_utilities=True,
+        programs=_words("""
+            ls tree find du df stat file wc pwd which realpath readlink basename dirname
+            cat head tail nl grep egrep fgrep rg sed awk gawk perl cut sort uniq tr paste join comm
+            column diff cmp patch iconv od xxd hexdump strings base64 split
+            mkdir rmdir touch cp mv ln tar zip unzip zipinfo gzip gunzip zcat bzip2 bunzip2 xz unxz
+            zstd jq yq xmllint sqlite3 duckdb md5 md5sum shasum sha1sum sha256sum sha512sum
+            echo printf seq date sleep uname whoami nproc
+        """),
+        # Those whose value is text, or that take one before the first operand.
+        options={
+            **dict.fromkeys(("grep", "egrep", "fgrep"), _GREP_OPTIONS),
+            "rg": _GREP_OPTIONS | _words("-g= -t= -T= -r= -M= --glob= --type= --replace="),
+            "find": _words("""
+                -name= -iname= -path= -ipath= -wholename= -regex= -iregex= -type= -maxdepth=
+                -mindepth= -size= -mtime= -mmin= -perm= -printf=
+            """),
+            **dict.fromkeys(("awk", "gawk"), _words("-F= -v= -f=")),
+            **dict.fromkeys(("head", "tail"), _words("-n= -c= --lines=")),
+            **dict.fromkeys(("cut", "paste"), _words("-d= -f= -c=")),
+            **dict.fromkeys(("sort", "join"), _words("-t= -k=")),
+            **dict.fromkeys(("zip", "diff"), _words("-x= --exclude=")),
+            "sed": _words("-e= -f= --expression="),
+            "perl": _words("-e= -E= -ne= -pe= -lne= -ane= -lane="),
+            "tar": _words("-f= --exclude="),
+            "tree": _words("-I= -P= -L="),
+            "jq": _words("-f= --arg= --argjson= --indent="),
+            "stat": _words("-f= -c="),
+            "iconv": _words("-f= -t="),
+            "column": ["-s="],
+            "sqlite3": _words("-separator= -nullvalue="),
+        },
+        text_first=_words("grep egrep fgrep rg sed awk gawk jq yq"),
+        text_later=_words("sqlite3 duckdb"),
+        text_only=_words("echo printf seq date sleep tr which basename dirname"),
+        starts_programs=Rule(
+            """find ... -exec|-execdir|-ok|-okdir, rg ... --pre|--hostname-bin, split ... --filter,
+            tar ... --to-command|--use-compress-program|--checkpoint-action|--*-script|-I|-F,
+            sort ... --compress-program, zip ... -TT|--unzip-command, awk|gawk *system(*,
+            sqlite3|duckdb ... .shell*|.system*, sed e|e[!a-z0-9_./-]*|s/*/*/e""",
+            matches="find . -exec cat {} +, tar xf a.tar --to-command=sh, sqlite3 a.db '.shell ls'",
+            passes="find . -name a.py, tar xf a.tar, sqlite3 a.db .schema, sed s/a/e/ a.py",
+        ),
+        walkers=dict.fromkeys(("grep", "egrep", "fgrep", "rg"), (0, 1))
+        | dict.fromkeys(("ls", "find", "du", "tar", "cp"), (0, 0))
+        | {"diff": (1, 0)},
+    ),
     "Any project": Toolchain(
         programs=_words("git curl protoc shellcheck shfmt actionlint yamllint markdownlint typos")
         | {"chmod"},
@@ -1148,7 +1213,9 @@ TOOLCHAINS = {
             matches="curl example.test, curl -s localhost:80 https://example.test",
             passes="curl -so a.json http://127.0.0.1:8000/a, curl -s localhost:80 -sd 1.5",
         ),
-        inline_code=Rule("make ... -E*|-[!-CI]*E*|--ev*, just -c", "make -sE x", "make -CEngine"),
+        starts_programs=Rule(
+            "make ... -E*|-[!-CI]*E*|--ev*, just -c", "make -sE x", "make -CEngine"
+        ),
         variables=_words("""
             GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL
             GIT_CONFIG_GLOBAL
@@ -1346,48 +1413,88 @@ def _check_command(
     parts: Parts, command: str, folder: Path, *, ahead: bool = False
 ) -> whitelist.Verdict:
     """With `ahead`, a script or program that is not there yet passes."""
-    project, confined = parts.workspace, parts.sandbox.level != "none"
-    verdict = whitelist.Whitelist(
-        tables=whitelist_tables(),
-        project=project,
-        programs=parts.programs,
-        confined=confined,
-        cwd=folder,
-        ahead=ahead,
-    ).check(command_line.split(command))
+    project = parts.workspace
+
+    def judged(words: Sequence[str]) -> whitelist.Verdict:
+        return whitelist.Whitelist(
+            tables=whitelist_tables(),
+            project=project,
+            programs=parts.programs,
+            confined=parts.sandbox.level != "none",
+            hides_files=parts.sandbox.choice.locks_files,
+            cwd=folder,
+            ahead=ahead,
+        ).check(words)
+
+    verdict = judged(words := command_line.split(command))
+    is_git, withheld = verdict.argv[0] == "git", project.withheld() if verdict.sight else None
+
+    def locate(name: str) -> Path | None:
+        try:
+            _check_path_argument(parts, folder, name, withheld=withheld)
+        except Refusal:
+            return None
+        return _in_tmp(parts, name) or folder / name
+
+    # Git reads wildcards itself.
+    if verdict.task != ["git"]:
+        expansion = expanding.Expansion(locate, REFUSED_ARGUMENTS, SANDBOX.unguarded_folders)
+        if (arguments := expansion.words(command_line.tokens(command)[1:])) != words[1:]:
+            verdict = judged([words[0], *arguments])
+        verdict.notes += expansion.notes()
+    if withheld:
+        withheld.refuse(project.relative(folder))
     for name in verdict.stored:
         _check_name(project, (project.holding(folder) or project.main).lead + name, write=False)
     for program in verdict.programs:
-        # A virtualenv's python is a link out of the workspace.
-        _guarded(folder / program, project, follow_link=False)
-    for script in verdict.scripts:
+        # A virtualenv's python is a link out of the workspace, and a worktree's virtualenv may be.
+        linked = toolchains.linked_packages(project.holding(folder) or project.main, folder)
+        if linked.keys().isdisjoint(Path(os.path.normpath(folder / program)).parents):
+            _guarded(folder / program, project, follow_link=False)
+    for script in (script for script in verdict.scripts if not _in_tmp(parts, script)):
         file = _guarded(folder / script, project)
         if not ahead:
             parts.finder.require(file)
     for path in verdict.paths:
-        # Git's output shows files, so no grant for commands applies to it.
-        _check_path_argument(project, folder, path, confined, granted=verdict.argv[0] != "git")
-        if verdict.argv[0] == "git":
+        _check_path_argument(parts, folder, path, is_git=is_git, withheld=withheld)
+        if is_git:
             grants.refuse_git_across_folders(project, folder, path)
     return verdict
 
 
+def _in_tmp(parts: Parts, path: str) -> Path | None:
+    return (
+        lasting_tmp.on_host(parts.workspace, parts.sandbox.level, path) if "tmp" in path else None
+    )
+
+
 def _check_path_argument(
-    project: Project, folder: Path, argument: str, confined: bool, *, granted: bool = False
+    parts: Parts,
+    folder: Path,
+    argument: str,
+    *,
+    is_git: bool = False,
+    withheld: Exclusions | None = None,
 ) -> None:
+    """With `withheld`, for a command that sees only what the file tools see."""
+    project, confined = parts.workspace, parts.sandbox.level != "none"
     # Any word may be a path. One that names nothing and leads nowhere is only a word. In a
     # sandbox, so is /api/users where there is no /api.
     is_route = argument.startswith("/") and not os.path.lexists(Path(*Path(argument).parts[:2]))
-    if locating.may_name_a_path(folder, argument) and not (confined and is_route):
-        whole = argument.lower().startswith(("~", "file://"))
-        path = locating.path_of_argument(folder, argument)
-        try:
-            _guarded(argument if whole else path, project)
-        except Refusal as refusal:
-            if whole or not granted:
-                raise
-            if left := grants.command_refusal(project, path, refusal):
-                raise left from None
+    if not locating.may_name_a_path(folder, argument) or (confined and is_route):
+        return
+    if not is_git and _in_tmp(parts, argument):
+        return
+    whole = argument.lower().startswith(("~", "file://"))
+    path = locating.path_of_argument(folder, argument)
+    try:
+        _guarded(argument if whole else path, project, withheld=withheld)
+    except Refusal as refusal:
+        # Their output shows files, so no grant for commands applies to them.
+        if whole or is_git or withheld:
+            raise
+        if left := grants.command_refusal(project, path, refusal):
+            raise left from None
 
 
 def _approve(parts: Parts, typed: plan.Typed, *, only_looks: bool = False) -> plan.Command:
@@ -1399,25 +1506,45 @@ def _approve(parts: Parts, typed: plan.Typed, *, only_looks: bool = False) -> pl
     if not typed.ahead:
         parts.finder.require(folder, "folder")
     verdict = _check_command(parts, typed.command, folder, ahead=typed.ahead)
+    if verdict.obstacle:
+        raise Refusal(verdict.obstacle)
     is_git = verdict.argv[0] == "git"
     variables = plan.checked_variables(typed.variables, VARIABLES, is_git=is_git, confined=confined)
     if not confined:
         for value in variables.values():
-            _check_path_argument(project, folder, value, confined)
+            _check_path_argument(parts, folder, value)
     git = parse_arguments(verdict.argv[1:], GIT_RULES) if is_git else None
     may_write = git.writes if git else not confined
     if may_write and not (project.holding(folder) or project.main).is_writable:
         why = Message("whitelist.git_writes" if git else "whitelist.unconfined")
         raise grants.read_only_refusal(project, project.relative(folder), why)
-    return plan.Command(
+    command = plan.Command(
         argv=verdict.argv,
         cwd=folder,
         variables=variables,
         git=git,
         task=verdict.task,
         installs=verdict.installs,
-        launches=verdict.launches,
+        launches=bool(verdict.launches),
+        sight=verdict.sight,
+        notes=verdict.notes,
     )
+    return command if typed.ahead else _with_sync(parts, command, verdict.launches)
+
+
+def _with_sync(parts: Parts, command: plan.Command, launched: int) -> plan.Command:
+    """What `uv run` would install by itself is installed first, as a command of its own."""
+    project, settings = parts.workspace, parts.workspace.settings
+    folder = project.holding(command.cwd) or project.main
+    if not (sync := uv_projects.sync_before(command.argv, launched, folder, command.cwd)):
+        return command
+    if settings.network or settings.grants.installs:
+        typed = plan.Typed(sync.command, str(command.cwd), {})
+        return replace(command, first=plan.Step(sync.command, partial(_approve, parts, typed)))
+    lack = Refusal.of("running.never_synced", command=sync.command, wanted=Grant("installs"))
+    if sync.is_needed:
+        raise lack
+    return replace(command, lacks=lack)
 
 
 # ── What a command is given ─────────────────────────────────────────────────────────────────────

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from typing import Literal, Self
 
 Level = Literal["full", "reduced", "seatbelt", "none"]
+# A utility and inline code see only what the file tools see. Any other command's is empty.
+Sight = Literal["", "utility", "code"]
 
 
 def within(path: str, *folders: str) -> bool:

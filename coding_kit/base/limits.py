@@ -38,6 +38,9 @@ FOREGROUND_SECONDS = 50
 WAIT_SECONDS = 45
 COMMANDS_AT_ONCE = 8
 COMMANDS_IN_CALL = 20
+EXPANDED_NAMES = 2_000
+TMP_BYTES = 500 * MB
+TMP_DAYS = 7
 COMMAND_MEMORY_SHARE = 0.75
 COMMAND_PROCESSES = 2_000
 # What a command must leave of a disk; or a quarter of what was free at its start, if that is less.

@@ -128,9 +128,24 @@ class Toolchain:
     # Refused until the owner allows them: for an outward name, or for what they are known to do.
     outward: Rule = Rule()
     refused: Rule = Rule()
+    # Runs only where the sandbox can hide files, and sees only what the file tools see.
     inline_code: Rule = Rule()
+    # Always refused: by these it starts a shell or any other program.
+    starts_programs: Rule = Rule()
     # Refused with no sandbox and in an install: they run a program or install outside the project.
     refused_options: Rule = Rule()
+
+    # ── Utilities ──
+    # Whether its programs are utilities, to which all that is said of inline code applies. The
+    # guard takes their operands for paths, but for a pattern, a script or other text: the first,
+    # unless `-e` or `-f` gives it; all after the first; or all.
+    are_utilities: bool = False
+    text_first: Collection[str] = ()
+    text_later: Collection[str] = ()
+    text_only: Collection[str] = ()
+    # Those that walk folders, with their exit codes after some output and after none, if all that
+    # they missed is closed to them.
+    walkers: Mapping[str, tuple[int, int]] = field(default_factory=dict)
 
     # By program and subcommand, an option that it is given with no network, or on macOS.
     added_offline: Mapping[str, str] = field(default_factory=dict)

@@ -4,6 +4,7 @@ import asyncio
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from coding_kit import grants
@@ -15,9 +16,10 @@ from coding_kit.commands.five_steps import FiveSteps
 from coding_kit.commands.recorder import Recorder
 from coding_kit.processes.jobs import Job, Jobs
 from coding_kit.programs.toolchains import Programs
+from coding_kit.sandbox import lasting_tmp
+from coding_kit.sandbox.closed_files import PassingOver
 from coding_kit.sandbox.sandbox import Sandbox
 from coding_kit.sandbox.scan import Request
-from coding_kit.whitelist import respelling
 from coding_kit.whitelist.plan import Command, Step
 from coding_kit.workspace.project import Project
 
@@ -127,14 +129,18 @@ class Commands:
         return f"{described}. {too_big.risk_warning(at_risk)}" if at_risk else described
 
     def _work(self, job: Job, steps: Sequence[Step], seconds: float) -> None:
-        begun = 0
+        begun, steps, prepared = 0, [*steps], set[str]()
         try:
-            for step in steps:
-                command = step.approve()
+            while begun < len(steps):
+                command = (step := steps[begun]).approve()
+                if command.first and command.first.title not in prepared:
+                    prepared.add(command.first.title)
+                    steps.insert(begun, command.first)
+                    continue
                 request = self._request(job, command)
                 if not job.begin_command(step.title, _ends_in_verdict(command)):
                     break
-                self._steps.carry_out(job, step.title, request, seconds)
+                self._carry_out(job, step.title, request, seconds)
                 job.closing_notes += self._hints(job, command)
                 begun += 1
                 if job.exit_code or job.stop_reason:
@@ -149,15 +155,19 @@ class Commands:
         if left := [f"`{clip(step.title, 60)}`" for step in steps[begun:]]:
             job.closing_notes.append(f"Not run: {join_limited(left)}")
 
+    def _carry_out(self, job: Job, title: str, request: Request, seconds: float) -> None:
+        project, notes = self._project, job.closing_notes
+        exit_codes = self._programs.toolchains.walkers.get(request.task) if request.sight else None
+        job.sift = passing = PassingOver(project, request.cwd, exit_codes) if exit_codes else None
+        with lasting_tmp.in_use(project, notes) if request.shares_tmp else nullcontext():
+            self._steps.carry_out(job, title, request, seconds)
+        notes += passing.notes() if passing else ()
+
     def _request(self, job: Job, command: Command) -> Request:
         program = self._programs.find(command.argv[0], command.cwd)
         settings, level = self._project.settings, self._sandbox.level
-        job.closing_notes += [program.note] if program.note else []
+        job.closing_notes += filter(None, (program.note, *command.notes))
         installs_here = command.installs and not command.launches
-        if installs_here and command.task[0] == "pip" and not program.in_virtualenv:
-            if level == "none":
-                raise Refusal.of("running.owner_makes_venv")
-            raise Refusal.of("running.needs_venv")
         argv, called = [str(program.path), *command.argv[1:]], " ".join(command.argv[:2])
         toolchains = self._programs.toolchains
         if level == "seatbelt" and (option := toolchains.added_in_seatbelt.get(called)):
@@ -180,6 +190,8 @@ class Commands:
             network=network,
             installs=command.installs,
             builds=any(_BUILDS.search(Path(name).name) for name in command.task),
+            sight=command.sight,
+            shares_tmp=level == "full" and not command.git,
         )
 
     def _hints(self, job: Job, command: Command) -> Iterator[str]:
@@ -189,10 +201,8 @@ class Commands:
             yield most + longer if self._waiter else most
         if job.exit_code and (names := self._programs.withheld_variables()):
             yield f"Keys never reach a command, even if granted: {join_limited(names)}"
-        # Git reads wildcards itself.
-        failed = job.exit_code and not job.stop_reason and not command.git
-        if failed and (note := respelling.with_wildcards_expanded(command.argv, command.cwd)):
-            yield note
+        if job.exit_code and command.lacks:
+            yield grants.offer(self._project, command.lacks.reason, command.lacks.wanted)
 
 
 def _not_yet(text: str) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -67,6 +68,9 @@ class Job:
         self.tail = 0
         # Why a command after the first did not run, once those before it had passed.
         self.refused_command = ""
+        # If set, the latest command's error output comes last, once this has rewritten it and the
+        # exit code. It is also told whether there was other output.
+        self.sift: Callable[[str, int, bool], tuple[str, int]] | None = None
         self._sections: list[Section] = []
         self._cursor, self._paging = 0, False
 
@@ -105,6 +109,31 @@ class Job:
         if self.stop_reason:
             self.exit_code = _SIGNAL_BASE + signal.SIGTERM
             return self.exit_code
+        if self.sift:
+            start = self.log.end()
+            with tempfile.TemporaryFile() as file:
+                code = self._run(argv, cwd, env, seconds, bounds, {2: file.fileno(), **descriptors})
+                file.seek(0)
+                errors = os.fsdecode(file.read(limits.JOB_OUTPUT_BYTES))
+            errors, sifted = self.sift(errors, code, self.log.end() > start)
+            self.log.write(os.fsencode(errors), final=True)
+            code = code if self.stop_reason or code > _SIGNAL_BASE else sifted
+        else:
+            code = self._run(argv, cwd, env, seconds, bounds, descriptors)
+        self.exit_code = code
+        if self._sections and not self.stop_reason:
+            self._sections[-1].exit_code = code
+        return code
+
+    def _run(
+        self,
+        argv: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        seconds: float,
+        bounds: Bounds,
+        descriptors: Mapping[int, int],
+    ) -> int:
         reader, writer = os.pipe()
         pump = threading.Thread(target=self._pump, args=(reader,), daemon=True)
         pump.start()
@@ -125,10 +154,7 @@ class Job:
             with self._lock:
                 self._tree = None
         pump.join(_DRAIN_SECONDS)
-        self.exit_code = code if code >= 0 else _SIGNAL_BASE - code
-        if self._sections and not self.stop_reason:
-            self._sections[-1].exit_code = self.exit_code
-        return self.exit_code
+        return code if code >= 0 else _SIGNAL_BASE - code
 
     def stop(self, reason: str = "stopped") -> None:
         """Begin to end the tree, or keep it from starting."""

@@ -93,7 +93,7 @@ class Meter:
         return machine.get(b"MemAvailable", total) + machine.get(b"SwapFree", 0) < total // 40
 
     def _in_private_files(self) -> int:
-        """The full sandbox's /tmp, /dev/shm and top folder are held in memory."""
+        """The full sandbox's /var/tmp, /dev/shm and top folder are held in memory."""
         used, seen = {}, set()
         for pid in self._pids:
             with suppress(OSError):

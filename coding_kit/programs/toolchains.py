@@ -117,6 +117,12 @@ class Programs:
         folder = self._project.holding(cwd) or self._project.main
         return any(candidates(name, _installed(folder, cwd)[1]))
 
+    def has_own_pip(self, name: str, cwd: Path) -> bool:
+        """Whether pip, started by this program, would install into the project's virtualenv."""
+        with suppress(Refusal):
+            return self.find(name, cwd).in_virtualenv
+        return False
+
     def find(self, name: str, cwd: Path) -> Program:
         """The program that a command's first word stands for, or a Refusal."""
         folder, system = self._project.holding(cwd) or self._project.main, self._system_folders()
@@ -135,7 +141,8 @@ class Programs:
             raise _not_found(folder, name, folders)
         _refuse_missing_interpreter(name, found)
         note = ""
-        if found.parent in own and found.parent not in (*installed, *system):
+        # Uv finds the project's packages by itself.
+        if found.parent in own and found.parent not in (*installed, *system) and name != "uv":
             note = (
                 f"No other {name} was found, so the server's own ran, "
                 "without the project's packages"
@@ -151,9 +158,21 @@ def is_path(program: str) -> bool:
     return ("/" in program or os.sep in program) and not program.startswith("@")
 
 
+def folders_up(folder: Folder, cwd: Path) -> list[Path]:
+    return [cwd, *cwd.parents][: len(cwd.parts) - len(folder.root.parts) + 1]
+
+
+def linked_packages(folder: Folder, cwd: Path) -> dict[Path, Path]:
+    """Each virtualenv and node_modules around `cwd` that is a link, with its target."""
+    names = (*virtualenvs.NAMES, "node_modules")
+    links = filter(os.path.islink, (up / name for up in folders_up(folder, cwd) for name in names))
+    found = (link for link in links if link.name == names[-1] or virtualenvs.is_virtualenv(link))
+    return {link: Path(os.path.realpath(link)) for link in found}
+
+
 def _installed(folder: Folder, cwd: Path, name: str = "") -> tuple[Path | None, list[Path]]:
     """The virtualenv, which may be the one that `name` lies in, and the project's own PATH."""
-    inside = [cwd, *cwd.parents][: len(cwd.parts) - len(folder.root.parts) + 1]
+    inside = folders_up(folder, cwd)
     virtualenv = virtualenvs.nearest(inside, folder.settings)
     if is_path(name) and virtualenvs.is_virtualenv((cwd / name).parent.parent):
         virtualenv = Path(os.path.normpath(cwd / name)).parent.parent

@@ -10,7 +10,7 @@ from pathlib import Path
 from coding_kit.base.settings import Settings
 from coding_kit.workspace.disk import read_small
 
-_NAMES = (".venv", "venv", "env", ".virtualenv")
+NAMES = (".venv", "venv", "env", ".virtualenv")
 _POETRY_CACHES = (".cache/pypoetry", "Library/Caches/pypoetry", "AppData/Local/pypoetry/Cache")
 _PIPENV_HOMES = (".local/share/virtualenvs", ".virtualenvs")
 
@@ -22,7 +22,7 @@ def is_virtualenv(folder: Path) -> bool:
 def nearest(folders: Sequence[Path], settings: Settings) -> Path | None:
     """That of the first folder which has one."""
     for folder in folders:
-        found = [folder / name for name in _NAMES]
+        found = [folder / name for name in NAMES]
         if os.path.isfile(folder / "poetry.lock"):
             found += _poetrys(folder, settings)
         if os.path.isfile(folder / "Pipfile"):

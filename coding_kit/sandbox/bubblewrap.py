@@ -6,7 +6,7 @@ import stat
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -93,11 +93,13 @@ class Bubblewrap:
         sealed = []
         exposed = [path for path in policy.denied if policy.can_read(os.path.dirname(path))]
         for path in (*exposed, *outermost(policy.masked)):
+            if path in policy.replaced:
+                continue
             # Masking a missing path would leave a file behind.
             if os.path.isdir(path):
                 steps.append((path, ["--tmpfs", path]))
                 sealed += ["--remount-ro", path]
-            elif os.path.exists(path) and path not in policy.replaced:
+            elif os.path.exists(path):
                 steps.append((path, ["--ro-bind", policy.blank, path]))
         steps += [
             (link, ["--symlink", target, link])
@@ -105,6 +107,8 @@ class Bubblewrap:
             if not within(link, *mounted)
         ]
         steps += [(path, ["--dir", path]) for path in policy.listed if not within(path, *mounted)]
+        if policy.tmp:
+            steps = _lasting_tmp(policy.tmp, [path for path, _ in steps]) + steps
         steps.sort(key=lambda step: step[0].count("/"))
         return [word for _, words in steps for word in words] + sealed
 
@@ -121,6 +125,18 @@ class Bubblewrap:
     def _output(self, *arguments: str) -> bytes | None:
         result = capture([self._program, *arguments], cwd=Path("/"), env={}, seconds=30)
         return result.stdout if result and result.returncode == 0 else None
+
+
+def _lasting_tmp(folder: str, mounts: list[str]) -> list[tuple[str, list[str]]]:
+    """What else is mounted in /tmp must not be reached through a link that a command left there."""
+    steps = [("/tmp", ["--bind", folder, "/tmp"])]
+    for name in {path.split("/")[2] for path in mounts if path.startswith("/tmp/")}:
+        with suppress(OSError):
+            if os.path.islink(left := f"{folder}/{name}") or os.path.isdir(f"/tmp/{name}"):
+                os.unlink(left)
+        if (top := f"/tmp/{name}") not in mounts:
+            steps.append((top, ["--tmpfs", top]))
+    return steps
 
 
 def _network_namespace(status: bytes) -> tuple[int, int] | None:

@@ -17,6 +17,7 @@ from coding_kit.base.access import Level, within
 from coding_kit.base.grant import Grant, allow_line
 from coding_kit.base.messages import Message, listed
 from coding_kit.base.replies import clip, printable
+from coding_kit.programs.toolchains import linked_packages
 from coding_kit.sandbox.loopbacks import Loopback
 from coding_kit.sandbox.policy import Policy
 from coding_kit.workspace.disk import read_small
@@ -167,6 +168,12 @@ def _variable_cause(failure: Failure, is_key: Callable[[str], bool]) -> Cause | 
 
 
 def _package_cause(failure: Failure) -> Cause | None:
+    project, cwd = failure.project, Path(failure.policy.cwd)
+    for link, place in linked_packages(project.holding(cwd) or project.main, cwd).items():
+        if failure.policy.sight != "utility" and failure.is_outside(str(place)):
+            name, shown = project.name(link), failure.spelled(str(place))
+            reason = Message("denial.linked_package", name=name, place=shown)
+            return Cause(reason, Grant("read", str(place)))
     for name, place in _linked_packages(failure.output, failure.policy):
         if failure.is_outside(str(place)):
             reason = Message("denial.linked_package", name=name, place=failure.spelled(str(place)))
@@ -219,11 +226,19 @@ def _mask_cause(failure: Failure, misses_variable: bool) -> Cause | None:
     masks = [path for path in policy.masked if is_named(path)]
     if not masks and misses_variable:
         masks = list(filter(is_dotenv, policy.masked))
+    # As from `zip -q`, which names no file.
+    is_vague = policy.sight == "utility" and not any(_named_paths(failure.output, policy.cwd))
+    if not masks and is_vague and DENIED.search(failure.output):
+        masks = [*policy.masked]
     if not masks:
         return None
     # The one nearest to where the command ran.
     masks.sort(key=lambda path: (os.path.relpath(path, policy.cwd).count(os.sep), len(path)))
     names = listed([failure.spelled(path) for path in masks], 3)
+    if policy.sight:
+        has_settings = policy.sight == "code" and is_dotenv(masks[0])
+        more = Message("denial.closed_dotenv") if has_settings else None
+        return Cause(Message("denial.closed", names=names, more=more))
     wanted = grants.for_name(failure.project, "show", failure.project.relative(Path(masks[0])))
     # No grant for commands shows a secret to git.
     is_git = os.path.basename(failure.program) == "git"
@@ -250,6 +265,9 @@ def _path_cause(failure: Failure, path: str, denied: bool) -> Cause | None:
             return Cause(Message("denial.pinned", name=name))
         if within(path, *policy.locked):
             return Cause(Message("denial.never_written", name=name))
+    # No grant for commands holds for a utility.
+    if policy.sight == "utility":
+        return Cause(Message("denial.outside", name=name)) if failure.is_outside(path) else None
     if failure.is_outside(path):
         return Cause(Message("denial.outside", name=name), Grant("read", path))
     folder = os.path.dirname(path)

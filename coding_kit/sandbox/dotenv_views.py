@@ -21,8 +21,10 @@ class DotenvViews:
     """For one command, in one folder."""
 
     def __init__(
-        self, folder: Folder, hidden: list[str], masked: list[str], cwd: Path, level: Level
+        self, folder: Folder, hidden: list[str], masked: list[str], cwd: Path, level: Level | None
     ) -> None:
+        """With no `level`, for inline code, which gets the plain settings and none of the files."""
+        self._for_code = level is None
         self._folder, self._cwd, self._has_copies = folder, cwd, level == "full"
         names = sorted(filter(folder.rules.is_dotenv, hidden), key=lambda n: (n.count("/"), n))
         self._all = {n: DotenvFile(folder, n) for n in names[:_MOST_FILES] if n[-1] != "/"}
@@ -33,7 +35,7 @@ class DotenvViews:
         for name, file in self._all.items():
             if folder.relative(real := _real(folder, name)) not in masked:
                 continue
-            if not self._has_copies and file.plain and not file.has_secrets:
+            if level == "seatbelt" and file.plain and not file.has_secrets:
                 self._readable.append(str(real))
             else:
                 self._masked[name] = str(real)
@@ -42,6 +44,9 @@ class DotenvViews:
         self._around = [n for n, up in ups.items() if up in cwd.parents or up.is_relative_to(cwd)]
 
     def access(self, env: Mapping[str, str], scratch: Path, reserved: Collection[str]) -> Access:
+        if self._for_code:
+            # Most such code needs no setting, so a note waits until it fails.
+            return Access(env=self._as_variables(env, reserved).env)
         notes = Access(notes=[*self._notes()])
         if not self._has_copies:
             return self._as_variables(env, reserved) + notes

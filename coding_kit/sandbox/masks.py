@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from coding_kit.base.access import outermost
 from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import Grant
 from coding_kit.base.replies import printable
@@ -53,17 +54,33 @@ class Masks:
         ]
         return self._within_limit({*folders, *filter(None, map(self._real, masked))})
 
-    def _within_limit(self, names: set[str]) -> list[str]:
+    def closed(self, found: GuardedFiles, withheld: Sequence[str]) -> list[str]:
+        """For a utility or inline code: all that is hidden or withheld, whatever was granted."""
+        hidden = (
+            n for n in found.hidden if not any(s.startswith(n) for s in found.shown if n[-1] == "/")
+        )
+        real = (n[:-1] if n[-1] == "/" else self._real(n) for n in (*hidden, *withheld))
+        names = self._fewer({*outermost(filter(None, real))})
+        if len(names) > _MOST_MASKS:
+            pattern = printable(self._folder.lead + _commonest_pattern(names))
+            raise Refusal.of(
+                "sandbox.too_many_closed", n=len(names), most=_MOST_MASKS, pattern=pattern
+            )
+        return sorted(names)
+
+    def _fewer(self, names: set[str]) -> set[str]:
         """Where masks are too many, a folder that holds nothing else is masked as a whole."""
-        if len(names) <= _MOST_MASKS:
-            return sorted(names)
-        folders = {folder for name in names for folder in folders_above(name)}
-        for folder in sorted(folders, key=len, reverse=True):
-            inside = {f"{folder}/{name}" for name in os.listdir(self._folder.root / folder)}
-            if inside <= names:
-                names -= inside
-                names.add(folder)
-        if len(names) <= _MOST_MASKS:
+        if len(names) > _MOST_MASKS:
+            folders = {folder for name in names for folder in folders_above(name)}
+            for folder in sorted(folders, key=len, reverse=True):
+                inside = {f"{folder}/{name}" for name in os.listdir(self._folder.root / folder)}
+                if inside <= names:
+                    names -= inside
+                    names.add(folder)
+        return names
+
+    def _within_limit(self, names: set[str]) -> list[str]:
+        if len(names := self._fewer(names)) <= _MOST_MASKS:
             return sorted(names)
         pattern, lead = _commonest_pattern(names), self._folder.lead
         pattern = lead + ("**/" if lead and "/" not in pattern else "") + pattern

@@ -12,7 +12,7 @@ from coding_kit.base.access import Access, outermost, within
 from coding_kit.base.settings import Settings
 from coding_kit.base.stores import private_folder
 from coding_kit.base.tables import LinuxTables, MacTables
-from coding_kit.programs.toolchains import packages_above
+from coding_kit.programs.toolchains import linked_packages, packages_above
 from coding_kit.sandbox import seatbelt, toolchain_paths
 from coding_kit.sandbox.policy import Policy
 from coding_kit.sandbox.private_home import PrivateHome
@@ -32,9 +32,10 @@ def owners_grants(scan: Scan, policy: Policy) -> Access:
         # Poetry and Pipenv keep it outside the project.
         for_packages = writable if policy.installs else readable
         given += for_packages([scan.virtualenv], policy, scan.writable_places)
-    for_writing = readable if scan.request.only_reads else writable
-    given += for_writing(map(str, settings.grants.write), policy, untrusted)
-    given += readable(map(str, settings.grants.read), policy, untrusted)
+    if scan.request.sight != "utility":
+        for_writing = readable if scan.request.only_reads else writable
+        given += for_writing(map(str, settings.grants.write), policy, untrusted)
+        given += readable(map(str, settings.grants.read), policy, untrusted)
     own = [os.path.realpath(path) for path in (settings.state_dir, settings.config_path)]
     # The deeper path decides: it would open the state, or take back a part of what is writable.
     write = [path for path in given.write if not within(path, *own)]
@@ -95,7 +96,24 @@ def own_home(
     # By these, version managers choose among their toolchains.
     wanted += [f"{up}/{name}" for up in folder.root.parents for name in known.version_files]
     wanted += [str(found) for up in above for name in tables.hoisted for found in up.glob(name)]
+    wanted += _packages_of_main_checkout(scan)
     return access + Access(listed=[*map(str, above)]), caches + Access(read=wanted)
+
+
+def _packages_of_main_checkout(scan: Scan) -> list[str]:
+    """What a worktree links to there. A command can make any link, so no other place is opened."""
+    repository = scan.here.git.used
+    if (
+        not repository
+        or repository.git_dir == repository.common
+        or repository.common.name != ".git"
+    ):
+        return []
+    links = linked_packages(scan.here.folder, scan.request.cwd)
+    top = repository.common.parent
+    return [
+        str(real) for link, real in links.items() if real == top / link.relative_to(repository.top)
+    ]
 
 
 def toolchains(scan: Scan, tables: LinuxTables, policy: Policy, caches: Access) -> Access:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Protocol
 
-from coding_kit.base.access import Access, Level, within
+from coding_kit.base.access import Access, Level, Sight, within
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,9 @@ class Policy(Access):
     start_after: int | None = None
     # The file that masks are filled with.
     blank: str = os.devnull
+    sight: Sight = ""
+    # The folder that it has as /tmp, if that is to last.
+    tmp: str = ""
 
     @property
     def workspace(self) -> str:

@@ -21,7 +21,7 @@ from coding_kit.finding.finder import Finder
 from coding_kit.git import Git, GitRun
 from coding_kit.programs.registries.carrier import Carried
 from coding_kit.programs.toolchains import Programs
-from coding_kit.sandbox import denial_notes, outside_access, seatbelt
+from coding_kit.sandbox import closed_files, denial_notes, lasting_tmp, outside_access, seatbelt
 from coding_kit.sandbox.backend_choice import Choice, choose
 from coding_kit.sandbox.denial_notes import Failure
 from coding_kit.sandbox.known_secrets import KnownSecrets
@@ -142,7 +142,8 @@ class Sandbox:
         with refusing(Message("sandbox.set_up")):
             scratch = _new_scratch(self._project.state_dir, resources)
             policy, carried, git = _bare_policy(scan), Carried(), None
-            if not request.git:
+            installs_nothing = request.git or request.sight == "utility"
+            if not installs_nothing:
                 carried = self._registries.carry(scan, policy, resources)
                 self._secrets.add(Secret(login, "login") for login in carried.secrets)
                 policy += Access(env=carried.env)
@@ -175,11 +176,14 @@ class Sandbox:
                     here.git, arguments, policy, too_big, self._secrets.masker, scratch, resources
                 )
                 policy, arguments = policy + git.access, [*git.arguments]
-            else:
+            elif not installs_nothing:
                 policy += self._registries.access(carried, scan, policy, scratch)
             # Only now, or a variable such as JAVA_HOME would open the folder that it names.
             policy += Access(env=request.variables)
 
+            if request.sight:
+                closed = [path for each in scan.reached for path in each.closed]
+                policy = closed_files.closing(policy, closed, level, scratch)
             # Git refuses to stage a device, whatever an ignore file says.
             if level == "full" and policy.masked and not request.git:
                 (scratch / "blank").touch()
@@ -217,6 +221,8 @@ def _bare_policy(scan: Scan) -> Policy:
         installs=request.installs,
         # Such a rule covers every host, and installs need these two.
         blocked_ports=frozenset(ours - {80, 443}),
+        sight=request.sight,
+        tmp=str(lasting_tmp.folder_of(scan.here.folder.project)) if request.shares_tmp else "",
         env=request.env,
         notes=[] if is_confined else ["unconfined"],
     )
@@ -237,7 +243,8 @@ def _new_scratch(state_dir: Path, resources: ExitStack) -> Path:
 
 def _temp_folder(level: Level, scratch: Path, resources: ExitStack) -> Access:
     if level == "full":
-        return Access(env=dict.fromkeys(_TEMP_VARIABLES, "/tmp"))
+        # In memory, and gone with the command: what builds and tests leave is no use to the next.
+        return Access(env=dict.fromkeys(_TEMP_VARIABLES, "/var/tmp"))
     # Not in the state folder, whose path is too long for a socket.
     os.symlink(temp := _temporary(resources, None), scratch / "temp")
     return Access(write=[temp], env=dict.fromkeys(_TEMP_VARIABLES, temp))

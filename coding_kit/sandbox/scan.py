@@ -3,17 +3,18 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from coding_kit.base.access import Access, Level, outermost, within
+from coding_kit.base.access import Access, Level, Sight, outermost, within
 from coding_kit.base.replies import printable
 from coding_kit.base.settings import Settings
 from coding_kit.base.tables import SandboxTables
 from coding_kit.finding.folder_finder import FolderFinder
 from coding_kit.git import Git, GitCommand, GitView
 from coding_kit.sandbox.backend_choice import Choice
+from coding_kit.sandbox.closed_files import withheld_names
 from coding_kit.sandbox.dotenv_views import DotenvViews
 from coding_kit.sandbox.guarded_files import GuardedFiles, GuardedFileScan
 from coding_kit.sandbox.masks import Masks, holding_only
@@ -41,6 +42,9 @@ class Request:
     builds: bool = False
     # Whether it is offline, and writes nothing of the owner's, whatever was granted.
     only_reads: bool = False
+    sight: Sight = ""
+    # Whether its /tmp is the one that the project's commands share.
+    shares_tmp: bool = False
 
     @property
     def inspects_git(self) -> bool:
@@ -59,6 +63,8 @@ class Guarded:
     dotenvs: DotenvViews | None = None
     # The copies of hidden files that hold no secret while it runs, each with what it then holds.
     emptied: Mapping[str, bytes] = field(default_factory=dict)
+    # The paths that a utility or inline code cannot open.
+    closed: Sequence[str] = ()
 
     def locks_and_masks(
         self, so_far: Access, too_big: Sequence[Path], resources: ExitStack
@@ -167,7 +173,27 @@ class FolderGuard:
         if request.git or not choice.locks_files:
             return Guarded(folder, self, files, view, masked)
         harmless, secret = self._masks.copies(files.hidden, masked, self._tables.output_folders)
-        emptied = secret if request.builds else {}
+        emptied = secret if request.builds and not request.sight else {}
         masked = [name for name in masked if name not in (*harmless, *emptied)]
+        if request.sight:
+            return self._for_sight(request, Guarded(folder, self, files, view, masked))
         dotenvs = DotenvViews(folder, files.hidden, masked, request.cwd, choice.level)
         return Guarded(folder, self, files, view, masked, dotenvs, emptied)
+
+    def _for_sight(self, request: Request, guarded: Guarded) -> Guarded:
+        folder, files, is_code = guarded.folder, guarded.files, request.sight == "code"
+        packages = self._tables.unguarded_folders
+        withheld = withheld_names(folder, files.protected, packages)
+        if is_code:
+            # Lists often name these, and no code would start without them.
+            needed = {*packages, *self._tables.unguarded_if_marked} - {".git"}
+            withheld = [name for name in withheld if Path(name).name not in needed]
+        names = self._masks.closed(files, withheld)
+        configs = filter(os.path.isfile, guarded.git.controls)
+        closed = [path for path in configs if path.endswith(("/config", "/config.worktree"))]
+        closed = outermost([*map(os.path.realpath, closed), *(str(folder.root / n) for n in names)])
+        if not is_code:
+            return replace(guarded, closed=closed)
+        hidden = [name for name in files.hidden if not within(name, *withheld)]
+        dotenvs = DotenvViews(folder, hidden, names, request.cwd, None)
+        return replace(guarded, closed=closed, dotenvs=dotenvs)

@@ -103,7 +103,10 @@ def _files(policy: Policy, tables: MacTables) -> list[str]:
     lines += _rule("deny file-write*", _filters("subpath", policy.masked))
     # Most programs do without a file that is missing, and stop at one that is forbidden.
     unseen = [path for path in policy.denied if not any(within(p, path) for p in opened)]
-    lines += _rule(f"deny {_AS_IF_ABSENT}", _filters("subpath", (*unseen, *policy.masked)))
+    lines += _rule(f"deny {_AS_IF_ABSENT}", _filters("subpath", unseen))
+    # But `ls` and `find` would fail on a name that is listed and then missing.
+    closed = _READS if policy.sight == "utility" else _AS_IF_ABSENT
+    lines += _rule(f"deny {closed}", _filters("subpath", policy.masked))
     # A link in the place of a writable folder would carry the next command's grant elsewhere.
     pinned = [*policy.pinned(), *filter(os.path.exists, writable)]
     # So would moving the folder around a denied path, such as a config file in a temp folder.

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message, sentences
 
+# No command holds this character.
+UNQUOTED = "\0"
 _MOST_CHARS = 100_000
 _AT_WORD_START = r"(?<![^ \t])"
 _OPERATOR = rf"&&|\|\||\$\(|{_AT_WORD_START}2>&1|(?:{_AT_WORD_START}[12&])?>>?|[;&|<`\n\r]"
@@ -27,6 +29,8 @@ class Token:
     # As it was typed, with its quotes.
     spelling: str
     is_operator: bool = False
+    # The text, with `UNQUOTED` before each character that a shell would expand.
+    pattern: str = ""
 
 
 def tokens(command: str, *, escapes: bool = os.name != "nt") -> list[Token]:
@@ -34,13 +38,15 @@ def tokens(command: str, *, escapes: bool = os.name != "nt") -> list[Token]:
     found: list[Token] = []
     in_word = False
     for kind, text, spelling in _pieces(command.strip(), escapes):
+        pattern = UNQUOTED + text if kind == "plain" and text in "*?[{,}" else text
         if kind == "operator":
             found.append(Token(text, spelling, is_operator=True))
         elif kind != "space" and in_word:
             found[-1].text += text
             found[-1].spelling += spelling
+            found[-1].pattern += pattern
         elif kind != "space":
-            found.append(Token(text, spelling))
+            found.append(Token(text, spelling, pattern=pattern))
         in_word = kind not in ("space", "operator")
     return found
 

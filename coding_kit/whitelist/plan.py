@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from coding_kit.base import limits
+from coding_kit.base.access import Sight
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip
@@ -32,6 +33,12 @@ class Command:
     task: Sequence[str] = ("",)
     installs: bool = False
     launches: bool = False
+    sight: Sight = ""
+    # What its reply is to say.
+    notes: Sequence[str] = ()
+    # An install that must come before it; or why that cannot, to be said if the command fails.
+    first: "Step | None" = None
+    lacks: Refusal | None = None
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,11 @@
 """For what a model types from habit in a shell: the spelling or the tool that works here."""
 
-import glob
 import json
 import os
 import re
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 from coding_kit.base.messages import Message
@@ -43,8 +41,9 @@ _LONG_FOR_F = {
     "bandit": "--format",
     "curl": "--fail",
     "unittest": "--failfast",
+    "sort": "--ignore-case",
+    "tail": "-F",
 }
-_MOST_EXPANDED = 50
 
 
 def instead_of(program: str, name: str) -> Message | None:
@@ -56,6 +55,8 @@ def instead_of(program: str, name: str) -> Message | None:
         return Message("no_shell.deleting")
     if re.match(r"\w+=", program):
         return Message("no_shell.variables")
+    if name == "xargs":
+        return Message("no_shell.many_files")
     if name in _SHELLS:
         return Message("no_shell.shell")
     if name in ("source", ".", "activate"):
@@ -66,36 +67,34 @@ def instead_of(program: str, name: str) -> Message | None:
 
 
 def without_whole_argument(
-    argv: Sequence[str], at: int, text_options: Collection[str], folder: Path
+    argv: Sequence[str], at: int, text_options: Collection[str], folder: Path, role: str = ""
 ) -> Message:
-    """The same command in which `argv[at]` is no whole argument, if there is one."""
+    """The same command in which `argv[at]` is no whole argument, if there is one.
+
+    For a utility, `role` is what the word is to it: an option, flag, pattern, path or text.
+    """
     words, before, word = list(argv), argv[at - 1], argv[at]
     long_options = [_LONG_FOR_F[name] for name in argv[:at] if name in _LONG_FOR_F]
     if word == "-f" and long_options:
         words[at] = long_options[-1]
+    elif role == "option":
+        words[at : at + 2] = ["".join(argv[at : at + 2])]
+    elif role == "flag" and before in ("cp", "mv"):
+        # They overwrite anyway.
+        del words[at]
+    elif role == "flag" and word == "-f" and re.fullmatch("-[A-Za-z]+", before):
+        words[at - 1 : at + 1] = [before + "f"]
+    elif role == "pattern":
+        words[at] = f"[{word[0]}]{word[1:]}"
+    elif role == "path":
+        words[at] = f"./{word}"
     elif before in text_options and not word.startswith("-"):
         words[at - 1 : at + 1] = [before + word if len(before) == 2 else f"{before}={word}"]
-    elif os.path.lexists(folder / word) and words[:at] != ["git"]:
+    elif not role and os.path.lexists(folder / word) and words[:at] != ["git"]:
         words[at] = f"./{word}"
     else:
         return Message("whitelist.owner_can_run")
     return Message("whitelist.spelling", command=shlex.join(words))
-
-
-def with_wildcards_expanded(argv: Sequence[str], folder: Path) -> str:
-    """A note for a command that failed, if a shell would have expanded one of its arguments."""
-    words: list[str] = []
-    for word in argv:
-        is_pattern = re.fullmatch(r"(?!-)[^\s]*[*?][^\s]*", word) and ".." not in word
-        if is_pattern and not os.path.isabs(word) and not os.path.lexists(folder / word):
-            words += sorted(islice(glob.iglob(word, root_dir=folder), _MOST_EXPANDED + 1)) or [word]
-        else:
-            words.append(word)
-    if words == list(argv):
-        return ""
-    if len(words) - len(argv) >= _MOST_EXPANDED:
-        return f"Wildcards are not expanded. Over {_MOST_EXPANDED} files match; name their folder"
-    return f"Wildcards are not expanded. Expanded, the command is `{shlex.join(words)}`"
 
 
 @dataclass

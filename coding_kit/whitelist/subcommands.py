@@ -18,6 +18,7 @@ from coding_kit.whitelist import rules
 from coding_kit.whitelist.rules import Match
 
 _INLINE = Message("whitelist.inline_code")
+_GIVES_TEXT = re.compile(r"-[ef]|--(regexp|expression|file|files)$")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,8 @@ class Use:
     listed: set[str] | None
     # Whether a sandbox allows all else that no rule refuses.
     is_open: bool
+    # Whether that sandbox can hide files, so that inline code may run.
+    hides_files: bool
     may_install: bool
     toolchain: Toolchain
     tables: WhitelistTables
@@ -122,8 +125,11 @@ class Use:
                 raise Refusal(_not_allowed(self.program, [word]))
         return goals
 
-    def interpreted(self, arguments: Sequence[str], folder: Path) -> tuple[str, list[str]]:
-        """For Python and Node: the script, or Python's module with its arguments, or neither."""
+    def interpreted(self, arguments: Sequence[str], folder: Path) -> tuple[str, list[str]] | None:
+        """For Python and Node: the script, or Python's module with its arguments, or neither.
+
+        None for inline code.
+        """
         is_node = self.program == "node"
         # With one of these, Node finds its own files.
         modes = {"--test", "--check"} if self.listed is None else self.listed
@@ -133,8 +139,8 @@ class Use:
         words, own, script = iter(arguments), list[str](), ""
         has_mode = has_unknown = False
         for option, value in parse_options(words, readable, self.program, _INLINE):
-            if self.find([option], self.toolchain.inline_code):
-                raise Refusal(sentences(_not_allowed(self.program, [option]), _INLINE))
+            if self.is_inline([option]):
+                return None
             if is_node and "data:" in value.lower():
                 raise Refusal(sentences(Message("whitelist.data_url"), _INLINE))
             if option == "-m" and not is_node:
@@ -152,6 +158,31 @@ class Use:
         if is_node:
             raise Refusal.of("whitelist.node_runs")
         raise Refusal.of("whitelist.python_runs", program=self.program)
+
+    def is_inline(self, words: Sequence[str]) -> bool:
+        """Raises Refusal if it is, and cannot run here."""
+        found = self.find(words, self.toolchain.inline_code)
+        if found and not (self.is_open and self.hides_files):
+            raise Refusal(sentences(_not_allowed(self.program, found[0].named[-1:]), _INLINE))
+        return bool(found)
+
+    def path_operands(self, words: Sequence[str]) -> list[int]:
+        """Where those of a utility stand that are no pattern, script or other text."""
+        program, toolchain, read = self.program, self.toolchain, rules.read(words, self.options)
+        found = [word.at for word in read if not word.is_option]
+        if program in toolchain.text_only:
+            return []
+        if program in toolchain.text_later:
+            return found[:1]
+        is_given = any(w.is_option and _GIVES_TEXT.match(w.text) for w in read if program != "jq")
+        return found[1:] if program in toolchain.text_first and not is_given else found
+
+    def role(self, words: Sequence[str], at: int) -> str:
+        """What one of a utility's arguments is to it."""
+        if words[at].startswith("-"):
+            return "option" if f"{words[at]}=" in self.options else "flag"
+        is_pattern = self.program in ("find", "grep", "egrep", "rg") and "-F" not in words
+        return "path" if at in self.path_operands(words) else "pattern" if is_pattern else "text"
 
     def refuse_options(self, rule: Rule, command: Sequence[str]) -> None:
         if found := rules.find([rule], command):

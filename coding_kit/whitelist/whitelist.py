@@ -2,12 +2,14 @@
 
 import os
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from coding_kit import git
+from coding_kit.base.access import Sight
 from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import Grant
 from coding_kit.base.messages import Message, sentences
@@ -16,7 +18,7 @@ from coding_kit.base.settings import Settings
 from coding_kit.base.tables import WhitelistTables
 from coding_kit.base.toolchain import Toolchain
 from coding_kit.programs.toolchains import PYTHONS, Programs, is_path
-from coding_kit.whitelist import respelling, rules
+from coding_kit.whitelist import respelling, rules, tool_calls
 from coding_kit.whitelist.command_line import possible_paths
 from coding_kit.whitelist.subcommands import Use, outward_refusal
 from coding_kit.workspace.project import Project
@@ -42,7 +44,13 @@ class Verdict:
     programs: list[str] = field(default_factory=list)
     stored: list[str] = field(default_factory=list)
     installs: bool = False
-    launches: bool = False
+    # How many of the last arguments are the command that a launcher starts.
+    launches: int = 0
+    sight: Sight = ""
+    # What its reply is to say.
+    notes: list[str] = field(default_factory=list)
+    # Why it cannot run now, although it is allowed.
+    obstacle: Message | None = None
 
 
 def allowed_commands(tables: WhitelistTables, settings: Settings) -> dict[str, set[str] | None]:
@@ -66,6 +74,8 @@ class Whitelist:
     project: Project
     programs: Programs
     confined: bool
+    # Whether the sandbox can hide files, without which no utility or inline code runs.
+    hides_files: bool = False
     cwd: Path
     # Whether an earlier command of the call may still install the program.
     ahead: bool = False
@@ -88,9 +98,23 @@ class Whitelist:
                 launched = self._program(launched[0], launched[1:])
         except Refusal as refusal:
             if not self.confined and refusal.wanted:
-                raise self._for_lack_of_a_sandbox(words, refusal) from None
-            raise
+                refusal = self._for_lack_of_a_sandbox(words, refusal)
+            if refusal.wanted == Grant("installs") and (also := self._lack_of_virtualenv(words)):
+                refusal = Refusal(sentences(refusal.reason, also), wanted=refusal.wanted)
+            raise refusal from None
+        if self._verdict.installs:
+            self._verdict.obstacle = self._lack_of_virtualenv(words)
         return self._verdict
+
+    def _lack_of_virtualenv(self, words: Sequence[str]) -> Message | None:
+        verdict = self._verdict
+        is_pip = verdict.task[:1] == ["pip"] and not (verdict.launches or self.ahead)
+        if not is_pip or self.programs.has_own_pip(verdict.argv[0], self.cwd):
+            return None
+        if not self.confined:
+            return Message("running.owner_makes_venv")
+        call = respelling.Call(["python3 -m venv .venv", shlex.join(words)])
+        return Message("running.needs_venv", call=call.spelled(self.project.relative(self.cwd)))
 
     def _for_lack_of_a_sandbox(self, words: Sequence[str], refusal: Refusal) -> Refusal:
         try:
@@ -119,10 +143,15 @@ class Whitelist:
             return []
         if name == "git":
             return self._git(use, arguments)
+        if use.toolchain.are_utilities:
+            return self._utility(use, arguments)
         if name in (*PYTHONS, "node"):
             launched = self._interpreter(use, arguments)
         else:
             launched = self._tool(use, arguments)
+        if self._verdict.sight:
+            # Code is no path, and the sandbox judges what it opens.
+            return launched
         text_options = self.tables.text_options
         if name in use.toolchain.with_goals:
             # Make's -k and Gradle's -m take no value.
@@ -148,11 +177,13 @@ class Whitelist:
 
     def _use(self, name: str) -> Use:
         listing = (each for each in self.tables.toolchains if name in each)
-        toolchain, settings = next(listing, _NO_TOOLCHAIN), self.project.settings
+        usable = (each for each in listing if self.hides_files or not each.are_utilities)
+        toolchain, settings = next(usable, _NO_TOOLCHAIN), self.project.settings
         return Use(
             program=name,
             listed=self._allowed.get(name, set()),
             is_open=self.confined and name in toolchain and not self.tables.is_narrowed(name),
+            hides_files=self.hides_files,
             may_install=settings.network or settings.grants.installs,
             toolchain=toolchain,
             tables=self.tables,
@@ -164,19 +195,21 @@ class Whitelist:
 
     def _refuse_arguments(self, use: Use, arguments: Sequence[str]) -> None:
         refused, argv = self.tables.refused_arguments, self._verdict.argv
-        text_options = self.tables.text_options
+        is_utility = use.toolchain.are_utilities
+        text_options = () if is_utility else self.tables.text_options
         launchers = use.find(_selected(use, arguments), use.toolchain.launchers)
         own_exec = [len(argv) - len(each.rest) - 1 for each in launchers[:1]]
         for at, word in enumerate(arguments, len(argv) - len(arguments)):
             is_refused = ("--force" if word.startswith("--force=") else word) in refused
             if is_refused and not (word == "exec" and at in own_exec):
-                how = respelling.without_whole_argument(argv, at, text_options, self.cwd)
+                role = use.role(arguments, at - len(argv) + len(arguments)) if is_utility else ""
+                how = respelling.without_whole_argument(argv, at, text_options, self.cwd, role)
                 if use.program == "git":
                     how = git.instead_of_refused_word(arguments) or how
                 word, names = clip(word, 40), sorted(refused)
                 raise Refusal.of("whitelist.whole_argument", word=word, names=names, instead=how)
 
-    # Each of the next four gives the command that the program launches, if there is one.
+    # Each of the next five gives the command that the program launches, if there is one.
 
     def _git(self, use: Use, arguments: list[str]) -> list[str]:
         tables = self.tables.git
@@ -198,8 +231,27 @@ class Whitelist:
         self._verdict.stored += stored
         return []
 
+    def _utility(self, use: Use, arguments: list[str]) -> list[str]:
+        if found := use.find(arguments, use.toolchain.starts_programs):
+            word = clip(found[0].named[-1], 40)
+            reason = Message("whitelist.starts_program", word=word, program=use.program)
+            raise Refusal(sentences(reason, Message("no_shell.many_files")))
+        # Many systems lack these two.
+        if use.program in ("rg", "tree") and not self.programs.system_program(use.program):
+            same = tool_calls.call_for(use.program, arguments, use.options, self._name_of)
+            self._verdict.obstacle = same and sentences(
+                Message("program.missing", name=use.program), same
+            )
+        # Its launcher needs what code needs.
+        self._verdict.sight = "code" if self._verdict.launches else "utility"
+        self._verdict.paths += [arguments[at] for at in use.path_operands(arguments)]
+        return []
+
     def _interpreter(self, use: Use, arguments: list[str]) -> list[str]:
-        script, module = use.interpreted(arguments, self.cwd)
+        if not (found := use.interpreted(arguments, self.cwd)):
+            self._verdict.sight = "code"
+            return []
+        script, module = found
         if not module:
             self._verdict.scripts += [script] if script else []
             self._verdict.task.append(script or "--test")
@@ -221,7 +273,9 @@ class Whitelist:
             words = _selected(use, words)
             launched = self._launched(use, words)
             words = words[: len(words) - len(launched)]
-        use.refuse_options(toolchain.inline_code, [use.program, *words])
+        use.refuse_options(toolchain.starts_programs, [use.program, *words])
+        if use.is_inline(words):
+            verdict.sight = "code"
         if not self.confined or use.find(words, toolchain.installs):
             use.refuse_options(toolchain.refused_options, [use.program, *words])
         if use.program in toolchain.with_goals:
@@ -260,7 +314,7 @@ class Whitelist:
         if found := use.find(words[: len(words) - len(launched)], use.toolchain.downloads):
             used = clip(" ".join([use.program, *found[0].named]), 60)
             raise Refusal.of("whitelist.downloads", used=used)
-        self._verdict.launches = True
+        self._verdict.launches = self._verdict.launches or len(launched)
         return launched
 
     def _likeliest_command(self, use: Use, words: list[str]) -> list[str]:
@@ -297,19 +351,32 @@ class Whitelist:
     def _unknown(self, program: str, arguments: Sequence[str]) -> Refusal:
         name = re.split(r"[\\/]", _WINDOWS_SUFFIX.sub("", program))[-1]
         unknown = Message("whitelist.unknown", program=clip(program, 60))
-        if instead := respelling.instead_of(program, name):
+        if name in self._allowed or self._use(name).is_open:
+            return Refusal(sentences(unknown, Message("whitelist.without_its_path", name=name)))
+        utilities = next(
+            (each for each in self.tables.toolchains if each.are_utilities), _NO_TOOLCHAIN
+        )
+        same = tool_calls.call_for(name, arguments, utilities.options.get(name, ()), self._name_of)
+        if instead := same or respelling.instead_of(program, name):
             return Refusal(sentences(unknown, instead))
         if name in self.tables.refused_arguments:
             return Refusal(sentences(unknown, Message("whitelist.owner_can_run")))
         if rules.find([self.tables.outward], ["run", name]):
             subcommand = [word for word in arguments[:1] if re.fullmatch("[a-z]+", word)]
             return outward_refusal([program, *subcommand])
-        if name in self._allowed or self._use(name).is_open:
-            return Refusal(sentences(unknown, Message("whitelist.without_its_path", name=name)))
         listed = Message("whitelist.programs", names=[*self._allowed])
         others = Message("whitelist.not_a_tool") if self.confined else listed
+        if self.confined and name in utilities:
+            others = Message("whitelist.needs_full_sandbox")
         # What a launcher starts is checked by its own name, so that is the name to allow.
         return Refusal(sentences(unknown, others), wanted=Grant("command", program))
+
+    def _name_of(self, operand: str) -> str:
+        """As the tools spell it. A final slash stays if it names a folder."""
+        path = Path(os.path.normpath(self.cwd / operand))
+        name = self.project.name(path) if self.project.holding(path) else operand.rstrip("/")
+        is_folder = operand.endswith("//") or (operand.endswith("/") and os.path.isdir(path))
+        return name + "/" * is_folder
 
 
 def _selected(use: Use, words: Sequence[str]) -> list[str]:

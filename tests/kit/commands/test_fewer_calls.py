@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import socket
 
 import pytest
@@ -214,7 +213,7 @@ def test_a_shell_habit_is_answered_with_the_call_that_works(agent, root, habit, 
 @pytest.mark.parametrize(
     ("habit", "cause"),
     [
-        ("ls | tail", "list_files does that job"),
+        ("less a | tail", "read_file("),
         ("pytest && npm publish", "allow command"),
         ("pytest | python3 a.py", "shell operator"),
         ("pytest 2>&1 | python3 a.py", "`|` is a shell operator"),
@@ -252,14 +251,6 @@ def test_a_refused_word_is_answered_with_a_spelling_that_works(agent, root, habi
     assert agent.refused("run_command", command=habit).endswith(f"works: `{spelling}`")
     if spelling.startswith("pytest"):
         assert "1 passed" in agent.ok("run_command", command=spelling)
-
-
-def test_a_wildcard_that_made_a_command_fail_is_expanded_in_the_reply(agent, root):
-    write_tree(root, dict.fromkeys(("api/test_a.py", "api/test_b c.py"), "def test(): pass"))
-    reply = agent.ok("run_command", command="pytest -q api/test_*.py")
-    expanded = re.search("not expanded. Expanded, the command is `(.*)`", reply)[1]
-    assert len(shlex.split(expanded)) == 4
-    assert "2 passed" in agent.ok("run_command", command=expanded)
 
 
 @linux_only

@@ -80,7 +80,7 @@ def test_it_cannot_refuse_to_end_or_pass_for_a_success(connect, root, handler):
 
 
 @linux_only
-@pytest.mark.parametrize("folder", ["/tmp", "/dev/shm", "/var/tmp"])
+@pytest.mark.parametrize("folder", ["/dev/shm", "/var/tmp"])
 def test_files_that_the_sandbox_holds_in_memory_count(connect, root, folder):
     need("bwrap")
     source = f"""

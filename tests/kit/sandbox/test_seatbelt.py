@@ -43,12 +43,12 @@ def prepared(root, environ, monkeypatch):
     # The test's own folders lie in them on a Mac.
     backend = seatbelt.Seatbelt(replace(MACOS, temp_folders=["/private/elsewhere"]))
 
-    def prepare(*flags, git=None, ports=()):
+    def prepare(*flags, git=None, ports=(), sight=""):
         parts = harness.open_parts(root, environ, *flags)
         for port in ports:
             own_ports.announce(parts.workspace.settings.state_dir, port)
         env = {name: environ[name] for name in ("HOME", "PATH")}
-        with launch_of(parts.sandbox, ["/usr/bin/true"], root, env, git=git) as launch:
+        with launch_of(parts.sandbox, ["/usr/bin/true"], root, env, git=git, sight=sight) as launch:
             pass
         assert launch.argv[:2] == ["/usr/bin/sandbox-exec", "-p"]
         assert launch.policy.env["HOME"] == environ["HOME"]
@@ -99,6 +99,17 @@ def test_a_hidden_file_seems_not_to_exist_until_it_is_granted(prepared, root, ho
         for path in (home / ".npmrc", root / "web/.npmrc"):
             assert not allows(closed, operation, path)
             assert allows(granted, operation, path)
+
+
+@pytest.mark.parametrize("sight", ["utility", "code"])
+def test_utilities_and_inline_code_see_what_the_file_tools_see(prepared, project, root, sight):
+    project.commit({".env": "PORT=1", "a.csv": "", "b.py": "", ".aiexclude": "*.csv"})
+    profile = prepared(sight=sight)
+    for name in (".env", "a.csv", ".git/config"):
+        for operation in ("file-read-data", "file-link", "file-write-unlink"):
+            assert not allows(profile, operation, root / name), name
+        assert allows(profile, "file-read-metadata", root / name) == (sight == "utility")
+    assert allows(profile, "file-read-data", root / "b.py")
 
 
 def test_another_projects_dotenv_file_is_unreadable(prepared, root, home):

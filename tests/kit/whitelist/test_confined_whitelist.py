@@ -131,6 +131,11 @@ chmod +x scripts/check.sh
 curl -sS -X POST http://localhost:5173/api/items
 curl http://0.0.0.0:8000/
 cargo -V
+bun -e 'deploy()'
+ruby -ne 1
+php -rx
+hatch env run -- python -c 1
+npx cat a.py
 npm root
 npm --any-flag test
 uv tree --outdated
@@ -153,7 +158,6 @@ git log --grep deploy
 
 # With the grant that lifts it, if there is one.
 REFUSED = """
-uv run --link-mode copy python -c 1 => Inline code
 uv run --link-mode copy bash a.sh => No shell runs
 uv run --link-mode copy --with rich a.py => downloads nothing
 uv run -wrich a.py => downloads nothing
@@ -161,7 +165,6 @@ npx --registry http://localhost:1 npm publish => publishes => command "npm publi
 mise x node@20 -- npm publish => publishes => command "npm publish"
 mise x -c ls => downloads nothing
 npm exe -c ls => downloads nothing
-hatch env run -- python -c 1 => Inline code
 npx knip login => not allowed => command "knip login"
 flutter packages pub publish => not allowed => command "flutter packages pub"
 poetry config pypi-token.pypi a => not allowed => command "poetry config pypi-token.pypi"
@@ -213,17 +216,16 @@ uv run git push => whole argument
 make exec => whole argument
 bundle exec exec => whole argument
 bundle list exec => whole argument
-npx cat a.py => read_file does that job
+npx xargs cat => A wildcard
 uv run --with rich a.py => downloads nothing
 npx -p frob frob => downloads nothing
 uvx ruff => It downloads a program
-uv run python -c 1 => Inline code
-npx node -e 1 => Inline code
-ruby -e 1 => inline code
+just -c ls => inline code
+bun --any-flag publish -p => publishes => command "bun publish"
 make --eval=x => inline code
 uv run bash a.sh => No shell runs
 rm -r web => delete_directory does that job
-/bin/cat a.py => read_file does that job
+/bin/cat a.py => Named without its path
 /usr/bin/make => Named without its path
 ../other/run.sh => not an allowed program => command ../other/run.sh
 frob ../other => outside

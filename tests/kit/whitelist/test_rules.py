@@ -45,6 +45,7 @@ def judged(parts, command, *, confined, tables=None):
         project=parts.workspace,
         programs=parts.programs,
         confined=confined,
+        hides_files=confined,
         cwd=parts.workspace.root,
     )
     try:
@@ -153,7 +154,7 @@ def allowed(monkeypatch):
         ("make", {"deploy"}, "make test deploy", "make deploy docker-up"),
         ("flutter", {"run"}, "flutter run", "flutter install"),
         ("python3", {"timeit"}, "python3 -m timeit 1", "python3 -m pdb"),
-        ("node", None, "node --any-flag a.js", "node -e 1"),
+        ("node", None, "node --any-flag a.js", "node a.js --force"),
         ("git", {"fetch"}, "git fetch --all", "git pull"),
         ("git", {"commit --amend"}, "git commit --amend", "git commit -p"),
         ("git", None, "git stash drop", "git push"),

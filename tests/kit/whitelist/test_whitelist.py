@@ -74,8 +74,8 @@ git commit
 """
 
 REFUSED = r"""
-ls => not an allowed program. list_files does that job
-/bin/cat a => read_file does that job
+ls => not an allowed program. This does the same: list_files(path=".", depth=1)
+/bin/cat a => read_file(path="a")
 uv run pytest => no sandbox here
 source .venv/bin/activate => virtualenv is used without it
 bash a.sh => No shell runs
