@@ -1746,7 +1746,12 @@ Job = Annotated[str, "A job id such as j1"]
 
 
 def _existing(parts: Parts, path: str | Path, kind: PathKind | None = None) -> Path:
-    return parts.finder.require(resolve_safe_path(path, parts.workspace), kind)
+    try:
+        return parts.finder.require(resolve_safe_path(path, parts.workspace), kind)
+    except Refusal as refusal:
+        if not refusal.wanted and _in_tmp(parts, str(path)):
+            raise Refusal.of("running.in_tmp", name=printable(str(path))) from None
+        raise
 
 
 def _to_write(parts: Parts, path: str, *, follow_link: bool = True) -> Path:
@@ -1782,6 +1787,7 @@ def describe_workspace(parts: Parts, gate: Gate, *, with_notes: bool) -> str:
         toolchains=TOOLCHAINS.values(),
         commands=allowed if gate.may_run else {},
         confined=confined,
+        utilities=confined and parts.sandbox.choice.locks_files,
         describe_sandbox=lambda: parts.commands.describe_sandbox(),
         with_notes=with_notes,
     )
@@ -2107,7 +2113,7 @@ async def run_command(
     parts: Parts,
     call: Call,
     gate: Gate,
-    command: Annotated[str, "Such as pytest -q; no pipes, redirection or wildcards"],
+    command: Annotated[str, "Such as pytest -q; no pipes or redirection"],
     edits: Annotated[
         list[_EditWithPath] | None, "Made first, as by patch_file; an empty search makes a new file"
     ] = None,
@@ -2167,7 +2173,9 @@ def _edit_first(
         return _approve(parts, replace(typed, ahead=typed.ahead or makes_files))
 
     with explained("tool.edits_not_made"):
-        plan.plan(lines, directory, approve)
+        first = plan.plan(lines, directory, approve)[0].approve()
+        if not makes_files:
+            parts.programs.find(first.argv[0], first.cwd)
     with explained("tool.command_not_run"):
         reply, change = parts.editor(call).patch(_guarded_edits(parts, edits, None), dry_run=False)
     assert change

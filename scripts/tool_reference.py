@@ -99,6 +99,7 @@ def whitelist() -> str:
     toolchains = server.TOOLCHAINS
     outward = server.WHITELIST.outward.patterns.split()[1].split("|")
     refused = [server.WHITELIST.logins, *(each.refused for each in toolchains.values())]
+    refused += [each.starts_programs for each in toolchains.values()]
     lines = [
         "## Allowed commands",
         "",

@@ -113,7 +113,7 @@ def test_commands_that_do_not_run(connect):
         "`push` is refused as a whole argument in every command, as are all of --force, -f, eval, exec, push, reset, rm, sudo. The owner can run it."
     )
     assert agent.refused("run_command", command="cat cart.py") == snapshot(
-        "`cat` is not an allowed program. read_file does that job."
+        '`cat` is not an allowed program. This does the same: read_file(path="cart.py")'
     )
     assert agent.refused("run_command", command="npm install") == snapshot(
         "`npm install` needs the network. The owner can allow it: `mcp-coding-agent allow installs`"

@@ -64,6 +64,8 @@ class Commands:
         if is_job and not self._waiter:
             asked, most = "background" if background else "until", limits.MAX_TIMEOUT_SECONDS
             raise Refusal.of("running.no_waiter", argument=asked, most=most)
+        if not self._waiter:
+            timeout = min(timeout, limits.MAX_TIMEOUT_SECONDS)
 
         def work(job: Job) -> None:
             job.in_background |= background

@@ -43,6 +43,7 @@ def describe(
     toolchains: Collection[Toolchain],
     commands: Whitelist,
     confined: bool,
+    utilities: bool,
     describe_sandbox: Callable[[], str],
     with_notes: bool,
 ) -> str:
@@ -61,7 +62,9 @@ def describe(
     if commands:
         found = projects(project.main, names, toolchains)
         lines += _likely_commands(found, only)
-        lines.append(_allowed_when_confined(project) if confined else _allowed(commands, found))
+        lines.append(
+            _allowed_when_confined(project, utilities) if confined else _allowed(commands, found)
+        )
     for other in project.others.values():
         theirs, name = finder.of(other).file_names(), clip(printable(other.lead[:-1]), 80)
         lines.append(f"In {name}: {_languages(theirs)}. {clip(_git(git.of(other)), 250)}")
@@ -133,7 +136,7 @@ def _likely_commands(found: list[Package], only: Whitelist | None, lead: str = "
             yield f"Likely test and lint commands{place}: {'; '.join(commands)}"
 
 
-def _allowed_when_confined(project: Project) -> str:
+def _allowed_when_confined(project: Project, utilities: bool) -> str:
     settings = project.settings
     may_install = settings.network or settings.grants.installs
     added = [
@@ -144,6 +147,7 @@ def _allowed_when_confined(project: Project) -> str:
     return (
         "Allowed commands: the usual test, lint, format, build and dev-server tools; the project's "
         "own scripts, targets and installed programs; everyday git"
+        + ("; utilities (ls, grep, sed, jq, sqlite3…) and inline code" if utilities else "")
         + ("; package installs" if may_install else "")
         + (f"; {clip(join_limited(added, 20), 600)}" if added else "")
         + f". Not {'' if may_install else 'installs, '}publishing, deploying or containers"

@@ -23,6 +23,7 @@ def test_it_lasts_for_one_project_alone(shell, project, tmp_path):
     for command in (f"cat {name}", "cat /tmp/*.json", f"python3 {name}"):
         assert "42" in output_of(shell.passes(command))
     assert "42" in project.serve("bubblewrap").passes(f"cat {name}")
+    shell.agent.refused_as("running.in_tmp", "read_file", path=name)
     assert not os.path.exists(name)
     (other := tmp_path / "other").mkdir()
     assert project.serve("bubblewrap", workspace=other).run(f"cat {name}").startswith("exit code 1")

@@ -10,7 +10,7 @@ import pytest
 
 from tests.command_support import change_in, output_of
 from tests.harness import linux_only, need, write_config, write_tree
-from tests.kit.sandbox.probes import LANDLOCK, reads, writes
+from tests.kit.sandbox.probes import BUBBLEWRAP, LANDLOCK, reads, writes
 
 FILES = {
     "src/a.py": "x = 1\neval\n/usr/ ..\n",
@@ -199,3 +199,8 @@ def test_without_hiding_no_spelling_of_inline_code_runs(project, backend):
     agent = project.serve(backend).agent
     for command in ("ruby -e1", "ruby -ne 1", "php -rx", "uv run python -c 1", "npx node -p 1"):
         agent.refused_as("whitelist.inline_code", "run_command", command=command)
+
+
+@pytest.mark.parametrize("backend", [BUBBLEWRAP, "off"])
+def test_workspace_info_tells_whether_they_run(project, backend):
+    assert ("sqlite3" in project.serve(backend).agent.ok("workspace_info")) == (backend != "off")
