@@ -34,9 +34,9 @@ MARKED = {
         *[(codec, bom + "é\r\n中".encode(codec), "1|é\n2|中") for codec, bom in MARKED.items()],
     ],
 )
-def test_content_decides_what_is_shown(agent, root, name, data, expected):
+def test_content_decides_what_is_shown(connect, root, name, data, expected):
     write_tree(root, {name: data})
-    assert agent.ok("read_file", path=name) == expected
+    assert connect("--read-only").ok("read_file", path=name) == expected
 
 
 def test_ranges(agent, root):
