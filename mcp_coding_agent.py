@@ -145,13 +145,24 @@ NEVER_WRITTEN = _words("""
     .mcp.json .gemini .claude .cursor .codex .windsurf .agents/mcp_config.json .aiexclude
 """)
 
+# Packages bring their authors' certificates, test keys and settings. Those stay hidden and never
+# written, but do not keep their folder from being deleted, moved, copied or brought back.
+INSTALLED = _words("""
+    site-packages/*/* node_modules/*/* bower_components/*/* vendor/*/*/* deps/*/priv/* Pods/*/*
+    .pixi/envs/*/* .pub-cache/*/*
+""")
+
 # What a project lists in such a file is withheld from the tools, utilities and inline code.
 WITHHOLDING_LIST = ".aiexclude"
 
 
 def open_workspace(settings: Settings) -> Project:
     return Project(
-        settings, secrets=SECRETS, protected=NEVER_WRITTEN, withholding_list=WITHHOLDING_LIST
+        settings,
+        secrets=SECRETS,
+        protected=NEVER_WRITTEN,
+        installed=INSTALLED,
+        withholding_list=WITHHOLDING_LIST,
     )
 
 
@@ -230,13 +241,17 @@ def _check_contents(
         raise Refusal.of("tool.allowed_folder", name=project.name(source))
     for inner, is_link in locating.entries_from(project, source):
         old = project.relative(source / inner)
-        # As in a build's output.
-        is_plain = not (stays or destination) and dotenv_files.holds_no_secret(project, old)
-        _check_name(project, old, write=not stays, may_be_hidden=is_plain)
+        new = project.relative(destination / inner) if destination else ""
+        # A package must go whole and stay one, or a file in it could lose the name that guards it.
+        names = (old, inner.as_posix(), new) if new else (old,)
+        if not all(map(project.rules.is_installed, names)):
+            # As in a build's output.
+            is_plain = not (stays or new) and dotenv_files.holds_no_secret(project, old)
+            _check_name(project, old, write=not stays, may_be_hidden=is_plain)
+            if new:
+                _check_name(project, new, write=True)
         withheld.refuse(old)
-        if destination:
-            new = project.relative(destination / inner)
-            _check_name(project, new, write=True)
+        if new:
             withheld.refuse(new)
             if is_link and project.rules.leads_to_protected(new):
                 raise Refusal.of("tool.link_to_protected", name=printable(new))
@@ -1766,6 +1781,18 @@ def _to_write(parts: Parts, path: str, *, follow_link: bool = True) -> Path:
     )
 
 
+def _would_run(parts: Parts, gate: Gate, command: str) -> bool:
+    """So that a reply names only a command that is allowed and installed."""
+    if not gate.may_run:
+        return False
+    try:
+        approved = plan.plan([command], ".", partial(_approve, parts))[0].approve()
+        parts.programs.find(approved.argv[0], approved.cwd)
+    except Refusal:
+        return False
+    return True
+
+
 @TOOLS.add("read")
 def workspace_info(parts: Parts, gate: Gate) -> str:
     """Orient in one call: permissions, git state, languages, a map of the tree, test and allowed
@@ -1815,6 +1842,7 @@ def list_files(
 @TOOLS.add("read")
 def read_file(
     parts: Parts,
+    gate: Gate,
     path: FilePath,
     start_line: Annotated[int, "From 1; negative counts from the end"] = 1,
     end_line: Annotated[int, "Inclusive; 0 is as far as fits"] = 0,
@@ -1831,7 +1859,8 @@ def read_file(
         return reading.read_structure(parts.workspace, parts.seen, file, symbol, encoding)
     if start_line not in (0, 1) or start_column > 1:
         parts.secrets.learn_keys_in(file)
-    read = reading.read_cells if cells else reading.read_lines
+    lines = partial(reading.read_lines, runs=partial(_would_run, parts, gate))
+    read = reading.read_cells if cells else lines
     return read(parts.workspace, parts.seen, file, start_line, end_line, start_column, encoding)
 
 

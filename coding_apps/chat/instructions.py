@@ -2,11 +2,7 @@
 
 from collections.abc import Iterable
 
-from coding_apps.chat.project import ChatProject
 from coding_apps.chat.skills import Skills
-from coding_kit.base.errors import Refusal
-
-NOTES_FILES = ("AGENTS.md", "GEMINI.md")
 
 _ROLE = """\
 You are a coding agent in the user's terminal, and you work in one project folder through tools.
@@ -18,17 +14,6 @@ declined, do not seek the same effect another way.
 Answer briefly, in Markdown. Say what you changed, what you checked and what you could not."""
 
 _READ_ONLY = "This chat is read-only: explore and explain. No tool changes files or runs commands."
-
-
-async def project_notes(project: ChatProject) -> str:
-    for name in NOTES_FILES:
-        try:
-            notes = await project.first_lines(name)
-        except Refusal:
-            continue
-        more = [] if notes.is_whole_file else ["[read_file shows more]"]
-        return "\n".join([f"From {name}:", *notes.lines, *more])
-    return ""
 
 
 def system_prompt(

@@ -15,6 +15,7 @@ from coding_kit.base.replies import clip, count, printable, take_within
 from coding_kit.finding import globs
 from coding_kit.server.gate import Gate
 from coding_kit.server.parts import Parts
+from coding_kit.workspace import notes_files
 from coding_kit.workspace.locating import mode_of
 from coding_kit.workspace.project import Project
 
@@ -39,6 +40,19 @@ class ChatProject:
         return await self._gate.query(
             "read_file", path, lambda parts: first_lines(parts, path, budget)
         )
+
+    async def notes(self) -> str:
+        """The notes for agents, for the system prompt."""
+
+        def read(parts: Parts) -> str:
+            project, mask = parts.workspace, parts.secrets.masked
+            self._gate.agent_notes.opened(project)
+            return notes_files.shown(project, limits.REPLY_CHARS, one_each=True, mask=mask)
+
+        try:
+            return await self._gate.query("read_file", notes_files.NAMES[0], read)
+        except Refusal:
+            return ""
 
     async def matching(self, glob: str) -> list[str]:
         """The first page of the readable files that match, shallowest first."""

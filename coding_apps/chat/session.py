@@ -129,7 +129,7 @@ class Session:
     async def read_project(self) -> None:
         """Read what the system prompt tells of the project."""
         self._overview, self._notes, _ = await asyncio.gather(
-            self.server.overview(), instructions.project_notes(self.project), self.skills.refresh()
+            self.server.overview(), self.project.notes(), self.skills.refresh()
         )
 
     async def conversation_changed(self, *, is_stale: bool) -> None:

@@ -11,6 +11,7 @@ from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.replies import clip, join_limited
 from coding_kit.base.settings import Settings
 from coding_kit.base.text import decode, split_lines
+from coding_kit.editing import reading
 from coding_kit.skills import built_in, mission
 from coding_kit.skills.mission import Mission, parse_mission
 from coding_kit.skills.skill import FILE, Skill, parse_skill
@@ -86,7 +87,9 @@ class Skills(dict[str, Skill]):
         # The server's own guard keeps the model inside the skill's folder.
         inside = mcp_coding_agent.open_workspace(replace(self._settings, workspace=skill.folder))
         with refusing(f"read {file}"):
-            read = mcp_coding_agent.read_file(mcp_coding_agent.open_parts(inside), file)
+            parts = mcp_coding_agent.open_parts(inside)
+            path = parts.finder.require(mcp_coding_agent.resolve_safe_path(file, inside), "file")
+            read = reading.read_lines(inside, parts.seen, path, 1, 0, 1)
         return read if isinstance(read, str) else read.text
 
 

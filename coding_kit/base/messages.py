@@ -4,7 +4,7 @@ The kind `path.hidden` is the entry `hidden` of `catalogue/en/path.toml`, and of
 language's file of that name. An entry is a format string, with these additions:
 
     {n:file|files}     the first word for a number or a list of one, else the second
-    {n:size}           a number of bytes, as `1.2 KB`
+    {n:size}           a number of bytes, as `1.2 KB`; in full if a smaller one would read the same
     {names}            a list, joined by commas; or by `:clauses`, `:sentences` or `:lines`
 
 A field that is a message is worded in the same language. Every other field is shown as it is.
@@ -13,7 +13,7 @@ A field that is a message is worded in the same language. Every other field is s
 import functools
 import string
 import tomllib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -48,8 +48,11 @@ class Message:
         return hash(self.kind)
 
     def worded(self, language: str) -> str:
+        return self._worded(_Wording(language, self))
+
+    def _worded(self, wording: "_Wording") -> str:
         try:
-            return _Wording(language).vformat(entry(self.kind, language), (), self.fields)
+            return wording.vformat(entry(self.kind, wording.language), (), self.fields)
         except (KeyError, TypeError, ValueError):
             if self._as_stored is None:
                 raise
@@ -108,24 +111,36 @@ def _topic(topic: str, language: str) -> dict[str, str]:
 
 
 class _Wording(string.Formatter):
-    def __init__(self, language: str) -> None:
-        self._language = language
+    def __init__(self, language: str, whole: Message) -> None:
+        self.language, self._whole = language, whole
+
+    @functools.cached_property
+    def _least(self) -> dict[str, int]:
+        """For each rounded size, the least number of the whole message that would read so."""
+        return {size(n): n for n in sorted(_numbers_in(self._whole), reverse=True)}
 
     def format_field(self, value: Any, format_spec: str) -> str:
         if "|" in format_spec:
             number = len(value) if isinstance(value, list | tuple) else value
             return format_spec.split("|")[number != 1]
         if format_spec == "size":
-            value, format_spec = (
-                size(value) if value > 999 else Message("common.bytes", n=value),
-                "",
-            )
+            is_rounded = value > 999 and self._least.get(size(value), value) == value
+            value, format_spec = size(value) if is_rounded else Message("common.bytes", n=value), ""
         if isinstance(value, Message):
-            return value.worded(self._language)
+            return value._worded(self)
         if isinstance(value, list | tuple):
-            joint = entry(f"joints.{format_spec or 'items'}", self._language)
+            joint = entry(f"joints.{format_spec or 'items'}", self.language)
             return joint.join(self.format_field(each, "") for each in value)
         return "" if value is None else format(value, format_spec)
+
+
+def _numbers_in(value: Any) -> Iterator[int]:
+    if isinstance(value, Message):
+        value = [*value.fields.values()]
+    if isinstance(value, int):
+        yield value
+    for each in value if isinstance(value, list | tuple) else ():
+        yield from _numbers_in(each)
 
 
 def _changed(value: Any, change: Callable[[str], str]) -> Any:

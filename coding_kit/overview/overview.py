@@ -13,9 +13,9 @@ from coding_kit.finding.finder import Finder
 from coding_kit.git import Git
 from coding_kit.journal.change_text import recent_lines
 from coding_kit.journal.journal import Journal
-from coding_kit.overview.projects import Package, projects, read_start
+from coding_kit.overview.projects import Package, projects
 from coding_kit.structure.languages import language_of
-from coding_kit.workspace import agent_notes
+from coding_kit.workspace import notes_files
 from coding_kit.workspace.project import Project
 
 Whitelist = Mapping[str, set[str] | None]
@@ -78,7 +78,7 @@ def describe(
 
     room = limits.INFO_CHARS - len(head) - 2
     tree = f"Tree:\n{finder.tree_map(min(_MAP_CHARS, room // 2))}" if names else ""
-    notes = _notes(project, room - len(tree)) if with_notes else ""
+    notes = notes_files.shown(project, room - len(tree)) if with_notes else ""
     return "\n".join(filter(None, [head, tree, notes]))
 
 
@@ -166,27 +166,3 @@ def _allowed(commands: Whitelist, found: Sequence[Package]) -> str:
     if len(", ".join(entries)) > 1_000:
         entries = list(commands)
     return f"Allowed commands: {join_limited(entries, len(take_within(entries, 1_000)))}"
-
-
-def _notes(project: Project, room: int) -> str:
-    """Each distinct notes file, with an equal share of the room that shorter ones leave."""
-    files: dict[str, str] = {}
-    for name in agent_notes.NAMES:
-        if (notes := read_start(project.main, name).rstrip()) and notes not in files.values():
-            files[name] = notes
-    sections: dict[str, str] = {}
-    for name in sorted(files, key=lambda name: len(files[name])):
-        share = room // (len(files) - len(sections)) - 1
-        sections[name] = _section(name, files[name], share)
-        room -= len(sections[name]) + 1
-    return "\n".join(sections[name] for name in files)
-
-
-def _section(name: str, notes: str, room: int) -> str:
-    heading = f"{name}, the project's own text:"
-    if len(heading) + 1 + len(notes) <= room:
-        return f"{heading}\n{notes}"
-    room -= len(heading) + 80
-    rows = take_within(notes.split("\n"), room)
-    rest = f"[Cut. read_file with path={name} start_line={len(rows) + 1} has the rest.]"
-    return "\n".join([heading, *(rows or [clip(notes, room)]), rest])

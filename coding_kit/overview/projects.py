@@ -1,4 +1,4 @@
-"""What a project's own files say about it: its notes for agents, and how it is tested."""
+"""What a project's own files say about it: how it is tested."""
 
 import fnmatch
 import json
@@ -7,13 +7,10 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from coding_kit.base.errors import Refusal
 from coding_kit.base.toolchain import Suggestion, Toolchain
-from coding_kit.workspace import locating
-from coding_kit.workspace.encodings import Encodings
+from coding_kit.workspace.guarded_text import read_start
 from coding_kit.workspace.project import Folder
 
-_READ_BYTES = 200_000
 _PYTHON_SETTINGS = "pyproject.toml setup.cfg tox.ini requirements.txt requirements-dev.txt setup.py"
 _UNITTEST_IN = {"": "python3 -m unittest", "tests": "python3 -m unittest discover -s tests"}
 _NOT_PROJECTS = {"docs", "doc", "example", "examples", "test", "tests", "vendor", "third_party"}
@@ -24,22 +21,6 @@ class Package(NamedTuple):
     # "." for the workspace itself.
     folder: str
     commands: list[str]
-
-
-def read_start(folder: Folder, name: str) -> str:
-    """The start of a text file, or "" if there is none that the guard would let a tool read."""
-    project = folder.project
-    try:
-        asked, path = locating.locate(folder.lead + name, project, follow_link=True)
-        names = (asked, project.relative(path))
-        if any(map(project.rules.is_hidden, names)) or any(map(project.withheld().covers, names)):
-            return ""
-        with project.disk.open(path) as file:
-            data = file.read(_READ_BYTES)
-    except (Refusal, OSError):
-        return ""
-    encoding = Encodings(project).of(project.relative(path), data)
-    return "".join(encoding.stream([data[len(encoding.bom) :]])) if encoding else ""
 
 
 def projects(folder: Folder, names: list[str], toolchains: Collection[Toolchain]) -> list[Package]:

@@ -79,7 +79,7 @@ class Gate:
         """`offered` gives the tools anew when the owner's policy has changed."""
         self.tools, self.parts = tools, parts
         self._offered, self._offered_for = offered, parts.workspace.settings
-        self._agent_notes = AgentNotes()
+        self.agent_notes = AgentNotes()
         self.permission: Permission = "run"
         self.workspace_id: str | None = None
         self.suspended = False
@@ -225,7 +225,7 @@ class Gate:
             text = await tool.function(parts, **values)
             # A command may have written a secret, and printed it.
             await asyncio.to_thread(parts.secrets.learn)
-        ending = _in_brackets([note, self._agent_notes.about(parts.workspace, name, values)])
+        ending = _in_brackets([note, self.agent_notes.about(parts.workspace, name, values)])
         if isinstance(text, WithImage):
             return WithImage(text.text + ending, text.image)
         return text + ending

@@ -80,7 +80,8 @@ def _why_passed_over(project: Project, change: Change, request: UndoRequest) -> 
     if tops and all(f"{step.name}/".startswith(tops) for step in change.steps):
         return Message("undo.of_a_build")
     # Such as what the owner's yes has put back.
-    is_closed = not change.command and not all(map(project.rules.tools_may_write, change.names))
+    names = (name for name in change.names if not project.rules.is_installed(name))
+    is_closed = not change.command and not all(map(project.rules.tools_may_write, names))
     return Message("undo.of_the_owner") if is_closed and not request.by_owner else None
 
 

@@ -201,10 +201,9 @@ class Plan:
         rules = self._project.rules
         if self._by_owner:
             return rules.own.match(name) or ".git" in name.lower().split("/")
-        return (
-            not rules.tools_may_write(name)
-            or rules.is_hidden(name)
-            or (as_link and rules.leads_to_protected(name))
+        is_guarded = not rules.tools_may_write(name) or rules.is_hidden(name)
+        return (is_guarded and not rules.is_installed(name)) or (
+            as_link and rules.leads_to_protected(name)
         )
 
     def _is_own_dotenv_write(self, item: Item) -> bool:

@@ -1,6 +1,7 @@
 """Long work, context from the project, slash commands, and what is stored."""
 
 import itertools
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -126,6 +127,19 @@ def test_the_projects_notes_are_in_the_system_prompt_whole_and_once(name, open_c
     model.will("Ok.")
     open_chat().ok("Hi")
     assert notes in model.last.system and model.last.system.count("Use tabs.") == 1
+
+
+def test_notes_from_above_and_imports_are_in_the_system_prompt(
+    open_chat, model, root, environ, tmp_path_factory
+):
+    # A repository that holds the home folder does not count.
+    environ["HOME"] = environ["USERPROFILE"] = str(tmp_path_factory.mktemp("home"))
+    above = {"../.git/HEAD": "", "../AGENTS.md": "@rules.md", "../rules.md": "Use tabs."}
+    write_tree(root, above | {"AGENTS.md": "@more.md", "more.md": "Be brief.", "GEMINI.md": "Twin"})
+    model.will(call("read_file", path="more.md"), "Ok.")
+    open_chat().ok("Hi")
+    assert re.findall(r"Use tabs|Be brief|Twin", model.last.system) == ["Use tabs", "Be brief"]
+    assert model.last.texts("result") == ["1|Be brief."]
 
 
 def test_skills_come_from_the_project_and_the_user(open_chat, model, root, environ):

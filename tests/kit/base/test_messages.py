@@ -31,6 +31,23 @@ def test_numbers_and_lists():
     assert in_both(listed("abc", 1)) == ["a and 2 more", "a 及另外 2 项"]
 
 
+def test_a_size_never_reads_the_same_as_the_limit_that_it_is_over():
+    assert in_both(Message("edit.content_too_big", n=10_000_001, most=10**7)) == [
+        "content is 10,000,001 bytes, over the limit of 10 MB.",
+        "content 有 10,000,001 字节，超出了 10 MB 的上限。",
+    ]
+    assert in_both(Message("edit.content_too_big", n=10_100_000, most=10**7))[0] == (
+        "content is 10.1 MB, over the limit of 10 MB."
+    )
+    # Either figure may be in an inner message.
+    extent = Message("moving.extent", n=1, length=10**7 + 1)
+    for message in (
+        Message("moving.too_big", name="a", extent=extent, act="copy", most=10**7),
+        Message("media.bad_pdf", name="a", n=10**7 + 1, why=Message("media.too_big", most=10**7)),
+    ):
+        assert all("10,000,001" in said and "10 MB" in said for said in in_both(message))
+
+
 def test_a_refusal_ends_in_its_grant_and_only_the_model_gets_its_quote():
     refusal = Refusal.of("argument.missing", name="x", wanted=Grant("port", "1"), quote="2|text")
     assert str(refusal) == (

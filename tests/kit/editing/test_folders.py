@@ -94,7 +94,7 @@ def test_what_is_refused_changes_nothing(agent, root):
 
 @pytest.mark.parametrize("name", ["AGENTS.md", "GEMINI.md", "CLAUDE.md"])
 def test_a_folders_notes_for_agents_are_named_once(agent, root, name):
-    write_tree(root, {f"api/{name}": "Use tabs.", "api/v1/a": "a", f"web/{name}": "", "b": "b"})
+    write_tree(root, {f"api/{name}": "Use tabs.", "api/v1/a": "a", f"web/{name}": "B", "b": "b"})
     assert agent.ok("read_file", path="b") == "1|b"
     assert agent.ok("read_file", path="api/v1/a").endswith(f": api/{name}]")
     assert name not in agent.ok("patch_file", path="api/v1/a", search="a", replace="b")
