@@ -48,17 +48,17 @@ from coding_kit.base.toolchain import (
     by_folder,
     combined,
 )
-from coding_kit.editing import reading
+from coding_kit.editing import reading, several_files
 from coding_kit.editing.places import Place
 from coding_kit.finding.missing_paths import PathKind
 from coding_kit.git import parse_arguments
 from coding_kit.programs import toolchains, uv_projects
 from coding_kit.sandbox import lasting_tmp
 from coding_kit.server import startup
-from coding_kit.server.call import Call
+from coding_kit.server.call import UNLISTED, Call
 from coding_kit.server.gate import Gate, Service
 from coding_kit.server.parts import Parts
-from coding_kit.server.toolbox import UNLISTED, Toolbox, between
+from coding_kit.server.toolbox import Toolbox, between
 from coding_kit.whitelist import command_line, expanding, plan, rules, whitelist
 from coding_kit.workspace import dotenv_files, locating
 from coding_kit.workspace.exclusions import Exclusions
@@ -1843,7 +1843,8 @@ def list_files(
 def read_file(
     parts: Parts,
     gate: Gate,
-    path: FilePath,
+    path: Annotated[str | None, "Relative to the workspace"] = None,
+    paths: Annotated[list[str] | None, "Several files at once; a.py:3-9 is those lines"] = None,
     start_line: Annotated[int, "From 1; negative counts from the end"] = 1,
     end_line: Annotated[int, "Inclusive; 0 is as far as fits"] = 0,
     start_column: Annotated[int, "Where to start in start_line, if it is long", between(1)] = 1,
@@ -1854,14 +1855,26 @@ def read_file(
 ) -> str | WithImage:
     """Read a file as numbered lines, an image, or a PDF (its lines are pages). In `12|text`, the
     `12|` is not part of the file."""
-    file = _existing(parts, path, "file")
-    if symbol or outline:
-        return reading.read_structure(parts.workspace, parts.seen, file, symbol, encoding)
-    if start_line not in (0, 1) or start_column > 1:
-        parts.secrets.learn_keys_in(file)
-    lines = partial(reading.read_lines, runs=partial(_would_run, parts, gate))
-    read = reading.read_cells if cells else lines
-    return read(parts.workspace, parts.seen, file, start_line, end_line, start_column, encoding)
+    project, seen = parts.workspace, parts.seen
+
+    def read(spelled: str, room: int = limits.PAGE_CHARS) -> str | WithImage:
+        name, start, end = several_files.wanted(project, spelled, start_line, end_line)
+        file = _existing(parts, name, "file")
+        if symbol or outline:
+            return reading.read_structure(project, seen, file, symbol, encoding)
+        if start not in (0, 1) or start_column > 1:
+            parts.secrets.learn_keys_in(file)
+        window = reading.Window(start or 1, end, start_column, room)
+        if cells:
+            return reading.read_cells(project, seen, file, window, encoding)
+        runs = partial(_would_run, parts, gate)
+        return reading.read_lines(project, seen, file, window, encoding, runs)
+
+    if paths:
+        return several_files.read_each([path, *paths] if path else paths, read)
+    if path is None:
+        raise Refusal.of("tool.read_needs")
+    return read(path)
 
 
 @TOOLS.add("read")
@@ -2066,12 +2079,11 @@ def move_or_rename_file(
     """Move or rename a file or a folder, making parent folders. It never overwrites."""
     project = parts.workspace
     old = parts.finder.require(resolve_safe_path(source, project, write=True, follow_link=False))
+    destination = locating.full_destination(project, old, destination)
     new = resolve_safe_path(destination, project, write=True, follow_link=False)
     new = locating.respelled(old, new, destination)
     if old == project.root:
         raise Refusal.of("tool.move_workspace")
-    if not locating.is_folder(project, old):
-        locating.refuse_folder_spelling(destination)
     _check_contents(project, old, new, stays=False)
     return parts.editor(call).move(old, new)
 
@@ -2083,13 +2095,12 @@ def copy_file(
     """Copy a file or a folder. It never overwrites."""
     project = parts.workspace
     old = _existing(parts, source)
+    destination = locating.full_destination(project, old, destination)
     new = _to_write(parts, destination, follow_link=False)
     if project.rules.is_dotenv(project.relative(new)) and not locating.is_folder(project, old):
         return parts.editor(call).copy_to_dotenv(old, new)
     if old == project.root:
         raise Refusal.of("tool.copy_workspace")
-    if not locating.is_folder(project, old):
-        locating.refuse_folder_spelling(destination)
     _check_contents(project, old, new, stays=True)
     return parts.editor(call).copy(old, new)
 

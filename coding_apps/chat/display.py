@@ -45,6 +45,8 @@ def call_subject(arguments: Mapping[str, Any]) -> str:
             words += [
                 str(one["path"]) for one in entries if isinstance(one, dict) and "path" in one
             ]
+    if isinstance(paths := arguments.get("paths"), list):
+        words += map(str, paths)
     if isinstance(commands := arguments.get("then"), list):
         words += [f"then {command}" for command in commands]
     if isinstance(items := arguments.get("items"), list):

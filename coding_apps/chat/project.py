@@ -12,6 +12,7 @@ import mcp_coding_agent
 from coding_kit.base import limits, text
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import clip, count, printable, take_within
+from coding_kit.editing import several_files
 from coding_kit.finding import globs
 from coding_kit.server.gate import Gate
 from coding_kit.server.parts import Parts
@@ -87,6 +88,7 @@ class ChatProject:
 def name_of(parts: Parts, path: str) -> str:
     """The one name of a file, however it was spelled. Empty if the guard refuses it."""
     try:
+        path = several_files.wanted(parts.workspace, path).path
         return parts.workspace.name(mcp_coding_agent.resolve_safe_path(path, parts.workspace))
     except Refusal:
         return ""

@@ -89,7 +89,7 @@ class Skills(dict[str, Skill]):
         with refusing(f"read {file}"):
             parts = mcp_coding_agent.open_parts(inside)
             path = parts.finder.require(mcp_coding_agent.resolve_safe_path(file, inside), "file")
-            read = reading.read_lines(inside, parts.seen, path, 1, 0, 1)
+            read = reading.read_lines(inside, parts.seen, path, reading.Window())
         return read if isinstance(read, str) else read.text
 
 

@@ -156,8 +156,9 @@ class Tools:
         reply = await served.run()
         outcome.exit_code = served.exit_code
         if call.name == "read_file" and not reply.is_error:
-            path = self.server.gate.tools[call.name].bind(call.arguments)[0]["path"]
-            call.path_read = name_of(self.server.parts, path)
+            checked = self.server.gate.tools[call.name].bind(call.arguments)[0]
+            if not checked.get("paths"):
+                call.path_read = name_of(self.server.parts, checked["path"])
         return reply
 
     async def skill_text(self, id: str) -> str:

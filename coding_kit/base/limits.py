@@ -3,6 +3,8 @@
 MB = 1_000_000
 
 REPLY_CHARS = 30_000
+# Leaves room for a read's closing note, and for the gate's notes.
+PAGE_CHARS = REPLY_CHARS - 1_000
 REPLY_ENTRIES = 500
 COMMAND_REPLY_CHARS = 15_000
 PASSING_REPLY_CHARS = 2_000

@@ -18,8 +18,6 @@ from coding_kit.workspace.project import Project
 from coding_kit.workspace.seen import Seen, fingerprint
 
 _BLOCK = 256 * 1024
-# Leaves room for the closing note, and for the gate's note on ignored arguments.
-_PAGE_CHARS = limits.REPLY_CHARS - 1_000
 _CELLS_HINT = Message("notebook.cells_hint")
 
 
@@ -31,12 +29,14 @@ class _Page(NamedTuple):
     notes: Sequence[str] = ()
 
 
-class _Window(NamedTuple):
+class Window(NamedTuple):
     """The lines that a call asks for. Negative numbers count from the end."""
 
-    start: int
-    end: int
-    column: int
+    start: int = 1
+    end: int = 0
+    column: int = 1
+    # The characters that the page may fill.
+    room: int = limits.PAGE_CHARS
     dressed: Callable[[int, str], str] = lambda _, row: row
 
     def page(self, pieces: Iterator[str], total: int) -> _Page:
@@ -48,7 +48,7 @@ class _Window(NamedTuple):
 
     def rows(self, pieces: Iterator[str], skip: int, first: int, last: int, of: int | str) -> _Page:
         """After `skip` lines, the rows that fit. `of` is the number of lines, or else words."""
-        start, end, column, dressed = self
+        start, end, column, room, dressed = self
         if end and last < first:
             raise Refusal.of("reading.order", start=start, end=end)
         numbers = range(first, last + 1) if last else itertools.count(first)
@@ -56,7 +56,7 @@ class _Window(NamedTuple):
             dressed(number, _row(number, line, width, column if number == first else 1))
             for number, (line, width) in zip(numbers, _lines(pieces, skip, column), strict=False)
         )
-        shown = take_within(rows, _PAGE_CHARS)
+        shown = take_within(rows, room)
         after = first + len(shown)
         notes = [] if len(shown) == of else [f"lines {first} to {after - 1} of {of}"]
         if any(itertools.islice(spare, len(shown), None)):
@@ -68,9 +68,7 @@ def read_lines(
     project: Project,
     seen: Seen,
     path: Path,
-    start: int,
-    end: int,
-    column: int,
+    window: Window,
     asked: str = "",
     runs: binary_files.Runs = lambda _: False,
 ) -> str | WithImage:
@@ -84,22 +82,20 @@ def read_lines(
         encoding = encodings.of(project.relative(path), head)
         if not asked and media.is_pdf(name, head):
             seen.lines(path, before, range(0), 0)
-            return media.show_pdf(name, file, start or 1, end, column)
+            return media.show_pdf(name, file, window.start, window.end, window.column)
         if encoding is None:
             seen.lines(path, before, range(0), 0)
             if media.is_image(name, head):
                 return media.show_image(name, file)
             return binary_files.describe(name, head, status.st_size, runs)
-        page = _page(file, status.st_size, encoding, _Window(start or 1, end, column))
+        page = _page(file, status.st_size, encoding, window)
         notes = _encoding_notes(file, status.st_size, encoding, page.text)
     seen.lines(path, before, page.shown, page.total)
     hint = _CELLS_HINT if notebooks.is_notebook(name) else ""
     return _with_notes(text.shown(page.text), [*page.notes, *notes, hint])
 
 
-def read_cells(
-    project: Project, seen: Seen, path: Path, start: int, end: int, column: int, asked: str = ""
-) -> str:
+def read_cells(project: Project, seen: Seen, path: Path, window: Window, asked: str = "") -> str:
     """A notebook's sources, numbered through all its cells, as search and patch number them."""
     name = project.name(path)
     if not notebooks.is_notebook(name):
@@ -120,8 +116,7 @@ def read_cells(
         label = notebook.labels.get(number)
         return f"[{label}]" if label else "\n".join([row, *outputs.get(number, ())])
 
-    window = _Window(start or 1, end, column, dressed)
-    page = window.page(iter([text.with_lf(notebook.text)]), total)
+    page = window._replace(dressed=dressed).page(iter([text.with_lf(notebook.text)]), total)
     first = page.shown.start
     heading = "" if first in notebook.labels else f"[in {notebook.label_at(first)}]\n"
     return _with_notes(heading + page.text, page.notes)
@@ -176,7 +171,7 @@ def _encoding_notes(
     return [note_on(encoding, strays=strays), misnamed_note(encoding, head)]
 
 
-def _page(file: io.FileIO, length: int, encoding: text.Encoding, window: _Window) -> _Page:
+def _page(file: io.FileIO, length: int, encoding: text.Encoding, window: Window) -> _Page:
     def pieces(offset: int = len(encoding.bom)) -> Iterator[str]:
         return encoding.marked_stream(_blocks(file, offset))
 

@@ -24,7 +24,7 @@ def spliced(
         for a, b in _differences(old[gone.start : gone.stop], new[come.start : come.stop])
     ]
     # Between two escape sequences nothing can be encoded alone, but a whole line can.
-    for differences in (characters, lines):
+    for differences in [lines] if encoding.codec.startswith("iso2022") else [characters, lines]:
         edges = (edge for gone, _ in differences for edge in (gone.start, gone.stop))
         offsets, pieces, kept_from = _offsets(body, encoding, edges), [], 0
         for _, come in differences:

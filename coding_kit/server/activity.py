@@ -13,7 +13,7 @@ from typing import Any
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, refusing
-from coding_kit.base.lists import items_in
+from coding_kit.base.lists import items_in, strings_in
 from coding_kit.base.messages import Message, verbatim
 from coding_kit.base.replies import clip, join_limited, printable
 from coding_kit.base.stores import open_database, write_record
@@ -137,7 +137,7 @@ class Activity:
 def _target(arguments: Mapping[str, Any], mask: Callable[[str], str]) -> str:
     """Every path and command of a call, up to the most that one may have."""
     names = [arguments.get(key) for key in _TARGET_ARGUMENTS]
-    names += items_in(arguments.get("then"))
+    names += [*items_in(arguments.get("then")), *strings_in(arguments.get("paths"))]
     items = [*items_in(arguments.get("edits")), *items_in(arguments.get("files"))]
     names += [each.get("path") for each in items if isinstance(each, dict)]
     given = (name[:_MASKED_CHARS] for name in names if name and isinstance(name, str))

@@ -13,7 +13,6 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     Field,
-    InstanceOf,
     ValidationError,
     WithJsonSchema,
     create_model,
@@ -24,7 +23,7 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.lists import items_in, strings_in
 from coding_kit.base.messages import Message, listed, sentences
 from coding_kit.base.replies import clip, valid_unicode
-from coding_kit.server.toolbox import UNLISTED
+from coding_kit.server.call import UNLISTED
 
 Schema = dict[str, Any]
 
@@ -72,7 +71,7 @@ def _model_of(parameters: Mapping[str, inspect.Parameter]) -> type[BaseModel]:
             kind = _list_of(typing.get_args(kind)[0])
         if dataclasses.is_dataclass(kind):
             # Only the table of spellings makes one.
-            notes += [InstanceOf(), WithJsonSchema({"type": "object"})]
+            kind, notes = Any, [*notes, WithJsonSchema({"type": "object"})]
         notes = [Field(description=note) if isinstance(note, str) else note for note in notes]
         default = ... if parameter.default is parameter.empty else parameter.default
         fields[name] = (Annotated[kind, *notes, None], default)
@@ -177,11 +176,13 @@ def _must_be(name: str, wanted: Message, value: Any) -> Message:
     return Message("argument.must_be", name=name, type=wanted, value=given)
 
 
-def _unknown(given: Collection[str], known: Schema, outer: Collection[str] = ()) -> Message | None:
+def _unknown(
+    given: Mapping[str, Any], known: Schema, outer: Collection[str] = ()
+) -> Message | None:
     """Name each unknown argument with the one probably meant, then the right ones."""
     described: list[Message | str] = []
-    for name in given:
-        if name in known:
+    for name, value in given.items():
+        if name in known and (known[name]["type"] != "object" or dataclasses.is_dataclass(value)):
             continue
         meant = difflib.get_close_matches(name[:40], [*_listed(known), *outer], 1)
         if not meant:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from coding_kit.base.replies import Progress
 from coding_kit.journal.holding import Approval
 
+# The description of a tool's argument that no schema shows. The table of spellings fills it in.
+UNLISTED = "unlisted"
+
 
 async def _no_progress(seconds: float, message: str) -> None:
     pass

@@ -279,6 +279,9 @@ TABLE = [
     Spelling("delete_directory", "recursive", _nothing_if(True)),
     Spelling("create_directory", "recursive parents exist_ok", _nothing),
     # read_file
+    Spelling(
+        "read_file", "path", lambda v, _: _paths(v, _) if isinstance(v, list) else {"path": v}
+    ),
     Spelling("read_file", "paths files file_paths include", _paths),
     Spelling("read_file", "offset start line from_line line_start", "start_line"),
     Spelling("read_file", "end to_line line_end", "end_line"),

@@ -24,8 +24,6 @@ PERMISSIONS: tuple[Permission, ...] = typing.get_args(Permission)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# The description of an argument that no schema shows. The table of spellings fills it in.
-UNLISTED = "unlisted"
 # Parameters that the server fills in. The first parameter of every tool is one too.
 _SUPPLIED = ("call", "gate")
 # It is in the schemas in every mode, because Gemini web caches the tool list.

@@ -57,6 +57,7 @@ class AgentNotes:
 def _touched(project: Project, arguments: Mapping[str, Any]) -> Iterator[Path]:
     lists = (value for value in arguments.values() if isinstance(value, list))
     spelled = [getattr(item, "path", None) for items in lists for item in items]
+    spelled += arguments.get("paths") or ()
     for given in {*spelled, *map(arguments.get, _PATH_ARGUMENTS)}:
         with suppress(Refusal, OSError):
             if isinstance(given, str):

@@ -5,6 +5,7 @@ import re
 import stat
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -19,6 +20,7 @@ from coding_kit.workspace.rules import fold
 
 LITERAL_PATHS = Message("path.literal")
 
+_FOLDER_SPELLING = re.compile(r"[\\/]\.{0,2}\Z")
 _WINDOWS = os.name == "nt"
 _MOST_CHARS = 4096
 _FOREIGN = re.compile(r"[A-Za-z]:[\\/]|\\\\")
@@ -212,9 +214,21 @@ def refuse_special_file(project: Project, path: Path, *, link_allowed: bool) -> 
         raise Refusal.of("path.special", name=project.name(path))
 
 
+def full_destination(project: Project, source: Path, given: str) -> str:
+    """A file that is sent to a folder, or to `new/`, keeps its name there."""
+    if is_folder(project, source) or not given.strip():
+        return given
+    with suppress(Refusal):
+        if _FOLDER_SPELLING.search(given) or is_folder(
+            project, locate(given, project, follow_link=False)[1]
+        ):
+            return f"{given}/{source.name}"
+    return given
+
+
 def refuse_folder_spelling(given: str) -> None:
     """`docs/` must not quietly become a file called docs."""
-    if re.search(r"[\\/]\.{0,2}\Z", given):
+    if _FOLDER_SPELLING.search(given):
         raise Refusal.of("path.folder_spelling", name=clip(printable(given), 200))
 
 

@@ -13,6 +13,7 @@ from coding_apps.chat.project import NotFound, first_lines, name_of
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import count
+from coding_kit.editing.several_files import HEADING
 from coding_kit.server.parts import Parts
 from coding_kit.structure.languages import language_of
 
@@ -60,6 +61,10 @@ class Citations:
                     self._add_hits(call.result)
                 elif call.path_read:
                     self._add_shown(call.path_read, call.result)
+                elif call.name == "read_file" and not call.is_error:
+                    _, *files = HEADING.split(call.result)
+                    for path, rows in zip(files[::2], files[1::2], strict=True):
+                        self._add_shown(name_of(parts, path), rows)
 
     def _add_shown(self, name: str, rows: str, form: re.Pattern[str] = _ROW) -> None:
         for row in rows.split("\n"):

@@ -38,7 +38,7 @@ def test_the_six_tools_require_only_their_first_argument(delegate):
     }
     assert not tools["agy_ask"].annotations.read_only_hint
     assert tools["agy_execute"].annotations.open_world_hint
-    assert "probably session_id" in delegate.refused("agy_ask", prompt="a", sessionId="b")
+    assert "probably session_id" in delegate.refused("agy_ask", prompt="a", sesion="b")
 
 
 def test_ask_reports_what_an_agent_changed_outside_its_copy(delegate, project):

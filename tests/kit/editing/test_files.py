@@ -299,7 +299,6 @@ def test_a_file_too_big_to_keep_is_neither_deleted_nor_replaced(agent, root):
     [
         ("move_or_rename_file", {"source": "f", "destination": "d/g"}, "already exists"),
         ("move_or_rename_file", {"source": "f", "destination": "dangling"}, "already exists"),
-        ("move_or_rename_file", {"source": "f", "destination": "d"}, "such as d/f"),
         ("move_or_rename_file", {"source": "d", "destination": "d/x/y"}, "into itself"),
         ("move_or_rename_file", {"source": "f", "destination": "./f"}, "both f"),
         ("move_or_rename_file", {"source": "d", "destination": "f/x"}, "is a file"),

@@ -66,7 +66,7 @@ REFUSED = [
     ("write_file", files("new/a") | {"path": "f"}, "not both"),
     ("write_file", files(*map(str, range(201))), "limit of 200"),
     ("copy_file", {"source": "f", "destination": "plain/x"}, "never overwrites"),
-    ("copy_file", {"source": "f", "destination": "plain"}, "such as plain/f"),
+    ("copy_file", {"source": "locked", "destination": "plain"}, "such as plain/locked"),
     ("copy_file", {"source": "plain", "destination": "plain/in"}, "into itself"),
     ("copy_file", {"source": "secret", "destination": "c"}, "secret/deep/.env is hidden"),
     ("copy_file", {"source": "plain", "destination": ".vscode"}, "tasks.json is never written"),
@@ -102,3 +102,16 @@ def test_a_folders_notes_for_agents_are_named_once(agent, root, name):
     # A new conversation starts so.
     agent.ok("workspace_info")
     assert f"api/{name}" in agent.ok("list_files", path="api/v1")
+
+
+@pytest.mark.parametrize("tool", ["move_or_rename_file", "copy_file"])
+def test_a_file_that_is_sent_to_a_folder_keeps_its_name(agent, root, tool):
+    write_tree(
+        root, {"x/a": "a", "x/b": "b", "x/c": "c", "x/tasks.json": "", "lib/d": "", "x/d": ""}
+    )
+    for name, folder in (("a", "new/"), ("b", "lib"), ("c", ".")):
+        agent.ok(tool, source=f"x/{name}", destination=folder)
+        assert (root / folder / name).read_text() == name
+    agent.refused_as("moving.onto_file", tool, source="x/d", destination="lib")
+    agent.refused(tool, source="x/tasks.json", destination=".vscode/")
+    assert not (root / ".vscode").exists()

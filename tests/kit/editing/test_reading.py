@@ -5,6 +5,7 @@ import tracemalloc
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from inline_snapshot import snapshot
 
 from coding_kit.base import limits, text
 from coding_kit.editing import reading
@@ -81,7 +82,7 @@ def test_a_200_megabyte_log_is_read_in_constant_memory(root, environ):
     tracemalloc.start()
     try:
         page, tail, middle = (
-            reading.read_lines(ws, Seen(), log, start, end, 1)
+            reading.read_lines(ws, Seen(), log, reading.Window(start, end))
             for start, end in [(1, 0), (-2, 0), (2_000_001, 2_000_001)]
         )
         peak = tracemalloc.get_traced_memory()[1]
@@ -111,9 +112,44 @@ def test_any_page_agrees_with_splitting_the_whole_text(root, environ, monkeypatc
         (root / "f").write_bytes(encoding[1] + content.encode(encoding[0]))
         lines = text.split_lines(content)
         start = data.draw(st.integers(-len(lines) - 2, len(lines)).filter(bool))
-        page = reading.read_lines(ws, Seen(), root / "f", start, 0, 1)
+        page = reading.read_lines(ws, Seen(), root / "f", reading.Window(start or 1))
         rows = re.findall(r"^(-?\d+)\|(.*)$", page, re.MULTILINE)
         assert [line for _, line in rows] == lines[start - 1 if start > 0 else start :]
         assert int(rows[-1][0]) == (-1 if huge and start < 0 else len(lines))
 
     check()
+
+
+def test_several_files_come_in_one_reply(agent, root):
+    write_tree(root, {"a.py": "a\nb\nc\n", "b.py": "x\n", ".env": "KEY=sk-live-0123456789\n"})
+    reply = agent.ok("read_file", paths=["b.py", "a.py:2-2", "c.py", "a.py:3", "b.py"])
+    assert reply == snapshot("""\
+== b.py ==
+1|x
+== a.py:2-2 ==
+2|b
+[lines 2 to 2 of 3]
+== c.py ==
+[c.py not found. Closest: a.py, b.py.]
+== a.py:3 ==
+3|c
+[lines 3 to 3 of 3]\
+""")
+    assert "sk-live" not in agent.ok("read_file", paths=["a.py", ".env", ".env:1", "../x:1-2"])
+    agent.refused_as("path.outside", "read_file", paths=["../a.py", "../b.py"])
+    agent.refused_as("tool.read_needs", "read_file", paths=[])
+    agent.refused_as("tool.too_many_files", "read_file", paths=["a.py"] * 201)
+    assert agent.ok("read_file", path="a.py:2-2") == "2|b\n[lines 2 to 2 of 3]"
+
+
+def test_files_that_do_not_fit_are_named_and_count_as_unread(agent, root):
+    long = "".join(f"line {number} of a long file\n" for number in range(700))
+    write_tree(root, dict.fromkeys("abcd", "old\n"))
+    agent.ok("read_file", paths=[*"abcd"])
+    write_tree(root, dict.fromkeys("abcd", long))
+    reply = agent.ok("read_file", paths=[*"abcd"])
+    assert len(reply) <= limits.REPLY_CHARS and "left out" not in reply
+    assert re.search(r'start_line=\d+ continues\]\n\[No room for paths=\["c","d"\]\]$', reply)
+    agent.ok("write_file", path="a", content="new\n")
+    for name in "bc":
+        agent.refused_as("edit.read_first", "write_file", path=name, content="new\n")
