@@ -171,7 +171,7 @@ async def _serves(parts: Parts, flags: argparse.Namespace, log: TextIO) -> bool:
 
     program, *arguments = server_command(parts.workspace.settings, flags)
     server = StdioServerParameters(
-        command=program, args=arguments, env=dict(parts.workspace.settings.environ)
+        command=program, args=arguments, env={**parts.workspace.settings.environ, "MCP_ASK": "off"}
     )
     try:
         async with (

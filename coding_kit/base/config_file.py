@@ -14,6 +14,7 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
 
 SANDBOX_CHOICES = ("auto", "require", "off", "bubblewrap", "landlock", "seatbelt")
+ASK_CHOICES = ("auto", "off")
 
 # Tables that belong to an app, which checks their keys itself.
 APP_TABLES = ("chat", "delegate", "panel")
@@ -25,6 +26,7 @@ _PROJECT: Shape = {
     "tools": Annotated[list[str] | str, Message("type.strings")],
     "sandbox": one_of(SANDBOX_CHOICES),
     "network": bool,
+    "ask": one_of(ASK_CHOICES),
     "command_memory_mb": Annotated[
         int, Ge(_LEAST_MEMORY_MB), Message("config.memory", least=_LEAST_MEMORY_MB)
     ],

@@ -14,7 +14,13 @@ import platformdirs
 
 from coding_kit import PROGRAM as PROGRAM
 from coding_kit.base.config import read_config
-from coding_kit.base.config_file import APP_TABLES, SANDBOX_CHOICES, ConfigFile, absolute
+from coding_kit.base.config_file import (
+    APP_TABLES,
+    ASK_CHOICES,
+    SANDBOX_CHOICES,
+    ConfigFile,
+    absolute,
+)
 from coding_kit.base.errors import Refusal
 
 SUBCOMMANDS = """
@@ -70,6 +76,8 @@ class Settings:
     # Empty when the owner did not choose; see `sandbox_mode`.
     sandbox: str = ""
     network: bool = False
+    # Whether the owner is asked in place for a grant that a call lacks: "auto" or "off".
+    ask: str = "auto"
     # 0 when the owner did not choose.
     command_memory_mb: int = 0
     hide: tuple[str, ...] = ()
@@ -170,6 +178,10 @@ def load_settings(
     fixed = {key: given[key] for key in given.keys() & {"read_only", "sandbox", "network"}}
     if "tools" in given:
         fixed["tools"] = _tool_names(given["tools"])
+    if ask := environ.get("MCP_ASK"):
+        if ask not in ASK_CHOICES:
+            raise Refusal.of("ask.bad_variable", choices=ASK_CHOICES, value=repr(ask))
+        fixed["ask"] = ask
     policy = _policy(config, workspace) | fixed
     return Settings(
         workspace=workspace,
@@ -264,6 +276,7 @@ def _policy(config: ConfigFile, workspace: Path) -> dict[str, Any]:
         "tools": _tool_names(table.get("tools")),
         "sandbox": table.get("sandbox", ""),
         "network": table.get("network", False),
+        "ask": table.get("ask", "auto"),
         "command_memory_mb": table.get("command_memory_mb", 0),
         "encoding": table.get("encoding", ""),
         **{key: tuple(table.get(key, ())) for key in ("hide", "show", "protect")},

@@ -7,6 +7,10 @@ from coding_kit.grants.allowing import granted as granted
 from coding_kit.grants.allowing import meaning as meaning
 from coding_kit.grants.allowing import waiting as waiting
 from coding_kit.grants.allowing import withdraw as withdraw
+from coding_kit.grants.askable import NeverAsked as NeverAsked
+from coding_kit.grants.askable import askable as askable
+from coding_kit.grants.askable import decline as decline
+from coding_kit.grants.askable import is_declined as is_declined
 from coding_kit.grants.checks import PATH_KINDS as PATH_KINDS
 from coding_kit.grants.checks import checked as checked
 from coding_kit.grants.checks import for_name as for_name

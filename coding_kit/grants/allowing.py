@@ -1,4 +1,4 @@
-"""List, give and withdraw grants. Only the owner's own programs call this, never a tool."""
+"""List, give and withdraw grants. Only the owner's word leads here, never a tool."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple

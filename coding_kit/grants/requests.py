@@ -42,7 +42,10 @@ def offer(project: Project, reason: Message, wanted: Grant | None) -> str:
 
 
 def add_request(project: Project, wanted: Grant, reason: Message) -> None:
-    """Never fails. What the owner could not grant is left out."""
+    """Never fails. What the owner could not grant is left out, and so is every secret."""
+    if project.masked(wanted.value) != wanted.value:
+        return
+    reason = reason.for_storing(project.masked)
     with suppress(Refusal), sole_writer(requests_path(project)):
         grant, before = checks.checked(project, wanted), stored_requests(project)
         count = 1 + sum(request.count for request in before if request.grant == grant)

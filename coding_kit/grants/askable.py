@@ -1,0 +1,104 @@
+"""Which grants the owner may be asked for in place, and which were declined a short while ago."""
+
+import os
+import re
+import time
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from coding_kit.base import limits
+from coding_kit.base.errors import Refusal
+from coding_kit.base.grant import Grant
+from coding_kit.base.stores import read_record, write_record
+from coding_kit.grants import checks
+from coding_kit.workspace.other_folders import is_outside
+from coding_kit.workspace.project import Project
+
+_FORMAT = 1
+# Short enough to be shown whole, with no wildcard, and nothing that any toolkit reads as markup.
+_PLAIN = re.compile(r"[\w./:@+=,() -]{0,120}")
+# Blanks, and letters that look like them, could push the rest of a name onto a line of its own.
+_PADDING = re.compile("  |[\u115f\u1160\u3164\uffa0]")
+_RIGHT_TO_LEFT = {"R", "AL", "AN"}
+
+
+@dataclass(frozen=True)
+class NeverAsked:
+    """The grants of commands that open more than a question can say."""
+
+    # Those that hold one of these words.
+    words: Collection[str]
+    # Those for the whole of one of these.
+    programs: Collection[str]
+
+
+def askable(
+    project: Project, wanted: Grant, arguments: Mapping[str, Any], never: NeverAsked
+) -> Grant | None:
+    """The grant to ask for, if `wanted` opens no secret, no port and no path outside."""
+    # Otherwise a yes would count only from the next start.
+    if not project.settings.follows_config or not _reads_as_it_is(wanted.value):
+        return None
+    if project.masked(wanted.value) != wanted.value:
+        return None
+    if wanted.kind == "edit":
+        name = wanted.value.removeprefix("./")
+        # Whoever may edit the list can read all that it withholds.
+        is_list = name.rpartition("/")[2].lower() == project.withholding_list
+        if is_list or is_outside(name) or project.rules.is_hidden(name):
+            return None
+        return checks.for_name(project, "edit", name)
+    if wanted.kind not in ("installs", "command"):
+        return None
+    words = [Path(word).stem.lower() for word in wanted.value.split()]
+    if any(word in never.words for word in words) or " ".join(words) in never.programs:
+        return None
+    folder = project.root / str(arguments.get("directory") or "")
+    given = _words_in([wanted.value, *arguments.values()])
+    if any(_is_closed(project, folder, word) for word in given):
+        return None
+    return checks.grantable(project, wanted)
+
+
+def _reads_as_it_is(value: str) -> bool:
+    in_order = _RIGHT_TO_LEFT.isdisjoint(map(unicodedata.bidirectional, value))
+    return bool(_PLAIN.fullmatch(value)) and in_order and not _PADDING.search(value)
+
+
+def _words_in(values: Iterable[object]) -> list[str]:
+    """Of a call's commands, under whatever names it gave them."""
+    lines = (each for value in values for each in (value if isinstance(value, list) else [value]))
+    return [word for line in lines if isinstance(line, str) for word in re.split(r"[\s=\"']", line)]
+
+
+def _is_closed(project: Project, folder: Path, word: str) -> bool:
+    """Whether the guard would still refuse the command for this word, once it was allowed."""
+    if not word or "\0" in word:
+        return False
+    path = Path(os.path.normpath(folder / word))
+    if project.holding(path) and not word.startswith("~"):
+        return project.rules.is_hidden(project.relative(path))
+    # `/api/users` is only a word where there is no /api.
+    return not word.startswith("/") or os.path.lexists(Path(*path.parts[:2]))
+
+
+def is_declined(project: Project, grant: Grant) -> bool:
+    return str(grant).casefold() in _declined(project)
+
+
+def decline(project: Project, grant: Grant) -> None:
+    """Only whoever shows the one question calls this, so it needs no lock."""
+    times = _declined(project) | {str(grant).casefold(): time.time()}
+    write_record(project.state_dir / "declined.json", _FORMAT, {"times": times})
+
+
+def _declined(project: Project) -> dict[str, float]:
+    with suppress(Refusal, KeyError, TypeError, AttributeError):
+        times = (read_record(project.state_dir / "declined.json", _FORMAT) or {})["times"]
+        now = time.time()
+        return {name: at for name, at in times.items() if abs(now - at) < limits.DECLINED_SECONDS}
+    return {}
