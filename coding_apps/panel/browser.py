@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from html import escape
 from pathlib import Path
 
-from coding_apps.panel.desktop.launching import has_desktop
+from coding_kit.base.desktop import has_desktop
 from coding_kit.base.stores import write_private
 
 
@@ -25,12 +25,16 @@ def write_link_page(state_dir: Path, link: str) -> Path:
     return link_page
 
 
-def open_in_browser(link_page: Path, environ: Mapping[str, str], *, wait: bool) -> None:
+def open_in_browser(link_page: Path, environ: Mapping[str, str], *, seconds: float = 0) -> bool:
+    """Waits that long for it, and gives False if it has failed by then."""
     # Without a screen, webbrowser would start a text browser in the panel's own terminal.
     if not has_desktop(environ) and not environ.get("BROWSER"):
-        return
+        return False
     # It blocks for as long as some browsers run.
-    opening = threading.Thread(target=webbrowser.open, args=(link_page.as_uri(),), daemon=True)
+    opened: list[bool] = []
+    opening = threading.Thread(
+        target=lambda: opened.append(webbrowser.open(link_page.as_uri())), daemon=True
+    )
     opening.start()
-    if wait:
-        opening.join(10)
+    opening.join(seconds)
+    return all(opened)

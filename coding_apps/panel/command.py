@@ -8,11 +8,13 @@ import os
 import signal
 import sys
 import threading
+import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
+import mcp_coding_agent
 from coding_apps.panel.browser import open_in_browser, write_link_page
 from coding_apps.panel.instance import Instance, Invitation
 from coding_apps.panel.preferences import Preferences
@@ -32,6 +34,7 @@ from coding_kit.base.settings import (
 from coding_kit.server import startup
 
 PANEL_PORT = 3008
+_BESIDE_PORTS = range(61_000, 65_000)
 
 
 def parser() -> Parser:
@@ -49,6 +52,8 @@ def parser() -> Parser:
     add("--tray", action="store_true", help="stay in the system's tray, with Open, Pause and Quit")
     add("--json", action="store_true", help="print a link that works once, for a program")
     add("--exit-with-stdin", action="store_true", help="quit when stdin ends")
+    # Set by `open_panel`.
+    add("--beside", action="store_const", const=True, help=argparse.SUPPRESS)
     add_http_flags(parser)
     add_policy_flags(parser)
     return parser
@@ -59,6 +64,9 @@ def main(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
     if sys.stderr is None:
         sys.stdout = sys.stderr = open(os.devnull, "w", encoding="utf-8")  # noqa: SIM115
     flags = parser().parse_args(arguments)
+    if flags.beside:
+        _stand_beside(dataclasses.replace(load_settings(flags, environ), http=False))
+        return 0
     state_dir = load_settings(argparse.Namespace(), environ).state_dir
     instance = Instance(state_dir)
     if invitation := instance.claim_or_join():
@@ -88,15 +96,7 @@ def _start(settings: Settings, flags: argparse.Namespace, instance: Instance, go
     server = PanelServer(settings, port, _quit)
     instance.publish(server.port, server.owner.token)
 
-    def invitation() -> Invitation:
-        tickets = [server.owner.ticket(), server.owner.ticket()]
-        return Invitation.of(server.port, str(server.control.workspace.root), tickets)
-
-    def open_page() -> None:
-        link_page = write_link_page(settings.state_dir, invitation().links[0])
-        open_in_browser(link_page, settings.environ, wait=False)
-
-    tray = Tray(server.control, open_page, _quit)
+    tray = Tray(server.control, server.open_page, _quit)
 
     async def stay_in_tray() -> None:
         try:
@@ -127,9 +127,33 @@ def _start(settings: Settings, flags: argparse.Namespace, instance: Instance, go
         )
     else:
         server.control.remember_folder(folder)
-    _show(invitation(), settings.state_dir, flags, settings.environ)
+    _show(server.invitation(), settings.state_dir, flags, settings.environ)
     _say("Quit on the page, or Ctrl+C, stops it.")
     startup.run(serve(), close)
+
+
+def _stand_beside(settings: Settings) -> None:
+    """The page for one project. It leaves the owner's own panel its ports, folder and tunnel."""
+    from coding_apps.panel.server import PanelServer
+
+    share = mcp_coding_agent.open_workspace(settings).state_dir
+    instance = Instance(share)
+    if instance.claim_or_join():
+        return
+    try:
+        # The same one each time, since a browser keeps the page's choices by port.
+        server = PanelServer(
+            settings, _BESIDE_PORTS[zlib.crc32(bytes(share)) % len(_BESIDE_PORTS)], _quit
+        )
+    except Refusal:
+        server = PanelServer(settings, 0, _quit)
+    instance.publish(server.port, server.owner.token)
+
+    async def close() -> None:
+        instance.withdraw()
+        await server.close()
+
+    startup.run(server.serve(), close)
 
 
 def _quit() -> None:
@@ -180,7 +204,7 @@ def _show(
     else:
         _say(f"Control panel on http://127.0.0.1:{panel.port}/; {link_page} opens it.")
     if not flags.no_browser:
-        open_in_browser(link_page, environ, wait=wait)
+        open_in_browser(link_page, environ, seconds=10 * wait)
 
 
 def _say(line: str) -> None:

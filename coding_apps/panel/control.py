@@ -33,6 +33,8 @@ class Control:
 
     def __init__(self, settings: Settings, port: int, panel_port: int) -> None:
         self.port = port
+        # One that `open_panel` started stands beside a client's own server, and serves nothing.
+        self.is_beside = not settings.http
         for own in (port, panel_port):
             own_ports.announce(settings.state_dir, own)
         self.preferences = Preferences.load(settings.state_dir)
@@ -75,7 +77,8 @@ class Control:
         return f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
 
     def prefer(self, **changes: Any) -> None:
-        preferences = dataclasses.replace(self.preferences, **changes)
+        # Another panel may have saved some since.
+        preferences = dataclasses.replace(Preferences.load(self.settings.state_dir), **changes)
         preferences.save(self.settings.state_dir)
         self.preferences = preferences
 
@@ -101,6 +104,7 @@ class Control:
             self.suspended_for = ""
 
     async def set_folder(self, folder: Path) -> None:
+        self._require_serving()
         settings = refreshed(
             dataclasses.replace(self.settings, workspace=folder, workspace_is_default=False)
         )
@@ -112,6 +116,7 @@ class Control:
             await self.gate.replace_parts(parts)
 
     async def set_permission(self, permission: Permission) -> None:
+        self._require_serving()
         if PERMISSIONS.index(permission) > PERMISSIONS.index(self.gate.highest_permission):
             raise Refusal.of("panel.ceiling")
         self.prefer(permission=permission)
@@ -125,6 +130,7 @@ class Control:
 
     async def start_tunnel(self, *, end_jobs: bool = False) -> None:
         """Nothing changes until it opens. With `end_jobs`, the owner has agreed to lose them."""
+        self._require_serving()
         if self.tunnel.running:
             return
         target = f"http://{self.address}"
@@ -162,6 +168,10 @@ class Control:
     async def close(self) -> None:
         self.gate.suspend()
         await asyncio.gather(self.tunnel.stop(), self.gate.close())
+
+    def _require_serving(self) -> None:
+        if self.is_beside:
+            raise Refusal.of("show_panel.serves_nothing")
 
     def _suspend(self, reason: str) -> None:
         self.suspended_for = reason

@@ -7,6 +7,7 @@ import sys
 
 from coding_apps.panel.desktop import launching
 from coding_apps.panel.page_words import page_words
+from coding_kit.base.desktop import has_desktop
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.messages import Message
 from coding_kit.server.parts import Parts
@@ -26,7 +27,7 @@ def is_available(parts: Parts) -> bool:
 
 
 def _command(parts: Parts, title: str, start: str) -> list[str] | None:
-    if not launching.has_desktop(parts.workspace.settings.environ):
+    if not has_desktop(parts.workspace.settings.environ):
         return None
     if sys.platform == "darwin":
         return ["/usr/bin/osascript", "-e", _APPLESCRIPT, title, start]

@@ -1,7 +1,5 @@
 """One panel for each state folder: claim that place, or reach the panel that has it."""
 
-import http.client
-import json
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,10 +10,8 @@ from filelock import FileLock, Timeout
 
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.messages import Message
-from coding_kit.base.stores import private_folder, read_record, write_record
-
-START_SECONDS = 30
-_FORMAT = 1
+from coding_kit.base.stores import private_folder, write_record
+from coding_kit.server import running_panel
 
 
 @dataclass(frozen=True)
@@ -34,13 +30,14 @@ class Invitation:
 class Instance:
     """The system drops the lock with the process, so a killed panel blocks nothing."""
 
-    def __init__(self, state_dir: Path) -> None:
-        self._record = state_dir / "panel-running.json"
-        self._lock = FileLock(private_folder(state_dir) / "panel.lock", timeout=0, mode=0o600)
+    def __init__(self, place: Path) -> None:
+        """`place` is the state folder, or for a panel that serves nothing a project's share."""
+        self._place, self._record = place, place / running_panel.RECORD
+        self._lock = FileLock(private_folder(place) / "panel.lock", timeout=0, mode=0o600)
 
     def claim_or_join(self) -> Invitation | None:
         """None if this process is now the panel."""
-        deadline = time.monotonic() + START_SECONDS
+        deadline = time.monotonic() + running_panel.START_SECONDS
         while time.monotonic() < deadline:
             with refusing(Message("panel.lock", path=self._lock.lock_file)), suppress(Timeout):
                 self._lock.acquire()
@@ -52,22 +49,17 @@ class Instance:
         raise Refusal.of("panel.no_answer")
 
     def publish(self, port: int, token: str) -> None:
-        write_record(self._record, _FORMAT, {"port": port, "token": token})
+        write_record(self._record, running_panel.RECORD_FORMAT, {"port": port, "token": token})
 
     def withdraw(self) -> None:
         self._record.unlink(missing_ok=True)
 
     def _ask(self) -> Invitation | None:
-        if not (record := read_record(self._record, _FORMAT)):
-            return None
-        # Not urllib, which would hand the token to a proxy named in the environment.
-        connection = http.client.HTTPConnection("127.0.0.1", record["port"], timeout=5)
-        try:
-            headers = {"Authorization": f"Bearer {record['token']}"}
-            connection.request("POST", "/api/invite", b"{}", headers)
-            answer = json.load(connection.getresponse())
-            return Invitation.of(record["port"], answer["folder"], answer["tickets"])
-        except (OSError, ValueError, KeyError, http.client.HTTPException):
-            return None
-        finally:
-            connection.close()
+        answer = running_panel.post(self._place, "invite", {})
+        with suppress(KeyError):
+            return (
+                Invitation.of(answer["port"], answer["folder"], answer["tickets"])
+                if answer
+                else None
+            )
+        return None

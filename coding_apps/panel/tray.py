@@ -3,8 +3,7 @@
 import asyncio
 import importlib.util
 import json
-import locale
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -12,6 +11,7 @@ from coding_apps.installation import install_line
 from coding_apps.panel.control import Control
 from coding_apps.panel.desktop import launching
 from coding_apps.panel.page_words import page_words
+from coding_kit.base.desktop import has_desktop, owner_language
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.messages import Message, sentences, verbatim
 from coding_kit.base.replies import clip, printable
@@ -22,7 +22,7 @@ _LOOK_SECONDS = 0.5
 
 class Tray:
     def __init__(
-        self, control: Control, open_page: Callable[[], None], quit_: Callable[[], None]
+        self, control: Control, open_page: Callable[[], object], quit_: Callable[[], None]
     ) -> None:
         self._control, self._open_page, self._quit = control, open_page, quit_
         self._process: asyncio.subprocess.Process | None = None
@@ -30,7 +30,7 @@ class Tray:
     async def run(self) -> None:
         """Until `close`. Raises a Refusal if there can be no icon, or no longer."""
         environ = self._control.settings.environ
-        if not launching.has_desktop(environ):
+        if not has_desktop(environ):
             raise Refusal.of("panel.no_desktop")
         if not importlib.util.find_spec("pystray"):
             raise Refusal.of("panel.no_tray", line=install_line("tray"))
@@ -83,9 +83,7 @@ class Tray:
 
     def _look(self) -> dict[str, Any]:
         control = self._control
-        words = page_words(
-            control.preferences.language or _system_language(control.settings.environ)
-        )
+        words = page_words(control.preferences.language or owner_language(control.settings))
         paused = control.paused
         menu = {"open": words["openPanel"]}
         if control.suspended_for:
@@ -99,9 +97,3 @@ class Tray:
         # Windows takes at most 127 characters.
         title = f"{clip(printable(control.workspace.root.name), 40)} · {state}"
         return {"paused": paused, "title": title, "menu": menu | {"quit": words["quit"]}}
-
-
-def _system_language(environ: Mapping[str, str]) -> str:
-    """Only until the page has been opened once."""
-    name = environ.get("LC_ALL") or environ.get("LANG") or locale.getlocale()[0] or ""
-    return "zh-CN" if name.lower().startswith(("zh", "chinese")) else "en"

@@ -110,7 +110,7 @@ def test_an_unusable_state_folder_key_or_app_table_is_a_warning(doctor, environ)
 
 def test_from_the_home_folder_it_tries_an_empty_project(doctor, environ):
     code, report = doctor("--read-only", cwd=environ["HOME"])
-    assert code == 0 and report["server"].startswith("ok 4 tools")
+    assert code == 0 and report["server"].startswith("ok 5 tools")
     assert not Path(environ["HOME"], "my_coding_workspace").exists()
 
 

@@ -8,12 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def has_desktop(environ: Mapping[str, str]) -> bool:
-    return sys.platform in ("darwin", "win32") or any(
-        environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY")
-    )
-
-
 def script_command(name: str) -> list[str]:
     """By its path and with -P, so that no module is ever imported from the project's folder."""
     return [sys.executable, "-P", str(Path(__file__).with_name(name))]
