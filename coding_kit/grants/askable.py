@@ -70,7 +70,7 @@ def _reads_as_it_is(value: str) -> bool:
 
 
 def _words_in(values: Iterable[object]) -> list[str]:
-    """Of a call's commands, under whatever names it gave them."""
+    """Of a call's arguments that are text or lists of it, as its commands are."""
     lines = (each for value in values for each in (value if isinstance(value, list) else [value]))
     return [word for line in lines if isinstance(line, str) for word in re.split(r"[\s=\"']", line)]
 

@@ -53,6 +53,7 @@ class Asking:
         # No question is asked for another folder than the one that the call was made for.
         self._parts = gate.parts
         self._loop = asyncio.get_running_loop()
+        self._arguments: Mapping[str, Any] = {}
         self._asked: set[Grant] = set()
         self._notes: list[Message] = []
 
@@ -62,11 +63,12 @@ class Asking:
         # No grant makes a tool that only looks do more.
         may_ask = name in gate.tools and not gate.tools[name].read_only
         if may_ask:
-            call = replace(call, ask=partial(self._ask_from_job, arguments))
+            self._arguments = gate.tools[name].in_own_names(arguments)
+            call = replace(call, ask=self._ask_from_job)
             await self._take_answer()
         reply = await gate.call(name, arguments, call)
         while may_ask and reply.refusal:
-            goes_on = await self._ask(reply.refusal, arguments, began + limits.ASK_SECONDS)
+            goes_on = await self._ask(reply.refusal, began + limits.ASK_SECONDS)
             if not goes_on or self._parts is not gate.parts:
                 break
             self._parts.keep_notes(reply.notes)
@@ -88,21 +90,19 @@ class Asking:
             return any(grant.command in reply.text for grant in new)
         return False
 
-    def _ask_from_job(self, arguments: Mapping[str, Any], refusal: Refusal) -> bool:
+    def _ask_from_job(self, refusal: Refusal) -> bool:
         """The job waits in its own thread, so the commands that have run do not run again."""
-        asking = self._ask(refusal, arguments, time.monotonic() + limits.ASK_SECONDS, in_job=True)
+        asking = self._ask(refusal, time.monotonic() + limits.ASK_SECONDS, in_job=True)
         return asyncio.run_coroutine_threadsafe(asking, self._loop).result() is True
 
-    async def _ask(
-        self, refusal: Refusal, arguments: Mapping[str, Any], deadline: float, in_job: bool = False
-    ) -> bool | Form:
+    async def _ask(self, refusal: Refusal, deadline: float, in_job: bool = False) -> bool | Form:
         """Whether the call may go on."""
         parts = self._parts
         if not refusal.wanted or _is_misspelt_too(refusal.reason):
             return False
         if parts.workspace.settings.ask == "off" or parts is not self._gate.parts:
             return False
-        grant = grants.askable(parts.workspace, refusal.wanted, arguments, self._never)
+        grant = grants.askable(parts.workspace, refusal.wanted, self._arguments, self._never)
         if not grant or grant in self._asked:
             return False
         forms = None if in_job and self._forms and not self._forms.send else self._forms

@@ -149,6 +149,20 @@ def test_a_command_that_has_run_does_not_run_again(serve, forms, project, root, 
     assert (root / ".envrc").read_text() == ("new" if answer is YES else "old"), reply
 
 
+@both_protocols
+@pytest.mark.parametrize("command", ["frob", "git stash pop"])
+def test_edits_before_a_command_are_made_once(serve, forms, project, root, mode, command):
+    """The first is refused before the edits, and the second only as it starts."""
+    project.commit({"a": "one\n", ".envrc": "old"})
+    write_tree(root, {".envrc": "new"})
+    project.git("stash", "-q")
+    forms.answer(YES, YES)
+    edits = [{"path": "a", "search": "one", "replace": "one two"}]
+    agent = serve("--sandbox", "off", mode=mode)
+    assert "exit code 0" in agent.ok("run_command", command=command, edits=edits)
+    assert forms.shown and (root / "a").read_text() == "one two\n"
+
+
 def test_the_wait_counts_towards_the_time_in_the_foreground(serve, forms, root, monkeypatch):
     monkeypatch.setattr(limits, "FOREGROUND_SECONDS", 3)
     monkeypatch.setattr("coding_kit.commands.runner._START_SECONDS", 0.1)
