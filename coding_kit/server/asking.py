@@ -53,7 +53,7 @@ class Asking:
         # No question is asked for another folder than the one that the call was made for.
         self._parts = gate.parts
         self._loop = asyncio.get_running_loop()
-        self._arguments: Mapping[str, Any] = {}
+        self._arguments: Callable[[], Mapping[str, Any]] = dict
         self._asked: set[Grant] = set()
         self._notes: list[Message] = []
 
@@ -63,7 +63,7 @@ class Asking:
         # No grant makes a tool that only looks do more.
         may_ask = name in gate.tools and not gate.tools[name].read_only
         if may_ask:
-            self._arguments = gate.tools[name].in_own_names(arguments)
+            self._arguments = partial(gate.tools[name].in_own_names, arguments)
             call = replace(call, ask=self._ask_from_job)
             await self._take_answer()
         reply = await gate.call(name, arguments, call)
@@ -102,7 +102,7 @@ class Asking:
             return False
         if parts.workspace.settings.ask == "off" or parts is not self._gate.parts:
             return False
-        grant = grants.askable(parts.workspace, refusal.wanted, self._arguments, self._never)
+        grant = grants.askable(parts.workspace, refusal.wanted, self._arguments(), self._never)
         if not grant or grant in self._asked:
             return False
         forms = None if in_job and self._forms and not self._forms.send else self._forms
