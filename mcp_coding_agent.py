@@ -54,7 +54,7 @@ from coding_kit.finding.missing_paths import PathKind
 from coding_kit.git import parse_arguments
 from coding_kit.programs import toolchains, uv_projects
 from coding_kit.sandbox import lasting_tmp
-from coding_kit.server import startup
+from coding_kit.server import asking, running_panel, startup
 from coding_kit.server.call import UNLISTED, Call
 from coding_kit.server.gate import Gate, Service
 from coding_kit.server.parts import Parts
@@ -65,7 +65,7 @@ from coding_kit.workspace.exclusions import Exclusions
 from coding_kit.workspace.project import Project
 
 if TYPE_CHECKING:
-    from mcp.server.mcpserver import MCPServer
+    from mcp.server.mcpserver import Context, MCPServer
 
     from coding_kit.editing.editor import Edit
     from coding_kit.server.http_guard import HttpGuard
@@ -1258,6 +1258,18 @@ _ALL = combined(TOOLCHAINS.values())
 # Refused as whole arguments of any program, in any position, but for a launcher's own `exec`.
 REFUSED_ARGUMENTS = _words("--force -f push reset rm sudo eval exec")
 
+# The owner is not asked in place for such a command, which is as good as a grant of secrets, of
+# ports, or of every other program. Its request waits in the panel.
+NEVER_ASKED = grants.NeverAsked(
+    words=_words("""
+        sh bash zsh dash fish cmd powershell pwsh wsl env xargs osascript open xdg-open
+        printenv security secret-tool cmdkey pass op gpg login token auth credential config
+        cat-file fast-export
+        ssh scp sftp rsync nc ncat socat telnet curl wget psql mysql redis-cli docker podman kubectl
+    """),
+    programs=ALLOWED_COMMANDS,
+)
+
 # The only options that git takes: `-n=` takes a value; `--color=?` may have one attached.
 _GIT_DIFF = """
     -p -u -s -w -b -z -R -a -U=? -M=? -C=? -S= -G= --patch --no-patch --stat=? --numstat --raw
@@ -2185,6 +2197,8 @@ async def run_command(
             background=background,
             tail=tail,
             until=until,
+            ask=call.ask,
+            spent=call.spent,
             progress=call.progress,
         )
 
@@ -2258,6 +2272,12 @@ async def stop_command(parts: Parts, job: Job) -> str:
     return await parts.commands.stop(job)
 
 
+@TOOLS.add("read")
+def open_panel(parts: Parts) -> str:
+    """Show the owner the changes and requests in a browser."""
+    return running_panel.show(parts.workspace)
+
+
 # ── The transports ──────────────────────────────────────────────────────────────────────────────
 
 
@@ -2272,11 +2292,24 @@ def open_gate(settings: Settings) -> Gate:
 
 
 def mcp_server(
-    service: Service, name: str = PROGRAM, instructions: str = INSTRUCTIONS
+    service: Service,
+    name: str = PROGRAM,
+    instructions: str = INSTRUCTIONS,
+    *,
+    is_local: bool = False,
 ) -> "MCPServer[Any]":
+    """Only a client that `is_local`, having started this process, is asked for the owner's yes."""
     # The SDK takes a second to import, which --help and the subcommands should not pay.
     from mcp.server.mcpserver import Context, MCPServer
-    from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent, Tool
+    from mcp.types import (
+        CallToolResult,
+        ContentBlock,
+        ElicitRequest,
+        ImageContent,
+        InputRequiredResult,
+        TextContent,
+        Tool,
+    )
 
     from coding_kit.skills import built_in
 
@@ -2288,12 +2321,19 @@ def mcp_server(
 
         async def call_tool(
             self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
-        ) -> CallToolResult:
+        ) -> CallToolResult | InputRequiredResult:
             async def progress(seconds: float, message: str) -> None:
                 if context is not None:
                     await context.report_progress(seconds, None, message)
 
-            reply = await service.call(name, arguments, Call(progress))
+            caller: Service | asking.Asking = service
+            if isinstance(service, Gate):
+                forms = _forms(context) if is_local and context else None
+                caller = asking.Asking(service, NEVER_ASKED, forms)
+            reply = await caller.call(name, arguments, Call(progress))
+            if isinstance(reply, asking.Form):
+                form = ElicitRequest.model_validate({"params": reply.params})
+                return InputRequiredResult(input_requests={reply.key: form})
             blocks: list[ContentBlock] = [TextContent(text=reply.text)]
             if reply.image:
                 data = base64.b64encode(reply.image.data).decode()
@@ -2307,6 +2347,19 @@ def mcp_server(
         for id in built_in.IDS:
             server.prompt(id, description=built_in.load(id).description)(built_in.as_prompt(id))
     return server
+
+
+def _forms(context: "Context[Any, Any]") -> asking.Forms | None:
+    offered = context.client_capabilities and context.client_capabilities.elicitation
+    if not offered or (offered.url is not None and offered.form is None):
+        return None
+
+    async def send(form: asking.Json) -> asking.Json:
+        result = await context.session.elicit_form(form["message"], form["requestedSchema"])
+        return dict(result)
+
+    answers = {key: dict(each) for key, each in (context.input_responses or {}).items()}
+    return asking.Forms(send if context.session.can_send_request else None, answers)
 
 
 def http_app(gate: Gate) -> "HttpGuard":
@@ -2372,7 +2425,7 @@ def serve(arguments: Sequence[str], environ: Mapping[str, str], epilog: str = ""
         startup.announce_stdio(settings, flags)
     else:
         with startup.loading():
-            server = mcp_server(gate)
+            server = mcp_server(gate, is_local=True)
         startup.run(server.run_stdio_async(), gate.close)
     return 0
 

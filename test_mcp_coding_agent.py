@@ -21,8 +21,8 @@ EIGHT = {
     "run_command",
 }
 COMPANIONS = {"workspace_info", "create_directory", "undo_patch", "wait_command", "stop_command"}
-COMPANIONS |= {"rename_symbol", "inspect_git", "copy_file", "delete_directory"}
-READING = {"workspace_info", "list_files", "read_file", "search_code"}
+COMPANIONS |= {"rename_symbol", "inspect_git", "copy_file", "delete_directory", "open_panel"}
+READING = {"open_panel", "workspace_info", "list_files", "read_file", "search_code"}
 
 
 def names(agent):
@@ -222,7 +222,7 @@ def test_the_kit_and_the_command_line_load_without_the_sdk(environ):
 import importlib, pkgutil, sys
 import coding_kit, coding_apps.cli
 linux = {"sandbox.landlock_launcher", "sandbox.socket_maker", "processes.meter_linux"}
-windows = {"processes.windows", "processes.meter_windows"}
+windows = {"processes.windows", "processes.meter_windows", "server.message_box"}
 other_systems = {
     "linux": windows,
     "darwin": windows | linux,

@@ -57,6 +57,7 @@ class Inputs:
             "HOME": str(home),
             "MCP_CONFIG": str(home / "config.toml"),
             "MCP_STATE_DIR": str(self.scratch / "state"),
+            "MCP_ASK": "off",
         }
 
     def run(self, folder: Path, *argv: str) -> bytes:

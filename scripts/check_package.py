@@ -141,7 +141,7 @@ def check(package: str, work: Path, only_stdio: bool) -> None:
     write_tree(root, {"cart.py": BUGGY, "test_cart.py": TEST, "cart.ts": script})
     # The package must do without this checkout, and the ZIP without this Python.
     own = isolated_environ(work)
-    environ = {**os.environ, "MCP_CONFIG": own["MCP_CONFIG"], "MCP_STATE_DIR": own["MCP_STATE_DIR"]}
+    environ = {**os.environ, **{name: own[name] for name in own if name.startswith("MCP_")}}
     if package == "--clone":
         shutil.copytree(PROJECT, folder, ignore=shutil.ignore_patterns(".*", "tests", "dist"))
         check_launchers(folder, root, environ | {"PATH": own["PATH"]})

@@ -192,6 +192,7 @@ def main() -> int:
         (folder / "config.toml").touch()
         environ = {name: value for name, value in os.environ.items() if not name.startswith("MCP_")}
         environ |= {"MCP_STATE_DIR": str(record.parent), "MCP_CONFIG": str(folder / "config.toml")}
+        environ["MCP_ASK"] = "off"
         # A public name turns on the key check. Nothing is ever sent to it.
         options = ["--port", "0", "--panel-port", "0", "--no-browser", "--public-host", "load.test"]
         with open(folder / "log", "wb") as log:

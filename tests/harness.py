@@ -52,6 +52,7 @@ def isolated_environ(folder):
         "USERPROFILE": str(home),
         "MCP_CONFIG": str(folder / "config.toml"),
         "MCP_STATE_DIR": str(folder / "state"),
+        "MCP_ASK": "off",
     }
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from coding_kit.base.desktop import PANEL_PREFERENCES as _FILE
+from coding_kit.base.desktop import PANEL_PREFERENCES_FORMAT as _FORMAT
 from coding_kit.base.errors import Refusal
 from coding_kit.base.stores import read_record, write_record
 from coding_kit.server.toolbox import PERMISSIONS, Permission
 
 PROVIDERS = ("ngrok", "cloudflared")
-_FILE = "panel-preferences.json"
-_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Preferences:
     connect_at_start: bool = False
     # Begin paused and read-only whenever other machines can reach the server.
     start_safe: bool = True
-    # The language that the page was last shown in, for the tray and the folder dialog.
+    # The language that the page was last shown in, for the tray and the dialogs.
     language: str = ""
 
     @classmethod

@@ -46,6 +46,7 @@ class View:
             "now": time.time(),
             "trouble": trouble or slow["trouble"],
             "language": preferences.language,
+            "beside": control.is_beside,
             "workspace": {
                 "path": str(parts.workspace.root),
                 "shown_path": printable(str(parts.workspace.root)),

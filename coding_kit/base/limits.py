@@ -38,6 +38,10 @@ MAX_TIMEOUT_SECONDS = 180
 # Many clients give up on a call at 60 s.
 FOREGROUND_SECONDS = 50
 WAIT_SECONDS = 45
+# A call waits this long for the owner; the question stays longer, and a No longer still.
+ASK_SECONDS = 45
+QUESTION_SECONDS = 10 * 60
+DECLINED_SECONDS = 60 * 60
 COMMANDS_AT_ONCE = 8
 COMMANDS_IN_CALL = 20
 EXPANDED_NAMES = 2_000

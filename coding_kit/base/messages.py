@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from coding_kit.base.replies import size
+from coding_kit.base.replies import clip, printable, size
 
 LANGUAGES = ("en", "zh-CN")
 CATALOGUE = Path(__file__).with_name("catalogue")
@@ -61,6 +61,15 @@ class Message:
     def with_texts(self, change: Callable[[str], str]) -> "Message":
         """The same, with each text in its fields changed, as by a mask."""
         return Message(self.kind, **{k: _changed(v, change) for k, v in self.fields.items()})
+
+    def for_storing(self, mask: Callable[[str], str]) -> "Message":
+        """Without a word that was cut short, since a mask knows a secret only whole."""
+
+        def safe(text: str) -> str:
+            words = clip(mask(text).partition("\n")[0], 600).split(" ")
+            return printable(" ".join("…" if word.endswith("…") else word for word in words))
+
+        return self.with_texts(safe)
 
     def stored(self) -> dict[str, Any]:
         """For JSON. A later release that has dropped or changed the kind shows the English."""

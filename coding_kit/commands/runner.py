@@ -3,7 +3,7 @@
 import asyncio
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -56,6 +56,8 @@ class Commands:
         *,
         timeout: float,
         progress: Progress,
+        ask: Callable[[Refusal], bool] | None = None,
+        spent: float = 0,
         background: bool = False,
         tail: int = 0,
         until: str = "",
@@ -69,7 +71,7 @@ class Commands:
 
         def work(job: Job) -> None:
             job.in_background |= background
-            job.tail = tail
+            job.tail, job.ask = tail, ask
             self._work(job, steps, limits.JOB_SECONDS if is_job else timeout)
 
         job = self._jobs.start(" && ".join(step.title for step in steps), work)
@@ -77,7 +79,8 @@ class Commands:
             if background and not until:
                 await job.wait_for_start(_START_SECONDS)
                 return job.announce()
-            seconds = limits.FOREGROUND_SECONDS if self._waiter else math.inf
+            left = max(limits.FOREGROUND_SECONDS - spent, min(spent, _START_SECONDS))
+            seconds = left if self._waiter else math.inf
             in_time = await job.wait(seconds, progress, until)
         except asyncio.CancelledError:
             job.stop("cancelled")
@@ -132,8 +135,8 @@ class Commands:
 
     def _work(self, job: Job, steps: Sequence[Step], seconds: float) -> None:
         begun, steps, prepared = 0, [*steps], set[str]()
-        try:
-            while begun < len(steps):
+        while begun < len(steps):
+            try:
                 command = (step := steps[begun]).approve()
                 if command.first and command.first.title not in prepared:
                     prepared.add(command.first.title)
@@ -147,13 +150,16 @@ class Commands:
                 begun += 1
                 if job.exit_code or job.stop_reason:
                     break
-        except Refusal as refusal:
-            if not begun:
-                raise
-            # What has run is still reported.
-            job.refused_command = f"`{clip(steps[begun].title, 60)}` was refused: {refusal}"
-            if refusal.wanted:
-                grants.add_request(self._project, refusal.wanted, refusal.reason)
+            except Refusal as refusal:
+                if job.ask and job.ask(refusal):
+                    continue
+                if not begun:
+                    raise
+                # What has run is still reported.
+                job.refused_command = f"`{clip(steps[begun].title, 60)}` was refused: {refusal}"
+                if refusal.wanted:
+                    grants.add_request(self._project, refusal.wanted, refusal.reason)
+                break
         if left := [f"`{clip(step.title, 60)}`" for step in steps[begun:]]:
             job.closing_notes.append(f"Not run: {join_limited(left)}")
 

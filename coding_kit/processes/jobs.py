@@ -57,6 +57,8 @@ class Job:
         self.in_background = False
         # Called for each such reply. It gives notes.
         self.while_running: Callable[[], list[str]] = list
+        # Asks the owner to lift the refusal of one of its commands.
+        self.ask: Callable[[Refusal], bool] | None = None
         self._folder, self._spawner = folder, spawner
         self._created = time.time()
         self._begun, self._done = _event(), _event()

@@ -33,6 +33,7 @@ class KnownSecrets:
         self._scans: dict[str, GuardedFileScan] = {}
         self._lock = threading.RLock()
         self.masker = Masker({})
+        project.masked = self.masked
         self._forget()
 
     def _forget(self) -> None:

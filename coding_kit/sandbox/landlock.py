@@ -26,7 +26,7 @@ _CONNECT_TCP = 2
 _SCOPE_ABSTRACT_SOCKETS, _SCOPE_SIGNALS = 1, 2
 # The version of the ABI that brought each.
 _RIGHTS_SINCE = {_FIRST_RIGHTS: 1, _REFER: 2, _TRUNCATE: 3, _IOCTL_DEV: 5, _RESOLVE_UNIX: 9}
-_PORTS_SINCE, _SCOPES_SINCE = 4, 6
+_PORTS_SINCE, SCOPES_SINCE = 4, 6
 
 _READ = _EXECUTE | _READ_FILE | _READ_DIR
 # A command's own sockets need no right, so no folder has the one that opens other programs'.
@@ -61,7 +61,7 @@ def kernel_abi() -> int:
 
 
 def _ruleset(abi: int, rights: int, port_rights: int, scopes: int) -> int:
-    handled = struct.pack("=QQQ", rights, port_rights, scopes if abi >= _SCOPES_SINCE else 0)
+    handled = struct.pack("=QQQ", rights, port_rights, scopes if abi >= SCOPES_SINCE else 0)
     return _call(_CREATE_RULESET, handled, len(handled), 0)
 
 
@@ -82,7 +82,7 @@ def _entering(ruleset: int, program: bytes = b"") -> Prefix:
 def socket_guard(policy: Policy) -> Prefix:
     """On the host's network, keeps a command from our own ports and from abstract sockets."""
     abi = kernel_abi()
-    if abi < (_PORTS_SINCE if policy.blocked_ports else _SCOPES_SINCE):
+    if abi < (_PORTS_SINCE if policy.blocked_ports else SCOPES_SINCE):
         return Prefix()
     return _entering(_socket_ruleset(abi, policy.blocked_ports))
 

@@ -56,6 +56,8 @@ def _processes(tables: MacTables) -> list[str]:
     services = [
         *_filters("global-name-prefix", tables.closed_services),
         *_filters("xpc-service-name-prefix", tables.closed_services),
+        # Every app takes orders for its windows under this name.
+        *_filters("local-name", ["com.apple.axserver"]),
     ]
     return [
         "(version 1)",
@@ -63,6 +65,8 @@ def _processes(tables: MacTables) -> list[str]:
         # Each of these has another, unconfined process do the work.
         "(deny appleevent-send lsopen job-creation user-preference-write)",
         *_rule("deny mach-lookup", services),
+        # It could press a button in the owner's place.
+        "(deny hid-control)",
         "(deny signal)",
         "(allow signal (target same-sandbox))",
         # Either of these two is enough to read the keys in another process's environment.

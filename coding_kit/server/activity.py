@@ -88,7 +88,7 @@ class Activity:
     ) -> None:
         target = printable(_target(arguments, mask))
         row = (started, time.time() - started, printable(clip(tool, 60)), target)
-        message = json.dumps(for_storing(reason, mask).stored()) if reason else ""
+        message = json.dumps(reason.for_storing(mask).stored()) if reason else ""
         with self._pending_lock:
             self._pending.append((*row, outcome, transport, message))
             if len(self._pending) == 1:
@@ -143,16 +143,6 @@ def _target(arguments: Mapping[str, Any], mask: Callable[[str], str]) -> str:
     given = (name[:_MASKED_CHARS] for name in names if name and isinstance(name, str))
     texts = dict.fromkeys(clip(mask(name), 200) for name in given)
     return join_limited(list(texts), limits.EDITS)
-
-
-def for_storing(reason: Message, mask: Callable[[str], str]) -> Message:
-    """Without a word that was cut short, since a mask knows a secret only whole."""
-
-    def safe(text: str) -> str:
-        words = clip(mask(text).partition("\n")[0], 600).split(" ")
-        return printable(" ".join("…" if word.endswith("…") else word for word in words))
-
-    return reason.with_texts(safe)
 
 
 def _call_from(row: Sequence[Any]) -> Call:

@@ -1,7 +1,9 @@
 """The context of one call: what its caller brings besides the arguments."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import Progress
 from coding_kit.journal.holding import Approval
 
@@ -17,5 +19,9 @@ async def _no_progress(seconds: float, message: str) -> None:
 class Call:
     progress: Progress = _no_progress
     approval: Approval = None
+    # From a job's thread: asks the owner to lift a refusal, and gives whether it was lifted.
+    ask: Callable[[Refusal], bool] | None = None
+    # The seconds for which the client has waited already.
+    spent: float = 0
     # Whether it may start a language server that runs the project's code.
     may_run: bool = True

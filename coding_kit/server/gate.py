@@ -5,7 +5,7 @@ import dataclasses
 import logging
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +18,6 @@ from coding_kit.base.messages import Message
 from coding_kit.base.replies import Image, WithImage, clip, head_and_tail, valid_unicode
 from coding_kit.base.settings import Settings, refreshed
 from coding_kit.journal.holding import Held
-from coding_kit.server.activity import for_storing
 from coding_kit.server.call import Call
 from coding_kit.server.parts import Parts
 from coding_kit.server.toolbox import PERMISSIONS, Permission, Tool
@@ -37,6 +36,8 @@ class Reply:
     image: Image | None = None
     # For an app in this process. Unlike the text, it is not masked.
     refusal: Refusal | None = None
+    # What the end of the text tells, and no later reply would.
+    notes: Sequence[str] = ()
 
 
 class Service(Protocol):
@@ -137,10 +138,10 @@ class Gate:
             if isinstance(refusal, Held):
                 return reply
             outcome, reason = ("refused", refusal.message) if refusal else ("ok", None)
-            if refusal:
-                await _let_wait(parts, refusal)
-            notes = map(valid_unicode, map(parts.secrets.masked, parts.take_notes()))
-            return dataclasses.replace(reply, text=reply.text + _in_brackets(notes))
+            if refusal and (wanted := refusal.wanted):
+                await asyncio.to_thread(grants.add_request, parts.workspace, wanted, refusal.reason)
+            notes = [*map(valid_unicode, map(parts.secrets.masked, parts.take_notes()))]
+            return dataclasses.replace(reply, text=reply.text + _in_brackets(notes), notes=notes)
         finally:
             record(outcome, reason=reason)
 
@@ -247,11 +248,3 @@ def _recording(parts: Parts, name: str, arguments: Mapping[str, Any]) -> Callabl
     transport = "http" if parts.workspace.settings.http else "stdio"
     record = partial(parts.activity.record, name, arguments, mask=parts.secrets.masked)
     return partial(record, started=time.time(), transport=transport)
-
-
-async def _let_wait(parts: Parts, refusal: Refusal) -> None:
-    """A grant that holds a secret is not stored."""
-    wanted, mask = refusal.wanted, parts.secrets.masked
-    if wanted and mask(wanted.value) == wanted.value:
-        told = for_storing(refusal.reason, mask)
-        await asyncio.to_thread(grants.add_request, parts.workspace, wanted, told)

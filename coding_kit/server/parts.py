@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from coding_kit.sandbox.known_secrets import KnownSecrets
     from coding_kit.sandbox.sandbox import Sandbox
     from coding_kit.server.activity import Activity
+    from coding_kit.server.questions import Questions as OwnersQuestions
     from coding_kit.undo import History
 
 T = TypeVar("T")
@@ -118,6 +120,12 @@ class Parts:
         servers = Servers(self.workspace, self.programs, self.sandbox, tables)
         return Questions(self.workspace, self.finder, servers)
 
+    @_on_first_use
+    def questions(self) -> OwnersQuestions:
+        from coding_kit.server.questions import Questions
+
+        return Questions(self.workspace)
+
     def reopened(self) -> Parts:
         """New parts, for the folder that has taken this one's place."""
         return Parts(self.workspace.reopened(), self._tables)
@@ -140,6 +148,10 @@ class Parts:
         self.recover()
         self.secrets.learn()
 
+    def keep_notes(self, notes: Sequence[str]) -> None:
+        """Of a reply that is not sent, for the next."""
+        self._notes += notes
+
     def take_notes(self) -> list[str]:
         notes, self._notes = self._notes, []
         if "commands" in vars(self):
@@ -148,6 +160,8 @@ class Parts:
 
     async def close(self) -> None:
         """End every running command, then close the stores."""
+        # First, since a job may be waiting for an answer.
+        await self.questions.close()
         if "commands" in vars(self):
             await self.commands.close()
         for name in ("language_servers", "journal", "activity"):

@@ -5,7 +5,7 @@ A folder's names start at its root. The project takes the names of them all, as 
 
 import copy
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -64,6 +64,8 @@ class Project:
     ) -> None:
         self.secrets, self.protected, self.installed = secrets, tuple(protected), tuple(installed)
         self.withholding_list = withholding_list
+        # Masks the secrets in a text, once a server has begun to learn them.
+        self.masked: Callable[[str], str] = str
         self.root = _checked_root(settings)
         with refusing(Message("start.open", path=str(settings.workspace))):
             disk = Disk(self.root, exists=os.path.isdir(self.root))

@@ -15,6 +15,7 @@ export async function call(path, body) {
     method: body ? "POST" : "GET",
     headers: { Authorization: `Bearer ${localStorage.getItem(TOKEN)}`, "Panel-Language": document.documentElement.lang },
     body: body && JSON.stringify(body),
+    keepalive: path === "used",
   });
   const answer = await response.json();
   if (!response.ok) throw Object.assign(new Refused(answer.error), { status: response.status });
@@ -48,6 +49,7 @@ export async function refresh() {
   if (turn <= shown || acting) return;
   shown = turn;
   Object.assign(live, { state, trouble });
+  document.documentElement.classList.toggle("beside", Boolean(state?.beside));
   live.onChange();
 }
 
@@ -64,4 +66,14 @@ export async function act(path, body = {}) {
     shown = asked;
     await refresh();
   }
+}
+
+// `open_panel` opens another tab only once the owner has used or closed one.
+let told = 0;
+for (const name of ["pointerdown", "keydown", "wheel", "pagehide"]) {
+  addEventListener(name, () => {
+    if (!live.state || Date.now() < told + 5000) return;
+    told = Date.now();
+    call("used", {}).catch(() => {});
+  }, { capture: true, passive: true });
 }

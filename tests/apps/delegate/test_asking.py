@@ -38,7 +38,7 @@ def test_the_six_tools_require_only_their_first_argument(delegate):
     }
     assert not tools["agy_ask"].annotations.read_only_hint
     assert tools["agy_execute"].annotations.open_world_hint
-    assert "probably session_id" in delegate.refused("agy_ask", prompt="a", sesion="b")
+    assert "probably session_id" in delegate.refused("agy_ask", prompt="a", session="b")
 
 
 def test_ask_reports_what_an_agent_changed_outside_its_copy(delegate, project):
@@ -99,7 +99,7 @@ def test_the_agent_gets_only_five_variables_and_those_listed(serve, agy, environ
     # The stand-in's own shell, and macOS, add these.
     added = {"PWD", "OLDPWD", "SHLVL", "_", "__CF_USER_TEXT_ENCODING", "MCP_COMMAND_TREE"}
     passed = agy.last_call["env"].keys() - added - {"GIT_CEILING_DIRECTORIES"}
-    assert passed == {"PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "MY_PROXY"}
+    assert passed == {"PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "MY_PROXY", "MCP_ASK"}
 
 
 @pytest.mark.parametrize(

@@ -137,6 +137,12 @@ def test_disk_images_and_containers_are_closed(prepared, root, home, flags):
         assert sockets and not within(str(path), *sockets)
 
 
+def test_no_button_can_be_pressed_for_the_owner(prepared):
+    profile = prepared()
+    assert not allows(profile, "hid-control", "") and not allows(profile, "appleevent-send", "")
+    assert re.search(r'(?m)^\(deny mach-lookup .*\(local-name "com.apple.axserver"\)', profile)
+
+
 def test_the_folders_above_our_config_cannot_be_moved():
     policy = Policy("/w", folders={"/w": True}, denied=["/private/tmp/a/b/config.toml"])
     profile = seatbelt.profile(policy, MACOS)
