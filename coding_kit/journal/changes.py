@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from coding_kit.base.messages import Message
+from coding_kit.journal.git_changes import Commit, GitChange
 from coding_kit.journal.notices import Notice
 
 EntryKind = Literal["file", "link", "folder"]
@@ -107,6 +108,13 @@ class NewChange:
     notices: Sequence[Notice] = ()
     # It is an undo that the owner asked for by id, and so perhaps of what they had kept.
     by_owner: bool = False
+    # One for each repository. A command has one at most.
+    git: Sequence[GitChange] = ()
+
+    @property
+    def commits(self) -> list[Commit]:
+        """Those that it made, oldest first."""
+        return [commit for each in self.git for commit in each.commits]
 
 
 @dataclass(frozen=True, kw_only=True)

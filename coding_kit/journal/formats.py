@@ -77,4 +77,5 @@ MIGRATIONS: list[Migration] = [
         )""",
     ],
     _to_format_4,
+    ["ALTER TABLE changes ADD COLUMN git TEXT NOT NULL DEFAULT '[]'"],
 ]

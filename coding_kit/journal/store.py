@@ -13,6 +13,7 @@ from coding_kit.journal.changes import Change, Keep, NewChange, Step, dump_steps
 from coding_kit.journal.connection import Database
 from coding_kit.journal.contents import Contents
 from coding_kit.journal.formats import reading_records
+from coding_kit.journal.git_changes import dump_git, load_git
 from coding_kit.journal.notices import Notice
 from coding_kit.workspace import identity
 
@@ -99,10 +100,10 @@ class Store(Database):
             json.dumps(each, default=for_json)
             for each in (summary, new.undoes, new.partly_undoes, new.notices)
         )
-        steps = dump_steps(new.steps)
+        steps, later_columns = dump_steps(new.steps), (server, new.by_owner, dump_git(new.git))
         number = self.database.execute(
-            "INSERT INTO changes VALUES (NULL, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?)",
-            (now, said, new.only_by_name, undoes, steps, partly, notices, server, new.by_owner),
+            "INSERT INTO changes VALUES (NULL, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (now, said, new.only_by_name, undoes, steps, partly, notices, *later_columns),
         ).lastrowid
         fields: dict[str, Any] = vars(new) | {"summary": summary}
         return Change(**fields, number=number or 0, time=now, server=server)
@@ -147,7 +148,8 @@ class Store(Database):
 
 
 def _change_from(row: Sequence[Any]) -> Change:
-    number, at, summary, undone, by_name, undoes, steps, partly, notices, server, by_owner = row
+    number, at, summary, undone, by_name, undoes, steps, partly, notices, *later_columns = row
+    server, by_owner, git = later_columns
     return Change(
         Message.load(json.loads(summary)),
         load_steps(steps),
@@ -156,6 +158,7 @@ def _change_from(row: Sequence[Any]) -> Change:
         json.loads(partly),
         [Notice.load(fields) for fields in json.loads(notices)],
         bool(by_owner),
+        load_git(git),
         number=number,
         time=at,
         undone=bool(undone),
