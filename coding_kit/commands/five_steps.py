@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from coding_kit.base.errors import Refusal, cause
@@ -10,8 +11,10 @@ from coding_kit.base.replies import clip, printable
 from coding_kit.commands import too_big
 from coding_kit.commands.recorder import Recorder
 from coding_kit.commands.recording import Recording
-from coding_kit.git import Refs
+from coding_kit.git import Witness, readable
 from coding_kit.journal import room
+from coding_kit.journal.git_changes import GitChange
+from coding_kit.journal.notices import Notice
 from coding_kit.processes.bounds import Bounds
 from coding_kit.processes.jobs import Job
 from coding_kit.sandbox.protected_changes import Verdict
@@ -28,7 +31,6 @@ class Kept:
 
     # Its entry in the journal, until it is recorded.
     recording: Recording | None = None
-    refs: Refs | None = None
     # The names that no copy was kept of, each with why; and their paths.
     left_out: Mapping[str, str] = field(default_factory=dict)
     too_big: Sequence[Path] = ()
@@ -44,6 +46,8 @@ class Ended:
     started: bool
     # Of giving up its resources.
     error: Refusal | OSError | None = None
+    # None if it could not change a repository.
+    witness: Witness | None = None
 
 
 class FiveSteps:
@@ -61,6 +65,7 @@ class FiveSteps:
         try:
             # Its scratch and temp folders, ports, relay, descriptors and lock on git's index.
             with ExitStack() as resources:
+                scan = self._with_packages(scan)
                 launch = self._sandbox.confine(scan, resources, kept.too_big)  # 3. Policy
                 ended = self._run(job, launch, seconds)  # 4. Run
         except (Refusal, OSError) as error:
@@ -75,17 +80,27 @@ class FiveSteps:
         request, folders = scan.request, [each.folder for each in scan.folders]
         if request.inspects_git:
             return Kept()
-        may_commit = request.git or not scan.choice.locks_files
-        refs = Refs.read(scan.here.git.git, request.cwd) if may_commit else None
         masked = [each.folder.lead + name for each in scan.folders for name in each.masked]
         others = [folder.lead for folder in folders if folder.lead and folder.is_writable]
         line = printable(clip(title, 200))
         recording = Recording(job.id, line, job.in_background, seconds, masked, others=others)
         left_out = self._recorder.begin(recording)
-        return Kept(recording, refs, left_out, [*map(self._project.path, left_out)])
+        return Kept(recording, left_out, [*map(self._project.path, left_out)])
+
+    def _with_packages(self, scan: Scan) -> Scan:
+        """Git is to leave out what the snapshot has found to be packages and caches."""
+        if not scan.here.git.writes:
+            return scan
+        here = replace(scan.here, git=scan.here.git.with_packages(self._recorder.rebuildable()))
+        return replace(scan, folders=[here, *scan.folders[1:]])
 
     def _run(self, job: Job, launch: Launch, seconds: float) -> Ended:
         job.notes += launch.policy.notes
+        scan, witness = launch.scan, None
+        if scan.here.git.writes or not (scan.request.git or scan.choice.locks_files):
+            witness = Witness.begin(scan.here.git.used, scan.request.git)
+        shows_files = scan.request.inspects_git and scan.here.git.used
+        job.rewrite = partial(readable, scan.here.git, job.notes.append) if shows_files else iter
         job.while_running, self.running[job.id] = launch.open_ports, launch.scan
         try:
             if job.in_background:
@@ -99,41 +114,46 @@ class FiveSteps:
             self.running.pop(job.id, None)
             room.give_up_if_full(self._project.state_dir)
         exit_code = None if job.stop_reason else job.exit_code
-        return Ended(exit_code, job.latest_output(_TAIL_CHARS), launch.prefix.started())
+        output = job.latest_output(_TAIL_CHARS)
+        return Ended(exit_code, output, launch.prefix.started(), witness=witness)
 
     def _record(
         self, job: Job, kept: Kept, launch: Launch | None, ended: Ended | None
     ) -> list[str]:
         """Take back what it may not write, and enter the rest in the journal. Gives the notes."""
-        notes, verdict = list[str](), Verdict()
+        notes, verdict, witness = list[str](), Verdict(), ended and ended.witness
+        git, told = None, list[Notice]()
         try:
             if launch and ended:
                 notes += self._sandbox_notes(launch, ended, kept)
+            if ended and witness:
+                git, told, said = witness.end(ended.exit_code, self._recorder.keep_contents)
+                notes += said
             if launch and launch.watch:
-                commits = {*kept.refs.commits.values()} if kept.refs else ()
+                commits = witness.commits if witness else ()
                 verdict = launch.watch.end(is_job=job.in_background, commits=commits)
-            if ended and kept.refs:
-                verdict = replace(verdict, notices=[*verdict.notices, *kept.refs.notices()])
         finally:
-            changes = self._enter(job, kept, verdict)
+            verdict = replace(verdict, notices=[*verdict.notices, *told])
+            changes = self._enter(job, kept, verdict, git)
         notes += verdict.notes
         if launch and ended and kept.recording:
             notes.append(self._too_big_note(job, kept.left_out, launch.scan, ended.output))
         return changes + [note for note in notes if note]
 
-    def _enter(self, job: Job, kept: Kept, verdict: Verdict) -> list[str]:
+    def _enter(self, job: Job, kept: Kept, verdict: Verdict, git: GitChange | None) -> list[str]:
         if not kept.recording:
             return [notice.text for notice in verdict.notices]
         # One that was ended for taking too much has not been idle.
         idle = bool(job.stop_reason) and not job.excess
-        return self._recorder.end(kept.recording, verdict, as_job=job.in_background, idle=idle)
+        as_job = job.in_background
+        return self._recorder.end(kept.recording, verdict, as_job=as_job, idle=idle, git=git)
 
     def _sandbox_notes(self, launch: Launch, ended: Ended, kept: Kept) -> Iterator[str]:
         try:
             if ended.error:
                 raise ended.error
             yield from launch.registries.notes
-            yield from launch.git.finish(ended.exit_code) if launch.git else ()
+            yield from launch.git.finish(ended.exit_code, ended.output) if launch.git else ()
             if ended.exit_code and launch.scan.level != "none":
                 yield from self._sandbox.likely_causes(launch, ended.output, kept.too_big)
             if ended.exit_code == 1 and not ended.started:

@@ -19,6 +19,7 @@ from coding_kit.base.messages import Message
 from coding_kit.base.tables import RebuildableTables
 from coding_kit.commands import running, too_big
 from coding_kit.commands.differences import is_in_any, safe_to_undo
+from coding_kit.commands.inventory import Why
 from coding_kit.commands.recording import Recording, reply_notes
 from coding_kit.commands.snapshot import Snapshot
 from coding_kit.finding.finder import Finder
@@ -27,6 +28,7 @@ from coding_kit.journal import room
 from coding_kit.journal.changes import Change, NewChange, State, Step, in_workable_order
 from coding_kit.journal.connection import WasDamaged
 from coding_kit.journal.formats import reading_records
+from coding_kit.journal.git_changes import GitChange
 from coding_kit.journal.journal import Journal
 from coding_kit.journal.notices import Notice, grouped, short_list
 from coding_kit.sandbox.protected_changes import Verdict, put_to_owner
@@ -54,6 +56,7 @@ class Recorder:
         self._snapshot = Snapshot(project, journal, finder, tables)
         self._marks: dict[str, running.RunningMark] = {}
         self._told_large: set[str] = set()
+        self.keep_contents = journal.keep_contents
 
     def begin(self, recording: Recording) -> dict[str, str]:
         """Keep all that can be kept, and name what to lock, with why. Refuses if nothing can be."""
@@ -83,7 +86,15 @@ class Recorder:
                 raise
             return to_lock
 
-    def end(self, recording: Recording, verdict: Verdict, *, as_job: bool, idle: bool) -> list[str]:
+    def end(
+        self,
+        recording: Recording,
+        verdict: Verdict,
+        *,
+        as_job: bool,
+        idle: bool,
+        git: GitChange | None = None,
+    ) -> list[str]:
         """Record the command's change, and give the notes for its reply. Never fails."""
 
         def record() -> list[Change]:
@@ -103,7 +114,7 @@ class Recorder:
                 stored.apart += verdict.in_doubt
                 stored.notices += verdict.notices
                 stored.background = as_job
-                return self._save(others, [stored])
+                return self._save(others, [stored], [git] if git else [])
 
         with self._lock:
             put_back = []
@@ -140,6 +151,12 @@ class Recorder:
             f"An earlier command ({each.summary}) is recorded now: {'. '.join(reply_notes([each]))}"
             for each in changes
         ]
+
+    def rebuildable(self) -> list[str]:
+        """The untracked packages and caches, as of the last command's start or end."""
+        with self._lock:
+            unwatched = self._snapshot.inventory.unwatched
+            return [name for name, why in unwatched.items() if why in (Why.REBUILDABLE, Why.CACHE)]
 
     def estimate_too_big(self) -> dict[str, str]:
         with self._lock:
@@ -268,12 +285,17 @@ class Recorder:
                 found.append(other or project.open_other(project.path(lead), project.settings))
         return found
 
-    def _save(self, commands: Sequence[Recording], ended: Sequence[Recording]) -> list[Change]:
+    def _save(
+        self,
+        commands: Sequence[Recording],
+        ended: Sequence[Recording],
+        git: Sequence[GitChange] = (),
+    ) -> list[Change]:
         """In one transaction: the changes of those that ended, the others, and the snapshot."""
         store, changes = self._journal.snapshots, list[Change]()
         with self._journal.writing():
             for recording in ended:
-                changes += map(self._journal.add, self._new_changes(recording))
+                changes += map(self._journal.add, self._new_changes(recording, git))
                 store.remove_command(recording.key)
             for recording in commands:
                 store.save_command(recording.key, recording.dump(), recording.digests())
@@ -284,7 +306,7 @@ class Recorder:
             self._journal.prune()
         return changes
 
-    def _new_changes(self, recording: Recording) -> Iterator[NewChange]:
+    def _new_changes(self, recording: Recording, git: Sequence[GitChange]) -> Iterator[NewChange]:
         *earlier, last = recording.changes()
         told = [each for each in recording.notices if each.kind != "output"]
         for steps in earlier:
@@ -296,10 +318,11 @@ class Recorder:
             last = [step for step in last if step.name not in apart]
         steps, notices = safe_to_undo(last, told, self._snapshot.states)
         notices = [each for each in grouped(notices) if steps or each.kind != "alongside"]
-        if steps or notices:
-            by_name = recording.background or not steps
+        if steps or notices or git:
+            by_name = recording.background or not (steps or git)
             notices += recording.output_notices(steps)
-            yield NewChange(recording.summary, in_workable_order(steps), by_name, notices=notices)
+            ordered = in_workable_order(steps)
+            yield NewChange(recording.summary, ordered, by_name, notices=notices, git=git)
 
 
 def _likeliest(commands: Sequence[Recording]) -> Recording | None:

@@ -87,13 +87,19 @@ class Recording:
 
 
 def reply_notes(changes: Sequence[Change]) -> list[str]:
-    with_steps = [change for change in changes if change.steps]
-    notes = [f"change {change.id}: {_effects(change.steps)}" for change in with_steps]
-    if by_name := [change.id for change in with_steps if change.only_by_name]:
+    undoable = [change for change in changes if change.can_be_undone]
+    notes = [f"change {each.id}: {_effects(each.steps) or _in_git(each)}" for each in undoable]
+    if by_name := [change.id for change in undoable if change.only_by_name]:
         notes.append(f"Undone only by its id: {', '.join(by_name)}")
     # Git has said what it did.
     notices = (each for change in changes for each in change.notices)
     return notes + [each.text for each in notices if each.kind not in ("git", "output")]
+
+
+def _in_git(change: Change) -> str:
+    if change.commits:
+        return f"committed {short_list([commit.id for commit in change.commits])}"
+    return "; ".join(str(each.detail) for each in change.notices if each.kind == "git")
 
 
 def _effects(steps: Sequence[Step]) -> str:

@@ -17,14 +17,18 @@ from coding_kit.git.arguments import (
 from coding_kit.git.asking import OFFLINE, Git, overrides
 
 if TYPE_CHECKING:
-    from coding_kit.git.history import Refs
+    from coding_kit.git.going_back import GoingBack
+    from coding_kit.git.history import Witness
+    from coding_kit.git.output import readable
     from coding_kit.git.own_work import OwnWork
     from coding_kit.git.run import GitRun
     from coding_kit.git.tracking import Index, Untracked, tracks
     from coding_kit.git.view import GitView
 else:
     _MODULES = {
-        "Refs": "history",
+        "GoingBack": "going_back",
+        "Witness": "history",
+        "readable": "output",
         "OwnWork": "own_work",
         "GitRun": "run",
         "GitView": "view",
@@ -43,14 +47,16 @@ __all__ = [
     "GitCommand",
     "GitRun",
     "GitView",
+    "GoingBack",
     "Index",
     "OwnWork",
-    "Refs",
     "Untracked",
+    "Witness",
     "check_arguments",
     "instead_of_refused_word",
     "overrides",
     "parse_arguments",
+    "readable",
     "refuse_leading_options",
     "tracks",
     "writing_refusal",

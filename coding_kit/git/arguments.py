@@ -22,6 +22,9 @@ _GENTLER = {
     "checkout": {"-B": "-b"},
 }
 _CALL_CHARS = 300
+# `reset` is refused as a whole argument, so a bisect is ended by a word of our own.
+RESPELLED = {"bisect end": ("bisect", "reset")}
+_STARTING_A_PROGRAM = ("bisect run", "bisect visualize", "bisect view")
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,8 @@ def check_arguments(
     `granted` is what the owner allows of git, where None is every subcommand.
     """
     command = parse_arguments(arguments, rules)
+    if command.name in _STARTING_A_PROGRAM:
+        raise Refusal.of("git_arguments.bisect_starts_a_program", name=command.name)
     grants = _grants_for(command, granted)
     if command.name not in rules.options and command.name not in rules.confined_options:
         if grants is None:
@@ -127,6 +132,11 @@ def check_arguments(
             raise Refusal.of("git_arguments.from_the_top", word=clip(word, 60))
     stored = [re.sub(r"^:(\([^)]*\)|[0-3]:)|^[^:]*:", "", word) for word in words if ":" in word]
     return words + stored, stored
+
+
+def is_granted(command: GitCommand, option: str, granted: set[str] | None) -> bool:
+    """By a grant that names the option, or by one of all of git."""
+    return granted is None or any(option in each for each in _grants_for(command, granted) or ())
 
 
 def _grants_for(command: GitCommand, granted: set[str] | None) -> list[list[str]] | None:
@@ -165,6 +175,8 @@ def refuse_leading_options(arguments: Sequence[str], directory: str) -> None:
 def _refuse_without_sandbox(command: GitCommand, rules: GitRules) -> None:
     used = f"git {command.name}"
     wanted, narrow = Grant("command", used), bare(rules.options.get(command.name, ()))
+    # It is how an amend keeps the message.
+    narrow = {*narrow, "--no-edit"} if command.has("--amend") else narrow
     for option in command.options:
         if option not in narrow and option not in command.unlisted:
             raise Refusal.of("whitelist.not_allowed", used=f"{used} {option}", wanted=wanted)
@@ -195,6 +207,8 @@ def instead_of_refused_word(arguments: Sequence[str]) -> Message | None:
     if [subcommand, *rest[:1]] == ["stash", "push"]:
         call = _spelled(["stash", *_with_separator(rest[1:])])
         return Message("git_arguments.instead_of_push", call=call)
+    if [subcommand, *rest[:1]] == ["bisect", "reset"]:
+        return Message("git_arguments.instead_of_ending")
     if subcommand == "rm" and "--cached" not in rest:
         return Message("git_arguments.instead_of_rm")
     if subcommand == "reset" and "--hard" in rest and words in ([], ["HEAD"]):

@@ -34,7 +34,7 @@ _OPTIONS = {
 # These never pass a working file through a filter, which saves asking for the filters.
 _NO_CONTENT = """
     ls-files rev-parse config log symbolic-ref check-ignore check-attr for-each-ref show-ref
-    rev-list merge-base cat-file
+    rev-list merge-base cat-file ls-tree
 """.split()
 
 

@@ -6,6 +6,7 @@ forecast may name too much, but not too little. What git itself will reject is f
 
 import os
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,7 +66,7 @@ class Forecast:
                 return self._unstash(command)
             case "mv":
                 return self._move(command.plain)
-        return []
+        return self._bisect(command) if command.subcommand == "bisect" else []
 
     def enters_index(self, command: GitCommand) -> list[Write]:
         """What `restore --staged` changes, though it writes no file."""
@@ -83,8 +84,9 @@ class Forecast:
     def staged(self, paths: Sequence[str] = ()) -> list[Write]:
         return self._diff("--cached", "-R", paths=paths)
 
-    def untracked(self, paths: Sequence[str] = ()) -> list[Write]:
-        options = ("--others", "--exclude-standard", f"--exclude-from={self.excludes}")
+    def untracked(self, paths: Sequence[str] = (), *, with_left_out: bool = False) -> list[Write]:
+        ours = [] if with_left_out else [f"--exclude-from={self.excludes}"]
+        options = ("--others", "--exclude-standard", *ours)
         names = self._ask("ls-files", "-z", "--full-name", *options, "--", *(paths or [":/"]))
         # A name with a final slash is another repository, which git leaves alone.
         return [Write(name) for name in names.split("\0") if name and not name.endswith("/")]
@@ -198,6 +200,38 @@ class Forecast:
         if command.has("--skip"):
             found += self.uncommitted() if command.name == "rebase" else self.staged()
         return found
+
+    def _bisect(self, command: GitCommand) -> list[Write]:
+        """Up to the commit that it will check out."""
+        action, folder = command.name.partition(" ")[2], self.repository.git_dir
+        named = [*filter(None, map(self._resolve, command.words))]
+        start = self._resolve(os.fsdecode(read_small(folder / "BISECT_START").strip()))
+        if action == "end":
+            return self._diff("HEAD", named[0] if named else start)
+        marks: dict[str, list[str]] = {"bad": [], "good": [], "skip": []}
+        terms, paths = {"new": "bad", "old": "good"}, list(command.paths or ())
+        found, is_linear = self._diff("HEAD", start), command.has("--first-parent")
+        if action == "start":
+            marks |= {"bad": named[:1], "good": named[1:]}
+            paths += command.words[len(named) :]
+        else:
+            found, is_linear = [], (folder / "BISECT_FIRST_PARENT").exists()
+            paths = shlex.split(os.fsdecode(read_small(folder / "BISECT_NAMES")))
+            refs = self._ask("for-each-ref", "--format=%(objectname) %(refname)", "refs/bisect")
+            said = [(commit, action) for commit in named or [self._resolve("HEAD")]]
+            for commit, term in (*re.findall(r"(\w+) refs/bisect/([a-z]+)", refs), *said):
+                marks.setdefault(terms.get(term, term), []).append(commit)
+        if not (marks["bad"] and marks["good"]):
+            return found
+        bad, options = marks["bad"][-1], ["--first-parent"] if is_linear else []
+        span = (*options, bad, "--not", *marks["good"], "--", *(p for p in paths if p != "--"))
+        # Git first tries the commits at which the good ones have branched off.
+        bases = {*self._ask("merge-base", "--all", bad, *marks["good"]).split()} - {*marks["good"]}
+        if marks["skip"]:
+            # It then picks at random, so this is all that differs between any two of them.
+            found += _rows(self._ask("log", *_RAW, "--format=", "-m", "--full-diff", *span))
+        targets = (*bases, *self._ask("rev-list", "--bisect", *span).split())
+        return found + [write for target in targets for write in self._diff("HEAD", target)]
 
     def _move(self, words: Sequence[str]) -> list[Write]:
         """Git renames a folder with all that is in it, tracked or not."""

@@ -81,6 +81,11 @@ def validity(path: Path, stat: Callable[[Path], os.stat_result] = os.stat) -> ob
         return None
 
 
+def is_unlinked(folder: Path, *names: str) -> bool:
+    """Whether no link lies on the way to any of them. They need not exist."""
+    return all(os.path.realpath(folder / name) == str(folder / name) for name in names)
+
+
 def _repositories_in(folder: Path) -> list[Path]:
     found = []
     for parent, folders, files in () if folder.is_symlink() else os.walk(folder):

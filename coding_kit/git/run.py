@@ -1,34 +1,41 @@
 """A model's git command: what it is kept from, what stops it beforehand, and what follows it."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from coding_kit import grants
 from coding_kit.base.access import Access
 from coding_kit.base.errors import Refusal
+from coding_kit.base.grant import Grant
 from coding_kit.base.masking import Masker
-from coding_kit.git import filters, hidden_files, history, leaks
-from coding_kit.git.arguments import GitCommand
+from coding_kit.base.messages import Message
+from coding_kit.base.replies import printable
+from coding_kit.git import filters, hidden_files, leaks
+from coding_kit.git.arguments import RESPELLED, GitCommand, is_granted
+from coding_kit.git.config import exactly
 from coding_kit.git.forecast import Forecast, is_true
+from coding_kit.git.history import remote_with
 from coding_kit.git.obstacles import Obstacles
 from coding_kit.git.private_index import PrivateIndex
 from coding_kit.git.repository import Repository
 from coding_kit.git.view import ACROSS_MOUNTS, GitView, is_plain, setting
+from coding_kit.journal.changes import with_folders
 from coding_kit.journal.notices import short_list
 
 # These use neither this index nor this working tree.
 _HISTORY_ONLY = (
     *"log show shortlog reflog ls-tree rev-parse rev-list merge-base branch tag".split(),
     *"clone worktree fetch remote config --version --help".split(),
-    *("reflog show", "stash list", "stash show"),
+    *("reflog show", "stash list", "stash show", "bisect log"),
 )
 _COMMITTING = ("commit", "merge", "rebase", "cherry-pick", "revert")
-# These move no branch, or only forwards, unless they are given an option that no table lists.
-_LOSING_NOTHING = ("add", "commit", "mv", "restore", "stash", "stash save", "stash apply")
 # These would show or record a changed file, so their replies say what was left out.
 _TAKING_CHANGES = ("status", "diff", "grep", "add", "commit", "stash", "stash save", "restore")
+_UNFETCHED = re.compile("promisor remote|lazy fetching disabled")
 
 
 @dataclass(frozen=True)
@@ -37,9 +44,9 @@ class GitRun:
     access: Access
     arguments: Sequence[str]
     repository: Repository | None = None
-    # The branch that a new one is to follow, and the commits that the command could lose.
+    # The branch that a new one is to follow.
     upstream: str = ""
-    tips: Mapping[str, str] = field(default_factory=dict)
+    is_offline: bool = False
 
     @staticmethod
     def plan(
@@ -69,6 +76,15 @@ class GitRun:
             access += setting("commit.gpgSign=false", "tag.gpgSign=false")
         if repository.is_above:
             access += ACROSS_MOUNTS
+        if command.has("--amend"):
+            _check_amend(command, repository)
+        if command.name in RESPELLED:
+            arguments = [*RESPELLED[command.name], *arguments[2:]]
+        if names := _leave_out_packages(view, command, forecast):
+            note = (
+                f"Left out, as packages or caches: {short_list(names)}. `git add NAME` stages one"
+            )
+            access += Access(notes=[note])
         if command.name not in _HISTORY_ONLY:
             confining = so_far if view.is_confined else None
             obstacles = Obstacles(repository, hidden_files.find(repository), confining, too_big)
@@ -76,28 +92,30 @@ class GitRun:
             if command.name in ("add", "commit"):
                 leaks.refuse_secrets(command, forecast, masker)
             access += _guard_files(view, command, forecast, obstacles, resources)
-        if command.name == "add" and view.hidden and (names := _new_secrets(command, forecast)):
-            access += _left_out(repository, "the new file", names)
+        if command.name == "add" and view.hidden and _takes_new(command):
+            secrets, unignored = _new_secrets(view, command, forecast)
+            access += _left_out(repository, "the new file", secrets)
             # A `!` line in a .gitignore outranks our excludes, but not these pathspecs.
-            excluded = (f":(top,literal,exclude){name}" for name in names)
-            arguments = [*arguments, *([] if command.plain else [":/"]), *excluded]
+            if excluded := [f":(top,literal,exclude){name}" for name in unignored]:
+                arguments = [*arguments, *([] if command.plain else [":/"]), *excluded]
         if upstream := forecast.upstream(command):
             # The config is read-only to git, so `finish` makes that entry.
             access += setting("branch.autoSetupMerge=false")
             arguments = ["--no-track" if word in ("-t", "--track") else word for word in arguments]
-        may_lose = command.writes and (command.unlisted or command.name not in _LOSING_NOTHING)
-        tips = history.tips(repository) if may_lose else {}
-        return GitRun(access, arguments, repository, upstream, tips)
+        is_offline = view.is_confined and not view.git.folder.settings.network
+        return GitRun(access, arguments, repository, upstream, is_offline)
 
-    def finish(self, exit_code: int | None) -> Iterator[str]:
+    def finish(self, exit_code: int | None, output: str) -> Iterator[str]:
         """Gives notes for the reply."""
         if not (repository := self.repository):
             return
+        if exit_code and self.is_offline and _UNFETCHED.search(output):
+            wanted, why = Grant("network"), Message("git_run.partial_clone")
+            grants.add_request(repository.git.folder.project, wanted, why)
+            yield f"{why} {wanted.offer}"
         if self.upstream and exit_code == 0 and is_plain(repository.common / "config"):
             said = repository.output("branch", f"--set-upstream-to={self.upstream}") or b""
             yield from said.decode(errors="replace").splitlines()
-        if self.tips and (names := history.keep_lost(repository, self.tips)):
-            yield f"What no branch or stash holds any more is kept as {short_list(names)}"
 
 
 def _check_init(view: GitView, command: GitCommand) -> None:
@@ -106,6 +124,30 @@ def _check_init(view: GitView, command: GitCommand) -> None:
         raise Refusal.of("git_run.init_again", name=folder.name(path))
     if folder.rules.is_protected(folder.relative(path)):
         raise Refusal.of("git_run.init_never_written", name=folder.name(path))
+
+
+def _check_amend(command: GitCommand, repository: Repository) -> None:
+    granted = repository.git.folder.settings.commands.get("git", set())
+    remote = "" if is_granted(command, "--amend", granted) else remote_with(repository, ["HEAD"])
+    if remote:
+        wanted = Grant("command", "git commit --amend")
+        raise Refusal.of("git_run.amends_pushed", remote=printable(remote), wanted=wanted)
+
+
+def _leave_out_packages(view: GitView, command: GitCommand, forecast: Forecast) -> list[str]:
+    """Have git ignore the untracked packages and caches that it would take without their names."""
+    paths = [] if command.name == "stash save" else command.plain
+    if not (command.writes and _takes_new(command) and view.packages):
+        return []
+    top, named = forecast.repository.top, [Path(os.path.normpath(view.cwd / p)) for p in paths]
+    asked = {up for path in named for up in (path, *path.parents)}
+    inside = (path for path in view.packages if top in path.parents and path not in asked)
+    names = {path.relative_to(top).as_posix() for path in inside}
+    new = names & with_folders([each.name for each in forecast.untracked(paths)])
+    with forecast.excludes.open("ab") as excludes:
+        excludes.write(os.fsencode("\n" + exactly(new)))
+    relative = view.git.folder.project.relative
+    return [relative(top / name) + "/" * (top / name).is_dir() for name in new]
 
 
 def _hooks_and_signing(view: GitView, command: GitCommand, repository: Repository) -> Iterator[str]:
@@ -123,11 +165,21 @@ def _hooks_and_signing(view: GitView, command: GitCommand, repository: Repositor
         yield f"commits made here skip the repository's hooks{unsigned}"
 
 
-def _new_secrets(command: GitCommand, forecast: Forecast) -> list[str]:
-    if not (command.plain or command.has("-A", "--all")):
-        return []
-    names = (each.name for each in forecast.untracked(command.plain))
-    return [*filter(forecast.repository.is_hidden, names)]
+def _takes_new(command: GitCommand) -> bool:
+    if command.name == "add":
+        names_some = bool(command.plain) or command.has("-A", "--all")
+        return names_some and not command.has("-u", "--update")
+    return command.subcommand == "stash" and command.has("-u", "--include-untracked")
+
+
+def _new_secrets(
+    view: GitView, command: GitCommand, forecast: Forecast
+) -> tuple[set[str], list[str]]:
+    """All, and those that our excludes do not cover."""
+    found, known = forecast.repository, {*view.hidden}
+    unignored = [*filter(found.is_hidden, (e.name for e in forecast.untracked(command.plain)))]
+    every = (each.name for each in forecast.untracked(command.plain, with_left_out=True))
+    return {*unignored, *(n for n in every if found.name_in_folder(n) in known)}, unignored
 
 
 def _guard_files(

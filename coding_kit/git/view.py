@@ -1,5 +1,6 @@
 """What a command sees of git: which folders, whose settings, and which index."""
 
+import copy
 import os
 import re
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from coding_kit.base.tables import GitTables
 from coding_kit.git import config as git_config
 from coding_kit.git.arguments import GitCommand
 from coding_kit.git.asking import Git
+from coding_kit.git.borrowing import borrowed_objects
 from coding_kit.git.private_index import PrivateIndex
 from coding_kit.git.repository import Repository, enclosing
 from coding_kit.workspace.disk import read_small
@@ -45,12 +47,16 @@ class GitView:
         self.level, self.is_confined = level, level != "none"
         self.cwd, self.command, self.hidden = cwd, command, hidden
         self.writes = bool(command and command.writes)
+        # The untracked packages and caches, for a command that writes.
+        self.packages: Sequence[Path] = ()
         name, root = command.name if command else "", git.folder.root
         # The folder's repository, and the one that git will find, which may be nested in it.
         self._main = enclosing(git, root)
         self.used = None if name == "init" else enclosing(git, cwd) if command else self._main
         nested = [enclosing(git, (root / n).parent) for n in protected if n.endswith("/.git")]
         self._repositories = [*filter(None, dict.fromkeys((self._main, self.used, *nested)))]
+
+        self._borrowed = borrowed_objects(self._main) if self._main else []
 
         self._config = git_config.read(git, self.used, fresh=self.writes)
         self.config = self._config.personal | self._config.local
@@ -66,6 +72,11 @@ class GitView:
             and bool(self._config.local)
             and not any(map(_DRIVER.fullmatch, self._config.local))
         )
+
+    def with_packages(self, names: Sequence[str]) -> "GitView":
+        view = copy.copy(self)
+        view.packages = [*map(self._folder.project.path, names)]
+        return view
 
     def nested_names(self) -> list[str]:
         tops = (each.top for each in self._repositories if self._folder.root in each.top.parents)
@@ -104,7 +115,9 @@ class GitView:
             paths = (root / name for name in self.hidden if not name.endswith("/"))
             secrets = [path.relative_to(top).as_posix() for path in paths if top in path.parents]
         excludes, attributes = scratch / "excludes", scratch / "attributes"
-        excluded = self._patterns("core.excludesfile"), os.fsencode(git_config.exactly(secrets))
+        # A status gives only names, which the other tools give too.
+        left_out = [] if self.command and self.command.name == "status" else secrets
+        excluded = self._patterns("core.excludesfile"), os.fsencode(git_config.exactly(left_out))
         excludes.write_bytes(b"\n".join((os.fsencode(outside), *excluded)))
         # One of the owner's stashes may hold an uncommitted secret.
         unshown = os.fsencode("" if self.writes else git_config.never_shown(secrets))
@@ -116,7 +129,8 @@ class GitView:
         for key in self.config:
             if hook := re.fullmatch(r"(hook\.[^=]+)\.command", key):
                 overrides.append(f"{hook[1]}.enabled=false")
-        return setting(*_OVERRIDES, *overrides)
+        # A name in octal escapes is no path that a tool would take.
+        return setting(*_OVERRIDES, "core.quotePath=false", *overrides)
 
     def _passed(self, settings: dict[str, str]) -> dict[str, str]:
         return {key: settings[key] for key in settings if git_config.is_passed(key, self._tables)}
@@ -170,6 +184,13 @@ class GitView:
             if is_looking and is_plain(found.common / "lfs"):
                 # Git LFS stores whatever it compares.
                 access += Access(write=[str(found.common / "lfs")])
+            is_partial = found == self.used and any(k.endswith(".promisor") for k in self.config)
+            packs = found.common / "objects/pack"
+            if is_looking and is_partial and self._folder.settings.network and is_plain(packs):
+                # A partial clone stores whatever it has to download.
+                access += Access(write=[str(packs)])
+            if found == self._main:
+                access += Access(read=[p for p in self._borrowed if not within(p, *so_far.folders)])
             if found.is_above:
                 access += self._above(found)
         locked, controls = (so_far + access).locked, list[str]()
@@ -201,11 +222,11 @@ class GitView:
         """For a program that may start git in a subfolder of the repository."""
         if self.command or not self.used or not self.used.is_above:
             return Access()
-        copy = PrivateIndex(self.used, scratch, hides_outside=True)
+        index = PrivateIndex(self.used, scratch, hides_outside=True)
         with suppress(FileNotFoundError, Refusal):
-            copy.write()
+            index.write()
             # GIT_INDEX_FILE would also reach the repositories that a test makes for itself.
-            return ACROSS_MOUNTS + Access(replaced={str(self.used.index): str(copy.path)})
+            return ACROSS_MOUNTS + Access(replaced={str(self.used.index): str(index.path)})
         return ACROSS_MOUNTS
 
 

@@ -112,6 +112,10 @@ class NewChange:
     git: Sequence[GitChange] = ()
 
     @property
+    def can_be_undone(self) -> bool:
+        return bool(self.steps or self.git)
+
+    @property
     def commits(self) -> list[Commit]:
         """Those that it made, oldest first."""
         return [commit for each in self.git for commit in each.commits]

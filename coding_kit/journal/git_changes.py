@@ -5,6 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+# In the state folder. It holds the number of an undo until git has followed its files.
+UNFINISHED = "git.pending"
+
 
 class Commit(NamedTuple):
     # As git abbreviates it.
@@ -27,7 +30,7 @@ class GitChange:
     commits: Sequence[Commit] = ()
     # The commits that it brought to a branch, and that no remote had then.
     unpushed: Sequence[str] = ()
-    # What only the index held, which `git gc` may drop now: each blob's digest in the journal.
+    # What no commit holds, and so `git gc` may drop: each blob's digest in the journal.
     blobs: Mapping[str, str] = field(default_factory=dict)
     # For an undo, the numbers of the changes whose work on this repository it took back.
     undoes: Sequence[int] = ()

@@ -19,6 +19,7 @@ from coding_kit.journal import retention
 from coding_kit.journal.change_text import DiffItem, running_note, step_differences
 from coding_kit.journal.changes import Change, NewChange, Step, digest_of, digests_of
 from coding_kit.journal.connection import DATABASE, acquire
+from coding_kit.journal.git_changes import UNFINISHED
 from coding_kit.journal.holding import Approval, Held
 from coding_kit.journal.notices import Notice
 from coding_kit.journal.servers import Servers
@@ -83,6 +84,10 @@ class Journal:
                     self._settle()
             except (Refusal, OSError) as error:
                 _log.error("An interrupted change is not settled yet: %s", error)
+
+    def awaits_git(self) -> bool:
+        """Whether an undo has yet to do its work on a repository."""
+        return os.path.exists(self._project.state_dir / UNFINISHED)
 
     def _settle(self) -> None:
         if pending := self._store.pending():

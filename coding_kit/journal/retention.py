@@ -12,10 +12,11 @@ from pathlib import Path
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
-from coding_kit.journal.changes import NewChange, Step, digests_of, load_steps
+from coding_kit.journal.changes import NewChange, State, Step, digests_of, load_steps
 from coding_kit.journal.connection import DATABASE, SET_ASIDE
 from coding_kit.journal.contents import LOOSE_SECONDS
 from coding_kit.journal.formats import MALFORMED
+from coding_kit.journal.git_changes import load_git
 from coding_kit.journal.notices import Notice
 from coding_kit.journal.store import Store
 
@@ -62,11 +63,11 @@ def _touched(path: Path) -> float:
 
 def _prune_one(store: Store) -> None:
     """The newest change stays until it is reviewed, however large it is."""
-    rows = store.database.execute("SELECT number, time, steps FROM changes ORDER BY number DESC")
+    query = "SELECT number, time, steps, git FROM changes ORDER BY number DESC"
     changes: dict[int, tuple[float, int, list[Step]]] = {}
-    for number, at, steps in rows.fetchall():
+    for number, at, steps, git in store.database.execute(query).fetchall():
         try:
-            changes[number] = (float(at), len(steps), load_steps(steps))
+            changes[number] = (float(at), len(steps) + len(git), load_steps(steps) + _staged(git))
         except MALFORMED:
             _drop_changes(store, [number])
             store.warnings.append(f"Warning: the journal was damaged, and has lost c{number}")
@@ -89,6 +90,12 @@ def _prune_one(store: Store) -> None:
     needed = in_snapshot | digests_of(step for steps in kept.values() for step in steps)
     _drop_small_contents(store, needed)
     _drop_large_contents(store, kept, in_snapshot | digests_of(kept.get(spared, ())), needed)
+
+
+def _staged(git: str) -> list[Step]:
+    """The contents that were kept from git's index, as if each were a deleted file's."""
+    blobs = (pair for change in load_git(git) for pair in change.blobs.items())
+    return [Step(blob, State("file", digest)) for blob, digest in blobs]
 
 
 def _tell_of_loss(store: Store, names: Collection[str]) -> None:

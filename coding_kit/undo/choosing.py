@@ -31,7 +31,7 @@ def planned(project: Project, store: Store, request: UndoRequest, servers: Serve
     if request.and_later:
         undo = Undo(Choice(project, store, range(min(numbers), 2**62)), request)
         in_force = [each for each in undo.changes if not each.undone and not each.is_undo]
-        if not is_undone or undo.rows or undo.left or undo.stuck or in_force:
+        if not is_undone or undo.rows or undo.left or undo.stuck or in_force or undo.git_parts:
             return undo
     elif not is_undone or len(numbers) > 1:
         return Undo(Choice(project, store, sorted(numbers)), request)
@@ -44,6 +44,7 @@ def planned(project: Project, store: Store, request: UndoRequest, servers: Serve
 
 def _latest(project: Project, store: Store, request: UndoRequest, others: Sequence[str]) -> Undo:
     own = f"NOT undone AND {_IS_WORK} AND server NOT IN (SELECT value FROM json_each(?))"
+    own += " AND steps != '[]'" if request.only else ""
     # By reason, the later changes that only followed from the work before them.
     lesser: dict[Message, list[Change]] = {}
     newest = found = store.changes(own, json.dumps(others), most=1)
@@ -93,7 +94,7 @@ def _rest(
     if not (left := [name for name in left if is_in(name, request.only or ["."])]):
         return None
     undo = Undo(Choice(project, store, [change.number]), replace(request, only=left))
-    undo.whole, undo.partial, undo.changes = [], [change], [change]
+    undo.whole, undo.partial, undo.changes, undo.git_parts = [], [change], [change], []
     return undo if undo.plan.steps else None
 
 

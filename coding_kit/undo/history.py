@@ -10,20 +10,22 @@ from coding_kit import grants
 from coding_kit.base.diffs import differing
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.grant import Grant
-from coding_kit.base.messages import Message
+from coding_kit.base.messages import Message, listed, sentences
 from coding_kit.base.replies import printable
 from coding_kit.base.text import LINE
+from coding_kit.git import Git
 from coding_kit.journal import entries
 from coding_kit.journal.change_text import DiffItem, FileDiff
 from coding_kit.journal.changes import Change, Keep, NewChange, Step, differ, digests_of, is_in
-from coding_kit.journal.holding import Approval
+from coding_kit.journal.holding import Approval, Held
 from coding_kit.journal.journal import Journal
 from coding_kit.journal.notices import Notice
 from coding_kit.journal.store import Store
-from coding_kit.undo import wording
+from coding_kit.undo import git_plan, wording
 from coding_kit.undo.choosing import planned
 from coding_kit.undo.comparing import Comparison, NetFile
 from coding_kit.undo.disk_tree import DiskTree
+from coding_kit.undo.git_plan import GitPlan
 from coding_kit.undo.net_changes import NetChanges
 from coding_kit.undo.planner import Choice, Undo, UndoRequest
 from coding_kit.undo.reverting import Reverter
@@ -67,11 +69,19 @@ class UndoPreview:
     notes: Sequence[Message]
     # Those that `request` leaves out for their conflicts, if the preview was to skip them.
     skipped: Sequence[NetFile]
+    # What it does to branches, stashes and the index. The notices say so too, and what stays.
+    git: Sequence[Message] = ()
 
 
 class History:
-    def __init__(self, project: Project, journal: Journal) -> None:
-        self._project, self._journal = project, journal
+    def __init__(self, project: Project, journal: Journal, git: Git) -> None:
+        self._project, self._journal, self._git = project, journal, git
+
+    def recover(self) -> list[Message]:
+        """Have git follow an undo whose process died. Never fails."""
+        with suppress(Refusal, OSError), self._journal.locked() as store:
+            return git_plan.finish(self._git, store)
+        return []
 
     def undo(
         self,
@@ -91,10 +101,16 @@ class History:
     def take_back(self, request: UndoRequest) -> Message:
         self._journal.require_changes()
         with self._journal.changing() as store, refusing(Message("undo.read_to_restore")):
+            git_plan.finish(self._git, store)
             undo = planned(self._project, store, request, self._journal.servers)
-            running = self._journal.snapshots.running()
-            wording.refuse_if_blocked(undo, running)
-            done = self._apply(store, undo)
+            git, running = undo.plan_git(self._git, store), self._journal.snapshots.running()
+            wording.refuse_if_blocked(undo, git, running)
+            try:
+                done = self._apply(store, undo, git)
+            except Held as held:
+                raise Held(held.steps, [*held.differences, *_would(git)]) from None
+            finally:
+                notes = git_plan.finish(self._git, store)
             if request.unreviewed:
                 self._keep_restored(store, undo, done)
             # What was taken back from a command stops waiting for the owner. The copies stay.
@@ -103,9 +119,9 @@ class History:
                     in_force = store.changes("number > ? AND NOT undone", store.reviewed())
                     for grant in wanted - _restore_grants(in_force):
                         grants.remove_request(self._project, grant)
-            return wording.outcome(undo, done, running)
+            return sentences(wording.outcome(undo, git, done, running), *notes)
 
-    def _apply(self, store: Store, undo: Undo) -> Change:
+    def _apply(self, store: Store, undo: Undo, git: GitPlan) -> Change:
         plan, reverter, request = undo.plan, undo.comparison.tree.reverter, undo.request
         for digest in digests_of(plan.steps) & reverter.large_files.keys():
             if not store.contents.has(digest):
@@ -120,7 +136,10 @@ class History:
             partly_undoes=[change.number for change in undo.partial],
             notices=[notice for notice in notices if notice.names],
             by_owner=request.by_owner and not request.unreviewed,
+            git=[each.change(self._journal.keep_contents) for each in git.repositories.values()],
         )
+        if new.git:
+            git_plan.mark_unfinished(store)
         return self._journal.apply(new, reverter.new_contents, request.approval)
 
     def _keep_restored(self, store: Store, undo: Undo, done: Change) -> None:
@@ -153,8 +172,13 @@ class History:
                 request = replace(request, leave_out=[*request.leave_out, *blocked])
             stuck = [*undo.stuck, *(row for row in undo.rows if row.name in rebuilt)]
             staying = undo.left, stuck, wording.staying_notes(undo), [*skipped.values()]
-        effect = replace(effect, notices=notices)
-        return UndoPreview(request, effect, undo.changes, undo.merged, undo.carried_along, *staying)
+            git = undo.plan_git(self._git, store)
+        notices = [each for each in notices if not (each[0].git and each[1].kind == "git")]
+        told = [*((git.taken[0], line) for line in _would(git)), *git.notes]
+        notices += [(change, Notice("git", (), line)) for change, line in told]
+        effect, taken = replace(effect, notices=notices), (undo.changes, undo.merged)
+        preview = UndoPreview(request, effect, *taken, undo.carried_along, *staying)
+        return replace(preview, git=_would(git))
 
     @contextmanager
     def _reading(self) -> Iterator[Store]:
@@ -274,6 +298,10 @@ class History:
             return
         with disk.open(path) as file:
             shutil.copyfileobj(file, target)
+
+
+def _would(git: GitPlan) -> list[Message]:
+    return [Message("undo_git.would", effects=listed(git.effects))] if git.effects else []
 
 
 def _restore_grants(changes: Sequence[Change]) -> set[Grant]:

@@ -4,11 +4,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from coding_kit.base.messages import Message
+from coding_kit.git import Git
 from coding_kit.journal.changes import Change, differ, is_in, with_folders
 from coding_kit.journal.holding import Approval
 from coding_kit.journal.store import Store
 from coding_kit.undo.comparing import Comparison, NetFile
 from coding_kit.undo.disk_tree import DiskTree
+from coding_kit.undo.git_plan import GitPlan, in_force
 from coding_kit.undo.net_changes import NetChanges
 from coding_kit.undo.reverting import Reverter
 from coding_kit.undo.steps import Plan
@@ -55,7 +57,7 @@ class Choice:
         """`numbers` ascend. With none, it is all that the owner has not kept."""
         self._reverter = Reverter(project, store.contents)
         self._keeps = None if numbers else store.keeps()
-        self._numbers = numbers = numbers or range(store.reviewed() + 1, 2**62)
+        self.numbers = numbers = numbers or range(store.reviewed() + 1, 2**62)
         history = store.changes("number >= ?", numbers[0])
         self.has_jobs = any(each.may_be_the_owners and each.number in numbers for each in history)
         noticed = (step.noticed for change in history for step in change.steps)
@@ -66,7 +68,7 @@ class Choice:
 
     def compare(self, job_steps: Collection[tuple[int, str]] | None = None) -> Comparison:
         """With `job_steps`, all other steps of jobs stay."""
-        net = NetChanges(self.history, self._numbers, self._keeps)
+        net = NetChanges(self.history, self.numbers, self._keeps)
         if job_steps is not None:
             net.spare_jobs(job_steps)
         return Comparison(net, DiskTree(self._reverter))
@@ -95,6 +97,12 @@ class Undo:
 
     def __init__(self, choice: Choice, request: UndoRequest) -> None:
         self.history, self.request, whole = choice.history, request, choice.compare()
+        # What the chosen changes did to repositories. The owner's undo of what they had kept stays.
+        self.git_parts = [
+            (change, part)
+            for change, part in in_force(self.history, choice.numbers)
+            if not (request.unreviewed and change.by_owner)
+        ]
         # The files in which a job's change stays, since it may be the owner's own save.
         self.left: list[NetFile] = []
         # Those that a bulk undo passes over, and does not refuse for.
@@ -120,6 +128,20 @@ class Undo:
         while request.is_bulk and (stuck := self._rows_to_pass()):
             self.stuck += stuck
             self._plan(choice.compare(job_steps))
+
+    def plan_git(self, git: Git, store: Store) -> GitPlan:
+        """Once the files are settled. Git goes with a whole change, and not with single files."""
+        waiting = {each.number for row in self.left for each in row.changes if each.only_by_name}
+        parts = [pair for pair in self.git_parts if pair[0].number not in waiting]
+        plan = GitPlan(git, store, [] if self.request.only else parts)
+        if self.git_parts:
+            rows = (change for row in self.rows for change in row.changes)
+            whole, partial = self.comparison.net.taken([*rows, *plan.taken])
+            staying = {each.number for each, _ in self.git_parts} - {c.number for c in plan.taken}
+            self.whole = [change for change in whole if change.number not in staying]
+            self.partial = [*partial, *(change for change in whole if change.number in staying)]
+            self.changes = sorted([*whole, *partial], key=lambda change: -change.number)
+        return plan
 
     def asked(self, rows: Sequence[NetFile]) -> list[NetFile]:
         only, out = self.request.only or ["."], self.request.leave_out

@@ -9,6 +9,7 @@ from coding_kit.journal.changes import Change, is_under, with_folders
 from coding_kit.journal.notices import Notice
 from coding_kit.journal.store import Store
 from coding_kit.undo.comparing import NetFile
+from coding_kit.undo.git_plan import in_force
 from coding_kit.workspace.project import Project
 
 Told = tuple[Change, Notice]
@@ -64,7 +65,10 @@ def unreviewed_notices(
         return set()
 
     found = []
+    standing = {change.number for change, _ in in_force(history, {c.number for c in history})}
     for change, notice in notices_of(history):
+        if notice.kind == "git" and change.git and change.number not in standing:
+            continue
         ended = no_longer_true_of(change, notice)
         names = [name for name in notice.names if name not in ended]
         if not notice.names or not all(is_kept(change, name) for name in names):

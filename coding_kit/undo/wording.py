@@ -10,6 +10,7 @@ from coding_kit.journal.change_text import listed_names, running_note, short_sum
 from coding_kit.journal.changes import Change, Step, folders_above, is_under, renamed
 from coding_kit.journal.notices import Notice
 from coding_kit.undo.comparing import NetFile
+from coding_kit.undo.git_plan import GitPlan
 from coding_kit.undo.planner import Undo
 
 _SUMMARY_CHARS = 80
@@ -19,10 +20,13 @@ def ids_of(changes: Sequence[Change]) -> Message:
     return listed([change.id for change in changes])
 
 
-def refuse_if_blocked(undo: Undo, running: Sequence[str]) -> None:
-    plan, request, has_work = undo.plan, undo.request, undo.rows or undo.cancelled
+def refuse_if_blocked(undo: Undo, git: GitPlan, running: Sequence[str]) -> None:
+    plan, request, has_work = undo.plan, undo.request, undo.rows or undo.cancelled or git.taken
+    if git.stuck and not has_work:
+        notes = *_bulk_notes(undo, git, running), Message("undo_git.instead")
+        raise Refusal(sentences(Message("undo.nothing_changed"), *notes))
     if (undo.left or undo.stuck) and not has_work:
-        raise Refusal(sentences(Message("undo.nothing_changed"), *_bulk_notes(undo, running)))
+        raise Refusal(sentences(Message("undo.nothing_changed"), *_bulk_notes(undo, git, running)))
     if request.unreviewed and not has_work:
         problem = Message("undo.no_news")
         if request.only:
@@ -83,8 +87,9 @@ def subject(undo: Undo) -> Message:
     return Message("undo.part_of", undone=whole) if undo.partial else whole
 
 
-def outcome(undo: Undo, done: Change, running: Sequence[str]) -> Message:
+def outcome(undo: Undo, git: GitPlan, done: Change, running: Sequence[str]) -> Message:
     plan, effects = undo.plan, _effects(undo.plan.effects) or [Message("undo.no_effect")]
+    effects += [Message("undo_git.done", effects=listed(git.effects))] if git.effects else []
     notes = [Message("undo.done", undone=subject(undo), effects=effects, id=done.id)]
     if merged := undo.merged:
         notes.append(Message("undo.merged", names=listed_names(merged)))
@@ -98,7 +103,7 @@ def outcome(undo: Undo, done: Change, running: Sequence[str]) -> Message:
     notices = (notice for change in undo.whole for notice in change.notices)
     if lost := [name for notice in notices if notice.kind == "lost" for name in notice.names]:
         notes.append(Message("undo.not_restored", names=listed_names(lost)))
-    return sentences(*notes, *undo.passed_over, *_bulk_notes(undo, running))
+    return sentences(*notes, *undo.passed_over, *_bulk_notes(undo, git, running))
 
 
 def _effects(steps: Sequence[Step]) -> list[Message]:
@@ -151,10 +156,11 @@ def _name_afterwards(undo: Undo, row: NetFile) -> str:
     return row.moved_from if is_back else undo.plan.shown(name)
 
 
-def _bulk_notes(undo: Undo, running: Sequence[str]) -> list[Message]:
-    notes = staying_notes(undo)
+def _bulk_notes(undo: Undo, git: GitPlan, running: Sequence[str]) -> list[Message]:
+    notes = [*staying_notes(undo), *(note for _, note in git.notes)]
     if undo.request.unreviewed or undo.request.and_later:
-        if any(notice.kind == "git" for each in undo.history for notice in each.notices):
+        unrecorded = (each for each in undo.history if not each.git)
+        if any(notice.kind == "git" for each in unrecorded for notice in each.notices):
             notes.append(Message("undo.git_stays"))
         notes += map(running_note, running)
     return notes

@@ -170,7 +170,7 @@ def test_no_commit_or_stash_becomes_unreachable(project, root):
         ("git stash clear", "Allowed after `git stash`"),
         ("git branch -D old", "`git branch -d old`"),
         ("git checkout -B main old", "`git checkout -b main old`"),
-        ("git commit --amend", 'allow command "git commit --amend"'),
+        ("git commit --interactive", 'allow command "git commit --interactive"'),
         ("git rebase -i main", "not allowed"),
         ("git rebase -x ls main", "not allowed"),
         ("git reflog expire --all", "not allowed"),

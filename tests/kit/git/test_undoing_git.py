@@ -1,0 +1,268 @@
+"""Undo takes back what the model's git did to branches, stashes and the index, and no more."""
+
+import random
+import re
+import shutil
+
+import pytest
+
+from coding_kit.base.errors import Refusal
+from coding_kit.git import GoingBack, Witness
+from coding_kit.undo import UndoRequest
+from tests.command_support import change_in
+from tests.harness import linux_only, open_parts, write_tree
+from tests.kit.git.test_everyday_git import files_of, other_branch, start, state, unreachable
+
+pytestmark = linux_only
+
+ALL = UndoRequest(unreviewed=True, by_owner=True)
+
+
+def everything(project, at=None):
+    at = at or project.root
+    folder = at / project.git("rev-parse", "--git-dir", at=at).strip()
+    pattern = "MERGE_(HEAD|MSG)|BISECT_.*|(CHERRY_PICK|REVERT)_HEAD|rebase-.*|sequencer"
+    busy = sorted(path.name for path in folder.iterdir() if re.fullmatch(pattern, path.name))
+    stashes = project.git("stash", "list", "--format=%H %gs", at=at)
+    marks = project.git("for-each-ref", "refs/bisect", at=at)
+    return *state(project, at), (folder / "HEAD").read_text(), busy, stashes, marks
+
+
+@pytest.fixture
+def owner(project):
+    """`owner(request)` undoes it as the owner's command does."""
+
+    def take_back(request=ALL, workspace=project.root, **changes):
+        parts = open_parts(workspace, project.environ)
+        try:
+            if changes:
+                request = UndoRequest(changes=[parts.journal.find(changes["id"])], by_owner=True)
+            return parts.history.take_back(request), parts.journal.find().id
+        finally:
+            parts.journal.close()
+
+    return take_back
+
+
+def with_remote(project, tmp_path):
+    project.git("init", "-q", "--bare", str(tmp_path / "remote"))
+    project.git("remote", "add", "origin", str(tmp_path / "remote"))
+    project.git("push", "-qu", "origin", "main")
+
+
+def test_a_commit_has_an_id_and_is_undone_and_brought_back(project, root):
+    start(project, {"a.txt": "one\n"})
+    write_tree(root, {"a.txt": "two\n"})
+    shell, before = project.serve("bubblewrap"), everything(project)
+    assert change_in(shell.passes("git commit -am second")) == "c1"
+    after = everything(project)
+    shell.agent.ok("undo_patch")
+    assert (everything(project), unreachable(project)) == (before, [])
+    shell.agent.ok("undo_patch", change="c2")
+    assert (everything(project), project.git("for-each-ref", "refs/kept")) == (after, "")
+
+
+@pytest.mark.parametrize(
+    ("owners_step", "why"),
+    [
+        (["push", "-q"], "pushed"),
+        (["commit", "--allow-empty", "-qm", "mine"], "moved"),
+        (["bisect", "start"], "busy"),
+    ],
+)
+def test_a_commit_stays_with_the_reason(project, tmp_path, owners_step, why):
+    start(project, {"a.txt": ""})
+    with_remote(project, tmp_path)
+    shell = project.serve("bubblewrap")
+    shell.agent.ok("write_file", path="b.txt", content="b")
+    shell.passes("git add -A", then=["git commit -m model"])
+    project.git(*owners_step)
+    before = everything(project)
+    assert f"undo_git.{why}" in shell.agent.refused("undo_patch").kinds
+    assert "undo_git.stays" in shell.agent.refused("undo_patch", change="c2").kinds
+    assert everything(project) == before
+
+
+def test_the_owners_staged_work_survives_before_since_and_a_gc(project, root, owner):
+    start(project, {"a.txt": "one\n", "b.txt": "one\n"})
+    write_tree(root, {"a.txt": "staged\n", "intended": "i"})
+    project.git("add", "a.txt")
+    project.git("add", "-N", "intended")
+    write_tree(root, {"a.txt": "unstaged\n"})
+    shell = project.serve("bubblewrap")
+    shell.passes("git add -A", then=["git commit --amend -m model"])
+    write_tree(root, {"b.txt": "since\n"})
+    project.git("add", "b.txt")
+    project.git("reflog", "expire", "--expire=now", "--all")
+    project.git("gc", "-q", "--prune=now")
+    owner()
+    assert project.git("status", "--porcelain") == "MM a.txt\nM  b.txt\n A intended\n"
+    assert project.git("show", ":a.txt") == "staged\n"
+    assert project.git("log", "--format=%s") == "start\n"
+
+
+@pytest.mark.parametrize("backend", ["bubblewrap", "off"])
+def test_a_first_commit_without_its_packages_is_undone(project, root, owner, backend):
+    project.git("init", "-qb", "main")
+    files = {"a.py": "", ".venv/pyvenv.cfg": "", ".venv/lib/x.py": "", "__pycache__/a.pyc": ""}
+    write_tree(root, files | {"web/package.json": "{}", "web/node_modules/m/i.js": ""})
+    shell, before = project.serve(backend), everything(project)
+    assert "caches: .venv/, __pycache__/, web/node_modules/." in shell.passes("git add -A")
+    shell.passes("git add .", then=["git commit -m first", "git commit --amend --no-edit"])
+    assert project.git("ls-files").split() == ["a.py", "web/package.json"]
+    shell.passes("git add . web/node_modules")
+    assert project.git("diff", "--cached", "--name-only") == "web/node_modules/m/i.js\n"
+    owner()
+    assert everything(project) == before
+
+
+def test_a_pushed_commit_is_not_amended(project, tmp_path):
+    start(project, {"a.txt": ""})
+    with_remote(project, tmp_path)
+    command = "git commit --amend -m new"
+    project.serve("bubblewrap").agent.refused_as(
+        "git_run.amends_pushed", "run_command", command=command
+    )
+    project.serve("bubblewrap", config="[commands]\ngit = ['commit --amend']").passes(command)
+
+
+def test_a_bisect_finds_its_commit_and_is_ended_or_undone(project, root, owner):
+    start(project, {"n": "0", ".envrc": "old"})
+    for number in range(1, 9):
+        project.commit({"n": str(number)} | ({".envrc": "new"} if number == 2 else {}))
+    shell, before = project.serve("bubblewrap"), everything(project)
+    refused = shell.agent.refused_as
+    refused("git_run.would_write", "run_command", command="git bisect start HEAD~6 HEAD~8")
+    reply = shell.passes("git bisect start", then=["git bisect bad", "git bisect good HEAD~6"])
+    shell.passes("git bisect skip")
+    while "first bad commit" not in reply:
+        reply = shell.run(f"git bisect {'bad' if int((root / 'n').read_text()) >= 8 else 'good'}")
+    assert project.git("rev-parse", "main") == project.git("rev-parse", "bisect/bad")
+    shell.agent.ok("inspect_git", command="bisect log")
+    refused("git_arguments.bisect_starts_a_program", "run_command", command="git bisect run ls")
+    refused("git_arguments.instead_of_ending", "run_command", command="git bisect reset")
+    during = everything(project)
+    _, undo = owner()
+    assert everything(project) == before
+    owner(id=undo)
+    assert everything(project) == during
+    shell.passes("git bisect end")
+    assert everything(project) == before
+
+
+@pytest.mark.parametrize("command", ["git commit --allow-empty -m model", "git tag v1", "make"])
+def test_the_owners_commit_during_a_command_is_not_the_models(project, monkeypatch, owner, command):
+    start(project, {"Makefile": "all:\n"})
+    end = Witness.end
+
+    def after_the_owners_commit(*arguments):
+        project.git("commit", "--allow-empty", "-qm", "mine")
+        return end(*arguments)
+
+    monkeypatch.setattr(Witness, "end", after_the_owners_commit)
+    shell = project.serve("off", config="[commands]\ngit = true\nmake = true")
+    shell.agent.ok("write_file", path="b.txt", content="b")
+    shell.passes(command)
+    owner()
+    assert project.git("log", "-1", "--format=%s") == "mine\n"
+
+
+def test_git_follows_an_undo_whose_process_died(project, root, owner, monkeypatch):
+    start(project, {"a.txt": "one\n"})
+    shell, before = project.serve("bubblewrap"), everything(project)
+    shell.agent.ok("write_file", path="b.txt", content="b")
+    shell.passes("git switch -c fix", then=["git add -A", "git commit -m model"])
+
+    def die(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(GoingBack, "_write_index", die)
+        owner()
+    assert everything(project) != before
+    shell.agent.ok("read_file", path="a.txt")
+    assert (everything(project), unreachable(project)) == (before, [])
+
+
+def test_an_undo_starts_no_program_and_follows_no_link(project, root, tmp_path, owner):
+    start(project, {"a.txt": "one\n", ".gitattributes": "* filter=f diff=f\n"})
+    write_tree(root, {"a.txt": "two\n", "new": ""})
+    project.git("add", "-N", "new")
+    shell = project.serve("bubblewrap")
+    shell.passes("git commit -am model", then=["git tag v1"])
+    write_tree(root, {"a.txt": "three\n"})
+    shell.passes("git stash")
+    program = tmp_path / "program"
+    program.write_text(f"#!/bin/sh\ntouch {tmp_path}/ran\n")
+    program.chmod(0o755)
+    for hook in ("reference-transaction", "post-index-change", "post-checkout"):
+        shutil.copy(program, root / ".git/hooks" / hook)
+    for key in ("core.fsmonitor", "filter.f.clean", "filter.f.process", "diff.f.textconv"):
+        project.git("config", key, str(program))
+    (root / ".git/logs").rename(tmp_path / "logs")
+    (root / ".git/logs").symlink_to(tmp_path / "logs")
+    logs = files_of(tmp_path / "logs")
+    assert "undo_git.linked" in shell.agent.refused("undo_patch", change="c2").kinds
+    assert files_of(tmp_path / "logs") == logs
+    (root / ".git/logs").unlink()
+    (tmp_path / "logs").rename(root / ".git/logs")
+    owner()
+    assert not (tmp_path / "ran").exists()
+    assert project.git("log", "--format=%s%d") == "start (HEAD -> main)\n"
+
+
+def test_a_branch_that_another_worktree_has_stays(project, tmp_path, owner):
+    start(project, {"a.txt": ""})
+    project.serve("bubblewrap").passes("git branch fix")
+    project.git("worktree", "add", "-q", str(tmp_path / "linked"), "fix")
+    with pytest.raises(Refusal, match="another worktree"):
+        owner()
+
+
+STEPS = """add -A; add -A; add a.txt; add -N .; commit -m x; commit -am y; commit -am z;
+    commit --amend -m better; switch -c b{n}; switch other; switch main; switch --detach; tag t{n};
+    tag -a a{n} -m a; branch -d spare; branch -m r{n}; stash; stash -u; stash pop; stash pop 1;
+    merge other; merge --abort; rebase other; rebase --continue; cherry-pick other;
+    revert --no-edit HEAD; restore --staged .; mv b.txt m{n}; bisect start HEAD first; bisect end"""
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_work_is_undone_and_brought_back(project, root, tmp_path, owner, seed):
+    layout, rng = ("plain", "worktree", "subfolder")[seed % 3], random.Random(seed)
+    inner = "app" if layout == "subfolder" else "."
+    start(project, {f"{inner}/a.txt": "a\n", f"{inner}/b.txt": "b\n", "top.txt": ""})
+    project.git("tag", "first")
+    with_remote(project, tmp_path)
+    project.git("branch", "--track", "spare", "origin/main")
+    other_branch(project, {f"{inner}/a.txt": "other\n"})
+    project.commit({f"{inner}/a.txt": "unpushed\n"})
+    top = root
+    if layout == "worktree":
+        project.git("switch", "-q", "--detach")
+        project.git("worktree", "add", "-q", str(top := tmp_path / "linked"), "main")
+    for name in ("older", "newer"):
+        write_tree(top / inner, {name: name})
+        project.git("stash", "-qu", at=top)
+    if rng.random() < 0.5:
+        write_tree(top / inner, {"staged": "staged\n"})
+        project.git("add", "-A", at=top)
+        write_tree(top / inner, {"staged": "and changed\n"})
+    shell, before = project.serve("bubblewrap", workspace=top / inner), everything(project, top)
+    settings, done = sorted(project.git("config", "--local", "-l").split()), []
+    shell.passes("git tag begun")
+    for n in range(14):
+        if rng.random() < 0.4:
+            path = rng.choice(["a.txt", "b.txt", "c.txt"])
+            shell.agent.call("read_file", path=path)
+            shell.agent.ok("write_file", path=path, content=f"{n}\n", mode="append")
+        done.append(rng.choice(STEPS.split(";")).strip().format(n=n))
+        shell.agent.call("run_command", command=f"git {done[-1]}")
+        if rng.random() < 0.15:
+            done.append("undo")
+            shell.agent.call("undo_patch")
+    after = everything(project, top)
+    said, undo = owner(workspace=top / inner)
+    assert everything(project, top) == before, (done, str(said))
+    assert sorted(project.git("config", "--local", "-l").split()) == settings
+    said, _ = owner(workspace=top / inner, id=undo)
+    assert everything(project, top) == after, (done, str(said))
