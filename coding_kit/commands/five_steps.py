@@ -91,7 +91,7 @@ class FiveSteps:
         """Git is to leave out what the snapshot has found to be packages and caches."""
         if not scan.here.git.writes:
             return scan
-        here = replace(scan.here, git=scan.here.git.with_packages(self._recorder.rebuildable()))
+        here = replace(scan.here, git=scan.here.git.with_packages(self._recorder.packages()))
         return replace(scan, folders=[here, *scan.folders[1:]])
 
     def _run(self, job: Job, launch: Launch, seconds: float) -> Ended:
@@ -126,12 +126,12 @@ class FiveSteps:
         try:
             if launch and ended:
                 notes += self._sandbox_notes(launch, ended, kept)
-            if ended and witness:
-                git, told, said = witness.end(ended.exit_code, self._recorder.keep_contents)
-                notes += said
             if launch and launch.watch:
                 commits = witness.commits if witness else ()
                 verdict = launch.watch.end(is_job=job.in_background, commits=commits)
+            if ended and witness:
+                git, told, said = witness.end(ended.exit_code, self._recorder.keep_contents)
+                notes += said
         finally:
             verdict = replace(verdict, notices=[*verdict.notices, *told])
             changes = self._enter(job, kept, verdict, git)

@@ -45,6 +45,8 @@ class Inventory:
     # The folders of build output, and those of them that are too big to be looked into in full.
     outputs: set[str] = field(default_factory=set)
     large_outputs: set[str] = field(default_factory=set)
+    # The untracked packages and caches, with those that are watched since they once were kept.
+    packages: set[str] = field(default_factory=set)
 
 
 class InventoryTaker:
@@ -60,7 +62,7 @@ class InventoryTaker:
     ) -> None:
         """`kept_files` gives the names below a folder whose content the snapshot holds."""
         self._project, self._tables, self._kept_files = project, tables, kept_files
-        self._output_room = 0
+        self._output_room, self._packages = 0, set[str]()
         # Within one taking, each folder is looked at once, even if it is too fresh to be trusted.
         self._seen: dict[str, Entries] = {}
         # The time of each one's own last change, when it was found too big.
@@ -79,6 +81,7 @@ class InventoryTaker:
         self._cursor, self._seen, self._output_room = cursor, {}, limits.OUTPUT_FILES
         folders = (name[:-1] for name in listing.folders if name)
         found = Inventory({*listing.files, *listing.others, *folders})
+        self._packages = found.packages
         found.unwatched = dict.fromkeys((name[:-1] for name in listing.unreadable), Why.UNREADABLE)
         below: dict[str, list[str]] = {}
         for spelled in listing.ignored:
@@ -188,19 +191,29 @@ class InventoryTaker:
 
     def _why_unwatched(self, spelled: str, *, is_ignored: bool) -> str:
         """Only of names that git does not track. A name alone is never enough."""
+        reason, is_sure = self._kind(spelled, is_ignored)
+        if reason in (Why.REBUILDABLE, Why.CACHE):
+            self._packages.add(name := spelled.removesuffix("/"))
+            # A command can write a marker or an ignore rule, which must not give up what was kept.
+            if not is_sure and any(self._kept_files(name)):
+                return ""
+        return reason
+
+    def _kind(self, spelled: str, is_ignored: bool) -> tuple[str, bool]:
         tables, name = self._tables, spelled.removesuffix("/")
         base = name.rpartition("/")[2]
         if name == spelled:
             is_product = base.endswith(tables.file_endings)
-            return Why.CACHE if is_product and (is_ignored or base in tables.system_files) else ""
+            is_cache = is_product and (is_ignored or base in tables.system_files)
+            return Why.CACHE if is_cache else "", True
         beside = name[: -len(base)]
         if self._has_any(beside, tables.dependencies.get(base, ())):
-            return Why.REBUILDABLE
+            return Why.REBUILDABLE, True
         reason = ""
         if base in tables.caches and (is_ignored or self._has_any(beside, tables.caches[base])):
             reason = Why.CACHE
         elif is_ignored and self._has_any(beside, tables.build_output.get(base, ())):
-            return _OUTPUT
+            return _OUTPUT, True
         elif not base.startswith(".") and self._has_any(spelled, _VIRTUALENV):
             # After `python -m venv shop`, some write their code in `shop`. None do in `.venv`.
             own = {*tables.virtualenv_parts, *tables.system_files}
@@ -209,8 +222,7 @@ class InventoryTaker:
             reason = Why.REBUILDABLE
         elif self._has_any(spelled, tables.markers):
             reason = Why.CACHE if base in tables.caches else Why.REBUILDABLE
-        # A command can write a marker or an ignore rule, which must not give up what was kept.
-        return "" if reason and any(self._kept_files(name)) else reason
+        return reason, False
 
     def _add_what_fits(self, found: Inventory, below: dict[str, list[str]]) -> None:
         """The ignored folders with the fewest names come first."""

@@ -19,7 +19,6 @@ from coding_kit.base.messages import Message
 from coding_kit.base.tables import RebuildableTables
 from coding_kit.commands import running, too_big
 from coding_kit.commands.differences import is_in_any, safe_to_undo
-from coding_kit.commands.inventory import Why
 from coding_kit.commands.recording import Recording, reply_notes
 from coding_kit.commands.snapshot import Snapshot
 from coding_kit.finding.finder import Finder
@@ -152,11 +151,10 @@ class Recorder:
             for each in changes
         ]
 
-    def rebuildable(self) -> list[str]:
+    def packages(self) -> list[str]:
         """The untracked packages and caches, as of the last command's start or end."""
         with self._lock:
-            unwatched = self._snapshot.inventory.unwatched
-            return [name for name, why in unwatched.items() if why in (Why.REBUILDABLE, Why.CACHE)]
+            return [*self._snapshot.inventory.packages]
 
     def estimate_too_big(self) -> dict[str, str]:
         with self._lock:

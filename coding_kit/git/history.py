@@ -13,10 +13,13 @@ from coding_kit.git import state
 from coding_kit.git.arguments import GitCommand
 from coding_kit.git.repository import Repository, is_unlinked
 from coding_kit.git.state import HEAD, OPERATION, STASH, State, Values, commit_of, differing, lines
+from coding_kit.journal.change_text import listed_names
 from coding_kit.journal.git_changes import Commit, GitChange
 from coding_kit.journal.notices import Notice, short_list
 
 _MOST_COMMITS = 10
+# More would not fit on a Windows command line.
+_MOST_NAMES = 100
 _MOST_BLOB_BYTES = 200 * limits.MB
 _INDEX_ONLY, _REFS_ONLY = ("add", "mv", "restore"), ("branch", "tag")
 # These can make any number of commits.
@@ -157,7 +160,8 @@ def with_blobs(repository: Repository, change: GitChange, keep: KeepContents) ->
     """With a copy of what only the index held. No ref leads to that, so `git gc` may drop it."""
     blobs = {blob for old, _ in change.index.values() for blob in state.blobs_in(old)}
     if blobs and (commit := commit_of(change.before)):
-        blobs -= {*repository.text("ls-tree", "-r", commit).split()}
+        names = change.index if len(change.index) <= _MOST_NAMES else ()
+        blobs -= {*repository.text("ls-tree", "-r", commit, "--", *names).split()}
     if not blobs:
         return change
     sizes = repository.text("cat-file", "--batch-check", stdin="\n".join(blobs).encode())
@@ -181,11 +185,11 @@ def moves(
     index: Mapping[str, Sequence[str]],
     made: Mapping[str, Sequence[Commit]] | None = None,
 ) -> Iterator[Message]:
-    """In words."""
+    """In words. `made` is given for a command, and not for an undo."""
     told = [*_ref_moves(before, after, made or {})]
     # The index follows a commit, a switch or a stash as a matter of course.
-    if index and not (told and (made is not None)):
-        told.append(Message("refs.index", names=short_list(index)))
+    if index and (made is None or not told):
+        told.append(Message("refs.index", names=listed_names(sorted(index), 3)))
     for line in told:
         if lead := repository.git.folder.lead:
             line = Message("refs.elsewhere", folder=lead[:-1], what=line)

@@ -75,7 +75,8 @@ class GitRun:
             # The keys and their agent are out of reach.
             access += setting("commit.gpgSign=false", "tag.gpgSign=false")
         if repository.is_above:
-            access += ACROSS_MOUNTS
+            # Before git 2.40, bisect is a script that otherwise runs only at the top.
+            access += ACROSS_MOUNTS + Access(env={"SUBDIRECTORY_OK": "1"})
         if command.has("--amend"):
             _check_amend(command, repository)
         if command.name in RESPELLED:
@@ -143,7 +144,10 @@ def _leave_out_packages(view: GitView, command: GitCommand, forecast: Forecast) 
     asked = {up for path in named for up in (path, *path.parents)}
     inside = (path for path in view.packages if top in path.parents and path not in asked)
     names = {path.relative_to(top).as_posix() for path in inside}
-    new = names & with_folders([each.name for each in forecast.untracked(paths)])
+    # Mostly all are ignored, which is quicker to ask than what is new in the whole tree.
+    listed = os.fsencode("\0".join(names))
+    names -= {*forecast.repository.text("check-ignore", "-z", "--stdin", stdin=listed).split("\0")}
+    new = names and names & with_folders([each.name for each in forecast.untracked(paths)])
     with forecast.excludes.open("ab") as excludes:
         excludes.write(os.fsencode("\n" + exactly(new)))
     relative = view.git.folder.project.relative

@@ -142,8 +142,8 @@ def _operation(repository: Repository) -> str:
 
 
 def _operation_files(top: Path) -> Iterator[Path]:
-    for path in top.iterdir():
+    for path in top.glob("*"):
         if path.name in OPERATION_FOLDERS and not path.is_symlink():
-            yield from (each for each in path.iterdir() if each.is_file())
+            yield from filter(os.path.isfile, path.glob("*"))
         elif path.name in OPERATION_REFS or _OPERATION_FILES.fullmatch(path.name):
             yield path

@@ -176,9 +176,8 @@ class History:
         notices = [each for each in notices if not (each[0].git and each[1].kind == "git")]
         told = [*((git.taken[0], line) for line in _would(git)), *git.notes]
         notices += [(change, Notice("git", (), line)) for change, line in told]
-        effect, taken = replace(effect, notices=notices), (undo.changes, undo.merged)
-        preview = UndoPreview(request, effect, *taken, undo.carried_along, *staying)
-        return replace(preview, git=_would(git))
+        effect, changes, along = replace(effect, notices=notices), undo.changes, undo.carried_along
+        return UndoPreview(request, effect, changes, undo.merged, along, *staying, _would(git))
 
     @contextmanager
     def _reading(self) -> Iterator[Store]:

@@ -112,8 +112,11 @@ def test_a_first_commit_without_its_packages_is_undone(project, root, owner, bac
     assert project.git("ls-files").split() == ["a.py", "web/package.json"]
     shell.passes("git add . web/node_modules")
     assert project.git("diff", "--cached", "--name-only") == "web/node_modules/m/i.js\n"
+    shell.passes("git add .venv", then=["git commit -m oops"])
     owner()
     assert everything(project) == before
+    shell.passes("git add -A")
+    assert project.git("ls-files").split() == ["a.py", "web/package.json"]
 
 
 def test_a_pushed_commit_is_not_amended(project, tmp_path):
@@ -266,3 +269,13 @@ def test_any_work_is_undone_and_brought_back(project, root, tmp_path, owner, see
     assert sorted(project.git("config", "--local", "-l").split()) == settings
     said, _ = owner(workspace=top / inner, id=undo)
     assert everything(project, top) == after, (done, str(said))
+
+
+def test_a_bisect_works_in_a_subfolder(project, root):
+    for number in range(5):
+        project.commit({"top.txt": "top", "app/n": str(number)})
+    shell, before = project.serve("bubblewrap", workspace=root / "app"), everything(project)
+    shell.passes("git bisect start HEAD HEAD~4")
+    assert (root / "app/n").read_text() == "2"
+    shell.passes("git bisect good", then=["git bisect end"])
+    assert everything(project) == before
