@@ -1315,7 +1315,7 @@ GIT_OPTIONS: dict[str, set[str]] = {
     "add": _words("-A -u -N -n -v --all --update --intent-to-add --dry-run --verbose"),
     "commit": _words("""
         -m= -F= -a -q -s -n --message= --file= --all --quiet --signoff --no-verify --allow-empty
-        --dry-run
+        --dry-run --amend
     """),
 }
 # What a sandbox adds. None of it asks a question, starts another program or drops a commit.
@@ -1349,6 +1349,9 @@ CONFINED_GIT_OPTIONS: dict[str, set[str]] = {
     "cherry-pick": _words(_GIT_PICK + "-x --ff --allow-empty"),
     "revert": _words(_GIT_PICK),
     "mv": _words("-k -v --verbose"),
+    "bisect start": _words("--first-parent"),
+    # `bisect end` is run as `bisect reset`.
+    **{f"bisect {action}": set() for action in "good bad old new skip log end".split()},
     "reflog": _words(_GIT_HISTORY),
     "reflog show": _words(_GIT_HISTORY),
 }
@@ -1357,7 +1360,7 @@ GIT_RULES = tables.GitRules(
     confined_options=CONFINED_GIT_OPTIONS,
     # These run with the workspace read-only, and are all that inspect_git takes.
     inspecting=GIT_OPTIONS.keys() - {"add", "commit"}
-    | {"stash list", "stash show", "reflog", "reflog show"},
+    | {"stash list", "stash show", "reflog", "reflog show", "bisect log"},
     # These too, if they only list. With one of the options, git reads every other word as a
     # pattern or a commit.
     listing=_words("branch tag"),
@@ -1670,7 +1673,11 @@ MACOS = tables.MacTables(
 
 GIT = tables.GitTables(
     # In a git folder, what decides which programs git runs. Read-only even to `git commit`.
-    control_files="config config.worktree commondir hooks info/attributes".split(),
+    control_files=[
+        *"config config.worktree commondir hooks info/attributes".split(),
+        # And which other repository's objects it reads.
+        "objects/info/alternates",
+    ],
     # Of the owner's own settings: who commits, and what decides the bytes of a commit or a file.
     personal_settings=_words("""
         user.name user.email user.useconfigonly author.* committer.* init.defaultbranch i18n.*
@@ -2154,7 +2161,7 @@ def undo_patch(
     and_later: Annotated[bool, "Also take back every change after it"] = False,
     only: Annotated[str, "One file or folder of the change"] = "",
 ) -> str:
-    """Take back a change made by any tool or command. Later edits stay, unless they overlap."""
+    """Take back a tool's or command's change or commit. Later edits stay, unless they overlap."""
     project = parts.workspace
     paths = [project.relative(resolve_safe_path(only, project, follow_link=False))] if only else []
     return parts.history.undo(change, and_later=and_later, only=paths, approval=call.approval)

@@ -63,7 +63,7 @@ def _plan(parts: Parts, recorded: set[tuple[int, float]]) -> FileRewind:
     request = UndoRequest(changes=changes, by_owner=True, gathered=True, jobs_advice=advice)
     preview = parts.history.preview(request, skips_conflicts=True)
     warnings += [str(sentences(*preview.notes))] if preview.notes else []
-    # A notice tells of what no undo takes back, such as a commit.
+    # A notice tells of what no undo takes back, and of what this one does in git.
     warnings += [notice.text for _, notice in preview.effect.notices if notice.kind != "warning"]
     warnings += [
         f"{printable(file.name)} stays as it is: it {file.conflict.problem}."
@@ -72,7 +72,7 @@ def _plan(parts: Parts, recorded: set[tuple[int, float]]) -> FileRewind:
     ]
     if preview.merged:
         warnings.append(f"Other edits are kept in {listed_names(preview.merged)}.")
-    if not preview.effect.files:
+    if not preview.effect.files and not preview.git:
         return FileRewind(warnings=warnings)
     backwards = map(_reversed, preview.effect.files)
     shown = previews.of_differences(_differences(parts, preview.effect, backwards))

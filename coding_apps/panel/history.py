@@ -45,7 +45,7 @@ def _change_row(change: Change) -> dict[str, Any]:
         "time": change.time,
         "summary": change.summary,
         "undone": change.undone,
-        "has_steps": bool(change.steps),
+        "has_steps": change.can_be_undone,
         "names": [printable(name) for name in names[:_SHOWN_NAMES]],
         "more": max(0, len(names) - _SHOWN_NAMES),
         "notices": notice_rows((change, notice) for notice in change.notices),

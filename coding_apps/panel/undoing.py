@@ -7,11 +7,12 @@ from typing import Any
 
 from coding_apps.panel.history import file_row, notice_rows, running_rows
 from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message
 from coding_kit.server.parts import Parts
 from coding_kit.undo import UndoPreview, UndoRequest
 
 MOST_FILES = 5_000
-# What stays as it is, whatever the undo does.
+# What stays as it is, whatever the undo does; and for git, also what it takes back.
 _NOT_TAKEN_BACK = ("lost", "only_copy", "too_big", "rebuildable", "output_lost", "unseen", "git")
 
 
@@ -40,7 +41,13 @@ def undo(parts: Parts, asked: Asked, shown: str) -> dict[str, Any]:
         if view["fingerprint"] != shown:
             raise Refusal.of("undo.list_is_stale")
         parts.history.take_back(request)
-        return view | {"id": f"c{parts.journal.made_here[-1][0]}"}
+        # What it was going to do in git is done, and the rest stays.
+        rows = [row for row in view["notices"] if not _is_foretold(row["text"])]
+        return view | {"id": f"c{parts.journal.made_here[-1][0]}", "notices": rows}
+
+
+def _is_foretold(text: Message) -> bool:
+    return text.kind == "notice.git" and text.fields["detail"].kind == "undo_git.would"
 
 
 def _plan(parts: Parts, asked: Asked) -> tuple[UndoRequest, dict[str, Any]]:
@@ -77,7 +84,7 @@ def _plan(parts: Parts, asked: Asked) -> tuple[UndoRequest, dict[str, Any]]:
         "included": len(included),
         "of_jobs": sum(file.during_job for file in whole.left),
         # A change whose files are all as before can still be marked as undone.
-        "possible": not is_blocked and bool(included or (asked.change and not rows)),
+        "possible": not is_blocked and bool(included or chosen.git or (asked.change and not rows)),
         "changes": len(chosen.changes),
         "carried_along": [change.id for change in chosen.carried_along],
         "notices": notice_rows(notices) + running,
@@ -87,4 +94,4 @@ def _plan(parts: Parts, asked: Asked) -> tuple[UndoRequest, dict[str, Any]]:
 
 def _fingerprint(planned: UndoPreview) -> str:
     steps = [(file.moved_from, file.step) for file in planned.effect.files]
-    return hashlib.sha256(ascii(steps).encode()).hexdigest()
+    return hashlib.sha256(ascii([steps, *map(str, planned.git)]).encode()).hexdigest()

@@ -6,7 +6,7 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
@@ -59,6 +59,8 @@ class Job:
         self.while_running: Callable[[], list[str]] = list
         # Asks the owner to lift the refusal of one of its commands.
         self.ask: Callable[[Refusal], bool] | None = None
+        # What the next command's output goes through, on its way to the log.
+        self.rewrite: Callable[[Iterable[bytes]], Iterable[bytes]] = iter
         self._folder, self._spawner = folder, spawner
         self._created = time.time()
         self._begun, self._done = _event(), _event()
@@ -264,7 +266,7 @@ class Job:
 
     def _pump(self, reader: int) -> None:
         with open(reader, "rb", buffering=0) as pipe:
-            while data := pipe.read(1 << 16):
+            for data in self.rewrite(iter(lambda: pipe.read(1 << 16), b"")):
                 self.log.write(data)
         self.log.write(b"", final=True)
 

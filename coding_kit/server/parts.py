@@ -97,7 +97,7 @@ class Parts:
     def history(self) -> History:
         from coding_kit.undo import History
 
-        return History(self.workspace, self.journal)
+        return History(self.workspace, self.journal, self.git)
 
     @_on_first_use
     def recorder(self) -> Recorder:
@@ -133,6 +133,8 @@ class Parts:
     def recover(self) -> None:
         """Finish the change, and record the command, of a server that died. Never fails."""
         self.journal.recover()
+        if self.journal.awaits_git():
+            self._notes += map(str, self.history.recover())
         if running.abandoned_keys(self.workspace.state_dir) or SetAside(self.workspace).has_news():
             self._notes += self.recorder.recover()
 

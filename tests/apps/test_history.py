@@ -218,7 +218,10 @@ def test_status_lists_commits(agent, run, root, environ):
     agent.ok("run_command", command="git add a")
     agent.ok("run_command", command="git commit -m 'Add a'")
     assert re.search(r"commit on main: \w+ Add a", run("status", root))
-    assert "commits and branches stay" in run("undo", "--all", root)
+    assert "Add a is taken back" in run("undo", "--all", "--dry-run", root)
+    run("undo", "--all", root)
+    assert git(root, environ, "branch") == git(root, environ, "ls-files") == ""
+    assert json.loads(run("status", "--json", root))["notices"] == []
 
 
 def test_log_names_the_files_of_a_change_whose_summary_does_not(agent, run, root):

@@ -32,7 +32,7 @@ export function drawReview({ workspace }) {
   setText($("review-title"), total ? counted("filesChanged", total) : t("noFileChanged"));
   const sum = (side) => files.reduce((lines, file) => lines + (file.lines?.[side] ?? 0), 0);
   $("review-lines").replaceChildren(...(files.length === total ? drawCounts(sum(0), sum(1)).filter(Boolean) : []));
-  $("undo-all").hidden = !total;
+  $("undo-all").hidden = !total && !notices.some(({ kind }) => kind === "git");
 
   $("review-notices-card").hidden = !notices.length;
   const placed = notices.map((notice, place) => ({ ...notice, place }));

@@ -156,7 +156,7 @@ def allowed(monkeypatch):
         ("python3", {"timeit"}, "python3 -m timeit 1", "python3 -m pdb"),
         ("node", None, "node --any-flag a.js", "node a.js --force"),
         ("git", {"fetch"}, "git fetch --all", "git pull"),
-        ("git", {"commit --amend"}, "git commit --amend", "git commit -p"),
+        ("git", {"commit --interactive"}, "git commit --interactive", "git commit -p"),
         ("git", None, "git stash drop", "git push"),
     ],
 )
