@@ -12,8 +12,10 @@ from coding_kit.base.messages import sentences
 from coding_kit.base.replies import count, printable
 from coding_kit.journal.change_text import DiffItem, listed_names
 from coding_kit.journal.changes import Change
+from coding_kit.journal.tasks import task_number
+from coding_kit.overview.last_work import task_heading
 from coding_kit.server.parts import Parts
-from coding_kit.undo import NetEffect, NetFile, UndoRequest
+from coding_kit.undo import NetEffect, NetFile, UndoRequest, to_take_back
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,21 @@ async def net_diff(server: OwnServer, store: Store) -> str:
         return "\n".join(filter(None, [shown, *notices, *warnings]))
 
     return await asyncio.to_thread(describe, server.parts)
+
+
+def diff_of(parts: Parts, id: str) -> str:
+    """Of a task, with its commits and commands, or of one change."""
+    if task_number(id) is None:
+        change = parts.journal.find(id)
+        rows = [f"{change.id} {change.summary}"]
+        effect = parts.history.between(change.number, change.number)
+    else:
+        task = parts.tasks.find(id)
+        rows, effect = [task_heading(task), str(task.loss or "")], parts.history.of_task(task)
+        rows += [f"commit {commit}" for commit in task.commits]
+        rows += [f"$ {ran.described()}" for ran in task.commands]
+    shown = previews.of_differences(_differences(parts, effect, effect.files))
+    return "\n".join(filter(None, [*rows, shown]))
 
 
 async def plan(server: OwnServer, store: Store, checkpoint: int) -> FileRewind:
@@ -83,21 +100,15 @@ def _changes(parts: Parts, recorded: set[tuple[int, float]]) -> tuple[list[Chang
     """Those that the journal still has, with the undos of them that were made elsewhere."""
     if not recorded:
         return [], []
-    own: dict[int, Change] = {}
-    undos: dict[int, Change] = {}
-    for change in parts.journal.changes_since(min(recorded)[0] - 1):
-        undone = {*change.undoes, *change.partly_undoes}
-        if (change.number, change.time) in recorded:
-            own[change.number] = change
-        elif undone and undone <= own.keys() | undos.keys():
-            undos[change.number] = change
+    history = parts.journal.changes_since(min(recorded)[0] - 1)
+    own = {change.number for change in history if (change.number, change.time) in recorded}
     warnings = []
     if gone := len(recorded) - len(own):
         warnings.append(
             f"{count(gone, 'change')} cannot be shown or taken back: the journal keeps "
             f"a reviewed change for {limits.JOURNAL_DAYS} days."
         )
-    return [change for change in (own | undos).values() if change.steps or change.notices], warnings
+    return [each for each in to_take_back(own, history) if each.steps or each.notices], warnings
 
 
 def _differences(parts: Parts, effect: NetEffect, files: Iterable[NetFile]) -> list[DiffItem]:

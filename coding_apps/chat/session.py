@@ -30,6 +30,7 @@ from coding_kit.base.replies import clip
 if TYPE_CHECKING:
     from coding_apps.chat.connections import Connection
 
+_CLIENT = "chat"
 _RESUMED = "[The chat was closed and resumed. Files may have changed since they were last read.]"
 # Gemini counts each model's quota apart.
 _GEMINI_MODELS = (GEMINI_MODEL, "gemini-flash-lite-latest")
@@ -46,6 +47,7 @@ class Session:
         self.options, self.keys, self.store, self._view = options, keys, store, emit
         settings = replace(options.settings, environ=keys.server_environ())
         self.server = OwnServer(settings)
+        self.server.gate.client = _CLIENT
         self._others: dict[str, Connection] = {}
         self.project = ChatProject(self.server.gate)
         self.skills = Skills(self.project, settings)
@@ -268,6 +270,7 @@ class Session:
         if slash.is_command(prompt):
             result.text = await slash.run(self, prompt, result)
             return
+        self.server.parts.tasks.end(_CLIENT)
         ledger_before = self.store.ledger
         skills = await self._load_skills(skills_in(prompt), ledger_before)
         room = self.profile.context_tokens * CHARS_PER_TOKEN // 3

@@ -1,10 +1,11 @@
 """Slash commands. Each gives the text to show, or raises Refusal."""
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from coding_apps.chat import history_commands
+from coding_apps.chat import history_commands, rewinding
 from coding_apps.chat.chat_protocol import Chat
 from coding_apps.chat.conversation import todo_lines
 from coding_apps.chat.display import mission_line
@@ -13,11 +14,14 @@ from coding_apps.chat.options import APPROVAL_MODES
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import clip, count, head_and_tail
+from coding_kit.journal.change_text import listed_names
+from coding_kit.overview.last_work import task_heading
 from coding_kit.server.parts import Parts
 from coding_kit.undo import UndoRequest
 
 Handler = Callable[[Chat, str, Result], Awaitable[str]]
 
+_LISTED_TASKS = 10
 _MODES = {
     "review": "every edit and command is shown first, and waits for a yes",
     "auto": "edits and sandboxed commands run unasked",
@@ -75,7 +79,21 @@ _command("/resume", "[N]", "open another conversation")(history_commands.resume)
 _command("/rewind", "[N] [WHAT]", "go back to before a prompt: files, conversation or both")(
     history_commands.rewind
 )
-_command("/diff", "", "show the net change of this conversation")(history_commands.diff)
+
+
+@_command("/tasks", "", "list the latest tasks of every client")
+async def _tasks(session: Chat, argument: str, result: Result) -> str:
+    tasks = await asyncio.to_thread(session.server.parts.tasks.recent, _LISTED_TASKS)
+    rows = [f"{task_heading(task)}: {listed_names(task.names, 5)}" for task in tasks]
+    hint = "/diff ID shows one, and /undo ID takes it back."
+    return "\n".join([*rows, hint]) if rows else "No task has changed anything yet."
+
+
+@_command("/diff", "[ID]", "show the net change of this conversation, a task or a change")
+async def _diff(session: Chat, argument: str, result: Result) -> str:
+    if not argument:
+        return await history_commands.diff(session, argument, result)
+    return await asyncio.to_thread(rewinding.diff_of, session.server.parts, argument)
 
 
 @_command("/status", "", "show the folder, model, mode, sandbox and jobs")
@@ -147,11 +165,10 @@ async def _compact(session: Chat, argument: str, result: Result) -> str:
     return "" if done else "There is nothing to compact."
 
 
-@_command("/undo", "[CHANGE]", "take back the latest change, or a named one")
+@_command("/undo", "[ID]", "take back the latest change, or a named change or task")
 async def _undo(session: Chat, argument: str, result: Result) -> str:
     def take_back(parts: Parts) -> str:
-        named = [parts.journal.find(argument)] if argument else []
-        request = UndoRequest(changes=named, by_owner=True, own_only=True)
+        request = parts.history.naming(argument, UndoRequest(by_owner=True, own_only=True))
         return str(parts.history.take_back(request))
 
     reply = await session.server.gate.query("undo_patch", argument, take_back)

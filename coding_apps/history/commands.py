@@ -5,20 +5,30 @@ import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from coding_apps.history.opening import name_in, open_project
 from coding_apps.history.output import BOLD, DIM, GREEN, RED, YELLOW, Output
-from coding_apps.history.records import effect_fields, file_records, files_to_watch, print_record
+from coding_apps.history.records import (
+    change_fields,
+    effect_fields,
+    file_records,
+    files_to_watch,
+    print_record,
+    task_fields,
+)
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import sentences
 from coding_kit.base.replies import count, printable
 from coding_kit.base.settings import PROGRAM, Parser
 from coding_kit.journal.change_text import listed_names, running_note
+from coding_kit.journal.tasks import task_number
 from coding_kit.server.parts import Parts
 from coding_kit.undo import NetEffect, NetFile, UndoPreview, UndoRequest
 
 _NOTHING = "Nothing has changed since the last keep."
+_LOGGED_ROWS = 3
 
 
 def status(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
@@ -94,47 +104,70 @@ def keep(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
 def log(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
     parser = _parser("log", "List the changes that tools and commands made, newest first.")
     parser.add_argument("-n", type=int, default=30, metavar="COUNT", help="how many (default: 30)")
+    parser.add_argument("--tasks", action="store_true", help="list tasks, each a piece of work")
+    _add_json(parser)
     flags, out = parser.parse_intermixed_args(arguments), Output(environ)
     if flags.n < 1:
         parser.error("-n takes a number from 1")
+    noun, most = "task" if flags.tasks else "change", min(flags.n, 2**31) + 1
     with open_project(flags.workspace, environ) as parts:
-        changes, root = parts.journal.recent(min(flags.n, 2**31) + 1), parts.workspace.root
-    if not changes:
-        out.line(f"No change is recorded for {root}. `{PROGRAM} log FOLDER` names another.")
+        tasks = parts.tasks.recent(most) if flags.tasks else []
+        changes = [] if flags.tasks else parts.journal.recent(most)
+    root, has_more = parts.workspace.root, len(tasks or changes) > flags.n
+    tasks, changes = tasks[: flags.n], changes[: flags.n]
+    if flags.json:
+        records = [*map(task_fields, tasks), *map(change_fields, changes)]
+        print_record(parts, {f"{noun}s": records, "more": has_more})
+        return 0
+    if not tasks and not changes:
+        out.line(f"No {noun} is recorded for {root}. `{PROGRAM} log FOLDER` names another.")
         return 0
     out.line(str(root), BOLD)
-    width = len(changes[0].id)
-    for change in changes[: flags.n]:
-        out.heading(change, width)
+    for task in tasks:
+        out.task(task, most=_LOGGED_ROWS)
+    for change in changes:
+        out.heading(change, width := len(changes[0].id))
         for notice in change.notices:
             out.notice(notice, " " * (width + 2))
-    if len(changes) > flags.n:
-        out.line("Older changes are left out; -n shows more.", DIM)
+    if has_more:
+        out.line(f"Older {noun}s are left out; -n shows more.", DIM)
     return 0
 
 
 def diff(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
-    ids = "an id such as c12, or a range such as c3..c9 (default: the newest)"
+    ids = "an id such as c12 or t3, or a range such as c3..c9 (default: the newest)"
     parser = _parser("diff", "Show changes as one unified diff.", ids)
     forms = parser.add_mutually_exclusive_group()
     forms.add_argument("--stat", action="store_true", help="only each file's net lines")
     hint = "in place of a diff, the bytes of the --only file without these changes"
     forms.add_argument("--before", action="store_true", help=hint)
+    hint = "in place of a diff, the bytes of the --only file as these changes left it"
+    forms.add_argument("--after", action="store_true", help=hint)
+    _add_json(forms)
     flags, out = _with_change(parser, arguments), Output(environ)
-    if flags.before and len(flags.only) != 1:
-        parser.error("--before needs one --only PATH")
+    gives_bytes = flags.before or flags.after
+    if gives_bytes and len(flags.only) != 1:
+        parser.error(f"{'--before' if flags.before else '--after'} needs one --only PATH")
     with open_project(flags.workspace, environ) as parts:
         _require_history(parts)
         only = [name_in(parts, path) for path in flags.only]
+        has_heading = not (gives_bytes or flags.json)
         if flags.all:
             effect = parts.history.unreviewed(only)
+        elif task_number(flags.change) is not None:
+            effect = parts.history.of_task(task := parts.tasks.find(flags.change), only)
+            if has_heading:
+                out.task(task)
         else:
             first, last = _range(parts, flags.change)
             effect = parts.history.between(first, last, only)
-            if ".." not in flags.change and not flags.before:
+            if ".." not in flags.change and has_heading:
                 out.heading(parts.journal.find(str(first)))
-        if flags.before:
+        if gives_bytes:
+            effect = _backwards(effect, only[0]) if flags.after else effect
             parts.history.copy_earlier_content(effect, only[0], sys.stdout.buffer)
+        elif flags.json:
+            print_record(parts, effect_fields(parts, effect))
         elif flags.stat:
             _print_stat(parts, effect, out)
         else:
@@ -147,6 +180,13 @@ def diff(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
             for line in folded:
                 out.line(line, DIM)
     return 0
+
+
+def _backwards(effect: NetEffect, name: str) -> NetEffect:
+    if any(file.name == name and file.verb == "deleted" for file in effect.files):
+        raise Refusal(f"These changes deleted {printable(name)}.")
+    files = [replace(file, before=file.after, after=file.before) for file in effect.files]
+    return replace(effect, files=files)
 
 
 def _range(parts: Parts, typed: str) -> tuple[int, int]:
@@ -162,10 +202,12 @@ def _range(parts: Parts, typed: str) -> tuple[int, int]:
 
 
 def undo(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
-    ids = "an id such as c12 (default: the latest that is not undone)"
+    ids = (
+        "an id such as c12, or a task's such as t3 (default: the latest change that is not undone)"
+    )
     parser = _parser("undo", "Take changes back. Later edits stay, unless they overlap.", ids)
     parser.add_argument("--and-later", action="store_true", help="and every change after it")
-    hint = "with --all or --and-later, also the files that changed while a job ran"
+    hint = "with a task, --all or --and-later, also the files that changed while a job ran"
     parser.add_argument("--with-jobs", action="store_true", help=hint)
     parser.add_argument("--dry-run", action="store_true", help="list the files, and change none")
     _add_json(parser)
@@ -173,7 +215,6 @@ def undo(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
     with open_project(flags.workspace, environ) as parts:
         _require_history(parts)
         request = UndoRequest(
-            changes=[parts.journal.find(flags.change)] if flags.change else [],
             and_later=flags.and_later,
             unreviewed=flags.all,
             only=[name_in(parts, path) for path in flags.only],
@@ -183,6 +224,7 @@ def undo(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
             and_later_option="--and-later",
             only_option="`keep PATH` leaves a file out, and --only" if flags.all else "--only",
         )
+        request = parts.history.naming(flags.change, request)
         if flags.dry_run:
             _print_preview(parts, parts.history.preview(request), out, as_json=flags.json)
             return 0
@@ -278,14 +320,14 @@ def _parser(word: str, description: str, change_help: str = "") -> Parser:
     return parser
 
 
-def _add_json(parser: Parser) -> None:
+def _add_json(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object, for a program")
 
 
 def _with_change(parser: Parser, arguments: Sequence[str]) -> argparse.Namespace:
     """Either positional argument may be left out, and they may come in either order."""
     flags = parser.parse_intermixed_args(arguments)
-    if not re.fullmatch(r"[cC]?[0-9]*", flags.change) and os.path.isdir(flags.change):
+    if not re.fullmatch(r"[cC]?[0-9]*|[tT][0-9]+", flags.change) and os.path.isdir(flags.change):
         flags.change, flags.workspace = flags.workspace or "", flags.change
     if flags.all and flags.change:
         parser.error("--all takes no change id")

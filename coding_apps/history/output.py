@@ -10,11 +10,18 @@ from collections.abc import Mapping
 from coding_kit.journal.change_text import DiffItem, FileDiff, is_named, listed_names
 from coding_kit.journal.changes import Change
 from coding_kit.journal.notices import Notice
+from coding_kit.journal.tasks import Task
 
 BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
 _COLOUR_OF_MARK = {"@": CYAN, "\\": DIM, "-": RED, "+": GREEN, " ": ""}
 # A file's text must not be able to drive the terminal.
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f]")
+
+
+def task_summary(task: Task) -> str:
+    """`Gemini: a.py, b.py`."""
+    files = str(listed_names(task.names, 5)) or "no file"
+    return f"{task.client}: {files}" if task.client else files
 
 
 class Output:
@@ -50,10 +57,26 @@ class Output:
         summary = str(change.summary)
         if not change.is_undo and change.names and not is_named(change.names[0], change.summary):
             summary += f": {listed_names(change.names, 3)}"
+        self._entry(change.id.ljust(width), change.time, summary, "undone" * change.undone)
+
+    def task(self, task: Task, most: int = sys.maxsize) -> None:
+        """With its last commits and commands, `most` of each."""
+        self._entry(task.id, task.started, task_summary(task), task.undone_note)
+        indent = " " * (len(task.id) + 2)
+        if task.loss:
+            self.line(f"{indent}{task.loss}", YELLOW)
+        for commit in task.commits[-most:]:
+            self.line(f"{indent}commit {commit}")
+        for ran in task.commands[-most:]:
+            self.line(f"{indent}$ {ran.described()}", RED if ran.failed else "")
+        if len(task.commits) > most or len(task.commands) > most:
+            self.line(f"{indent}`diff {task.id} --stat` has the earlier ones.", DIM)
+
+    def _entry(self, id: str, moment: float, summary: str, state: str) -> None:
         print(
-            self._painted(change.id.ljust(width), YELLOW),
-            self._painted(time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(change.time)), DIM),
-            self._painted(summary, "") + self._painted(" [undone]" if change.undone else "", RED),
+            self._painted(id, YELLOW),
+            self._painted(time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment)), DIM),
+            self._painted(summary, "") + self._painted(state and f" [{state}]", RED),
             sep="  ",
         )
 

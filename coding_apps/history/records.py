@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from coding_kit import grants
+from coding_kit.journal.changes import Change
 from coding_kit.journal.connection import DATABASE
+from coding_kit.journal.tasks import Task
 from coding_kit.server.parts import Parts
 from coding_kit.undo import LineCounts, NetEffect, NetFile
 
@@ -26,6 +28,40 @@ def effect_fields(parts: Parts, effect: NetEffect) -> dict[str, Any]:
             for change, notice in effect.notices
         ],
         "running": [*effect.running],
+    }
+
+
+def task_fields(task: Task) -> dict[str, Any]:
+    return {
+        "id": task.id,
+        "client": task.client or None,
+        "started": task.started,
+        "ended": task.ended,
+        "state": task.state,
+        "changes": [change.id for change in task.changes],
+        "lost": task.lost,
+        "paths": task.names,
+        "commits": task.commits,
+        "commands": [
+            {
+                "command": ran.line,
+                "directory": ran.directory,
+                "exit_code": ran.exit_code,
+                "timed_out": ran.timed_out,
+            }
+            for ran in task.commands
+        ],
+    }
+
+
+def change_fields(change: Change) -> dict[str, Any]:
+    return {
+        "id": change.id,
+        "task": f"t{change.task}" if change.task else None,
+        "time": change.time,
+        "summary": str(change.summary),
+        "undone": change.undone,
+        "paths": change.names,
     }
 
 

@@ -20,6 +20,8 @@ _CHECKS = re.compile(
     r"vet|clippy|rubocop)$",
     re.IGNORECASE,
 )
+# One that does not narrow what is checked, unlike `-kcart` or `--filter=cart`.
+_PLAIN_OPTION = re.compile(r"-\w{1,2}|--[\w-]*|--(tb|colou?r|reporter|maxfail|durations)=.*")
 _ONLY_TELLS = {"--help", "-h", "help", "--version", "-V", "--collect-only", "--co", "--list"}
 
 
@@ -32,12 +34,12 @@ def ran(job: Job, title: str, command: Command, project: Project, secrets: Known
     # It may have written a secret that its own line holds.
     secrets.learn()
     exit_code = None if job.stop_reason and not job.excess else job.exit_code
-    checks = [*map(safe, _checks(command)[:_MOST_WORDS])]
+    checks = [*map(safe, checks_of(command)[:_MOST_WORDS])]
     directory, timed_out = safe(project.relative(command.cwd)), job.timed_out_after is not None
     return Ran(time.time(), safe(title), directory, exit_code, timed_out, checks)
 
 
-def _checks(command: Command) -> list[str]:
+def checks_of(command: Command) -> list[str]:
     """`python -m pytest -q tests/a.py` gives `pytest` and `tests/a.py`."""
     task = [word for word in command.task if word != "run"]
     if command.git or command.installs or not _ONLY_TELLS.isdisjoint(command.argv):
@@ -45,4 +47,4 @@ def _checks(command: Command) -> list[str]:
     if not any(_CHECKS.search(Path(name).name) for name in task):
         return []
     rest = (word for word in command.argv[1:] if word not in (*command.task, "."))
-    return [" ".join(task), *(word for word in rest if word[:1] != "-" or "=" in word)]
+    return [" ".join(task), *(word for word in rest if not _PLAIN_OPTION.fullmatch(word))]

@@ -49,6 +49,7 @@ def migrate(database: sqlite3.Connection) -> None:
             exit_code INTEGER, timed_out INTEGER NOT NULL, checks TEXT NOT NULL
         )""",
         "CREATE INDEX commands_of_task ON task_commands (key)",
+        "CREATE INDEX failing_checks ON task_commands (time) WHERE checks != '[]'",
         "ALTER TABLE changes ADD COLUMN task INTEGER NOT NULL DEFAULT 0",
         "CREATE INDEX changes_of_task ON changes (task)",
     ):

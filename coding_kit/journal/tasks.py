@@ -4,16 +4,18 @@ import json
 import logging
 import os
 import re
+import threading
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip, printable
-from coding_kit.journal.changes import Change
+from coding_kit.journal.changes import Change, is_under
 from coding_kit.journal.formats import reading_records
 from coding_kit.journal.journal import Journal
 from coding_kit.journal.store import Store
@@ -25,6 +27,7 @@ _ID = re.compile(r"(?:task\s*t?|t)([0-9]{1,18})")
 _CLIENT_CHARS = 60
 _MOST_CLIENTS = 20
 _COMMANDS = "SELECT time, line, directory, exit_code, timed_out, checks FROM task_commands"
+_FAILING = "checks != '[]'"
 
 _log = logging.getLogger(__name__)
 
@@ -39,6 +42,7 @@ class Ran(NamedTuple):
     exit_code: int | None
     timed_out: bool = False
     # If it tests, lints or builds: its program and goal, then the arguments that narrow it.
+    # The journal holds them for as long as it has failed, and not passed since.
     checks: Sequence[str] = ()
 
     @property
@@ -50,6 +54,20 @@ class Ran(NamedTuple):
     @property
     def failed(self) -> bool:
         return bool(self.exit_code) or self.timed_out
+
+    def described(self, most: int = 1_000) -> str:
+        """`pytest -q (in api): exit code 1`."""
+        place = "" if self.directory == "." else f" (in {clip(self.directory, 80)})"
+        return f"{clip(self.line, most)}{place}: {self.ending}"
+
+    def covers(self, other: "Ran") -> bool:
+        """Whether it checks all that the other does, as `pytest tests` does `pytest tests/a.py`."""
+        if (self.directory, self.checks[:1]) != (other.directory, other.checks[:1]):
+            return False
+        wider = [word.removeprefix("./").rstrip("/") for word in self.checks[1:]]
+        narrow = [word.removeprefix("./").replace("::", "/") for word in other.checks[1:]]
+        inside = [any(is_under(n, w.replace("::", "/")) for w in wider) for n in narrow]
+        return not wider or (bool(inside) and all(inside))
 
 
 @dataclass(frozen=True)
@@ -63,8 +81,8 @@ class Task:
     commands: Sequence[Ran]
     # How many of its changes the journal no longer holds.
     lost: int
-    # Whether an undo that is not its own has taken back some of it.
-    is_touched: bool
+    # Anyone's, from its first change on or earlier.
+    _undos: Sequence[Change] = field(repr=False)
 
     @property
     def id(self) -> str:
@@ -74,22 +92,27 @@ class Task:
     def ended(self) -> float:
         return max([self.changes[-1].time, *(ran.time for ran in self.commands)])
 
-    @property
+    @cached_property
     def work(self) -> list[Change]:
         """Its changes, without the undos that only take back others of them."""
-        own = {change.number for change in self.changes}
-        return [
-            change
-            for change in self.changes
-            if not (change.is_undo and own.issuperset([*change.undoes, *change.partly_undoes]))
-        ]
+        within = undos_within([change.number for change in self.changes], self._undos)
+        return [change for change in self.changes if change.number not in within]
 
-    @property
+    @cached_property
     def state(self) -> TaskState:
+        """What it took back by itself, and went on, does not make it partly undone."""
         undoable = [change for change in self.work if change.steps]
         if undoable and all(change.undone for change in undoable):
             return "undone"
-        return "partly_undone" if self.is_touched else "in_force"
+        others = [each for each in self._undos if each.task != self.number and not each.undone]
+        whole = {number for each in others for number in each.undoes}
+        partly = {number for each in others for number in each.partly_undoes}
+        taken = (each.number in (whole if each.undone else partly) for each in undoable)
+        return "partly_undone" if any(taken) else "in_force"
+
+    @property
+    def undone_note(self) -> str:
+        return "" if self.state == "in_force" else self.state.replace("_", " ")
 
     @property
     def _standing(self) -> list[Change]:
@@ -103,8 +126,16 @@ class Task:
     @property
     def commits(self) -> list[str]:
         """Each as its short hash and subject, oldest first."""
-        details = (notice.detail for change in self._standing for notice in change.notices)
-        return [each.fields["commit"] for each in details if each and each.kind == "refs.commit"]
+        return [commit for change in self._standing for commit in commits_of(change)]
+
+    @property
+    def loss(self) -> Message | None:
+        return Message("task.lost", id=self.id, n=self.lost) if self.lost else None
+
+
+def commits_of(change: Change) -> list[str]:
+    details = (notice.detail for notice in change.notices)
+    return [each.fields["commit"] for each in details if each and each.kind == "refs.commit"]
 
 
 def task_number(text: str) -> int | None:
@@ -115,7 +146,7 @@ def task_number(text: str) -> int | None:
 
 class Tasks:
     def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+        self._journal, self._lock = journal, threading.Lock()
         # By client: its task, and the time of its latest call.
         self._open: dict[str, tuple[TaskStart, float]] = {}
 
@@ -123,21 +154,23 @@ class Tasks:
 
     def of_call(self, client: str) -> TaskStart:
         """The task that a call of this client belongs to. Nothing is read or written."""
-        client, now = printable(clip(client.strip(), _CLIENT_CHARS)), time.time()
-        task, latest = self._open.pop(client, (None, 0))
-        if task is None or now - latest > limits.TASK_IDLE_SECONDS:
-            task = TaskStart(os.urandom(8).hex(), now, client)
-        self._open = dict([*self._open.items(), (client, (task, now))][-_MOST_CLIENTS:])
+        now = time.time()
+        with self._lock:
+            task, latest = self._open.pop(client, (None, 0))
+            if task is None or now - latest > limits.TASK_IDLE_SECONDS:
+                name = printable(clip(" ".join(client.split()), _CLIENT_CHARS))
+                task = TaskStart(os.urandom(8).hex(), now, name)
+            self._open = dict([*self._open.items(), (client, (task, now))][-_MOST_CLIENTS:])
         return task
 
-    def end(self, task: TaskStart | None) -> None:
-        """Its client's next call starts another. Its jobs go on, and stay part of it."""
-        if task:
-            self._open.pop(task.client, None)
+    def end(self, client: str) -> None:
+        """Its next call starts another task. Jobs go on, and stay part of the one they began in."""
+        with self._lock:
+            self._open.pop(client, None)
 
     def add_command(self, task: TaskStart, ran: Ran) -> None:
         """Never fails."""
-        row = (task.key, *ran[:-1], json.dumps(ran.checks))
+        row = (task.key, *ran[:-1], json.dumps(ran.checks if ran.failed else []))
         newest = "SELECT rowid FROM task_commands WHERE key = ?1 ORDER BY rowid DESC LIMIT ?2"
         try:
             with self._journal.locked() as store, store.writing() as database:
@@ -146,6 +179,12 @@ class Tasks:
                     f"DELETE FROM task_commands WHERE key = ?1 AND rowid NOT IN ({newest})",
                     (task.key, limits.TASK_COMMANDS),
                 )
+                if ran.checks and ran.exit_code == 0:
+                    passed = [
+                        (each.time,) for each in _commands(store, _FAILING) if ran.covers(each)
+                    ]
+                    settle = f"UPDATE task_commands SET checks = '[]' WHERE {_FAILING} AND time = ?"
+                    database.executemany(settle, passed)
         except (Refusal, OSError) as error:
             _log.error("A command was not entered in its task: %s", error)
 
@@ -156,7 +195,14 @@ class Tasks:
         if not self._journal.exists():
             return []
         with self._journal.locked() as store:
-            return read_tasks(store, "number < ?", before, most=most)
+            return read_tasks(store, most, before)
+
+    def failed_check(self) -> Ran | None:
+        """The latest that has not passed since. Its task may have changed nothing."""
+        if not self._journal.exists():
+            return None
+        with self._journal.locked() as store:
+            return next(iter(_commands(store, f"{_FAILING} ORDER BY time DESC LIMIT 1")), None)
 
     def find(self, text: str) -> Task:
         """The task with this id."""
@@ -171,45 +217,45 @@ class Tasks:
         raise Refusal.of("task.not_found", number=number, newest=newest[0].id, days=days)
 
 
-def read_tasks(store: Store, condition: str, *values: object, most: int = -1) -> list[Task]:
+def read_tasks(store: Store, most: int, before: int) -> list[Task]:
     """Newest first."""
     finished = "SELECT 1 FROM changes WHERE task = tasks.number AND number NOT IN "
     finished += "(SELECT number FROM pending)"
-    query = f"SELECT * FROM tasks WHERE EXISTS ({finished}) AND {condition} ORDER BY 1 DESC LIMIT ?"
-    rows = store.database.execute(query, (*values, most)).fetchall()
-    with reading_records():
-        touched = _touched_by_others(store, rows[-1][0]) if rows else set()
-        return [
-            Task(
-                number,
-                client,
-                started,
-                store.changes("task = ?", number)[::-1],
-                _commands(store, "key = ? ORDER BY time", key),
-                lost,
-                number in touched,
-            )
-            for number, key, started, client, lost in rows
-        ]
+    query = f"SELECT * FROM tasks WHERE EXISTS ({finished}) AND number < ? ORDER BY 1 DESC LIMIT ?"
+    rows = store.database.execute(query, (before, most)).fetchall()
+    if not rows:
+        return []
+    # An older task got its id first, so none of the others began before it.
+    later = "number > (SELECT min(number) FROM changes WHERE task = ?)"
+    undos = store.changes(f"{later} AND (undoes != '[]' OR partly_undoes != '[]')", rows[-1][0])
+    return [
+        Task(
+            number,
+            client,
+            started,
+            store.changes("task = ?", number)[::-1],
+            _commands(store, "key = ? ORDER BY time", key),
+            lost,
+            undos[::-1],
+        )
+        for number, key, started, client, lost in rows
+    ]
 
 
-def _touched_by_others(store: Store, oldest: int) -> set[int]:
-    """The tasks, from that one on, of which an undo from outside holds something back."""
-    rows = store.database.execute(
-        """SELECT DISTINCT taken.task FROM changes AS undo,
-            json_each(json_array(json(undo.undoes), json(undo.partly_undoes))) AS list,
-            json_each(list.value) AS each, changes AS taken
-        WHERE undo.number > (SELECT min(number) FROM changes WHERE task = ?) AND NOT undo.undone
-            AND taken.number = each.value AND taken.task != undo.task
-            AND (taken.undone OR list.key = 1)""",
-        (oldest,),
-    )
-    return {row[0] for row in rows}
+def undos_within(own: Collection[int], history: Iterable[Change]) -> set[int]:
+    """The undos that take back only these changes, or other such undos. `history` ascends."""
+    known, found = set(own), set()
+    for change in history:
+        if change.is_undo and known.issuperset([*change.undoes, *change.partly_undoes]):
+            known.add(change.number)
+            found.add(change.number)
+    return found
 
 
 def _commands(store: Store, condition: str, *values: Any) -> list[Ran]:
     rows = store.database.execute(f"{_COMMANDS} WHERE {condition}", values)
-    return [
-        Ran(at, line, directory, code, bool(timed_out), json.loads(checks))
-        for at, line, directory, code, timed_out, checks in rows
-    ]
+    with reading_records():
+        return [
+            Ran(at, line, directory, code, bool(timed_out), json.loads(checks))
+            for at, line, directory, code, timed_out, checks in rows
+        ]

@@ -11,8 +11,9 @@ from coding_kit.base.replies import clip, join_limited, printable, take_within
 from coding_kit.base.toolchain import Toolchain
 from coding_kit.finding.finder import Finder
 from coding_kit.git import Git
-from coding_kit.journal.change_text import recent_lines
 from coding_kit.journal.journal import Journal
+from coding_kit.journal.tasks import Tasks
+from coding_kit.overview.last_work import last_work
 from coding_kit.overview.projects import Package, projects, read_start
 from coding_kit.structure.languages import language_of
 from coding_kit.workspace import agent_notes
@@ -21,7 +22,6 @@ from coding_kit.workspace.project import Project
 Whitelist = Mapping[str, set[str] | None]
 
 _MAP_CHARS = 1_600
-_RECENT_CHANGES = 5
 _FAMILIES = {"TSX": "TypeScript", "C": "C/C++", "C++": "C/C++"}
 # Languages that have no outline.
 _LANGUAGES = dict(
@@ -38,6 +38,7 @@ def describe(
     finder: Finder,
     git: Git,
     journal: Journal,
+    tasks: Tasks,
     *,
     access: str,
     toolchains: Collection[Toolchain],
@@ -56,7 +57,8 @@ def describe(
             lines.append(f"Sandbox: {describe_sandbox()}")
         except Refusal as error:
             lines.append(f"Sandbox: unknown. {error}")
-    lines += [_git(git), _languages(names)]
+    git_line, uncommitted = _git(git)
+    lines += [git_line, _languages(names)]
     only = None if confined else commands
     if commands:
         found = projects(project.main, names, toolchains)
@@ -64,13 +66,13 @@ def describe(
         lines.append(_allowed_when_confined(project) if confined else _allowed(commands, found))
     for other in project.others.values():
         theirs, name = finder.of(other).file_names(), clip(printable(other.lead[:-1]), 80)
-        lines.append(f"In {name}: {_languages(theirs)}. {clip(_git(git.of(other)), 250)}")
+        lines.append(f"In {name}: {_languages(theirs)}. {clip(_git(git.of(other))[0], 250)}")
         if commands:
             lines += _likely_commands(projects(other, theirs, toolchains)[:2], only, name + "/")
     try:
-        lines += recent_lines(journal.recent(_RECENT_CHANGES))
+        lines += last_work(project, git, journal, tasks, names, uncommitted)
     except Refusal as error:
-        lines.append(f"Recent changes cannot be read: {clip(str(error), 300)}")
+        lines.append(f"The last tasks cannot be read: {clip(str(error), 300)}")
     head = "\n".join(take_within(lines, limits.INFO_CHARS - _MAP_CHARS))
 
     room = limits.INFO_CHARS - len(head) - 2
@@ -93,25 +95,27 @@ def _other_folders(project: Project) -> Iterator[str]:
         yield f"Allowed, but closed: {clip(printable(f'{path} {problem}'), 300)}"
 
 
-def _git(git: Git) -> str:
+def _git(git: Git) -> tuple[str, list[str]]:
+    """Its line, and the names that have changed."""
     prefix = git.output("rev-parse", "--show-prefix")
     if prefix is None:
-        return "Git: no repository, or no git"
+        return "Git: no repository, or no git", []
     status = git.output("status", "--porcelain", "--branch", "--no-renames", "-z", "--", ".")
     if status is None:
-        return "Git: a repository whose status could not be read"
+        return "Git: a repository whose status could not be read", []
     branch, *entries = os.fsdecode(status).rstrip("\0").split("\0")
     branch = re.sub(r"^No commits yet on (.*)", r"\1 (no commits yet)", branch.removeprefix("## "))
     branch = "detached HEAD" if branch.startswith("HEAD ") else f"branch {branch}"
     top = os.fsdecode(prefix).removesuffix("\n")
+    names = [entry[3:].removeprefix(top) for entry in entries]
     changed = [
-        f"{entry[:2].strip()} {clip(printable(entry[3:].removeprefix(top) or './'), 80)}"
-        for entry in entries
+        f"{entry[:2].strip()} {clip(printable(name or './'), 80)}"
+        for entry, name in zip(entries, names, strict=True)
     ]
     state = "clean"
     if changed:
         state = f"{len(changed):,} changed: {join_limited(changed, len(take_within(changed, 500)))}"
-    return f"Git: {clip(printable(branch), 160)}; {state}"
+    return f"Git: {clip(printable(branch), 160)}; {state}", names
 
 
 def _languages(names: Sequence[str]) -> str:

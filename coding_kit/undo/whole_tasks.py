@@ -1,29 +1,56 @@
 """Which changes are taken back, so that a task or a conversation is."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from coding_kit.journal.changes import Change
+from coding_kit.journal.store import Store
+from coding_kit.journal.tasks import Task, read_tasks, undos_within
+from coding_kit.undo.planner import Choice
+from coding_kit.workspace.project import Project
+
+
+def choice_of(project: Project, store: Store, task: Task) -> Choice | None:
+    """None if it is undone. It is read again, under the lock."""
+    found = [each for each in read_tasks(store, 1, task.number + 1) if each.number == task.number]
+    if not found or found[0].state == "undone":
+        return None
+    own = [change.number for change in found[0].changes]
+    history = store.changes("number >= ?", own[0])[::-1]
+    if not (chosen := [change.number for change in to_take_back(own, history)]):
+        return None
+    choice = Choice(project, store, chosen)
+    # Such an undo may be in force only through a chosen one, and so must settle no file.
+    ending = undos_within(own, history).difference(chosen)
+    choice.history = [replace(c, undone=True) if c.number in ending else c for c in choice.history]
+    return choice
 
 
 def to_take_back(own: Collection[int], history: Sequence[Change]) -> list[Change]:
     """Oldest first, as `history` is, which has every change from the first of `own` on.
 
     An undo from elsewhere goes with them if it took back nothing else. If it did, it stays, and
-    what it took back is left out: to undo that again would mark it as in force.
+    what it took back is left out.
     """
-    found: dict[int, Change] = {}
-    for change in history:
-        undone = {*change.undoes, *change.partly_undoes}
-        if change.number in own or (undone and undone <= found.keys()):
-            found[change.number] = change
-    by_number = {change.number: change for change in history}
+    numbers = undos_within(own, history).union(own)
+    return in_force_in_turn([each for each in history[::-1] if each.number in numbers], history)[
+        ::-1
+    ]
+
+
+def in_force_in_turn(changes: Sequence[Change], history: Sequence[Change]) -> list[Change]:
+    """Of these, newest first, each that is in force once those before it are taken back.
+
+    To take back any other would mark it as in force.
+    """
+    undoes = {change.number: change.undoes for change in history}
     flipped: set[int] = set()
-    chosen = []
-    for change in reversed(found.values()):
+    found = []
+    for change in changes:
         if change.undone == (change.number in flipped):
-            chosen.append(change)
+            found.append(change)
             pending = list(change.undoes)
             while pending:
                 flipped ^= {number := pending.pop()}
-                pending += by_number[number].undoes if number in by_number else ()
-    return chosen[::-1]
+                pending += undoes.get(number, ())
+    return found

@@ -172,6 +172,29 @@ def files_are_kept_and_undone_together(run: Run) -> None:
     assert run.read("cart.py").startswith(FIXED)
 
 
+def a_task_is_shown_and_taken_back(run: Run) -> None:
+    editor = run.editor
+    files = [{"path": name, "content": f"Text of {name}\n"} for name in ("one.md", "two.md")]
+    check = call("run_command", command="python3 check.py")
+    run.model.will(call("write_file", files=files), check, "Wrote both.")
+    editor.send("Write two notes")
+    editor.sees("Wrote both.")
+    editor.run("Coding Agent: Keep All")
+    heading = editor.page.locator(".sidebar .pane-header", has_text="Tasks")
+    heading.click()
+    editor.row("one.md, two.md").click()
+    expect(editor.row("python3 check.py")).to_contain_text("exit code 0")
+    editor.row("two.md").last.click()
+    expect(editor.text).to_contain_text("Text of two.md")
+    editor.act_on("one.md, two.md", "Undo Task")
+    editor.confirm("two.md (created)", "Undo")
+    editor.is_told("Undid t")
+    expect(editor.row("one.md, two.md")).to_contain_text("undone")
+    assert not (run.root / "one.md").exists() and not (run.root / "two.md").exists()
+    heading.click()
+    editor.run("View: Close All Editors")
+
+
 def a_waiting_refusal_is_granted(run: Run) -> None:
     editor = run.editor
     run.set(approvalMode="yolo")
@@ -316,6 +339,7 @@ STEPS = [
     a_selection_is_sent_and_unsaved_text_is_never_lost,
     files_are_kept_and_undone_together,
     a_waiting_refusal_is_granted,
+    a_task_is_shown_and_taken_back,
     the_models_text_loads_and_runs_nothing,
     stop_ends_a_command_and_the_chat_goes_on,
     a_death_is_survived,

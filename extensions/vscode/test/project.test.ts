@@ -7,6 +7,7 @@ import { after, before, test } from "node:test";
 
 import { chatServers, endpoint, entryOf, mergePatch } from "../src/client/chatConfig";
 import { Project, stampOf } from "../src/client/project";
+import { endingOf, summaryOf } from "../src/client/taskText";
 import { call, EXTENSION, KEY, Rig } from "./rig";
 
 const ODD_NAME = "-my file é.txt";
@@ -39,7 +40,7 @@ test("a change is noticed, compared, undone, and never kept unseen", async () =>
   await write("unseen.txt", "2");
   assert.notEqual(await stampOf(seen.watch), stamp);
 
-  assert.match(await project.undo(ODD_NAME), /restored/);
+  assert.match(await project.undo({ path: ODD_NAME }), /restored/);
   assert.equal(rig.read(ODD_NAME), "old\r\n");
   await project.keep(seen.newest ?? assert.fail());
   const { files } = await project.previewUndo();
@@ -62,7 +63,40 @@ test("what changed during a job is undone only when that is asked for", async ()
   );
   assert.match(await project.undo(), /saved by hand: notes\.md/);
   assert.equal(rig.read("notes.md"), "mine");
-  assert.match(await project.undo(undefined, true), /removed notes\.md/);
+  assert.match(await project.undo({}, true), /removed notes\.md/);
+});
+
+test("a prompt is a task, which is shown as it was and taken back whole", async () => {
+  rig.write(ODD_NAME, "one\nrest\nend\n");
+  rig.write("fail.py", "raise SystemExit(3)\n");
+  await rig.will(
+    call("run_command", { command: "python3 fail.py" }),
+    call("patch_file", { path: ODD_NAME, search: "one", replace: "two" }),
+  );
+  await write("part.txt", "1");
+  await rig.will(call("patch_file", { path: ODD_NAME, search: "end", replace: "later" }));
+  await write("next.txt", "2");
+  const [next, task = assert.fail()] = await project.tasks();
+  assert.deepEqual(next?.paths, [ODD_NAME, "next.txt"]);
+  assert.deepEqual(
+    [task.client, summaryOf(task), task.commands.map(endingOf)],
+    ["chat", `${ODD_NAME}, part.txt`, ["exit code 3"]],
+  );
+  const { files } = await project.changesOf(task.id);
+  assert.deepEqual(
+    files.map(({ verb }) => verb),
+    ["changed", "created"],
+  );
+  assert.equal(String(await project.inTask(task.id, ODD_NAME, "before")), "one\nrest\nend\n");
+  assert.equal(String(await project.inTask(task.id, ODD_NAME, "after")), "two\nrest\nend\n");
+
+  assert.equal((await project.previewUndo({ task: task.id })).files.length, 2);
+  await project.undo({ task: task.id });
+  assert.deepEqual([rig.read(ODD_NAME), rig.read("next.txt")], ["one\nrest\nlater\n", "2"]);
+  assert.deepEqual(
+    (await project.tasks()).slice(0, 2).map(({ state }) => state),
+    ["in_force", "undone"],
+  );
 });
 
 test("a waiting refusal is granted", async () => {

@@ -32,7 +32,7 @@ def test_one_call_orients(root, environ, agent, connect):
     assert suggested(info) == {".": ["pytest -q"]}
     unconfined = connect("--sandbox", "off").ok("workspace_info")
     assert re.search(r"Allowed commands: .*git \(add, .*cargo", unconfined)
-    assert re.search(r"c2 .*new file.js.*undone\)\n  c1 .*src/cart.py", info)
+    assert re.search(r"^  t1 \(.*\): src/cart.py$", info, re.M)
     assert "src/: cart.py" in info
     assert info.endswith("AGENTS.md, the project's own text:\nUse tabs.")
 
@@ -163,4 +163,4 @@ def test_everything_at_its_largest_fits_the_budget(root, environ, connect):
     assert limits.INFO_CHARS - 300 < len(info) <= limits.INFO_CHARS
     resume = int(re.search(r"path=AGENTS.md start_line=(\d+)", info)[1])
     assert info.count("A rule.") == resume - 1 > 10
-    assert "Tree:" in info and "éééé" in info and "c6 " in info
+    assert "Tree:" in info and "éééé" in info and "t1 " in info

@@ -12,6 +12,7 @@ export const HELP = `Ask for anything in this folder. Attached files and the sel
 | \`/restart\` | Ends the process and its commands, and starts it again |
 | \`/model\`, \`/mode\` | Shows or switches the model, or the approval mode |
 | \`/diff\`, \`/undo\`, \`/rewind\` | Shows what changed, takes a change back, or goes back to a prompt |
+| \`/tasks\` | Lists the tasks, whose ids \`/diff\` and \`/undo\` take |
 | \`/sessions\`, \`/resume\` | Lists the conversations, or opens one |
 | \`/skills\`, \`/mission\` | Lists the skills, which \`@skill:ID\` starts, or shows what a mission lacks |
 

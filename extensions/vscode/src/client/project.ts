@@ -36,6 +36,32 @@ export interface Review extends Changes {
   watch: string[];
 }
 
+export interface Ran {
+  command: string;
+  directory: string;
+  exit_code: number | null;
+  timed_out: boolean;
+}
+
+export interface Task {
+  id: string;
+  client: string | null;
+  started: number;
+  state: "in_force" | "partly_undone" | "undone";
+  lost: number;
+  paths: string[];
+  commits: string[];
+  commands: Ran[];
+}
+
+export type Side = "before" | "after";
+
+/** One file of the review, or one task. With neither, it is the whole review. */
+export interface Scope {
+  path?: string;
+  task?: string;
+}
+
 export interface Refusal {
   kind: string;
   value: string;
@@ -64,17 +90,32 @@ export class Project {
     return this.program.run(["diff", "--all", "--before", ...this.only(path)], this.variables);
   }
 
+  /** Newest first. */
+  async tasks(): Promise<Task[]> {
+    const args = ["log", "--tasks", "--json"];
+    return (await this.program.json<{ tasks: Task[] }>(args, this.variables)).tasks;
+  }
+
+  changesOf(task: string): Promise<Changes> {
+    return this.program.json(["diff", task, "--json"], this.variables);
+  }
+
+  /** The file's bytes without the task, or as the task left them. */
+  inTask(task: string, path: string, side: Side): Promise<Buffer> {
+    return this.program.run(["diff", task, `--${side}`, ...this.only(path)], this.variables);
+  }
+
   /** Changes after `newest` have not been seen, and stay in the review. */
   async keep(newest: string, path = ""): Promise<void> {
     await this.program.run(["keep", join(this.folder, path), "--up-to", newest], this.variables);
   }
 
-  previewUndo(path?: string, withJobs = false): Promise<UndoPreview> {
-    return this.program.json([...this.undoArguments(path, withJobs), "--dry-run"], this.variables);
+  previewUndo(scope: Scope = {}, withJobs = false): Promise<UndoPreview> {
+    return this.program.json([...this.undoArguments(scope, withJobs), "--dry-run"], this.variables);
   }
 
-  async undo(path?: string, withJobs = false): Promise<string> {
-    const args = this.undoArguments(path, withJobs);
+  async undo(scope: Scope = {}, withJobs = false): Promise<string> {
+    const args = this.undoArguments(scope, withJobs);
     return (await this.program.json<{ message: string }>(args, this.variables)).message;
   }
 
@@ -94,8 +135,8 @@ export class Project {
     return this.program.json(["allow", "--json", "--workspace", this.folder, ...args]);
   }
 
-  private undoArguments(path: string | undefined, withJobs: boolean): string[] {
-    return ["undo", "--all", "--json", ...this.only(path), ...(withJobs ? ["--with-jobs"] : [])];
+  private undoArguments({ path, task = "--all" }: Scope, withJobs: boolean): string[] {
+    return ["undo", task, "--json", ...this.only(path), ...(withJobs ? ["--with-jobs"] : [])];
   }
 
   private only(path: string | undefined): string[] {

@@ -19,13 +19,15 @@ export async function keep({ owner, file }: Target): Promise<void> {
   }
 }
 
-export async function undo({ owner, file }: Target): Promise<void> {
+export async function undo({ owner, file, task }: Target): Promise<void> {
   const { project, folder } = owner;
-  const preview = await project.previewUndo(file?.path);
+  const scope = { path: file?.path, task: task?.id };
+  const preview = await project.previewUndo(scope);
   // One file goes without a question, because an undo can itself be undone.
   const isPlain = file && preview.files.length === 1 && !file.during_job;
   const wouldBeRefused = preview.files.some(({ conflict }) => conflict);
-  const answer = isPlain || wouldBeRefused ? UNDO : await confirmUndo(folder.name, preview);
+  const what = `${task ? `task ${task.id}` : "these changes"} in ${folder.name}`;
+  const answer = isPlain || wouldBeRefused ? UNDO : await confirmUndo(what, preview);
   if (!answer) {
     return;
   }
@@ -33,11 +35,11 @@ export async function undo({ owner, file }: Target): Promise<void> {
   const files = withJobs ? [...preview.files, ...preview.left] : preview.files;
   const paths = files.flatMap(({ path, moved_from }) => [path, moved_from ?? path]);
   if (await saveFirst(folder, paths, "Undo")) {
-    inform(await project.undo(file?.path, withJobs));
+    inform(await project.undo(scope, withJobs));
   }
 }
 
-async function confirmUndo(folderName: string, preview: UndoPreview): Promise<string | undefined> {
+async function confirmUndo(what: string, preview: UndoPreview): Promise<string | undefined> {
   const { files, left, notices } = preview;
   const rows = listed(files, (file) => `${file.path} (${file.verb}) ${cautionFor(file)}`);
   rows.push(...notices.slice(0, LISTED_FILES).map(({ text }) => text));
@@ -45,7 +47,7 @@ async function confirmUndo(folderName: string, preview: UndoPreview): Promise<st
     rows.push("", "What changed in these while a job ran stays, since it may be your own save:");
     rows.push(...listed(left, (file) => `${file.path} (${file.verb})`));
   }
-  const title = `Take back these changes in ${folderName}?`;
+  const title = `Take back ${what}?`;
   const options = { modal: true, detail: visible(rows.join("\n").trim()) };
   const buttons = [
     ...(files.length || !left.length ? [UNDO] : []),

@@ -5,26 +5,22 @@ import { posix } from "node:path";
 
 import * as vscode from "vscode";
 
-import type { ChangedFile } from "../client/project";
+import type { ChangedFile, Task } from "../client/project";
 import { inform } from "../messages";
 import { SECTION } from "../settings";
 import type { FolderReview, Reviews } from "./reviews";
 
 const SCHEME = "coding-agent";
-const EMPTY = "empty";
+export const EMPTY = "empty";
 
 export interface Target {
   owner: FolderReview;
   file?: ChangedFile;
+  task?: Task;
 }
 
 export async function openDiff({ owner, file }: Target): Promise<void> {
-  if (!file) {
-    return;
-  }
-  if (file.hidden || file.kind !== "file") {
-    const what = file.hidden ? "hidden from the tools" : `a ${file.kind}`;
-    inform(`${file.path} is ${what}, so it has no diff. Keep and Undo work.`);
+  if (!file || informIfNoDiff(file)) {
     return;
   }
   const onDisk = vscode.Uri.joinPath(owner.folder.uri, file.path);
@@ -44,6 +40,15 @@ export async function openDiff({ owner, file }: Target): Promise<void> {
   await vscode.commands.executeCommand("vscode.diff", before, after, title);
 }
 
+export function informIfNoDiff(file: ChangedFile): boolean {
+  const hasNone = file.hidden || file.kind !== "file";
+  if (hasNone) {
+    const what = file.hidden ? "hidden from the tools" : `a ${file.kind}`;
+    inform(`${file.path} is ${what}, so it has no diff. Keep and Undo work.`);
+  }
+  return hasNone;
+}
+
 function authorOf(file: ChangedFile): string {
   if (file.edited_by_owner) {
     return "by the agent and by you";
@@ -58,7 +63,14 @@ export function activeTarget(reviews: Reviews): Target | undefined {
 }
 
 export function registerDiffs(reviews: Reviews): vscode.Disposable[] {
-  const files = new EarlierFiles(reviews);
+  const files = new RecordedFiles(async (uri) => {
+    // A diff may come back with its window, before anything was read.
+    await reviews.start();
+    const target = targetOf(reviews, uri);
+    return target && uri.query !== EMPTY
+      ? target.owner.project.before(target.file.path)
+      : new Uint8Array();
+  });
   const tabGroups = vscode.window.tabGroups;
   const markActive = () => {
     const isReviewing = activeTarget(reviews) !== undefined;
@@ -76,10 +88,7 @@ export function registerDiffs(reviews: Reviews): vscode.Disposable[] {
     markActive();
   };
   return [
-    vscode.workspace.registerFileSystemProvider(SCHEME, files, {
-      isReadonly: true,
-      isCaseSensitive: true,
-    }),
+    files.register(SCHEME),
     reviews.onDidChange(follow),
     tabGroups.onDidChangeTabs(markActive),
     tabGroups.onDidChangeTabGroups(markActive),
@@ -94,12 +103,16 @@ function beforeUri(tab: vscode.Tab | undefined): vscode.Uri | undefined {
 }
 
 /** The authority tells nested folders apart. The image viewer would replace a query. */
-function earlierUri({ folder }: FolderReview, file: ChangedFile): vscode.Uri {
-  const authority = hash("sha256", folder.uri.toString()).slice(0, 8);
-  return vscode.Uri.joinPath(folder.uri, file.path).with({ scheme: SCHEME, authority });
+export function authorityOf({ folder }: FolderReview): string {
+  return hash("sha256", folder.uri.toString()).slice(0, 8);
 }
 
-function targetOf(reviews: Reviews, uri: vscode.Uri): Required<Target> | undefined {
+function earlierUri(owner: FolderReview, file: ChangedFile): vscode.Uri {
+  const authority = authorityOf(owner);
+  return vscode.Uri.joinPath(owner.folder.uri, file.path).with({ scheme: SCHEME, authority });
+}
+
+function targetOf(reviews: Reviews, uri: vscode.Uri): (Target & { file: ChangedFile }) | undefined {
   const targets = reviews.all.flatMap((owner) =>
     (owner.review?.files ?? []).map((file) => ({ owner, file })),
   );
@@ -115,7 +128,7 @@ function readOnly(): never {
 }
 
 /** Bytes and not text, so that the editor decodes both sides alike, and can compare images. */
-class EarlierFiles implements vscode.FileSystemProvider {
+export class RecordedFiles implements vscode.FileSystemProvider {
   private readonly changed = new vscode.EventEmitter<vscode.FileChangeEvent[]>();
   readonly onDidChangeFile = this.changed.event;
   readonly readDirectory = readOnly;
@@ -124,7 +137,12 @@ class EarlierFiles implements vscode.FileSystemProvider {
   readonly delete = readOnly;
   readonly rename = readOnly;
 
-  constructor(private readonly reviews: Reviews) {}
+  constructor(readonly readFile: (uri: vscode.Uri) => Promise<Uint8Array>) {}
+
+  register(scheme: string): vscode.Disposable {
+    const options = { isReadonly: true, isCaseSensitive: true };
+    return vscode.workspace.registerFileSystemProvider(scheme, this, options);
+  }
 
   markChanged(uri: vscode.Uri): void {
     this.changed.fire([{ type: vscode.FileChangeType.Changed, uri }]);
@@ -136,15 +154,5 @@ class EarlierFiles implements vscode.FileSystemProvider {
 
   stat(): vscode.FileStat {
     return { type: vscode.FileType.File, ctime: 0, mtime: Date.now(), size: 0 };
-  }
-
-  async readFile(uri: vscode.Uri): Promise<Uint8Array> {
-    // A diff may come back with its window, before anything was read.
-    await this.reviews.start();
-    const target = targetOf(this.reviews, uri);
-    if (!target || uri.query === EMPTY) {
-      return new Uint8Array();
-    }
-    return target.owner.project.before(target.file.path);
   }
 }

@@ -7,6 +7,7 @@ import { SECTION } from "../settings";
 import { dismiss, grant, keep, undo } from "./actions";
 import { activeTarget, openDiff, registerDiffs, type Target } from "./diffs";
 import { hasChanges, type Reviews } from "./reviews";
+import { openTaskDiff, registerTasks } from "./tasks";
 import { warnOfUnsaved } from "./unsavedWarning";
 import { registerViews, Row } from "./views";
 
@@ -38,7 +39,10 @@ export function registerReview(reviews: Reviews): vscode.Disposable[] {
   return [
     ...registerViews(reviews),
     ...registerDiffs(reviews),
+    ...registerTasks(reviews),
     command("openDiff", openDiff),
+    command("openTaskDiff", openTaskDiff),
+    command("undoTask", (row: Row) => act(undo, [row])),
     command("keep", onFile(keep)),
     command("undo", onFile(undo)),
     command("keepAll", onAll(keep)),

@@ -5,7 +5,7 @@ import { posix } from "node:path";
 import * as vscode from "vscode";
 
 import { visible } from "../client/markdown";
-import type { ChangedFile, Refusal } from "../client/project";
+import type { ChangedFile, Refusal, Task } from "../client/project";
 import { SECTION } from "../settings";
 import { type FolderReview, hasChanges, type Reviews } from "./reviews";
 
@@ -13,6 +13,7 @@ export class Row extends vscode.TreeItem {
   children: Row[] = [];
   file?: ChangedFile;
   refusal?: Refusal;
+  task?: Task;
 
   constructor(
     readonly owner: FolderReview,
@@ -61,7 +62,7 @@ function badge(value: number, what: string): vscode.ViewBadge {
   return { value, tooltip: value ? `${value} ${what}` : "" };
 }
 
-function topRows(owners: FolderReview[], rowsOf: (owner: FolderReview) => Row[]): Row[] {
+export function topRows(owners: FolderReview[], rowsOf: (owner: FolderReview) => Row[]): Row[] {
   if (owners.length === 1) {
     return owners.flatMap(rowsOf);
   }
@@ -86,7 +87,7 @@ function changeRows(owner: FolderReview): Row[] {
   ];
 }
 
-function fileRow(owner: FolderReview, file: ChangedFile): Row {
+export function fileRow(owner: FolderReview, file: ChangedFile): Row {
   const caution = cautionFor(file);
   const name = posix.basename(file.path) + (file.kind === "folder" ? "/" : "");
   const row = new Row(owner, name, caution ? "warning" : undefined);

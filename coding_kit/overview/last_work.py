@@ -1,0 +1,122 @@
+"""For a new conversation: the last tasks, the check that fails, and what has changed since."""
+
+import math
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+
+from coding_kit.base import limits
+from coding_kit.base.replies import clip, count, join_limited, printable, take_within
+from coding_kit.git import Git
+from coding_kit.journal.changes import Change, State, digest_of, is_under, renamed
+from coding_kit.journal.journal import Journal
+from coding_kit.journal.tasks import Task, Tasks
+from coding_kit.workspace.cursor import Cursor, open_cursor
+from coding_kit.workspace.project import Project
+
+_TASKS = 3
+_LIST_CHARS = 160
+# In a larger project, only those files are looked at that git or the last task names.
+_MOST_FILES = 20_000
+# A change is entered before its files are written. So they are compared, or else given this long.
+_MOST_COMPARED = 50
+_WRITING_SECONDS = 60
+
+
+def last_work(
+    project: Project,
+    git: Git,
+    journal: Journal,
+    tasks: Tasks,
+    names: Sequence[str],
+    uncommitted: Collection[str],
+) -> Iterator[str]:
+    """`names` are the workspace's files. Of `uncommitted`, a folder's ends in a slash."""
+    recent, is_withheld = tasks.recent(_TASKS), project.withheld().covers
+    if recent:
+        yield "Last tasks:"
+    for task in recent:
+        shown = [name for name in task.names if not is_withheld(name)]
+        did = [_some(shown), *(f"commit {clip(each, 70)}" for each in task.commits[-2:])]
+        yield f"  {task_heading(task)}: {'; '.join(filter(None, did)) or 'no file'}"
+    if failed := tasks.failed_check():
+        yield f"Last failed check, {age(failed.time)}: {failed.described(120)}"
+    if not recent:
+        return
+    changes = _of_latest_task(journal, recent)
+    if len(names) > _MOST_FILES:
+        folders = tuple(name for name in uncommitted if name.endswith("/"))
+        inside = [name for name in names if name.startswith(folders)] if folders else []
+        names = [*{*uncommitted}.difference(folders), *inside][:_MOST_FILES]
+    with open_cursor(project.disk) as cursor:
+        changed, gone = _changed_since(cursor, changes, names)
+    changed = [name for name in changed if not is_withheld(name)]
+    gone = [name for name in gone if project.split(name) and not is_withheld(name)]
+    since = f"--since=@{math.ceil(changes[-1].time)} +0000"
+    log = git.output("log", since, "--format=%h %s", "-50", "--", ".") or b""
+    commits = [clip(line, 70) for line in log.decode(errors="replace").splitlines()]
+    groups = {"changed": changed, "deleted": gone, "committed": commits}
+    if found := [f"{verb} {_some(items)}" for verb, items in groups.items() if items]:
+        yield f"Since then the owner, or another program, {'; '.join(found)}"
+
+
+def task_heading(task: Task) -> str:
+    """`t3 (Gemini, 2 hours ago, undone)`."""
+    facts = filter(None, [task.client, age(task.ended), task.undone_note])
+    return f"{task.id} ({', '.join(facts)})"
+
+
+def age(moment: float) -> str:
+    seconds = time.time() - moment
+    for unit, length in (("day", 86_400), ("hour", 3_600), ("minute", 60)):
+        if seconds >= length:
+            return f"{count(int(seconds // length), unit)} ago"
+    return "just now"
+
+
+def _some(names: Sequence[str]) -> str:
+    shown = take_within((clip(printable(name), 80) for name in names), _LIST_CHARS)
+    return join_limited([*shown, *names[len(shown) :]], len(shown))
+
+
+def _of_latest_task(journal: Journal, recent: Sequence[Task]) -> list[Change]:
+    """Oldest first, with what other tasks did meanwhile. An older task may be at work still."""
+    known = {change.number: change for task in recent for change in task.changes}
+    first = max(recent, key=lambda task: task.changes[-1].number).changes[0].number
+    with journal.locked() as store:
+        others = store.changes("number > ? AND task BETWEEN 1 AND ?", first, recent[-1].number - 1)
+    known |= {change.number: change for change in others}
+    return [known[number] for number in sorted(known) if number >= first]
+
+
+def _changed_since(
+    cursor: Cursor, changes: Sequence[Change], names: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """The files that were written after these changes, newest first; and those of them now gone."""
+    left, since = _files_left(changes), changes[-1].time
+    statuses = cursor.statuses({*names, *left})
+    # What an archive dates in the future was not written since.
+    latest = time.time() + _WRITING_SECONDS
+    newer = [name for name, status in statuses.items() if since < status.st_mtime < latest]
+    newer.sort(key=lambda name: (-statuses[name].st_mtime, name))
+    own = [name for name in newer if name in left]
+    same = {name for name in own if statuses[name].st_mtime < since + _WRITING_SECONDS}
+    for name in own[:_MOST_COMPARED]:
+        with suppress(OSError):
+            if (data := cursor.read(name, limits.MB)[0]) is not None:
+                (same.add if digest_of(data) == left[name].digest else same.discard)(name)
+    return [name for name in newer if name not in same], sorted(left.keys() - statuses.keys())
+
+
+def _files_left(changes: Sequence[Change]) -> dict[str, State]:
+    left: dict[str, State] = {}
+    timeline = sorted((each for c in changes for each in c.timeline()), key=lambda each: each[0])
+    for _, step in timeline:
+        if step.moved_to:
+            for name in [name for name in left if is_under(name, step.name)]:
+                left[renamed(name, step.name, step.moved_to)] = left.pop(name)
+        elif step.after and not step.on_folder:
+            left[step.name] = step.after
+        else:
+            left.pop(step.name, None)
+    return left
