@@ -15,6 +15,7 @@ from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import clip, count, head_and_tail
 from coding_kit.journal.change_text import listed_names
+from coding_kit.journal.tasks import folded
 from coding_kit.overview.last_work import task_heading
 from coding_kit.server.parts import Parts
 from coding_kit.undo import UndoRequest
@@ -84,7 +85,7 @@ _command("/rewind", "[N] [WHAT]", "go back to before a prompt: files, conversati
 @_command("/tasks", "", "list the latest tasks of every client")
 async def _tasks(session: Chat, argument: str, result: Result) -> str:
     tasks = await asyncio.to_thread(session.server.parts.tasks.recent, _LISTED_TASKS)
-    rows = [f"{task_heading(task)}: {listed_names(task.names, 5)}" for task in tasks]
+    rows = [f"{task_heading(task)}: {listed_names(folded(task.names), 5)}" for task in tasks]
     hint = "/diff ID shows one, and /undo ID takes it back."
     return "\n".join([*rows, hint]) if rows else "No task has changed anything yet."
 

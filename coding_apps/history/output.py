@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from coding_kit.journal.change_text import DiffItem, FileDiff, is_named, listed_names
 from coding_kit.journal.changes import Change
 from coding_kit.journal.notices import Notice
-from coding_kit.journal.tasks import Task
+from coding_kit.journal.tasks import Task, folded
 
 BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
 _COLOUR_OF_MARK = {"@": CYAN, "\\": DIM, "-": RED, "+": GREEN, " ": ""}
@@ -20,7 +20,7 @@ _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 
 def task_summary(task: Task) -> str:
     """`Gemini: a.py, b.py`."""
-    files = str(listed_names(task.names, 5)) or "no file"
+    files = str(listed_names(folded(task.names), 5)) or "no file"
     return f"{task.client}: {files}" if task.client else files
 
 

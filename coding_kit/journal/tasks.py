@@ -6,6 +6,7 @@ import os
 import re
 import threading
 import time
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,6 +27,7 @@ TaskState = Literal["in_force", "partly_undone", "undone"]
 _ID = re.compile(r"(?:task\s*t?|t)([0-9]{1,18})")
 _CLIENT_CHARS = 60
 _MOST_CLIENTS = 20
+_MOST_OF_A_FOLDER = 4
 _COMMANDS = "SELECT time, line, directory, exit_code, timed_out, checks FROM task_commands"
 _FAILING = "checks != '[]'"
 
@@ -131,6 +133,14 @@ class Task:
     @property
     def loss(self) -> Message | None:
         return Message("task.lost", id=self.id, n=self.lost) if self.lost else None
+
+
+def folded(names: Sequence[str]) -> list[str]:
+    """Many files of one folder become `docs/ (40 files)`, so that the others are seen."""
+    inside = Counter(name.rpartition("/")[0] for name in names)
+    many = {folder: n for folder, n in inside.items() if folder and n > _MOST_OF_A_FOLDER}
+    folders = ((name, name.rpartition("/")[0]) for name in names)
+    return [*{f"{at}/ ({many[at]:,} files)" if at in many else n: None for n, at in folders}]
 
 
 def commits_of(change: Change) -> list[str]:

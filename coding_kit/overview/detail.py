@@ -9,7 +9,7 @@ from coding_kit.base.replies import clip, count, join_limited, printable, take_w
 from coding_kit.journal.change_text import FileDiff, listed_names, short_summary
 from coding_kit.journal.changes import Change
 from coding_kit.journal.journal import Journal
-from coding_kit.journal.tasks import Task, Tasks, commits_of, task_number
+from coding_kit.journal.tasks import Task, Tasks, commits_of, folded, task_number
 from coding_kit.overview.last_work import age, task_heading
 from coding_kit.undo import History, NetEffect, NetFile
 from coding_kit.workspace.project import Project
@@ -96,12 +96,15 @@ def _diffs(
     id: str,
     mask: Callable[[str], str],
 ) -> Iterator[str]:
-    """Whole files, as many as fit. Only a lone file's diff is cut."""
+    """Whole files, as many as fit. Only a lone file's diff is cut, or shown if it was deleted."""
     room, left = limits.COMMAND_REPLY_CHARS, list[str]()
-    for file in files:
+    is_lone = len(files) == 1
+    if deleted := [file.name for file in files if file.verb == "deleted" and not is_lone]:
+        yield f"Deleted {listed_names(folded(deleted), _MOST_ROWS)}"
+    for file in (file for file in files if file.verb != "deleted" or is_lone):
         rows = [*_rows(history, effect, file, mask)] if len(left) < _MOST_TRIES else None
         fitting = take_within(rows or (), room)
-        if fitting == rows or len(files) == 1:
+        if fitting == rows or is_lone:
             room -= sum(len(row) + 1 for row in fitting)
             yield from fitting
             if rest := len(rows or ()) - len(fitting):

@@ -10,13 +10,14 @@ from coding_kit.base.replies import clip, count, join_limited, printable, take_w
 from coding_kit.git import Git
 from coding_kit.journal.changes import Change, State, digest_of, is_under, renamed
 from coding_kit.journal.journal import Journal
-from coding_kit.journal.tasks import Task, Tasks
+from coding_kit.journal.tasks import Task, Tasks, folded
 from coding_kit.workspace.cursor import Cursor, open_cursor
 from coding_kit.workspace.project import Project
 
 _TASKS = 3
 _LIST_CHARS = 160
-# In a larger project, only those files are looked at that git or the last task names.
+# In a larger repository, only those files are looked at that git or the last task names.
+_FEW_FILES = 2_000
 _MOST_FILES = 20_000
 # A change is entered before its files are written. So they are compared, or else given this long.
 _MOST_COMPARED = 50
@@ -29,33 +30,33 @@ def last_work(
     journal: Journal,
     tasks: Tasks,
     names: Sequence[str],
-    uncommitted: Collection[str],
+    uncommitted: Collection[str] | None,
 ) -> Iterator[str]:
-    """`names` are the workspace's files. Of `uncommitted`, a folder's ends in a slash."""
+    """`names` are the workspace's files. `uncommitted` is None without git."""
     recent, is_withheld = tasks.recent(_TASKS), project.withheld().covers
     if recent:
         yield "Last tasks:"
     for task in recent:
         shown = [name for name in task.names if not is_withheld(name)]
-        did = [_some(shown), *(f"commit {clip(each, 70)}" for each in task.commits[-2:])]
+        did = [_some(folded(shown)), *(f"commit {clip(each, 70)}" for each in task.commits[-2:])]
         yield f"  {task_heading(task)}: {'; '.join(filter(None, did)) or 'no file'}"
     if failed := tasks.failed_check():
         yield f"Last failed check, {age(failed.time)}: {failed.described(120)}"
     if not recent:
         return
     changes = _of_latest_task(journal, recent)
-    if len(names) > _MOST_FILES:
-        folders = tuple(name for name in uncommitted if name.endswith("/"))
+    if len(names) > _FEW_FILES and uncommitted is not None:
+        folders = tuple(name for name in uncommitted if name[-1:] in ("", "/"))
         inside = [name for name in names if name.startswith(folders)] if folders else []
-        names = [*{*uncommitted}.difference(folders), *inside][:_MOST_FILES]
+        names = [*{*uncommitted}.difference(folders), *inside]
     with open_cursor(project.disk) as cursor:
-        changed, gone = _changed_since(cursor, changes, names)
+        changed, gone = _changed_since(cursor, changes, names[:_MOST_FILES])
     changed = [name for name in changed if not is_withheld(name)]
     gone = [name for name in gone if project.split(name) and not is_withheld(name)]
     since = f"--since=@{math.ceil(changes[-1].time)} +0000"
     log = git.output("log", since, "--format=%h %s", "-50", "--", ".") or b""
     commits = [clip(line, 70) for line in log.decode(errors="replace").splitlines()]
-    groups = {"changed": changed, "deleted": gone, "committed": commits}
+    groups = {"changed": folded(changed), "deleted": folded(gone), "committed": commits}
     if found := [f"{verb} {_some(items)}" for verb, items in groups.items() if items]:
         yield f"Since then the owner, or another program, {'; '.join(found)}"
 

@@ -95,14 +95,14 @@ def _other_folders(project: Project) -> Iterator[str]:
         yield f"Allowed, but closed: {clip(printable(f'{path} {problem}'), 300)}"
 
 
-def _git(git: Git) -> tuple[str, list[str]]:
+def _git(git: Git) -> tuple[str, list[str] | None]:
     """Its line, and the names that have changed."""
     prefix = git.output("rev-parse", "--show-prefix")
     if prefix is None:
-        return "Git: no repository, or no git", []
+        return "Git: no repository, or no git", None
     status = git.output("status", "--porcelain", "--branch", "--no-renames", "-z", "--", ".")
     if status is None:
-        return "Git: a repository whose status could not be read", []
+        return "Git: a repository whose status could not be read", None
     branch, *entries = os.fsdecode(status).rstrip("\0").split("\0")
     branch = re.sub(r"^No commits yet on (.*)", r"\1 (no commits yet)", branch.removeprefix("## "))
     branch = "detached HEAD" if branch.startswith("HEAD ") else f"branch {branch}"

@@ -103,7 +103,7 @@ def test_in_a_large_project_git_names_what_the_owner_changed(connect, root, envi
     write_tree(root, dict.fromkeys("abcdef", ""))
     for words in (["init"], ["add", "."], ["commit", "-m", "Start"]):
         git(root, environ, *words)
-    monkeypatch.setattr(last_work, "_MOST_FILES", 5)
+    monkeypatch.setattr(last_work, "_FEW_FILES", 5)
     agent = connect("--sandbox", "off")
     do(agent, "append a")
     save(root, {"f": "mine", "new/deep/file": "mine", "a": ""})
@@ -170,6 +170,27 @@ Changes:
     one = agent.ok("workspace_info", show="t1 a lock")
     assert len(one) < limits.COMMAND_REPLY_CHARS + 200
     assert one.count("\n+row") + int(re.search(r"\[([\d,]+) ", one)[1].replace(",", "")) == 9_000
+
+
+def test_many_files_of_a_folder_and_deleted_ones_take_few_words(agent, root):
+    write_tree(root, {f"old/{number}": LINES for number in range(9)})
+    do(agent, "rmtree old, write a")
+    assert agent.ok("workspace_info", show="t1") == snapshot("""\
+t1 (mcp, just now)
+Changes:
+  c1 delete old/
+  c2 create a
+Deleted old/ (9 files)
+--- /dev/null
++++ b/a
+@@ -0,0 +1,1 @@
++new a\
+""")
+    assert agent.ok("workspace_info", show="t1 old/3").count("\n-line") == 20
+    assert told(agent) == snapshot("""\
+Last tasks:
+  t1 (mcp, just now): old/ (9 files), a
+""")
 
 
 def test_show_keeps_to_the_guard_and_the_masks(connect, root):

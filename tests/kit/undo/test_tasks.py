@@ -153,8 +153,8 @@ def test_commands_are_kept_masked_and_bounded(connect, parts, root, monkeypatch)
     long, *others = parts.tasks.find("t1").commands
     assert [ran.exit_code for ran in (long, *others)] == [0, 3, None]
     assert len(long.line) == 300 and secret not in long.line
-    stored = parts.workspace.state_dir.glob(f"{DATABASE}*")
-    assert not any(secret.encode() in path.read_bytes() for path in stored)
+    agent.ok("run_command", command=command_for(root, "Path('b').touch()") + f" {secret}")
+    assert parts.journal.find().names == ["b"] and secret not in parts.journal.find().command
 
 
 def test_the_command_line_lists_and_shows_a_task(connect, owner, root, environ):
