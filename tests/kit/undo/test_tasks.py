@@ -1,4 +1,5 @@
 """Where a task starts, what it holds, and how it is taken back."""
+# ruff: noqa: E501
 
 import json
 import os
