@@ -103,7 +103,7 @@ class Task:
     @cached_property
     def state(self) -> TaskState:
         """What it took back by itself, and went on, does not make it partly undone."""
-        undoable = [change for change in self.work if change.steps]
+        undoable = [change for change in self.work if change.steps or change.git]
         if undoable and all(change.undone for change in undoable):
             return "undone"
         others = [each for each in self._undos if each.task != self.number and not each.undone]
@@ -144,6 +144,9 @@ def folded(names: Sequence[str]) -> list[str]:
 
 
 def commits_of(change: Change) -> list[str]:
+    if change.commits:
+        return [printable(clip(" ".join(commit), 160)) for commit in change.commits]
+    # Before format 5, only a notice told of them.
     details = (notice.detail for notice in change.notices)
     return [each.fields["commit"] for each in details if each and each.kind == "refs.commit"]
 
