@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
@@ -30,6 +30,10 @@ _MOST_CLIENTS = 20
 _MOST_OF_A_FOLDER = 4
 _COMMANDS = "SELECT time, line, directory, exit_code, timed_out, checks FROM task_commands"
 _FAILING = "checks != '[]'"
+_SETTLE = f"UPDATE task_commands SET checks = '[]' WHERE {_FAILING} AND time = ? AND line = ?"
+_DROP_OLDEST = """DELETE FROM task_commands WHERE rowid IN (
+    SELECT rowid FROM task_commands WHERE key = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?
+)"""
 
 _log = logging.getLogger(__name__)
 
@@ -184,20 +188,13 @@ class Tasks:
     def add_command(self, task: TaskStart, ran: Ran) -> None:
         """Never fails."""
         row = (task.key, *ran[:-1], json.dumps(ran.checks if ran.failed else []))
-        newest = "SELECT rowid FROM task_commands WHERE key = ?1 ORDER BY rowid DESC LIMIT ?2"
         try:
             with self._journal.locked() as store, store.writing() as database:
                 database.execute("INSERT INTO task_commands VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-                database.execute(
-                    f"DELETE FROM task_commands WHERE key = ?1 AND rowid NOT IN ({newest})",
-                    (task.key, limits.TASK_COMMANDS),
-                )
+                database.execute(_DROP_OLDEST, (task.key, limits.TASK_COMMANDS))
                 if ran.checks and ran.exit_code == 0:
-                    passed = [
-                        (each.time,) for each in _commands(store, _FAILING) if ran.covers(each)
-                    ]
-                    settle = f"UPDATE task_commands SET checks = '[]' WHERE {_FAILING} AND time = ?"
-                    database.executemany(settle, passed)
+                    passed = filter(ran.covers, _commands(store, _FAILING))
+                    database.executemany(_SETTLE, [(each.time, each.line) for each in passed])
         except (Refusal, OSError) as error:
             _log.error("A command was not entered in its task: %s", error)
 
@@ -247,7 +244,7 @@ def read_tasks(store: Store, most: int, before: int) -> list[Task]:
             client,
             started,
             store.changes("task = ?", number)[::-1],
-            _commands(store, "key = ? ORDER BY time", key),
+            _commands(store, "key = ? ORDER BY rowid", key),
             lost,
             undos[::-1],
         )
@@ -265,7 +262,7 @@ def undos_within(own: Collection[int], history: Iterable[Change]) -> set[int]:
     return found
 
 
-def _commands(store: Store, condition: str, *values: Any) -> list[Ran]:
+def _commands(store: Store, condition: str, *values: object) -> list[Ran]:
     rows = store.database.execute(f"{_COMMANDS} WHERE {condition}", values)
     with reading_records():
         return [

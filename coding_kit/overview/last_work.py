@@ -50,9 +50,10 @@ def last_work(
         inside = [name for name in names if name.startswith(folders)] if folders else []
         names = [*{*uncommitted}.difference(folders), *inside]
     with open_cursor(project.disk) as cursor:
-        changed, gone = _changed_since(cursor, changes, names[:_MOST_FILES])
-    changed = [name for name in changed if not is_withheld(name)]
-    gone = [name for name in gone if project.split(name) and not is_withheld(name)]
+        changed, gone = (
+            [name for name in each if project.split(name) and not is_withheld(name)]
+            for each in _changed_since(cursor, changes, names[:_MOST_FILES])
+        )
     since = f"--since=@{math.ceil(changes[-1].time)} +0000"
     log = git.output("log", since, "--format=%h %s", "-50", "--", ".") or b""
     commits = [clip(line, 70) for line in log.decode(errors="replace").splitlines()]
