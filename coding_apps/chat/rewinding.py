@@ -108,7 +108,9 @@ def _changes(parts: Parts, recorded: set[tuple[int, float]]) -> tuple[list[Chang
             f"{count(gone, 'change')} cannot be shown or taken back: the journal keeps "
             f"a reviewed change for {limits.JOURNAL_DAYS} days."
         )
-    return [each for each in to_take_back(own, history) if each.steps or each.notices], warnings
+    return [
+        each for each in to_take_back(own, history) if each.steps or each.notices or each.git
+    ], warnings
 
 
 def _differences(parts: Parts, effect: NetEffect, files: Iterable[NetFile]) -> list[DiffItem]:

@@ -287,6 +287,23 @@ def test_it_is_one_change_that_leaves_another_servers_work_and_can_be_undone(
     assert tree(root) == whole and states(parts) == {"t1": "in_force", "t2": "in_force"}
 
 
+def test_its_commits_and_staging_go_with_it(agent, parts, root, environ):
+    before = start(root, "a")
+    for words in (["init"], ["add", "."], ["commit", "-m", "Start"]):
+        git(root, environ, *words)
+    do(agent, "append a, write b")
+    agent.ok("run_command", command="git add a", then=["git commit -m Fix", "git add b"])
+    agent.ok("workspace_info")
+    agent.ok("undo_patch", change="t1")
+    assert (
+        git(root, environ, "log", "--format=%s") + git(root, environ, "status", "-s") == "Start\n"
+    )
+    assert tree(root)["a"] == before["a"] and states(parts)["t1"] == "undone"
+    agent.ok("undo_patch", change="t2")
+    assert git(root, environ, "log", "--format=%s") == "Fix\nStart\n"
+    assert git(root, environ, "status", "-s") == "A  b\n" and states(parts)["t1"] == "in_force"
+
+
 def test_an_overlap_names_the_other_task_and_changes_nothing(connect, root):
     write_tree(root, {"a": LINES})
     one, other = connect(), connect()
