@@ -1,0 +1,271 @@
+"""Tasks: the changes and commands of one piece of work, by one client of one server."""
+
+import json
+import logging
+import os
+import re
+import threading
+import time
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from coding_kit.base import limits
+from coding_kit.base.errors import Refusal
+from coding_kit.base.messages import Message
+from coding_kit.base.replies import clip, printable
+from coding_kit.journal.changes import Change, is_under
+from coding_kit.journal.formats import reading_records
+from coding_kit.journal.journal import Journal
+from coding_kit.journal.store import Store
+from coding_kit.journal.task_rows import TaskStart
+
+TaskState = Literal["in_force", "partly_undone", "undone"]
+
+_ID = re.compile(r"(?:task\s*t?|t)([0-9]{1,18})")
+_CLIENT_CHARS = 60
+_MOST_CLIENTS = 20
+_MOST_OF_A_FOLDER = 4
+_COMMANDS = "SELECT time, line, directory, exit_code, timed_out, checks FROM task_commands"
+_FAILING = "checks != '[]'"
+_SETTLE = f"UPDATE task_commands SET checks = '[]' WHERE {_FAILING} AND time = ? AND line = ?"
+_DROP_OLDEST = """DELETE FROM task_commands WHERE rowid IN (
+    SELECT rowid FROM task_commands WHERE key = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?
+)"""
+
+_log = logging.getLogger(__name__)
+
+
+class Ran(NamedTuple):
+    """A command that has ended. Its texts are masked."""
+
+    time: float
+    line: str
+    directory: str
+    # None if it was stopped.
+    exit_code: int | None
+    timed_out: bool = False
+    # If it tests, lints or builds: its program and goal, then the arguments that narrow it.
+    # The journal holds them for as long as it has failed, and not passed since.
+    checks: Sequence[str] = ()
+
+    @property
+    def ending(self) -> Message:
+        if self.exit_code is not None:
+            return Message("task.exit_code", code=self.exit_code)
+        return Message("task.timed_out" if self.timed_out else "task.stopped")
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.exit_code) or self.timed_out
+
+    def described(self, most: int = 1_000) -> str:
+        """`pytest -q (in api): exit code 1`."""
+        place = "" if self.directory == "." else f" (in {clip(self.directory, 80)})"
+        return f"{clip(self.line, most)}{place}: {self.ending}"
+
+    def covers(self, other: "Ran") -> bool:
+        """Whether it checks all that the other does, as `pytest tests` does `pytest tests/a.py`."""
+        if (self.directory, self.checks[:1]) != (other.directory, other.checks[:1]):
+            return False
+        wider = [word.removeprefix("./").rstrip("/") for word in self.checks[1:]]
+        narrow = [word.removeprefix("./").replace("::", "/") for word in other.checks[1:]]
+        inside = [any(is_under(n, w.replace("::", "/")) for w in wider) for n in narrow]
+        return not wider or (bool(inside) and all(inside))
+
+
+@dataclass(frozen=True)
+class Task:
+    number: int
+    # As the client names itself; empty if it did not.
+    client: str
+    started: float
+    # Both oldest first.
+    changes: Sequence[Change]
+    commands: Sequence[Ran]
+    # How many of its changes the journal no longer holds.
+    lost: int
+    # Anyone's, from its first change on or earlier.
+    _undos: Sequence[Change] = field(repr=False)
+
+    @property
+    def id(self) -> str:
+        return f"t{self.number}"
+
+    @property
+    def ended(self) -> float:
+        return max([self.changes[-1].time, *(ran.time for ran in self.commands)])
+
+    @cached_property
+    def work(self) -> list[Change]:
+        """Its changes, without the undos that only take back others of them."""
+        within = undos_within([change.number for change in self.changes], self._undos)
+        return [change for change in self.changes if change.number not in within]
+
+    @cached_property
+    def state(self) -> TaskState:
+        """What it took back by itself, and went on, does not make it partly undone."""
+        undoable = [change for change in self.work if change.steps or change.git]
+        if undoable and all(change.undone for change in undoable):
+            return "undone"
+        others = [each for each in self._undos if each.task != self.number and not each.undone]
+        whole = {number for each in others for number in each.undoes}
+        partly = {number for each in others for number in each.partly_undoes}
+        taken = (each.number in (whole if each.undone else partly) for each in undoable)
+        return "partly_undone" if any(taken) else "in_force"
+
+    @property
+    def undone_note(self) -> str:
+        return "" if self.state == "in_force" else self.state.replace("_", " ")
+
+    @property
+    def _standing(self) -> list[Change]:
+        return self.work if self.state == "undone" else [c for c in self.work if not c.undone]
+
+    @property
+    def names(self) -> list[str]:
+        """The files that it touched. What is undone is left out, unless all is."""
+        return list(dict.fromkeys(name for change in self._standing for name in change.names))
+
+    @property
+    def commits(self) -> list[str]:
+        """Each as its short hash and subject, oldest first."""
+        return [commit for change in self._standing for commit in commits_of(change)]
+
+    @property
+    def loss(self) -> Message | None:
+        return Message("task.lost", id=self.id, n=self.lost) if self.lost else None
+
+
+def folded(names: Sequence[str]) -> list[str]:
+    """Many files of one folder become `docs/ (40 files)`, so that the others are seen."""
+    inside = Counter(name.rpartition("/")[0] for name in names)
+    many = {folder: n for folder, n in inside.items() if folder and n > _MOST_OF_A_FOLDER}
+    folders = ((name, name.rpartition("/")[0]) for name in names)
+    return [*{f"{at}/ ({many[at]:,} files)" if at in many else n: None for n, at in folders}]
+
+
+def commits_of(change: Change) -> list[str]:
+    if change.commits:
+        return [printable(clip(" ".join(commit), 160)) for commit in change.commits]
+    # Before format 5, only a notice told of them.
+    details = (notice.detail for notice in change.notices)
+    return [each.fields["commit"] for each in details if each and each.kind == "refs.commit"]
+
+
+def task_number(text: str) -> int | None:
+    """If the text is an id such as t3."""
+    typed = _ID.fullmatch(text.strip().lower())
+    return int(typed[1]) if typed else None
+
+
+class Tasks:
+    def __init__(self, journal: Journal) -> None:
+        self._journal, self._lock = journal, threading.Lock()
+        # By client: its task, and the time of its latest call.
+        self._open: dict[str, tuple[TaskStart, float]] = {}
+
+    # ── This server's ──
+
+    def of_call(self, client: str) -> TaskStart:
+        """The task that a call of this client belongs to. Nothing is read or written."""
+        now = time.time()
+        with self._lock:
+            task, latest = self._open.pop(client, (None, 0))
+            if task is None or now - latest > limits.TASK_IDLE_SECONDS:
+                name = printable(clip(" ".join(client.split()), _CLIENT_CHARS))
+                task = TaskStart(os.urandom(8).hex(), now, name)
+            self._open = dict([*self._open.items(), (client, (task, now))][-_MOST_CLIENTS:])
+        return task
+
+    def end(self, client: str) -> None:
+        """Its next call starts another task. Jobs go on, and stay part of the one they began in."""
+        with self._lock:
+            self._open.pop(client, None)
+
+    def add_command(self, task: TaskStart, ran: Ran) -> None:
+        """Never fails."""
+        row = (task.key, *ran[:-1], json.dumps(ran.checks if ran.failed else []))
+        try:
+            with self._journal.locked() as store, store.writing() as database:
+                database.execute("INSERT INTO task_commands VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+                database.execute(_DROP_OLDEST, (task.key, limits.TASK_COMMANDS))
+                if ran.checks and ran.exit_code == 0:
+                    passed = filter(ran.covers, _commands(store, _FAILING))
+                    database.executemany(_SETTLE, [(each.time, each.line) for each in passed])
+        except (Refusal, OSError) as error:
+            _log.error("A command was not entered in its task: %s", error)
+
+    # ── Every server's ──
+
+    def recent(self, most: int, before: int = 2**62) -> list[Task]:
+        """Newest first, from the task before that number."""
+        if not self._journal.exists():
+            return []
+        with self._journal.locked() as store:
+            return read_tasks(store, most, before)
+
+    def failed_check(self) -> Ran | None:
+        """The latest that has not passed since. Its task may have changed nothing."""
+        if not self._journal.exists():
+            return None
+        with self._journal.locked() as store:
+            return next(iter(_commands(store, f"{_FAILING} ORDER BY time DESC LIMIT 1")), None)
+
+    def find(self, text: str) -> Task:
+        """The task with this id."""
+        if (number := task_number(text)) is None:
+            raise Refusal.of("task.not_an_id", text=clip(printable(text), 40))
+        found = self.recent(1, number + 1)
+        if found and found[0].number == number:
+            return found[0]
+        if not (newest := self.recent(1)):
+            raise Refusal.of("task.none")
+        days = limits.JOURNAL_DAYS
+        raise Refusal.of("task.not_found", number=number, newest=newest[0].id, days=days)
+
+
+def read_tasks(store: Store, most: int, before: int) -> list[Task]:
+    """Newest first."""
+    finished = "SELECT 1 FROM changes WHERE task = tasks.number AND number NOT IN "
+    finished += "(SELECT number FROM pending)"
+    query = f"SELECT * FROM tasks WHERE EXISTS ({finished}) AND number < ? ORDER BY 1 DESC LIMIT ?"
+    rows = store.database.execute(query, (before, most)).fetchall()
+    if not rows:
+        return []
+    # An older task got its id first, so none of the others began before it.
+    later = "number > (SELECT min(number) FROM changes WHERE task = ?)"
+    undos = store.changes(f"{later} AND (undoes != '[]' OR partly_undoes != '[]')", rows[-1][0])
+    return [
+        Task(
+            number,
+            client,
+            started,
+            store.changes("task = ?", number)[::-1],
+            _commands(store, "key = ? ORDER BY rowid", key),
+            lost,
+            undos[::-1],
+        )
+        for number, key, started, client, lost in rows
+    ]
+
+
+def undos_within(own: Collection[int], history: Iterable[Change]) -> set[int]:
+    """The undos that take back only these changes, or other such undos. `history` ascends."""
+    known, found = set(own), set()
+    for change in history:
+        if change.is_undo and known.issuperset([*change.undoes, *change.partly_undoes]):
+            known.add(change.number)
+            found.add(change.number)
+    return found
+
+
+def _commands(store: Store, condition: str, *values: object) -> list[Ran]:
+    rows = store.database.execute(f"{_COMMANDS} WHERE {condition}", values)
+    with reading_records():
+        return [
+            Ran(at, line, directory, code, bool(timed_out), json.loads(checks))
+            for at, line, directory, code, timed_out, checks in rows
+        ]
