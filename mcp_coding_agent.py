@@ -1813,10 +1813,23 @@ def _would_run(parts: Parts, gate: Gate, command: str) -> bool:
 
 
 @TOOLS.add("read")
-def workspace_info(parts: Parts, gate: Gate) -> str:
+def workspace_info(
+    parts: Parts,
+    gate: Gate,
+    call: Call,
+    show: Annotated[str, "An id such as t3 or c12, for its diff and commands"] = "",
+) -> str:
     """Orient in one call: permissions, git state, languages, a map of the tree, test and allowed
-    commands, recent changes and the project's notes for agents."""
-    return describe_workspace(parts, gate, with_notes=True)
+    commands, the last tasks and the project's notes for agents."""
+    if not show.strip():
+        parts.tasks.end(call.client or gate.client)
+        return describe_workspace(parts, gate, with_notes=True)
+    from coding_kit.overview import detail
+
+    project, (id, path) = parts.workspace, detail.id_and_path(show)
+    only = [project.relative(resolve_safe_path(path, project, follow_link=False))] if path else []
+    stores = parts.journal, parts.tasks, parts.history
+    return detail.show(project, *stores, id, only, parts.secrets.masked)
 
 
 def describe_workspace(parts: Parts, gate: Gate, *, with_notes: bool) -> str:
@@ -1829,6 +1842,7 @@ def describe_workspace(parts: Parts, gate: Gate, *, with_notes: bool) -> str:
         parts.finder,
         parts.git,
         parts.journal,
+        parts.tasks,
         access=gate.describe_access(),
         toolchains=TOOLCHAINS.values(),
         commands=allowed if gate.may_run else {},
@@ -2156,7 +2170,7 @@ def undo_patch(
     parts: Parts,
     call: Call,
     change: Annotated[
-        str, "An id such as c12; by default the latest, so repeated calls walk back"
+        str, "c12, or a task such as t3; by default the latest, so repeated calls walk back"
     ] = "",
     and_later: Annotated[bool, "Also take back every change after it"] = False,
     only: Annotated[str, "One file or folder of the change"] = "",
@@ -2164,7 +2178,9 @@ def undo_patch(
     """Take back a tool's or command's change or commit. Later edits stay, unless they overlap."""
     project = parts.workspace
     paths = [project.relative(resolve_safe_path(only, project, follow_link=False))] if only else []
-    return parts.history.undo(change, and_later=and_later, only=paths, approval=call.approval)
+    return parts.history.undo(
+        change, and_later=and_later, only=paths, approval=call.approval, during=call.task
+    )
 
 
 @TOOLS.add("run", destructive=True)
@@ -2206,6 +2222,7 @@ async def run_command(
             until=until,
             ask=call.ask,
             spent=call.spent,
+            task=call.task,
             progress=call.progress,
         )
 
@@ -2219,7 +2236,7 @@ async def run_command(
     except Refusal as refusal:
         # Some come only as the command starts.
         with explained("tool.edits_stay", why=refusal.reason, change=change):
-            await asyncio.to_thread(parts.history.undo, change)
+            await asyncio.to_thread(parts.history.undo, change, during=call.task)
         with explained("tool.edits_not_made"):
             raise
 
@@ -2318,7 +2335,10 @@ def mcp_server(
         Tool,
     )
 
+    from coding_kit.server.client_names import ClientNames
     from coding_kit.skills import built_in
+
+    names = ClientNames()
 
     # The SDK's own schemas and argument checks would drop unknown arguments, parse text that
     # looks like JSON, and use keywords that Gemini rejects.
@@ -2337,7 +2357,8 @@ def mcp_server(
             if isinstance(service, Gate):
                 forms = _forms(context) if is_local and context else None
                 caller = asking.Asking(service, NEVER_ASKED, forms)
-            reply = await caller.call(name, arguments, Call(progress))
+            client = names.of(context.request_context) if context else ""
+            reply = await caller.call(name, arguments, Call(progress, client=client))
             if isinstance(reply, asking.Form):
                 form = ElicitRequest.model_validate({"params": reply.params})
                 return InputRequiredResult(input_requests={reply.key: form})
@@ -2350,6 +2371,7 @@ def mcp_server(
     server = Server(
         name, instructions=instructions, version=VERSION, log_level="ERROR", subscriptions=False
     )
+    server.middleware.append(names)
     if isinstance(service, Gate):
         for id in built_in.IDS:
             server.prompt(id, description=built_in.load(id).description)(built_in.as_prompt(id))

@@ -15,6 +15,7 @@ from coding_kit.git import Witness, readable
 from coding_kit.journal import room
 from coding_kit.journal.git_changes import GitChange
 from coding_kit.journal.notices import Notice
+from coding_kit.journal.task_rows import TaskStart
 from coding_kit.processes.bounds import Bounds
 from coding_kit.processes.jobs import Job
 from coding_kit.sandbox.protected_changes import Verdict
@@ -57,10 +58,12 @@ class FiveSteps:
         self.running: dict[str, Scan] = {}
         self._told_at_risk: Mapping[str, str] = {}
 
-    def carry_out(self, job: Job, title: str, request: Request, seconds: float) -> None:
+    def carry_out(
+        self, job: Job, title: str, request: Request, seconds: float, task: TaskStart | None
+    ) -> None:
         """In the job's own thread. What has been kept is recorded, even if nothing starts."""
         scan = self._sandbox.scan(request)  # 1. Scan
-        kept = self._snapshot(job, title, scan, seconds)  # 2. Snapshot
+        kept = self._snapshot(job, title, scan, seconds, task)  # 2. Snapshot
         launch = ended = None
         try:
             # Its scratch and temp folders, ports, relay, descriptors and lock on git's index.
@@ -75,7 +78,9 @@ class FiveSteps:
         finally:
             job.closing_notes += self._record(job, kept, launch, ended)  # 5. Record
 
-    def _snapshot(self, job: Job, title: str, scan: Scan, seconds: float) -> Kept:
+    def _snapshot(
+        self, job: Job, title: str, scan: Scan, seconds: float, task: TaskStart | None
+    ) -> Kept:
         """Keep a copy of all that the command can write."""
         request, folders = scan.request, [each.folder for each in scan.folders]
         if request.inspects_git:
@@ -84,6 +89,7 @@ class FiveSteps:
         others = [folder.lead for folder in folders if folder.lead and folder.is_writable]
         line = printable(clip(title, 200))
         recording = Recording(job.id, line, job.in_background, seconds, masked, others=others)
+        recording.task = task
         left_out = self._recorder.begin(recording)
         return Kept(recording, left_out, [*map(self._project.path, left_out)])
 

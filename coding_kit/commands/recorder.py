@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from coding_kit.base.errors import Refusal, cause, refusing
 from coding_kit.base.messages import Message
@@ -293,7 +294,8 @@ class Recorder:
         store, changes = self._journal.snapshots, list[Change]()
         with self._journal.writing():
             for recording in ended:
-                changes += map(self._journal.add, self._new_changes(recording, git))
+                for new in self._new_changes(recording, git):
+                    changes.append(self._journal.add(replace(new, during=recording.task)))
                 store.remove_command(recording.key)
             for recording in commands:
                 store.save_command(recording.key, recording.dump(), recording.digests())

@@ -10,6 +10,7 @@ from coding_kit.base import limits
 from coding_kit.base.messages import Message, for_json
 from coding_kit.journal.changes import Change, State, Step, differ, digests_of, is_under, step_from
 from coding_kit.journal.notices import BUILT, Notice, short_list
+from coding_kit.journal.task_rows import TaskStart
 from coding_kit.workspace.other_folders import is_outside
 
 
@@ -34,6 +35,7 @@ class Recording:
     # The names whose steps make a change of their own, which is undone only by its id: what may be
     # the owner's.
     apart: list[str] = field(default_factory=list)
+    task: TaskStart | None = None
 
     @property
     def summary(self) -> Message:
@@ -83,6 +85,7 @@ class Recording:
         fields = json.loads(text)
         fields["steps"] = {name: [*map(step_from, each)] for name, each in fields["steps"].items()}
         fields["notices"] = [Notice.load(notice) for notice in fields["notices"]]
+        fields["task"] = fields.get("task") and TaskStart(*fields["task"])
         return cls(**fields)
 
 

@@ -11,13 +11,16 @@ from coding_kit import grants
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import Progress, clip, join_limited, printable
-from coding_kit.commands import too_big
+from coding_kit.commands import task_record, too_big
 from coding_kit.commands.five_steps import FiveSteps
 from coding_kit.commands.recorder import Recorder
+from coding_kit.journal.task_rows import TaskStart
+from coding_kit.journal.tasks import Tasks
 from coding_kit.processes.jobs import Job, Jobs
 from coding_kit.programs.toolchains import Programs
 from coding_kit.sandbox import lasting_tmp
 from coding_kit.sandbox.closed_files import PassingOver
+from coding_kit.sandbox.known_secrets import KnownSecrets
 from coding_kit.sandbox.sandbox import Sandbox
 from coding_kit.sandbox.scan import Request
 from coding_kit.whitelist.plan import Command, Step
@@ -39,8 +42,15 @@ _ASKS_FOR_OUTPUT = {"--help", "-h", "help", "--collect-only", "--co", "--list", 
 
 class Commands:
     def __init__(
-        self, project: Project, programs: Programs, sandbox: Sandbox, recorder: Recorder
+        self,
+        project: Project,
+        programs: Programs,
+        sandbox: Sandbox,
+        recorder: Recorder,
+        tasks: Tasks,
+        secrets: KnownSecrets,
     ) -> None:
+        self._tasks, self._secrets = tasks, secrets
         self._project, self._programs = project, programs
         self._sandbox, self._recorder = sandbox, recorder
         self._jobs, self._steps = Jobs(project.state_dir), FiveSteps(project, sandbox, recorder)
@@ -61,6 +71,7 @@ class Commands:
         background: bool = False,
         tail: int = 0,
         until: str = "",
+        task: TaskStart | None = None,
     ) -> str:
         is_job = background or bool(until)
         if is_job and not self._waiter:
@@ -72,7 +83,7 @@ class Commands:
         def work(job: Job) -> None:
             job.in_background |= background
             job.tail, job.ask = tail, ask
-            self._work(job, steps, limits.JOB_SECONDS if is_job else timeout)
+            self._work(job, steps, limits.JOB_SECONDS if is_job else timeout, task)
 
         job = self._jobs.start(" && ".join(step.title for step in steps), work)
         try:
@@ -133,7 +144,9 @@ class Commands:
         at_risk = self._recorder.estimate_too_big()
         return f"{described}. {too_big.risk_warning(at_risk)}" if at_risk else described
 
-    def _work(self, job: Job, steps: Sequence[Step], seconds: float) -> None:
+    def _work(
+        self, job: Job, steps: Sequence[Step], seconds: float, task: TaskStart | None
+    ) -> None:
         begun, steps, prepared = 0, [*steps], set[str]()
         while begun < len(steps):
             try:
@@ -145,7 +158,10 @@ class Commands:
                 request = self._request(job, command)
                 if not job.begin_command(step.title, _ends_in_verdict(command)):
                     break
-                self._carry_out(job, step.title, request, seconds)
+                self._carry_out(job, self._secrets.masked(step.title), request, seconds, task)
+                if task:
+                    ran = task_record.ran(job, step.title, command, self._project, self._secrets)
+                    self._tasks.add_command(task, ran)
                 job.closing_notes += self._hints(job, command)
                 begun += 1
                 if job.exit_code or job.stop_reason:
@@ -163,12 +179,14 @@ class Commands:
         if left := [f"`{clip(step.title, 60)}`" for step in steps[begun:]]:
             job.closing_notes.append(f"Not run: {join_limited(left)}")
 
-    def _carry_out(self, job: Job, title: str, request: Request, seconds: float) -> None:
+    def _carry_out(
+        self, job: Job, title: str, request: Request, seconds: float, task: TaskStart | None
+    ) -> None:
         project, notes = self._project, job.closing_notes
         exit_codes = self._programs.toolchains.walkers.get(request.task) if request.sight else None
         job.sift = passing = PassingOver(project, request.cwd, exit_codes) if exit_codes else None
         with lasting_tmp.in_use(project, notes) if request.shares_tmp else nullcontext():
-            self._steps.carry_out(job, title, request, seconds)
+            self._steps.carry_out(job, title, request, seconds, task)
         notes += passing.notes() if passing else ()
 
     def _request(self, job: Job, command: Command) -> Request:

@@ -22,6 +22,7 @@ from coding_kit.journal.changes import Change, NewChange, State, Step, digest_of
 from coding_kit.journal.entries import Entry
 from coding_kit.journal.holding import Approval
 from coding_kit.journal.journal import Journal
+from coding_kit.journal.task_rows import TaskStart
 from coding_kit.journal.transaction import CrossesDisks, Overtaken
 from coding_kit.workspace import locating
 from coding_kit.workspace.encodings import Encodings
@@ -55,9 +56,10 @@ class Editor:
     journal: Journal
     seen: Seen
     approval: Approval
+    task: TaskStart | None = None
 
     def _carry_out(self, summary: Message, steps: Sequence[Step]) -> Change:
-        return self.journal.apply(NewChange(summary, steps), {}, self.approval)
+        return self.journal.apply(NewChange(summary, steps, during=self.task), {}, self.approval)
 
     # ── write_file ──
 
@@ -297,7 +299,7 @@ class Editor:
             steps.append(Step(name, entry.state if entry else None, after))
         if not steps:
             return None
-        change = NewChange(summary, [*folders.values(), *steps])
+        change = NewChange(summary, [*folders.values(), *steps], during=self.task)
         return self.journal.apply(change, contents, self.approval, durable=durable)
 
     # ── The tree ──
@@ -327,7 +329,8 @@ class Editor:
             if entry is None or entry.state.kind == "folder":
                 raise Refusal.of("moving.no_file" if entry else "moving.missing", name=name)
             self._refuse_read_only(path, entry)
-            removal = NewChange(summary, [Step(self.project.relative(path), entry.state, None)])
+            step = Step(self.project.relative(path), entry.state, None)
+            removal = NewChange(summary, [step], during=self.task)
             change = self.journal.apply(removal, {entry.state.digest: entry.data}, self.approval)
         what = "only the link" if entry.state.kind == "link" else size(len(entry.data))
         return f"Deleted {name}, {what} (change {change.id})."

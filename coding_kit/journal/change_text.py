@@ -1,14 +1,13 @@
 """Changes in words, and as unified diffs."""
 
 import bisect
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from coding_kit.base.diffs import unified
 from coding_kit.base.messages import Message, listed
-from coding_kit.base.replies import clip, count, printable, valid_unicode
-from coding_kit.journal.changes import Change, State, Step, is_under, same_content
+from coding_kit.base.replies import clip, printable, valid_unicode
+from coding_kit.journal.changes import State, Step, is_under, same_content
 from coding_kit.workspace.encodings import Encodings
 
 # No text of a summary is cut shorter, so that an id stays whole.
@@ -61,24 +60,6 @@ def is_named(name: str, field: object) -> bool:
     if isinstance(field, list):
         return any(is_named(name, each) for each in field)
     return isinstance(field, str) and is_under(field, printable(name))
-
-
-def recent_lines(changes: Sequence[Change]) -> list[str]:
-    """A heading and a line for each change, or nothing."""
-    lines = ["Recent changes:"] if changes else []
-    for change in changes:
-        summary = short_summary(change.summary, 90)
-        undone = ", undone" if change.undone else ""
-        lines.append(f"  {change.id} {summary} ({_age(change.time)}{undone})")
-    return lines
-
-
-def _age(moment: float) -> str:
-    seconds = time.time() - moment
-    for unit, length in (("day", 86_400), ("hour", 3_600), ("minute", 60)):
-        if seconds >= length:
-            return f"{count(int(seconds // length), unit)} ago"
-    return "just now"
 
 
 def running_note(command: str) -> Message:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from coding_kit.base.messages import Message
 from coding_kit.journal.git_changes import Commit, GitChange
 from coding_kit.journal.notices import Notice
+from coding_kit.journal.task_rows import TaskStart
 
 EntryKind = Literal["file", "link", "folder"]
 
@@ -110,6 +111,8 @@ class NewChange:
     by_owner: bool = False
     # One for each repository. A command has one at most.
     git: Sequence[GitChange] = ()
+    # None for the owner's own.
+    during: TaskStart | None = None
 
     @property
     def can_be_undone(self) -> bool:
@@ -130,6 +133,8 @@ class Change(NewChange):
     undone: bool = False
     # Tells the changes of one server from those of another.
     server: str = ""
+    # The number of its task, or 0.
+    task: int = 0
 
     def takes_back(self, other: "Change") -> bool:
         return other.number in self.undoes or other.number in self.partly_undoes

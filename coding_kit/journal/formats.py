@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from coding_kit.base.stores import Migration
+from coding_kit.journal import task_rows
 
 # What parsing a damaged row can raise.
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
@@ -34,6 +35,12 @@ def _to_format_4(database: sqlite3.Connection) -> None:
     database.text_factory = lenient_text
     with reading_records():
         format_4.migrate(database)
+
+
+def _to_tasks(database: sqlite3.Connection) -> None:
+    database.text_factory = lenient_text
+    with reading_records():
+        task_rows.migrate(database)
 
 
 MIGRATIONS: list[Migration] = [
@@ -78,4 +85,5 @@ MIGRATIONS: list[Migration] = [
     ],
     _to_format_4,
     ["ALTER TABLE changes ADD COLUMN git TEXT NOT NULL DEFAULT '[]'"],
+    _to_tasks,
 ]

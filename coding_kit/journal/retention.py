@@ -12,6 +12,7 @@ from pathlib import Path
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
+from coding_kit.journal import task_rows
 from coding_kit.journal.changes import NewChange, State, Step, digests_of, load_steps
 from coding_kit.journal.connection import DATABASE, SET_ASIDE
 from coding_kit.journal.contents import LOOSE_SECONDS
@@ -115,7 +116,10 @@ def _tell_of_loss(store: Store, names: Collection[str]) -> None:
 def _drop_changes(store: Store, numbers: Iterable[int]) -> None:
     delete = "DELETE FROM changes WHERE number = ? AND number NOT IN (SELECT number FROM pending)"
     with store.writing() as database:
-        database.executemany(delete, zip(numbers))
+        for number in numbers:
+            task_rows.count_as_lost(database, number)
+            database.execute(delete, (number,))
+        task_rows.prune(database, time.time() - _KEPT_SECONDS)
 
 
 def _drop_small_contents(store: Store, needed: set[str]) -> None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from coding_kit.base.messages import Message, for_json, verbatim
 from coding_kit.base.replies import clip, printable
+from coding_kit.journal import task_rows
 from coding_kit.journal.changes import Change, Keep, NewChange, Step, dump_steps, load_steps
 from coding_kit.journal.connection import Database
 from coding_kit.journal.contents import Contents
@@ -91,7 +92,8 @@ class Store(Database):
         return bool(self.database.execute("SELECT 1 FROM changes LIMIT 1").fetchone())
 
     def last_number(self) -> int:
-        row = self.database.execute("SELECT seq FROM sqlite_sequence").fetchone()
+        query = "SELECT seq FROM sqlite_sequence WHERE name = 'changes'"
+        row = self.database.execute(query).fetchone()
         return row[0] if row else 0
 
     def add(self, new: NewChange, server: str = "") -> Change:
@@ -100,13 +102,14 @@ class Store(Database):
             json.dumps(each, default=for_json)
             for each in (summary, new.undoes, new.partly_undoes, new.notices)
         )
+        task = task_rows.number_of(self.database, new.during) if new.during else 0
         steps, later_columns = dump_steps(new.steps), (server, new.by_owner, dump_git(new.git))
         number = self.database.execute(
-            "INSERT INTO changes VALUES (NULL, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (now, said, new.only_by_name, undoes, steps, partly, notices, *later_columns),
+            "INSERT INTO changes VALUES (NULL, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (now, said, new.only_by_name, undoes, steps, partly, notices, *later_columns, task),
         ).lastrowid
         fields: dict[str, Any] = vars(new) | {"summary": summary}
-        return Change(**fields, number=number or 0, time=now, server=server)
+        return Change(**fields, number=number or 0, time=now, server=server, task=task)
 
     def begin(self, change: Change, contents: Mapping[str, bytes], reached: int) -> Pending:
         """Mark a change as pending, in the transaction that adds it."""
@@ -149,7 +152,7 @@ class Store(Database):
 
 def _change_from(row: Sequence[Any]) -> Change:
     number, at, summary, undone, by_name, undoes, steps, partly, notices, *later_columns = row
-    server, by_owner, git = later_columns
+    server, by_owner, git, task = later_columns
     return Change(
         Message.load(json.loads(summary)),
         load_steps(steps),
@@ -163,6 +166,7 @@ def _change_from(row: Sequence[Any]) -> Change:
         time=at,
         undone=bool(undone),
         server=server,
+        task=task,
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import Progress
 from coding_kit.journal.holding import Approval
+from coding_kit.journal.task_rows import TaskStart
 
 # The description of a tool's argument that no schema shows. The table of spellings fills it in.
 UNLISTED = "unlisted"
@@ -25,3 +26,6 @@ class Call:
     spent: float = 0
     # Whether it may start a language server that runs the project's code.
     may_run: bool = True
+    # What the client calls itself, and the task that the gate has put the call in.
+    client: str = ""
+    task: TaskStart | None = None

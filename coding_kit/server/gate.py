@@ -84,6 +84,8 @@ class Gate:
         self.permission: Permission = "run"
         self.workspace_id: str | None = None
         self.suspended = False
+        # Stands for the client of a call that names none.
+        self.client = ""
 
     @property
     def highest_permission(self) -> Permission:
@@ -211,7 +213,8 @@ class Gate:
         values, note = tool.bind(arguments)
         if not tool.read_only:
             self._check_workspace_id(values.pop("workspace_id", None))
-        call = dataclasses.replace(call, may_run=call.may_run and self.may_run)
+        task = parts.tasks.of_call(call.client or self.client)
+        call = dataclasses.replace(call, may_run=call.may_run and self.may_run, task=task)
         values |= {key: self if key == "gate" else call for key in tool.supplied}
 
         def begin() -> Any:

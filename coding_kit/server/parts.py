@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from coding_kit.editing.editor import Editor
     from coding_kit.finding.finder import Finder
     from coding_kit.journal.journal import Journal
+    from coding_kit.journal.tasks import Tasks
     from coding_kit.language_servers.questions import Questions
     from coding_kit.sandbox.known_secrets import KnownSecrets
     from coding_kit.sandbox.sandbox import Sandbox
@@ -69,10 +70,16 @@ class Parts:
 
         return Journal(self.workspace, self.seen)
 
+    @_on_first_use
+    def tasks(self) -> Tasks:
+        from coding_kit.journal.tasks import Tasks
+
+        return Tasks(self.journal)
+
     def editor(self, call: Call) -> Editor:
         from coding_kit.editing.editor import Editor
 
-        return Editor(self.workspace, self.journal, self.seen, call.approval)
+        return Editor(self.workspace, self.journal, self.seen, call.approval, call.task)
 
     @_on_first_use
     def finder(self) -> Finder:
@@ -109,7 +116,8 @@ class Parts:
     def commands(self) -> Commands:
         from coding_kit.commands.runner import Commands
 
-        return Commands(self.workspace, self.programs, self.sandbox, self.recorder)
+        for_tasks = self.tasks, self.secrets
+        return Commands(self.workspace, self.programs, self.sandbox, self.recorder, *for_tasks)
 
     @_on_first_use
     def language_servers(self) -> Questions:

@@ -3,5 +3,14 @@
 from coding_kit.undo.comparing import NetFile
 from coding_kit.undo.history import History, LineCounts, NetEffect, UndoPreview
 from coding_kit.undo.planner import UndoRequest
+from coding_kit.undo.whole_tasks import to_take_back
 
-__all__ = ["History", "LineCounts", "NetEffect", "NetFile", "UndoPreview", "UndoRequest"]
+__all__ = [
+    "History",
+    "LineCounts",
+    "NetEffect",
+    "NetFile",
+    "UndoPreview",
+    "UndoRequest",
+    "to_take_back",
+]

@@ -10,7 +10,9 @@ from coding_kit.journal.changes import Change, is_in
 from coding_kit.journal.notices import BUILT
 from coding_kit.journal.servers import Servers
 from coding_kit.journal.store import Store
+from coding_kit.journal.tasks import Task
 from coding_kit.undo.planner import Choice, Undo, UndoRequest
+from coding_kit.undo.whole_tasks import choice_of
 from coding_kit.undo.wording import ids_of
 from coding_kit.workspace.project import Project
 
@@ -22,6 +24,8 @@ def planned(project: Project, store: Store, request: UndoRequest, servers: Serve
     """Every undo and preview starts here, under the journal's lock."""
     if request.unreviewed:
         return Undo(Choice(project, store), request)
+    if request.task:
+        return _whole_task(project, store, request, request.task)
     if not request.changes:
         others = servers.running_others() if request.own_only else []
         return _latest(project, store, request, others)
@@ -40,6 +44,16 @@ def planned(project: Project, store: Store, request: UndoRequest, servers: Serve
     if by := _undo_of(named, store):
         raise Refusal.of("undo.already_undone_by", id=named.id, by=by.id)
     raise Refusal.of("undo.already_undone", id=named.id)
+
+
+def _whole_task(project: Project, store: Store, request: UndoRequest, task: Task) -> Undo:
+    if request.and_later:
+        return Undo(Choice(project, store, range(task.changes[0].number, 2**62)), request)
+    if choice := choice_of(project, store, task):
+        return Undo(choice, request)
+    if by := _undo_of(task.work[-1], store):
+        raise Refusal.of("undo.already_undone_by", id=task.id, by=by.id)
+    raise Refusal.of("undo.already_undone", id=task.id)
 
 
 def _latest(project: Project, store: Store, request: UndoRequest, others: Sequence[str]) -> Undo:

@@ -21,6 +21,8 @@ from coding_kit.journal.holding import Approval, Held
 from coding_kit.journal.journal import Journal
 from coding_kit.journal.notices import Notice
 from coding_kit.journal.store import Store
+from coding_kit.journal.task_rows import TaskStart
+from coding_kit.journal.tasks import Task, Tasks, task_number
 from coding_kit.undo import git_plan, wording
 from coding_kit.undo.choosing import planned
 from coding_kit.undo.comparing import Comparison, NetFile
@@ -30,6 +32,7 @@ from coding_kit.undo.net_changes import NetChanges
 from coding_kit.undo.planner import Choice, Undo, UndoRequest
 from coding_kit.undo.reverting import Reverter
 from coding_kit.undo.review_notices import Told, notices_of, unreviewed_notices
+from coding_kit.undo.whole_tasks import in_force_in_turn
 from coding_kit.workspace.project import Project
 
 # Lines that the changes added and removed; None for what has no lines to compare.
@@ -83,6 +86,12 @@ class History:
             return git_plan.finish(self._git, store)
         return []
 
+    def naming(self, id: str, request: UndoRequest) -> UndoRequest:
+        """The request, for the change or task with this id, if one is given."""
+        if task_number(id) is not None:
+            return replace(request, task=Tasks(self._journal).find(id))
+        return replace(request, changes=[self._journal.find(id)]) if id.strip() else request
+
     def undo(
         self,
         change: str = "",
@@ -90,13 +99,13 @@ class History:
         and_later: bool = False,
         only: Sequence[str] = (),
         approval: Approval = None,
+        during: TaskStart | None = None,
     ) -> str:
         """As a model asks for it."""
-        named = [self._journal.find(change)] if change.strip() else []
         request = UndoRequest(
-            changes=named, and_later=and_later, only=only, own_only=True, approval=approval
+            and_later=and_later, only=only, own_only=True, approval=approval, during=during
         )
-        return str(self.take_back(request))
+        return str(self.take_back(self.naming(change, request)))
 
     def take_back(self, request: UndoRequest) -> Message:
         self._journal.require_changes()
@@ -129,14 +138,16 @@ class History:
                 with entries.made_readable(disk, name), disk.open(disk.path_of(name)) as file:
                     self._journal.keep_file(file)
         notices = Notice("left_alone", plan.forbidden), Notice("already_back", plan.already_back)
+        whole = {change.number: None for change in in_force_in_turn(undo.whole, undo.history)}
         new = NewChange(
             Message("change.undo", undone=wording.subject(undo)),
             plan.steps,
-            undoes=[change.number for change in undo.whole],
-            partly_undoes=[change.number for change in undo.partial],
+            undoes=[*whole],
+            partly_undoes=[change.number for change in undo.changes if change.number not in whole],
             notices=[notice for notice in notices if notice.names],
             by_owner=request.by_owner and not request.unreviewed,
             git=[each.change(self._journal.keep_contents) for each in git.repositories.values()],
+            during=request.during,
         )
         if new.git:
             git_plan.mark_unfinished(store)
@@ -212,13 +223,22 @@ class History:
 
     def between(self, first: int, last: int, only: Sequence[str] = ()) -> NetEffect:
         """The changes with these numbers and all between them, as they were recorded."""
+        return self._as_recorded(range(first, last + 1), only)
+
+    def of_task(self, task: Task, only: Sequence[str] = ()) -> NetEffect:
+        """As it was recorded. What others did to a file meanwhile is on both sides of its diff."""
+        return self._as_recorded([change.number for change in task.changes], only)
+
+    def _as_recorded(self, numbers: Sequence[int], only: Sequence[str]) -> NetEffect:
+        first, last = numbers[0], numbers[-1]
         with self._reading() as store:
             history = store.changes("number BETWEEN ? AND ?", first, last)[::-1]
             tree = DiskTree(reverter := Reverter(self._project, store.contents))
             later = {name for each in store.changes("number > ?", last) for name in each.names}
-            found = Comparison(NetChanges(history, range(first, last + 1)), tree, later)
+            found = Comparison(NetChanges(history, numbers), tree, later)
             files = [replace(row, conflict=None) for row in found.matching(only, row_first=False)]
-            return NetEffect(files, notices_of(history), store.last_number(), reverter.new_contents)
+            notices = notices_of([change for change in history if change.number in numbers])
+            return NetEffect(files, notices, store.last_number(), reverter.new_contents)
 
     def keep(self, path: str = ".", up_to: int | None = None) -> None:
         """Mark the row with this path as reviewed, or else all below it. Undo by id still works."""

@@ -8,6 +8,8 @@ from coding_kit.git import Git
 from coding_kit.journal.changes import Change, differ, is_in, with_folders
 from coding_kit.journal.holding import Approval
 from coding_kit.journal.store import Store
+from coding_kit.journal.task_rows import TaskStart
+from coding_kit.journal.tasks import Task
 from coding_kit.undo.comparing import Comparison, NetFile
 from coding_kit.undo.disk_tree import DiskTree
 from coding_kit.undo.git_plan import GitPlan, in_force
@@ -19,9 +21,10 @@ from coding_kit.workspace.project import Project
 
 @dataclass(frozen=True, kw_only=True)
 class UndoRequest:
-    """With none of the first three, it is the latest change that is in force."""
+    """With none of the first four, it is the latest change that is in force."""
 
     changes: Sequence[Change] = ()
+    task: Task | None = None
     and_later: bool = False
     # All that the owner has not marked as reviewed.
     unreviewed: bool = False
@@ -40,6 +43,8 @@ class UndoRequest:
     with_jobs: bool = False
     job_files: Sequence[str] = ()
     approval: Approval = None
+    # The task that the undo itself is part of.
+    during: TaskStart | None = None
     # For replies: what the caller's user does to have those undone too, and calls two options.
     jobs_advice: str = ""
     and_later_option: str = "and_later"
@@ -47,7 +52,7 @@ class UndoRequest:
 
     @property
     def is_bulk(self) -> bool:
-        return self.unreviewed or self.and_later or self.gathered
+        return self.unreviewed or self.and_later or self.gathered or bool(self.task)
 
 
 class Choice:

@@ -64,10 +64,11 @@ def _in_the_way(undo: Undo) -> Refusal:
     parts = [first.reason, Message("undo.nothing_changed")]
     if others := [each.name for each in more if each.name != first.name]:
         parts.append(Message("undo.also_in_the_way", names=listed_names(others)))
+    ids = listed([*map(_id_and_task, later)]) if asked.task else ids_of(later)
     if later and later[-1].number > first.change.number:
-        parts.append(Message("undo.touched_too", ids=ids_of(later), option=asked.and_later_option))
+        parts.append(Message("undo.touched_too", ids=ids, option=asked.and_later_option))
     elif later:
-        parts.append(Message("undo.touched", ids=ids_of(later)))
+        parts.append(Message("undo.touched", ids=ids))
     if undo.plan.steps:
         parts.append(Message("undo.another_file", option=asked.only_option))
     elif not later:
@@ -75,11 +76,21 @@ def _in_the_way(undo: Undo) -> Refusal:
     return Refusal(sentences(*parts), quote=first.overlap)
 
 
+def _id_and_task(change: Change) -> Message | str:
+    told = Message("undo.described", id=change.id, summary=f"t{change.task}")
+    return told if change.task else change.id
+
+
 def subject(undo: Undo) -> Message:
     """What it takes back, as `c3 (patch a.py)`."""
     first, *more = changes = undo.changes
+    ids = ids_of(changes) if len(changes) <= 5 else Message("undo.many", n=len(changes))
+    if (task := undo.request.task) and not undo.request.and_later:
+        whole = Message("undo.described", id=task.id, summary=ids)
+        is_part = undo.partial or undo.left or undo.stuck or undo.request.only
+        return Message("undo.part_of", undone=whole) if is_part else whole
     if more:
-        return ids_of(changes) if len(changes) <= 5 else Message("undo.many", n=len(changes))
+        return ids
     summary = short_summary(first.summary, _SUMMARY_CHARS)
     # Each undo of an undo would hold all before it.
     is_too_deep = len(str(summary)) > _SUMMARY_CHARS
@@ -129,7 +140,8 @@ def _owners_command(undo: Undo) -> Message:
 
 def staying_notes(undo: Undo) -> list[Message]:
     """What is not taken back, under the names that it has afterwards."""
-    notes = []
+    task = undo.request.task
+    notes = [task.loss] if task and task.loss else []
     if saves := [row for row in undo.left if row.during_job]:
         names = listed_names(_name_afterwards(undo, row) for row in saves)
         jobs = listed_names(c.id for row in saves for c in row.changes if c.may_be_the_owners)
@@ -158,8 +170,10 @@ def _name_afterwards(undo: Undo, row: NetFile) -> str:
 
 def _bulk_notes(undo: Undo, git: GitPlan, running: Sequence[str]) -> list[Message]:
     notes = [*staying_notes(undo), *(note for _, note in git.notes)]
-    if undo.request.unreviewed or undo.request.and_later:
-        unrecorded = (each for each in undo.history if not each.git)
+    asked = undo.request
+    if asked.unreviewed or asked.and_later or asked.task:
+        changes = asked.task.changes if asked.task and not asked.and_later else undo.history
+        unrecorded = (each for each in changes if not each.git)
         if any(notice.kind == "git" for each in unrecorded for notice in each.notices):
             notes.append(Message("undo.git_stays"))
         notes += map(running_note, running)

@@ -28,7 +28,7 @@ class AgentNotes:
 
     def about(self, project: Project, tool: str, arguments: Mapping[str, Any]) -> str:
         """The note for a call that has succeeded, or ""."""
-        if tool == "workspace_info":
+        if tool == "workspace_info" and not arguments.get("show"):
             self.opened(project)
         touched = set(_touched(project, arguments))
         self._named.update(str(path) for path in touched if path.name in NAMES)

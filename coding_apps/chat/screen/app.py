@@ -135,7 +135,7 @@ class ChatApp(App[str]):
         if slash.is_command(prompt) and result.text:
             more = _KEYS if prompt == "/help" else ""
             await self.transcript.add_line(
-                result.text + more, "diff" if prompt == "/diff" else "output"
+                result.text + more, "diff" if prompt.startswith("/diff") else "output"
             )
         if result.status != "ok":
             self._hand_back_waiting_prompts()

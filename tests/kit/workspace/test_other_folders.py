@@ -75,7 +75,7 @@ def test_the_offered_lines_open_the_folder_and_withdrawing_closes_it(
     assert "1|def amount" in agent.ok("read_file", path=str(api / "app/cart.py"))
     owner(writing, remove=True)
     assert "outside the workspace" in agent.refused("read_file", path=name)
-    assert "../api" not in agent.ok("workspace_info").partition("Recent changes")[0]
+    assert "../api" not in agent.ok("workspace_info").partition("Last tasks")[0]
     assert writing.command in agent.refused("undo_patch")
     assert "amount" in (root / "client.py").read_text()
     owner(writing)
