@@ -1,18 +1,21 @@
-"""The journal for the page: its changes a page at a time, and all since the last keep."""
+"""The journal for the page: its changes and its tasks, a page at a time."""
 
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from coding_apps.panel.diffs import diff_view
+from coding_apps.panel.diffs import Extent, diff_view
+from coding_apps.panel.pictures import PicturePair, Pictures
+from coding_kit.base.messages import Message
 from coding_kit.base.replies import printable
-from coding_kit.journal.change_text import is_named, running_note
+from coding_kit.journal.change_text import DiffItem, is_named, running_note
 from coding_kit.journal.changes import Change
 from coding_kit.journal.notices import Notice, is_cut_short
+from coding_kit.journal.tasks import Task
 from coding_kit.server.parts import Parts
-from coding_kit.undo import LineCounts, NetEffect, NetFile
+from coding_kit.undo import NetEffect, NetFile
 
 CHANGES_PER_PAGE = 30
-FILES_PER_PAGE = 100
+TASKS_PER_PAGE = 20
 NEWEST = 2**62
 _SHOWN_NAMES = 4
 _NAMES_IN_A_NOTICE = 1_000
@@ -87,36 +90,37 @@ def file_row(file: NetFile) -> dict[str, Any]:
     }
 
 
-def unreviewed(parts: Parts, offset: int) -> dict[str, Any]:
-    parts.recover()
-    effect = parts.history.unreviewed()
-    if offset >= len(effect.files):
-        offset = max(0, len(effect.files) - 1) // FILES_PER_PAGE * FILES_PER_PAGE
-    shown = effect.files[offset : offset + FILES_PER_PAGE]
+def change_diff(parts: Parts, change: str, pictures: Pictures, extent: Extent) -> dict[str, Any]:
+    journal = parts.journal
+    items: Iterable[DiffItem | PicturePair] = (
+        item
+        for step in journal.find(change).steps
+        for item in (*pictures.of(journal, step, {}, ()), *journal.differences_of([step], {}))
+    )
+    return diff_view(items, extent)
+
+
+def tasks_before(parts: Parts, before: int) -> dict[str, Any]:
+    """`older` is the `before` of the next page, or 0 on the last."""
+    tasks = parts.tasks.recent(TASKS_PER_PAGE + 1, before)
+    shown = tasks[:TASKS_PER_PAGE]
+    older = shown[-1].number if len(tasks) > len(shown) else 0
+    return {"tasks": [task_row(task) for task in shown], "older": older}
+
+
+def task_row(task: Task) -> dict[str, Any]:
+    names = task.names
     return {
-        "files": [*map(_reviewed_row, shown, parts.history.line_counts(effect, shown))],
-        "offset": offset,
-        "per_page": FILES_PER_PAGE,
-        "total": len(effect.files),
-        "notices": notice_rows(effect.notices) + running_rows(effect),
-        "newest": effect.newest,
+        "id": task.id,
+        "client": task.client,
+        "started": task.started,
+        "ended": task.ended,
+        "state": task.state,
+        "files": len(names),
+        "names": [printable(name) for name in names[:_SHOWN_NAMES]],
+        "commits": task.commits,
+        "commands": [
+            {"line": ran.line, "ending": ran.ending, "failed": ran.failed} for ran in task.commands
+        ],
+        "lost": Message("task.lost", n=task.lost, id=task.id) if task.lost else "",
     }
-
-
-def _reviewed_row(file: NetFile, counts: LineCounts) -> dict[str, Any]:
-    return file_row(file) | {
-        "lines": counts,
-        "changes": [change.id for change in file.changes],
-        # Its diff is fetched again only when this differs.
-        "version": f"{file.before} {file.after} {len(file.own_edits)}",
-    }
-
-
-def net_diff(parts: Parts, path: str) -> dict[str, Any]:
-    effect = parts.history.unreviewed([path])
-    files = [file for file in effect.files if file.name == path]
-    return diff_view(item for file in files for item in parts.history.differences(effect, file))
-
-
-def change_diff(parts: Parts, change: str) -> dict[str, Any]:
-    return diff_view(parts.journal.differences(change))

@@ -14,10 +14,13 @@ from starlette.routing import Route
 
 from coding_apps.panel import history, undoing, web
 from coding_apps.panel.control import Control
+from coding_apps.panel.diffs import Extent
 from coding_apps.panel.folder_dialog import FolderDialog
 from coding_apps.panel.folders import browse, typed_path
 from coding_apps.panel.guard import TICKET_ROUTE, OwnerToken
+from coding_apps.panel.pictures import Pictures
 from coding_apps.panel.preferences import PROVIDERS
+from coding_apps.panel.review import Review
 from coding_apps.panel.view import View
 from coding_apps.panel.web import Body
 from coding_kit import grants
@@ -27,12 +30,15 @@ from coding_kit.base.messages import LANGUAGES
 from coding_kit.processes.job_registry import ask_to_stop
 from coding_kit.server.parts import Parts
 from coding_kit.server.toolbox import PERMISSIONS, Permission
+from coding_kit.undo import undo_hunk
 
 
 class Routes:
     def __init__(self, control: Control, owner: OwnerToken, quit_: Callable[[], None]) -> None:
         self._control, self._owner, self._quit = control, owner, quit_
         self._view = View(control)
+        self._pictures = Pictures()
+        self._review = Review(self._pictures)
         self.folder_dialog = FolderDialog()
         actions: dict[str, web.Handler] = {
             "invite": self._invite,
@@ -43,7 +49,11 @@ class Routes:
             "pause": self._pause,
             "history": self._history,
             "diff": self._diff,
-            "review": self._review,
+            "tasks": self._tasks,
+            "review": self._files,
+            "counts": self._counts,
+            "viewed": self._viewed,
+            "undo_hunk": self._undo_hunk,
             "keep": self._keep,
             "preview": self._preview,
             "undo": self._undo,
@@ -60,6 +70,7 @@ class Routes:
         }
         routes = [
             *web.page_routes(),
+            self._pictures.route,
             Route("/api/state", self._state),
             web.action(TICKET_ROUTE, self._redeem_ticket),
             *(web.action(f"/api/{name}", handler) for name, handler in actions.items()),
@@ -115,15 +126,37 @@ class Routes:
         parts, before = self._shown_parts(body), body.number("before")
         return await asyncio.to_thread(history.changes_before, parts, before)
 
+    async def _tasks(self, body: Body) -> Any:
+        parts, before = self._shown_parts(body), body.number("before", history.NEWEST)
+        return await asyncio.to_thread(history.tasks_before, parts, before)
+
     async def _diff(self, body: Body) -> Any:
         parts = self._shown_parts(body)
-        if "path" in body:
-            return await asyncio.to_thread(history.net_diff, parts, body.take("path", str))
-        return await asyncio.to_thread(history.change_diff, parts, body.take("change", str))
+        extent = await asyncio.to_thread(_extent_in, body, parts)
+        if "version" in body:
+            task, version = body.take("task", str, ""), body.take("version", str)
+            return await asyncio.to_thread(self._review.diff, parts, task, version, extent)
+        change = body.take("change", str)
+        return await asyncio.to_thread(history.change_diff, parts, change, self._pictures, extent)
 
-    async def _review(self, body: Body) -> Any:
-        parts, offset = self._shown_parts(body), body.number("offset", 0)
-        return await asyncio.to_thread(history.unreviewed, parts, offset)
+    async def _files(self, body: Body) -> Any:
+        parts, task = self._shown_parts(body), body.take("task", str, "")
+        return await asyncio.to_thread(self._review.files, parts, task)
+
+    async def _counts(self, body: Body) -> Any:
+        parts, task = self._shown_parts(body), body.take("task", str, "")
+        return await asyncio.to_thread(self._review.counts, parts, task)
+
+    async def _viewed(self, body: Body) -> None:
+        mark = body.take("version", str), body.take("viewed", bool)
+        await asyncio.to_thread(self._review.mark, self._shown_parts(body), *mark)
+
+    async def _undo_hunk(self, body: Body) -> Any:
+        hunk = body.take("path", str), body.take("version", str), body.number("hunk")
+        async with self._control.change_lock:
+            parts = self._shown_parts(body)
+            kit = parts.workspace, parts.journal, parts.history
+            return {"id": await asyncio.to_thread(undo_hunk, *kit, *hunk)}
 
     async def _keep(self, body: Body) -> None:
         path, up_to = body.take("path", str, "."), body.number("up_to")
@@ -211,3 +244,11 @@ def _undo_in(body: Body) -> undoing.Asked:
 
 def _grant_in(body: Body) -> Grant:
     return Grant(body.take("kind", str), body.take("value", str, ""), body.take("option", str, ""))
+
+
+def _extent_in(body: Body, parts: Parts) -> Extent:
+    """`context` has three numbers for each stretch: its file's place, its start and its stop."""
+    if numbers := body.numbers("context"):
+        parts.secrets.learn()
+    stretches = zip(numbers[::3], map(range, numbers[1::3], numbers[2::3]), strict=False)
+    return Extent(body.number("pages", 1), [*stretches], lambda text: parts.secrets.masked(text))

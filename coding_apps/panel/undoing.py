@@ -17,7 +17,7 @@ _NOT_TAKEN_BACK = ("lost", "only_copy", "too_big", "rebuildable", "output_lost",
 
 @dataclass(frozen=True)
 class Asked:
-    """Without `change`, all since the last keep."""
+    """`change` is the id of a change or a task. Without one, it is all since the last keep."""
 
     change: str
     and_later: bool
@@ -46,12 +46,9 @@ def undo(parts: Parts, asked: Asked, shown: str) -> dict[str, Any]:
 def _plan(parts: Parts, asked: Asked) -> tuple[UndoRequest, dict[str, Any]]:
     """Files that cannot be taken back are left out, and the view says so."""
     request = UndoRequest(
-        changes=[parts.journal.find(asked.change)] if asked.change else [],
-        and_later=asked.and_later,
-        unreviewed=not asked.change,
-        only=asked.only,
-        by_owner=True,
+        and_later=asked.and_later, unreviewed=not asked.change, only=asked.only, by_owner=True
     )
+    request = parts.history.naming(asked.change, request)
     whole = chosen = parts.history.preview(request)
     has_conflicts = any(file.conflict for file in whole.effect.files)
     if has_conflicts or asked.leave_out or asked.with_jobs or asked.job_files:

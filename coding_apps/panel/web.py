@@ -47,6 +47,12 @@ class Body(dict[str, Any]):
             raise Refusal.of("panel.no_texts", name=name)
         return values
 
+    def numbers(self, name: str) -> list[int]:
+        values = self.take(name, list, [])
+        if not all(isinstance(value, int) for value in values):
+            raise Refusal.of("panel.no_numbers", name=name)
+        return values
+
 
 Handler = Callable[[Body], Awaitable[Any]]
 

@@ -76,7 +76,7 @@ function drawChange(change) {
     ? h("span.tag", {}, t("undone"))
     : change.has_steps && h("button.small", { ariaLabel: `${t("undo")} ${change.id}`, onclick: undo }, icon("undo"), t("undo"));
   const notices = h("ul.remarks", {}, change.notices.map((notice) => drawNotice(notice, false)));
-  const diff = change.open && drawDiff({ change: change.id }, change.id);
+  const diff = change.open && drawDiff({ change: change.id }, { rest: change.id });
   // A diff that the owner is reading must not fold when the next change arrives.
   for (const event of diff ? ["pointermove", "focusin"] : []) {
     diff.addEventListener(event, () => unfolded.set(change.key, true));

@@ -1,4 +1,4 @@
-// On the Workspace page: the refusals that wait for the owner, and what has been allowed.
+// The refusals that wait for the owner, above the Workspace and Review pages, and what has been allowed.
 
 import { act } from "./api.js";
 import { $, drawList, h, icon, report } from "./dom.js";
@@ -8,18 +8,21 @@ import { counted, moment, t } from "./words.js";
 let order = [];
 let settling = 0;
 
-export function drawAllowed({ waiting, allowed }) {
+export function drawWaiting({ waiting }, isInSight) {
   const byLine = new Map(waiting.map((request) => [request.line, request]));
   const before = order.join();
   order = [...new Set([...order, ...[...byLine.keys()].reverse()])].filter((line) => byLine.has(line));
   // A click that was aimed at whatever stood there a moment ago must not grant anything.
-  if (order.join() !== before) {
+  if (order.join() !== before || (isInSight && $("waiting-card").hidden)) {
     $("waiting").classList.add("settling");
     clearTimeout(settling);
     settling = setTimeout(() => $("waiting").classList.remove("settling"), 800);
   }
-  $("waiting-card").hidden = !order.length;
+  $("waiting-card").hidden = !order.length || !isInSight;
   drawList($("waiting"), order.map((line) => byLine.get(line)), (request) => request.line, drawRequest);
+}
+
+export function drawAllowed({ allowed }) {
   const placed = allowed.map((given, place) => ({ ...given, place }));
   drawList($("allowed"), placed, (given) => given.place, drawGiven);
 }

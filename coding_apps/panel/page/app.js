@@ -1,20 +1,22 @@
-// The frame: entering, the four pages, pause, language and theme.
+// The frame: entering, the pages, pause, language and theme.
 
 import { drawActivity } from "./activity.js";
+import { drawWaiting } from "./allowed.js";
 import { act, call, enter, live, refresh } from "./api.js";
 import { drawConnection } from "./connection.js";
 import { $, icon, setPill, setText } from "./dom.js";
 import { openPicker } from "./picker.js";
-import { drawReview, expireReview, followReview } from "./review.js";
+import { drawReview, expireReview, followReview, shownTask } from "./review.js";
+import { drawTasks } from "./tasks.js";
 import { setLanguage, t } from "./words.js";
 import { drawWorkspace } from "./workspace.js";
 
-const PAGES = { workspace: drawWorkspace, review: drawReview, activity: drawActivity, connection: drawConnection };
+const PAGES = { workspace: drawWorkspace, review: drawReview, tasks: drawTasks, activity: drawActivity, connection: drawConnection };
 const root = document.documentElement;
 let shownFolder = null;
 
 function currentPage() {
-  const name = location.hash.slice(1);
+  const name = location.hash.slice(1).split("/")[0];
   return Object.hasOwn(PAGES, name) ? name : "workspace";
 }
 
@@ -34,16 +36,16 @@ function draw() {
   if (shownFolder !== state.workspace.path) for (const id of ["question", "undo"]) $(id).close();
   shownFolder = state.workspace.path;
 
-  const page = currentPage();
+  const [page, task] = [currentPage(), shownTask()];
   for (const name of Object.keys(PAGES)) {
     $(`page-${name}`).hidden = name !== page;
     const link = document.querySelector(`nav [href="#${name}"]`);
-    link.setAttribute("aria-current", name === page ? "page" : "false");
+    link.setAttribute("aria-current", name === (task ? "tasks" : page) ? "page" : "false");
   }
   const waiting = state.approvals.length;
   document.title = `${waiting ? `(${waiting}) ` : ""}${state.workspace.name} · ${t("panel")}`;
-  setText($("title"), t(page));
-  setText($("subtitle"), t(`${page}Help`, { folder: state.workspace.name }));
+  setText($("title"), task ? t("taskTitle", { id: task }) : t(page));
+  setText($("subtitle"), t(task ? "taskHelp" : `${page}Help`, { folder: state.workspace.name }));
   setText($("glance-folder"), state.workspace.name);
   setText($("glance-permission"), t(state.workspace.permission));
   setText($("glance-reach"), t(`open.${state.connection.reach}`));
@@ -57,6 +59,7 @@ function draw() {
   $("trouble").hidden = !state.trouble;
   setText($("trouble-text"), state.trouble);
   drawPause(state.workspace);
+  drawWaiting(state, page === "workspace" || (page === "review" && !task));
   followReview();
   PAGES[page](state);
 }
@@ -80,11 +83,11 @@ function drawPause({ paused, held, permission }) {
   if (focused && !focused.offsetParent) $(stopped ? "resume" : "pause").focus();
 }
 
-// A link carries a ticket, and perhaps a folder to offer. Neither stays in the address bar.
+// A link carries a ticket, and perhaps a page to show or a folder to offer. None stays in the address bar.
 async function followLink() {
   const link = new URLSearchParams(location.hash.slice(1));
   if (link.has("ticket")) {
-    history.replaceState(null, "", "#workspace");
+    history.replaceState(null, "", `#${Object.hasOwn(PAGES, link.get("page")) ? link.get("page") : "workspace"}`);
     await enter(link.get("ticket"));
   }
   await refresh();
@@ -123,11 +126,13 @@ addEventListener("hashchange", () => {
   scrollTo(0, 0);
   $("title").focus();
 });
+// For what sticks, or is scrolled to, just below the heading.
+new ResizeObserver(([{ target }]) => root.style.setProperty("--top", `${target.offsetHeight}px`)).observe(document.querySelector(".top"));
 document.addEventListener("visibilitychange", refresh);
 // The second half of a double click would land on whatever took the button's place: on Resume
 // after Pause, or on the next request's Approve.
 addEventListener("click", (event) => {
-  if (event.detail > 1 && event.target.closest("button:not(.square, .fold)")) {
+  if (event.detail > 1 && event.target.closest("button:not(.square, .fold, .up, .down)")) {
     event.preventDefault();
     event.stopPropagation();
   }

@@ -130,7 +130,7 @@ $("reveal").onclick = () => {
   drawConnection(live.state);
 };
 $("rotate").onclick = async () => {
-  const sure = await ask({ title: t("rotateTitle"), text: t("rotateText"), yes: t("rotate") });
+  const sure = await ask({ title: t("rotateTitle"), text: t(live.state.connection.key ? "rotateText" : "rotateUnusedText"), yes: t("rotate") });
   if (sure && (await act("rotate"))) report("good", t("rotated"));
 };
 $("quit").onclick = async () => {

@@ -65,20 +65,20 @@ export function toast(text) {
   setTimeout(() => note.remove(), 3000);
 }
 
-// The outcome of an action. It stays until the owner dismisses it.
+// The outcome of an action. It stays until the next one, or until the owner dismisses it.
 export function report(tone, title, ...details) {
   const close = h("button.quiet.square", { onclick: () => result.remove() }, icon("close"));
   const body = h("div.grow", {}, h("b", {}, title), ...details);
   const result = h(`li.result.${tone}`, {}, icon(tone === "good" ? "check" : "alert"), body, close);
   close.dataset.tLabel = "dismiss";
   close.ariaLabel = close.title = t("dismiss");
-  [...$("results").children].find((other) => other.textContent === result.textContent)?.remove();
-  $("results").prepend(result);
+  $("results").replaceChildren(result);
   $("results").scrollTop = 0;
 }
 
 // Resolves to null for Cancel, or else to { extra }: whether the optional switch is on.
-export function ask({ title, text, yes, items = [], extra = "" }) {
+// Enter cancels, unless a yes is `harmless`.
+export function ask({ title, text, yes, items = [], extra = "", harmless = false }) {
   const dialog = $("question");
   const [label, box] = $("question-extra").children;
   setText($("question-title"), title);
@@ -90,6 +90,7 @@ export function ask({ title, text, yes, items = [], extra = "" }) {
   box.checked = false;
   dialog.returnValue = "no";
   dialog.showModal();
+  if (harmless) $("question-yes").focus();
   return new Promise((resolve) => {
     dialog.onclose = () => resolve(dialog.returnValue === "yes" ? { extra: box.checked } : null);
   });

@@ -1,107 +1,98 @@
-// The Review page: every file that has changed since the last keep, with its net diff.
+// The Review page: all since the last keep, or one task. Its heading, and what covers all its files.
 
-import { act, live } from "./api.js";
-import { drawCounts, drawDiff, foldButton } from "./diff.js";
-import { $, ask, drawList, h, icon, report, setText } from "./dom.js";
+import { act, callHere, live } from "./api.js";
+import { drawCounts } from "./diff.js";
+import { $, ask, drawList, h, report, setText } from "./dom.js";
 import { Fetched } from "./fetched.js";
 import { drawNotice, isWarning } from "./notices.js";
+import { drawFiles } from "./review-files.js";
+import { drawTaskDetails, taskFacts, undoTask } from "./tasks.js";
 import { openUndo } from "./undo.js";
 import { counted, number, t } from "./words.js";
 
-const OPEN_AT_FIRST = 5;
-const review = new Fetched("review");
-// The files that the owner opened or closed.
-const unfolded = new Map();
-let offset = 0;
+const unreviewed = new Fetched("review");
+const ofTask = new Fetched("review");
+let drawn = [];
+let isCounting = false;
+
+export const shownTask = () => location.hash.match(/^#review\/(t\d+)$/)?.[1] ?? "";
 
 // On every page, for the count beside the link.
 export function followReview() {
-  review.follow({ offset });
-  const { total = 0, notices = [] } = review.value ?? {};
+  unreviewed.follow({});
+  const { files = [], notices = [] } = unreviewed.value ?? {};
   const warned = notices.some(isWarning);
-  setText($("review-count"), total ? number(total) : warned ? "!" : "");
+  setText($("review-count"), files.length ? number(files.length) : warned ? "!" : "");
   $("review-count").classList.toggle("urgent", warned);
 }
 
-export function drawReview({ workspace }) {
-  const { files = [], notices = [], total = 0, offset: first = 0 } = review.value ?? {};
-  $("page-review").ariaBusy = String(!review.value && !review.error);
-  setText($("review-error"), review.error);
-  $("reviewed").hidden = !review.value || total > 0 || notices.length > 0;
-  $("review-head").hidden = !total && !notices.some((notice) => notice.change);
-  setText($("review-title"), total ? counted("filesChanged", total) : t("noFileChanged"));
+export function drawReview(state) {
+  const id = shownTask();
+  if (id) ofTask.follow({ task: id });
+  const { value, error } = id ? ofTask : unreviewed;
+  const review = (value?.task?.id ?? "") === id ? value : null;
+  $("page-review").ariaBusy = String(!review && !error);
+  setText($("review-error"), error);
+  if (review?.uncounted && !isCounting) countLines(review, id);
+  // This runs with every poll, and a review can have thousands of files.
+  const news = [review, review?.uncounted, id, document.documentElement.lang];
+  if (news.every((each, place) => each === drawn[place])) return;
+  drawn = news;
+
+  const { files = [], notices = [], task = null, newest } = review ?? {};
+  $("reviewed").hidden = !review || Boolean(task) || files.length > 0 || notices.length > 0;
+  $("review-head").hidden = !task && !files.length && !notices.some((notice) => notice.change);
+  setText($("review-title"), files.length ? counted("filesChanged", files.length) : t("noFileChanged"));
+  setText($("review-about"), task ? `${task.id} · ${taskFacts(task)}` : t("reviewExplained"));
   const sum = (side) => files.reduce((lines, file) => lines + (file.lines?.[side] ?? 0), 0);
-  $("review-lines").replaceChildren(...(files.length === total ? drawCounts(sum(0), sum(1)).filter(Boolean) : []));
-  $("undo-all").hidden = !total;
+  $("review-lines").replaceChildren(...(review?.uncounted ? [] : drawCounts(sum(0), sum(1)).filter(Boolean)));
+  $("review-task").replaceChildren(...(task ? drawTaskDetails(task) : []));
+  $("undo-all").hidden = Boolean(task) || (!files.length && !notices.some(({ kind }) => kind === "git"));
+  $("keep-all").hidden = Boolean(task);
+  $("all-tasks").hidden = !task;
+  $("undo-task").hidden = !task || task.state === "undone";
+  $("undo-task").onclick = () => undoTask(task);
 
   $("review-notices-card").hidden = !notices.length;
   const placed = notices.map((notice, place) => ({ ...notice, place }));
   drawList($("review-notices"), placed, (notice) => notice.place, (notice) => drawNotice(notice));
-
-  $("review-files-card").hidden = !total;
-  const items = files.map((file, place) => {
-    const key = `${file.verb} ${file.path} ${workspace.path}`;
-    return { ...file, key, open: unfolded.get(key) ?? (place < OPEN_AT_FIRST && !file.output) };
-  });
-  drawList($("review-files"), items, (file) => file.key, drawFile);
-  $("review-pages").hidden = files.length === total;
-  setText($("review-place"), t("range", { first: number(first + 1), last: number(first + files.length), total: number(total) }));
-  $("review-previous").disabled = !first;
-  $("review-next").disabled = first + files.length >= total;
+  drawFiles({ files, task, subject: `${id} ${state.workspace.path}`, keep: (path) => keep(path, newest), expire: expireReview });
 }
 
-function drawFile(file) {
-  const toggle = () => {
-    unfolded.set(file.key, !file.open);
-    drawReview(live.state);
-  };
-  const ids = file.changes.length > 5 ? counted("changeCount", file.changes.length) : file.changes.join(", ");
-  const detail = [file.moved_from && t("movedFrom", file), ids].filter(Boolean).join(" · ");
-  const caution = [file.during_job && t("mayBeYours"), file.edited_by_owner && t("editedByYou")].filter(Boolean).join(" ");
-  const heading = foldButton(
-    file.open,
-    toggle,
-    h(`span.tag.${file.verb}`, {}, t(`verb.${file.verb}`)),
-    h("span.grow", {}, h("b.mono", {}, h("bdi", {}, file.name)), h("small", {}, detail), caution && h("small.caution", {}, caution), file.conflict && h("small.error", {}, t("conflict", { why: file.conflict }))),
-    h("span.counts", {}, file.lines ? drawCounts(...file.lines) : []),
-  );
-  const undo = () => openUndo(t("undoFileTitle", file), { only: [file.path] });
-  const buttons = h(
-    "div.buttons",
-    {},
-    h("button.small", { ariaLabel: `${t("undo")} ${file.name}`, disabled: Boolean(file.conflict), onclick: undo }, icon("undo"), t("undo")),
-    h("button.small", { ariaLabel: `${t("keep")} ${file.name}`, onclick: () => keep(file.path, review.value.newest) }, icon("check"), t("keep")),
-  );
-  const diff = file.open && drawDiff({ path: file.path }, "--all");
-  // A diff that the owner is reading must not fold when a file arrives above it.
-  diff && diff.addEventListener("pointermove", () => unfolded.set(file.key, true));
-  return h("li.changed-file", {}, h("div.row", {}, heading, buttons), diff);
+// A long list comes before the lines of its later files are counted.
+async function countLines(review, task) {
+  isCounting = true;
+  const counts = await callHere("counts", { task }).catch(() => null);
+  isCounting = false;
+  if (!counts) return;
+  for (const file of review.files) file.lines = counts[file.version] ?? file.lines;
+  review.uncounted = false;
+  live.onChange();
 }
 
 // `newest` is the last change on screen, so that nothing unseen is marked as reviewed.
-function keep(path, newest) {
-  review.expire();
-  return act("keep", { path, up_to: newest });
-}
-
-function turnPage(step) {
-  offset = review.value.offset + step * review.value.per_page;
+async function keep(path, newest) {
+  const done = await act("keep", { path, up_to: newest });
+  // The row goes at once, since a long list takes a while to come again.
+  if (done && unreviewed.value) unreviewed.value = { ...unreviewed.value, files: unreviewed.value.files.filter((file) => file.path !== path) };
   expireReview();
-  scrollTo(0, 0);
+  return done;
 }
 
 // The owner's own edits change what an undo can do, and no poll tells of them.
 export function expireReview() {
-  review.expire();
+  unreviewed.expire();
+  ofTask.expire();
   live.onChange();
 }
 
-$("review-previous").onclick = () => turnPage(-1);
-$("review-next").onclick = () => turnPage(1);
 $("undo-all").onclick = () => openUndo(t("undoAllTitle"), {});
 $("keep-all").onclick = async () => {
-  const { total, newest } = review.value;
-  const sure = await ask({ title: t("keepAllTitle"), text: t("keepAllText"), yes: t("keepAll") });
-  if (sure && (await keep(".", newest))) report("good", total ? counted("kept", total) : t("keptNoFile"), h("p", {}, t("keptHelp")));
+  const { files, newest } = unreviewed.value;
+  const text = [t("keepAllText"), $("filter").value.trim() && t("keepAllFiltered")].filter(Boolean).join(" ");
+  if ((await ask({ title: t("keepAllTitle"), text, yes: t("keepAll") })) && (await keep(".", newest))) {
+    report("good", files.length ? counted("kept", files.length) : t("keptNoFile"), h("p", {}, t("keptHelp")));
+  }
 };
 addEventListener("focus", expireReview);
+addEventListener("panel-undone", expireReview);

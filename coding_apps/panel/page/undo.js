@@ -9,7 +9,8 @@ let asked = null;
 let plan = null;
 let turns = 0;
 
-// `subject` is { change: id }, { only: [path] }, or {} for all since the last keep.
+// `subject` is { change } with the id of a change or a task, or {} for all since the last keep.
+// Either may have { only: [path] }.
 export function openUndo(title, subject, offerLater = false) {
   asked = { ...subject, and_later: false, leave_out: [], with_jobs: false, job_files: [] };
   setText($("undo-title"), title);
@@ -103,4 +104,5 @@ $("undo-yes").onclick = async () => {
   $("undo").close();
   const done = await act("undo", { ...asked, fingerprint: plan.fingerprint });
   if (done) reportDone(done);
+  dispatchEvent(new Event("panel-undone"));
 };

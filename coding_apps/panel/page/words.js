@@ -17,6 +17,7 @@ export function setLanguage(language) {
   for (const element of document.querySelectorAll("[data-t-label]")) {
     element.setAttribute("aria-label", t(element.dataset.tLabel));
     if (element.matches("button")) element.title = t(element.dataset.tLabel);
+    if (element.matches("[type=search]")) element.placeholder = t(element.dataset.tLabel);
   }
 }
 

@@ -58,9 +58,12 @@ def assert_no_markup_got_in(page):
     assert page.title() != "owned"
 
 
+def file_row(page, name):
+    return page.locator(".changed-file").filter(has=page.get_by_text(name, exact=True))
+
+
 def result(page):
-    """The latest one."""
-    return page.locator(".result").first
+    return page.locator(".result")
 
 
 def undo_as_shown(page):

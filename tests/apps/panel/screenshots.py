@@ -17,7 +17,7 @@ from tests.apps.panel.chromium import chromium
 from tests.apps.remote.oauth_client import WebApp
 
 HOST = "shop-demo.tunnel.test"
-PAGES = ("workspace", "review", "activity", "connection")
+PAGES = ("workspace", "review", "tasks", "activity", "connection")
 SIZES = {"desktop": {"width": 1360, "height": 880}, "phone": {"width": 375, "height": 760}}
 PROJECT = {
     "shop/cart.py": '''from decimal import Decimal
@@ -34,12 +34,23 @@ class Cart:
 
     def is_empty(self):
         return not self.items
+
+    def count(self):
+        return sum(item.quantity for item in self.items)
+
+    def heaviest(self):
+        return max(self.items, key=lambda item: item.weight)
+
+    def describe(self):
+        return f"{self.count()} items"
 ''',
     "shop/prices.py": "VAT = 0.2\n",
     "tests/test_slow.py": "import time\n\n\ndef test_checkout():\n    time.sleep(600)\n",
     "scripts/tidy.py": "import os\n\nos.remove('data/orders-2024.csv')\n",
     "data/orders-2024.csv": "id,total\n1,19.90\n",
     ".env": "KEY=1\n",
+    "static/logo.svg": '<svg xmlns="http://www.w3.org/2000/svg" width="96" height="96">\n'
+    '  <rect width="96" height="96" rx="4" fill="teal"/>\n</svg>\n',
 }
 
 
@@ -65,11 +76,25 @@ def work(agent, workspace_id):
         "        subtotal = sum(item.total for item in self.items)\n"
         "        return subtotal * Decimal(100 - discount) / 100",
     )
+    change("patch_file", path="shop/cart.py", search='} items"', replace='} items in the cart"')
+    change("run_command", command="pytest -q tests/test_missing.py")
+    agent.ok("workspace_info")
+    change("patch_file", path="static/logo.svg", search='4" fill="teal', replace='24" fill="indigo')
     change("run_command", command="python3 scripts/tidy.py")
     change("write_file", path="shop/tax.py", content="def vat(price:\n    return price * 0.25\n")
     agent.refused("write_file", path=".vscode/tasks.json", content="{}", workspace_id=workspace_id)
     agent.refused("run_command", command="git push", workspace_id=workspace_id)
     change("run_command", command="pytest -q tests/test_slow.py", background=True)
+
+
+def whole_page(page, path):
+    """A diff is fetched once it is in sight, so the window is made as tall as the page."""
+    size = page.viewport_size
+    page.wait_for_selector("[aria-busy=true]", state="detached")
+    page.set_viewport_size(size | {"height": 6_000})
+    page.wait_for_selector(".page:not([hidden]) .unloaded", state="detached")
+    page.set_viewport_size(size)
+    page.screenshot(path=path, full_page=True)
 
 
 def photograph(browser, panel, folder, looks, waiting_url):
@@ -89,15 +114,17 @@ def photograph(browser, panel, folder, looks, waiting_url):
         for name in PAGES if not waiting_url else ("connection",):
             page.click(f"nav [href='#{name}']")
             page.wait_for_selector(f"#page-{name}")
-            if name in ("review", "activity"):
-                page.wait_for_selector(f"#page-{name} .line")
-                page.wait_for_selector("[aria-busy=true]", state="detached")
-            name = "approval" if waiting_url else name
-            page.screenshot(path=folder / f"{name}-{ending}", full_page=True)
+            whole_page(page, folder / f"{'approval' if waiting_url else name}-{ending}")
         if waiting_url:
             page.goto(waiting_url)
             page.screenshot(path=folder / f"waiting-{ending}")
         else:
+            page.click("nav [href='#tasks']")
+            page.click("[href='#review/t1']")
+            page.wait_for_selector("#undo-task")
+            page.wait_for_selector("#review-body")
+            page.keyboard.press("s")
+            whole_page(page, folder / f"task-{ending}")
             page.click("nav [href='#review']")
             page.click("#undo-all")
             page.wait_for_selector("#undo-yes:enabled")

@@ -25,7 +25,7 @@ from tests.apps.panel.rig import HOSTILE
 from tests.apps.remote.oauth_client import WebApp, query_of
 from tests.harness import posix_only, until
 
-PAGES = ("workspace", "review", "activity", "connection")
+PAGES = ("workspace", "review", "tasks", "activity", "connection")
 
 
 def test_the_door_lets_one_browser_in_and_the_page_loads_nothing_from_outside(
@@ -173,6 +173,7 @@ def test_a_stdio_servers_calls_changes_and_jobs_are_live_and_stay_text(visit, pa
     expect(change.locator(".file header")).to_have_text(f"{name}+1−1")
     expect(change.locator("del")).to_have_text("<p>old</p>")
     expect(change.locator("ins")).to_have_text(script)
+    expect(change.locator("ins .name").first).to_have_text("script")
     colours = change.locator(".line").evaluate_all(
         "rows => rows.map(row => getComputedStyle(row).backgroundColor)"
     )
@@ -257,6 +258,22 @@ def test_a_tunnel_is_set_up_and_its_url_copied_counted_and_rotated(visit, panel,
     expect(page.get_by_label("Authtoken")).to_be_hidden()
     saved = panel.state()["tunnel"]
     assert (saved["connect_at_start"], saved["start_safe"]) == (True, False)
+
+
+@pytest.mark.parametrize("has_key", [False, True])
+def test_rotating_the_key_with_no_tunnel_says_what_becomes_of_the_url(visit, panel, has_key):
+    if has_key:
+        panel.control.http_guard.lock()
+    page, url = visit(panel.link(), "connection"), panel.url
+    words = json.loads((PAGE / "en.json").read_bytes())
+    press(page, "Rotate key")
+    said = page.locator("#question-text")
+    expect(said).to_have_text(words["rotateText" if has_key else "rotateUnusedText"])
+    confirm(page, "Rotate key")
+    expect(result(page)).to_have_text(words["rotated"])
+    assert (panel.url != url) == has_key
+    assert "tunnel" not in said.text_content()
+    assert not has_key or "tunnel" not in page.locator("#url-help").inner_text()
 
 
 @posix_only

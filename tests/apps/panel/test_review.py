@@ -5,11 +5,11 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from coding_apps.panel import history
 from tests import harness
 from tests.apps.panel.pages import (
     assert_no_markup_got_in,
     confirm,
+    file_row,
     go,
     press,
     result,
@@ -30,10 +30,6 @@ JOB = (
 
 def tree(root):
     return {p.relative_to(root).as_posix(): p.read_bytes() for p in root.rglob("*") if p.is_file()}
-
-
-def file_row(page, name):
-    return page.locator(".changed-file").filter(has=page.get_by_text(name, exact=True))
 
 
 @pytest.fixture
@@ -98,9 +94,9 @@ def test_each_file_shows_its_net_diff_and_is_kept_or_undone(visit, panel, root, 
     assert not (root / "pkg").exists()
 
     go(page, "activity")
-    expect(page.locator(".result")).to_have_count(2)
+    expect(page.locator(".result")).to_have_count(1)
     press(result(page), "Dismiss")
-    expect(page.locator(".result")).to_have_text([re.compile("old.txt — Brought back")])
+    expect(page.locator(".result")).to_have_count(0)
 
 
 def test_keep_all_marks_only_what_was_on_screen(visit, panel, root, task, agent):
@@ -156,20 +152,6 @@ def test_forty_changes_can_all_be_seen_and_undone(visit, panel, agent, root):
     assert tree(root) == {}
     press(page, "Newer")
     expect(page.locator("#history-place")).to_have_text("c41 – c12")
-
-
-def test_a_long_review_is_paged(visit, panel, agent, root):
-    last = history.FILES_PER_PAGE
-    script = f"for n in range({last + 1}):\n    open(f'{{n:04}}.txt', 'w').write('x')\n"
-    harness.write_tree(root, {"make.py": script})
-    agent.ok("run_command", command="python3 make.py")
-    page = visit(panel.link(), "review")
-    expect(page.locator(".changed-file")).to_have_count(last)
-    press(page, "Next")
-    expect(page.locator(".changed-file b")).to_have_text([f"{last:04}.txt"])
-    press(page, f"Keep {last:04}.txt")
-    expect(page.locator(".changed-file")).to_have_count(last)
-    expect(page.locator("#review-pages")).to_be_hidden()
 
 
 def test_a_file_saved_during_a_job_is_listed_with_a_warning_and_left_out(visit, panel, agent, root):
