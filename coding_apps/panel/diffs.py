@@ -34,7 +34,7 @@ _WORD = re.compile(r"\w+|\s+|.")
 _NEARBY, _ALIKE = 8, 60
 # Of two long lines, this much is shown before their first difference.
 _LEAD_CHARS = 60
-# A longer line gets no colour. Nor is a longer text read from its top, to know what is a string.
+# A longer line gets no colour. Nor is more text read from the top, to know what is a string.
 _COLOURED_LINE_CHARS, _COLOURED_CHARS = 500, 150_000
 # A private key is known by its first line, which may be this far above what is shown.
 _KEY_LINES = 100
@@ -69,9 +69,8 @@ class _Row:
 
     def view(self) -> dict[str, Any]:
         """A piece is its text, its colour, and whether it differs from the counterpart."""
-        edges = sorted(
-            {0, len(self.text), *(e for s in (*self.marks, *self.colours) for e in s[:2])}
-        )
+        spans = [*self.marks, *((start, stop) for start, stop, _ in self.colours)]
+        edges = sorted({0, len(self.text)}.union(*spans))
         colours = {at: name for start, stop, name in self.colours for at in range(start, stop)}
         marked = {at for start, stop in self.marks for at in range(start, stop)}
         pieces = [(self.text[a:b], colours.get(a, ""), a in marked) for a, b in pairwise(edges)]
@@ -254,24 +253,27 @@ def _mark_words(removed: list[_Row], added: list[_Row]) -> None:
 
 def _colour(files: Sequence[_File]) -> None:
     sides: list[tuple[Source, list[_Row]]] = []
+    most = _COLOURED_CHARS // max(1, sum(bool(file.diff) for file in files))
     for file in files:
         if file.diff:
             removed = {row.before: row for row in file.rows if row.before and not row.after}
             others = {row.after: row for row in file.rows if row.after and row.kind != "gap"}
             if removed:
-                sides.append(_source(file.name, split_lines(file.diff.old or ""), removed))
+                sides.append(_source(file.name, split_lines(file.diff.old or ""), removed, most))
             if others:
-                sides.append(_source(file.name, file.new_lines, others))
+                sides.append(_source(file.name, file.new_lines, others, most))
     found = colours_of([source for source, _ in sides])
     for (_, rows), colours in zip(sides, found, strict=True):
         for row, each in zip(rows, colours, strict=True):
             row.colours = each
 
 
-def _source(name: str, lines: list[str], rows: dict[int, _Row]) -> tuple[Source, list[_Row]]:
+def _source(
+    name: str, lines: list[str], rows: dict[int, _Row], most: int
+) -> tuple[Source, list[_Row]]:
     """`rows` are by their numbers in `lines`."""
     numbers: Sequence[int] = range(1, max(rows) + 1)
-    if sum(map(len, islice(lines, len(numbers)))) > _COLOURED_CHARS:
+    if sum(map(len, islice(lines, len(numbers)))) > most:
         numbers = list(rows)
     texts = [rows[number].text if number in rows else lines[number - 1] for number in numbers]
     short = [text if len(text) <= _COLOURED_LINE_CHARS else "" for text in texts]

@@ -55,8 +55,8 @@ class Pictures:
             yield PicturePair(step.name, *urls)
 
     async def _send(self, request: Request) -> Response:
-        read, media_type = self._offered.pop(request.path_params["ticket"], (None, ""))
-        if not (data := read and await asyncio.to_thread(read)):
+        read, media_type = self._offered.pop(request.path_params["ticket"], (lambda: None, ""))
+        if not (data := await asyncio.to_thread(read)):
             return Response(status_code=404)
         # An SVG runs nothing in an `img`, and a browser does not open an attachment as a page.
         return Response(data, media_type=media_type, headers={"Content-Disposition": "attachment"})

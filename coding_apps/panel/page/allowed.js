@@ -1,7 +1,7 @@
 // The refusals that wait for the owner, above the Workspace and Review pages, and what has been allowed.
 
 import { act } from "./api.js";
-import { $, drawList, h, icon, report } from "./dom.js";
+import { $, drawList, h, icon, report, setText } from "./dom.js";
 import { counted, moment, t } from "./words.js";
 
 // In the order of their arrival, so that a new request never slides under the owner's pointer.
@@ -19,6 +19,7 @@ export function drawWaiting({ waiting }, isInSight) {
     settling = setTimeout(() => $("waiting").classList.remove("settling"), 800);
   }
   $("waiting-card").hidden = !order.length || !isInSight;
+  setText($("waiting-total"), order.length);
   drawList($("waiting"), order.map((line) => byLine.get(line)), (request) => request.line, drawRequest);
 }
 

@@ -6,6 +6,8 @@ import { counted, number, t } from "./words.js";
 
 const TAGS = { added: "ins", removed: "del" };
 const MORE_LINES = 20;
+// More unchanged lines at once would push the changes themselves off the end of the diff.
+const MOST_LINES = 1000;
 // A browser has six connections, and Pause must not wait for one.
 const AT_ONCE = 3;
 const narrow = matchMedia("(max-width: 760px)");
@@ -145,7 +147,7 @@ class Diff {
     return [
       isLong && start > 1 && button("down", t("showBelow", { count: MORE_LINES }), start, start + MORE_LINES, icon("up")),
       isLong && hasLinesBelow && button("up", t("showAbove", { count: MORE_LINES }), stop - MORE_LINES, stop, icon("up")),
-      button("all", all, start, stop, all),
+      count > MOST_LINES ? h("span.aside", {}, t("unchangedLines", { count: number(count) })) : button("all", all, start, stop, all),
     ];
   }
 }

@@ -38,6 +38,7 @@ export function drawFiles(next) {
 const changedLines = ({ lines }) => (lines ? lines[0] + lines[1] : 0);
 const isOpen = (file) => unfolded.get(file.path) ?? !(file.viewed || file.output || changedLines(file) > OPEN_UP_TO);
 const cardOf = (file) => list.children[matching.indexOf(file) - first];
+const headingHeight = () => document.querySelector(".top").offsetHeight;
 
 function draw() {
   const { files } = review;
@@ -63,7 +64,7 @@ function draw() {
   drawTree(matching, (path) => goTo(matching.find((file) => file.path === path), true));
   drawLooks();
   setCurrent(current);
-  if (hadFocus && !list.contains(document.activeElement)) goTo(current);
+  if (hadFocus && current && !list.contains(document.activeElement)) focusCurrent();
 }
 
 function drawLooks() {
@@ -103,16 +104,14 @@ function drawCard(file) {
 function fold(files, open) {
   for (const { path } of files) unfolded.set(path, open);
   draw();
-  // Its heading may have been held in sight, far below the card's top.
-  if (files.length === 1) cardOf(current)?.firstChild.scrollIntoView({ block: "nearest" });
+  if (files.length === 1) showTopOfCurrent();
 }
 
 async function setViewed({ path, version }, viewed) {
   marks.set(version, viewed);
   unfolded.delete(path);
   drawFiles(review);
-  cardOf(current)?.firstChild.scrollIntoView({ block: "nearest" });
-  marks.set(version, viewed);
+  showTopOfCurrent();
   if (await act("viewed", { version, viewed })) return;
   marks.delete(version);
   review.expire();
@@ -154,11 +153,26 @@ function goTo(file, unfold = false) {
   if (unfold) unfolded.set(file.path, true);
   if (unfold || !cardOf(file)) draw();
   setCurrent(file);
-  cardOf(file).querySelector(".fold").focus({ preventScroll: true });
+  focusCurrent();
   cardOf(file).scrollIntoView();
 }
 
-const step = (by) => goTo(matching[matching.indexOf(current) + by]);
+function focusCurrent() {
+  cardOf(current).querySelector(".fold").focus({ preventScroll: true });
+  showTopOfCurrent();
+}
+
+// Its heading is held in sight, and so may have been far below the card's top.
+function showTopOfCurrent() {
+  const { top } = cardOf(current).getBoundingClientRect();
+  if (top < headingHeight() || top > innerHeight - 100) cardOf(current).scrollIntoView();
+}
+
+// The first press goes to the first file, which is current before anyone has read it.
+function step(by) {
+  const hasBegun = list.contains(document.activeElement) || cardOf(current).getBoundingClientRect().top < 2 * headingHeight();
+  goTo(matching[matching.indexOf(current) + (hasBegun ? by : 0)]);
+}
 
 // Past a file's last hunk comes the next file.
 function stepHunk(by) {
@@ -173,7 +187,7 @@ function stepHunk(by) {
 
 // Scrolling makes the topmost file the current one, once that has left the window.
 function followScrolling() {
-  const top = document.querySelector(".top").offsetHeight + 24;
+  const top = headingHeight() + 24;
   const isInSight = (card) => card?.getBoundingClientRect().bottom > top && card.getBoundingClientRect().top < innerHeight;
   const place = list.offsetParent && !isInSight(cardOf(current)) ? [...list.children].findIndex(isInSight) : -1;
   if (place >= 0) setCurrent(matching[first + place]);
@@ -218,7 +232,11 @@ $("filter").oninput = () => {
   [first, current] = [0, null];
   draw();
 };
-$("filter").onkeydown = ({ key, isComposing }) => key === "Enter" && !isComposing && setTimeout(goTo, 0, current);
+$("filter").onkeydown = (event) => {
+  if (event.key !== "Enter" || event.isComposing) return;
+  event.preventDefault();
+  goTo(current);
+};
 $("expand-all").onclick = () => fold(matching, true);
 $("collapse-all").onclick = () => fold(matching, false);
 $("split").onclick = () => switchLook("split");

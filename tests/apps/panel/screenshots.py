@@ -2,8 +2,8 @@
 
     python -m tests.apps.panel.screenshots FOLDER [en-light-desktop zh-CN-dark-phone …]
 
-The README's picture is the top 1,320 pixels of `review-en-light-desktop.png`. The Chinese pages
-need a font such as Debian's fonts-wqy-microhei.
+The README's picture is `reading-en-light-desktop.png`. The Chinese pages need a font
+such as Debian's fonts-wqy-microhei.
 """
 
 import itertools
@@ -77,7 +77,7 @@ def work(agent, workspace_id):
         "        return subtotal * Decimal(100 - discount) / 100",
     )
     change("patch_file", path="shop/cart.py", search='} items"', replace='} items in the cart"')
-    change("run_command", command="pytest -q tests/test_missing.py")
+    change("run_command", command="python3 -m unittest tests.test_missing")
     agent.ok("workspace_info")
     change("patch_file", path="static/logo.svg", search='4" fill="teal', replace='24" fill="indigo')
     change("run_command", command="python3 scripts/tidy.py")
@@ -125,7 +125,15 @@ def photograph(browser, panel, folder, looks, waiting_url):
             page.wait_for_selector("#review-body")
             page.keyboard.press("s")
             whole_page(page, folder / f"task-{ending}")
+            page.keyboard.press("s")
             page.click("nav [href='#review']")
+            page.wait_for_selector("#keep-all")
+            page.locator(".changed-file input").first.click()
+            page.evaluate("document.getElementById('review-body').scrollIntoView()")
+            page.wait_for_selector("#page-review .hunk")
+            page.wait_for_timeout(2_000)
+            page.screenshot(path=folder / f"reading-{ending}")
+            page.locator(".changed-file input").first.click()
             page.click("#undo-all")
             page.wait_for_selector("#undo-yes:enabled")
             page.screenshot(path=folder / f"undo-{ending}")

@@ -60,6 +60,8 @@ def test_the_tree_and_its_filter_lead_to_files(page):
     page.keyboard.type("PY app/a")
     expect(listed(page)).to_have_text(["src/app/a.py"])
     expect(rows).to_have_text(["src/app", "a.py"])
+    keys(page, "Enter")
+    expect(page.locator(".current .fold")).to_be_focused()
     page.get_by_role("searchbox").fill("(")
     expect(page.locator("#no-match")).to_be_visible()
     page.get_by_role("searchbox").fill("")
@@ -135,6 +137,8 @@ def test_a_viewed_mark_lasts_comes_off_and_falls_with_a_change(page, visit, pane
 def test_the_keys_alone_review_and_no_stray_one_undoes_or_keeps(page, root, panel):
     expect(page.locator(".keys")).to_be_visible()
     expect(file_row(page, NAMES[0]).locator(".hunk")).to_have_count(2)
+    keys(page, "j")
+    expect(file_row(page, NAMES[0]).locator(".fold")).to_be_focused()
     keys(page, "n", "z", "Enter", "u", "Enter", "a", "Escape", "Control+a", "j", "j", "k")
     expect(current(page)).to_have_text(NAMES[1])
     expect(page.locator(".current .fold")).to_be_focused()

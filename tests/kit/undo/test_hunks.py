@@ -1,7 +1,5 @@
 """Taking back one hunk of the review."""
 
-import os
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -111,10 +109,16 @@ def test_encoding_mode_and_the_present_line_endings_stay(parts, root, codec, end
     recorded(parts, lambda: path.write_bytes(new.replace("\n", ending).encode(codec)))
     undo(parts, 0)
     wanted = old.replace("é 30\n", "second\n").replace("\n", ending).encode(codec)
-    assert (path.read_bytes(), os.stat(path).st_mode) == (wanted, mode)
+    assert (path.read_bytes(), path.stat().st_mode) == (wanted, mode)
 
 
 def test_old_bytes_are_not_put_into_a_file_of_another_encoding(parts, root):
     (path := root / "a.txt").write_bytes(LINES.encode("utf-16"))
     recorded(parts, lambda: path.write_bytes(LINES.replace(*FIRST).encode()))
     assert refusal_of(parts, 0) == "hunk.not_by_itself"
+
+
+def test_the_rest_of_the_task_can_still_be_taken_back(parts, edited):
+    undo(parts, 1)
+    parts.history.take_back(parts.history.naming("t1", UndoRequest(by_owner=True)))
+    assert (edited.read_text(), counts(parts)) == (LINES, [])
