@@ -60,3 +60,17 @@ def test_older_tasks_are_a_page_away_and_an_unknown_one_is_named(visit, panel, a
     page.goto(f"{panel.base}/#review/t9")
     expect(page.locator("#review-error")).to_contain_text("t9")
     expect(page.locator("#review-body")).to_be_hidden()
+
+
+def test_a_task_that_only_committed_has_no_files(visit, panel, agent, root, environ):
+    harness.write_tree(root, {"a.txt": "one\n"})
+    for arguments in ("init", "config user.name A", "config user.email a@example.test", "add ."):
+        harness.git(root, environ, *arguments.split())
+    harness.git(root, environ, "commit", "-m", "First")
+    (root / "a.txt").write_text("two\n")
+    agent.ok("run_command", command='git commit -am "Second"')
+    page = visit(panel.link(), "tasks")
+    expect(page.locator(".task b")).to_have_text("No files")
+    page.get_by_role("link", name="Review t1").click()
+    expect(page.locator("#review-task li").last).to_contain_text("Secondcommit")
+    expect(page.locator("#review-body")).to_be_hidden()
