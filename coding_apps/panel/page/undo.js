@@ -35,7 +35,7 @@ async function preview() {
 
 function draw(answer, error = "") {
   plan = answer;
-  const { files = [], notices = [], total = 0, included = 0, of_jobs: ofJobs = 0 } = plan ?? {};
+  const { files = [], notices = [], git = [], total = 0, included = 0, of_jobs: ofJobs = 0 } = plan ?? {};
   setText($("undo-error"), error);
   setText($("undo-text"), plan ? summary(plan) : error ? "" : t("undoWorking"));
   drawList($("undo-files"), files, (file) => `${file.verb} ${file.path}`, drawChoice);
@@ -44,16 +44,17 @@ function draw(answer, error = "") {
   $("undo-jobs").parentElement.hidden = !ofJobs;
   setText($("undo-jobs-text"), counted("undoJobs", ofJobs));
   $("undo-warning").hidden = !files.some((file) => file.by_command && file.included);
+  $("undo-git").replaceChildren(...git.map((notice) => drawNotice(notice, false)));
   $("undo-notices").replaceChildren(...notices.map((notice) => drawNotice(notice)));
   $("undo-stays").hidden = !notices.length;
   setText($("undo-yes"), included ? counted("undoFiles", included) : t("undo"));
   $("undo-yes").disabled = !plan?.possible;
 }
 
-function summary({ possible, included, total, carried_along: carried }) {
+function summary({ possible, included, total, git, carried_along: carried }) {
   if (!possible) return t(total ? "undoNothingChosen" : "undoNothing");
   const moved = carried.length ? ` ${t("undoCarried", { ids: carried.join(", ") })}` : "";
-  return t(included ? "undoText" : "undoNoFile") + moved;
+  return t(included ? "undoText" : git?.length ? "undoGitOnly" : "undoNoFile") + moved;
 }
 
 function effect(file, tense) {
@@ -75,9 +76,10 @@ function drawChoice(file) {
   return h("li", {}, h("label", {}, box, h("span.grow", {}, h("bdi.mono", {}, file.name), h(`small${tone}`, {}, effect(file, "will"))), file.by_command && h("span.tag", {}, t(file.during_job ? "duringJob" : "byCommand"))));
 }
 
-function reportDone({ id, files, total, included, notices }) {
+function reportDone({ id, files, total, included, notices, git = [] }) {
   const stayed = total - included;
-  const title = included ? counted("undoDone", included) : t("undoDoneNoFile");
+  const done = [included && counted("undoDone", included), git.length && t("undoDoneGit")];
+  const title = done.filter(Boolean).join(" ") || t("undoDoneNoFile");
   const rows = files
     .toSorted((one, other) => one.included - other.included)
     .map((file) => h("li", {}, h("bdi.mono", {}, file.name), ` — ${effect(file, "did")}`));
