@@ -74,9 +74,11 @@ def _plan(parts: Parts, asked: Asked) -> tuple[UndoRequest, dict[str, Any]]:
     ]
     rows.sort(key=lambda row: (not row["conflict"], not row["during_job"], row["path"]))
     notices = [pair for pair in whole.effect.notices if pair[1].kind in _NOT_TAKEN_BACK]
+    notices = [pair for pair in notices if pair[1].detail not in whole.git]
     running = running_rows(whole.effect) if asked.and_later or not asked.change else []
     return chosen.request, {
         "files": rows[:MOST_FILES],
+        "git": notice_rows(pair for pair in chosen.effect.notices if pair[1].detail in chosen.git),
         "total": len(rows),
         "included": len(included),
         "of_jobs": sum(file.during_job for file in whole.left),

@@ -81,9 +81,11 @@ def step_differences(
         return
     old, old_words = _side(step.name, before, content, encodings)
     new, new_words = _side(step.name, after, content, encodings)
-    if old is None or new is None or old == new:
+    has_lines = old is not None and new is not None and old != new
+    codecs = {words.fields.get("codec") for words in (old_words, new_words)} - {None}
+    if not has_lines or len(codecs) > 1:
         yield Message("difference.sides", name=name, old=old_words, new=new_words)
-    else:
+    if has_lines:
         yield FileDiff(name, old if before else None, new if after else None)
 
 

@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import filelock
 
@@ -265,14 +266,18 @@ class Journal:
         self, steps: Sequence[Step], new: Mapping[str, bytes], other_names: Collection[str] = ()
     ) -> Iterator[DiffItem]:
         """`new` has the contents that are not kept. A hidden one of `other_names` hides all."""
-        encodings, is_hidden = Encodings(self._project), self._project.rules.is_hidden
-
-        def content(digest: str) -> bytes | None:
-            if digest in new:
-                return new[digest]
-            with self.locked() as store:
-                return store.contents.read(digest)
-
+        encodings = Encodings(self._project)
         for step in steps:
-            hides = any(map(is_hidden, {step.name, *other_names}))
-            yield from step_differences(step, (lambda _: None) if hides else content, encodings)
+            content = partial(self.shown_content, {step.name, *other_names}, new)
+            yield from step_differences(step, content, encodings)
+
+    def shown_content(
+        self, names: Collection[str], new: Mapping[str, bytes], digest: str
+    ) -> bytes | None:
+        """Of a file that has had these names. None if one is hidden, or it is gone or too large."""
+        if any(map(self._project.rules.is_hidden, names)):
+            return None
+        if digest in new:
+            return new[digest]
+        with self.locked() as store:
+            return store.contents.read(digest)

@@ -2,6 +2,7 @@
 
 from coding_kit.undo.comparing import NetFile
 from coding_kit.undo.history import History, LineCounts, NetEffect, UndoPreview
+from coding_kit.undo.hunks import endings_in, has_hunks_to_undo, hunks_of, undo_hunk, version_of
 from coding_kit.undo.planner import UndoRequest
 from coding_kit.undo.whole_tasks import to_take_back
 
@@ -14,3 +15,4 @@ __all__ = [
     "UndoRequest",
     "to_take_back",
 ]
+__all__ += ["endings_in", "has_hunks_to_undo", "hunks_of", "undo_hunk", "version_of"]

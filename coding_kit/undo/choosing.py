@@ -94,6 +94,8 @@ def _why_passed_over(project: Project, change: Change, request: UndoRequest) -> 
     tops = tuple(top for notice in built for top in notice.names)
     if tops and all(f"{step.name}/".startswith(tops) for step in change.steps):
         return Message("undo.of_a_build")
+    if change.by_owner and not request.by_owner:
+        return Message("hunk.of_the_owner")
     # Such as what the owner's yes has put back.
     names = (name for name in change.names if not project.rules.is_installed(name))
     is_closed = not change.command and not all(map(project.rules.tools_may_write, names))

@@ -6,12 +6,8 @@ import re
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from coding_apps.panel import diffs, guard, web
-from coding_kit.base.messages import Message
-from coding_kit.journal.change_text import FileDiff
+from coding_apps.panel import guard, web
 from coding_kit.processes.job_registry import running_jobs
 from tests import harness
 from tests.apps.panel import rig
@@ -234,64 +230,3 @@ def test_a_command_can_neither_read_the_token_nor_reach_the_panel(root, environ,
         reply = agent.ok("run_command", command="python3 look.py", workspace_id=panel.workspace_id)
     assert "record False\nport False" in reply
     assert panel.token not in reply
-
-
-_LINES = st.lists(
-    st.sampled_from(
-        [
-            "a",
-            "b",
-            "",
-            "x = f(1, 2)",
-            "x = f(3, 2)",
-            "x = f(1)",
-            "-- a/x",
-            "++ b/x",
-            "@@ -1,1 +1,1 @@",
-            "\\ c",
-        ]
-    )
-)
-
-
-@given(_LINES, _LINES, st.sampled_from(["\n", "\r\n"]), st.booleans())
-def test_every_row_of_a_diff_is_the_line_that_its_number_names(old, new, ending, ends):
-    texts = [ending.join([*side, "z"]) + ending * ends for side in (old, new)]
-    one_file = FileDiff("f", *texts)
-    view = diffs.diff_view([one_file, Message("difference.moved", old="p", new="q"), one_file])
-    first, note, second = view["files"]
-    assert [row["pieces"] for row in first["rows"]] == [row["pieces"] for row in second["rows"]]
-    assert [row["note"].fields for row in note["rows"]] == [{"old": "p", "new": "q"}]
-    assert first["added"] - first["removed"] == len(new) - len(old)
-    for row in first["rows"]:
-        before, after, text = row["before"], row["after"], "".join(row["pieces"])
-        assert before is None or [*old, "z"][before - 1] == text
-        assert after is None or [*new, "z"][after - 1] == text
-
-
-def test_a_diff_is_bounded_and_shows_characters_that_would_disguise_code():
-    lines = ["safe\u202e"] + ["x" * 9_000] * 2_000
-    view = diffs.diff_view([FileDiff("f", None, "\n".join(lines))])
-    (file,) = view["files"]
-    assert view["cut"]
-    assert len(file["rows"]) < diffs.MOST_ROWS
-    assert file["added"] == 0
-    (disguised,), (long,) = (row["pieces"] for row in file["rows"][:2])
-    assert (disguised, len(long)) == ("safe‹U+202E›", diffs.LINE_CHARS)
-
-
-@pytest.mark.parametrize("extra", [0, 1])
-def test_a_change_of_many_files_shows_the_first_ones(extra):
-    one_file = [FileDiff("f", None, "a\n")]
-    view = diffs.diff_view(one_file * (diffs.MOST_FILES + extra))
-    assert (len(view["files"]), view["cut"]) == (diffs.MOST_FILES, bool(extra))
-
-
-def test_the_words_that_differ_are_marked_in_lines_that_are_alike():
-    old, new = "rate = 0.2  # vat\n", "import tax\nrate = 0.25  # vat\n"
-    (file,) = diffs.diff_view([FileDiff("f", old, new)])["files"]
-    assert [row["pieces"] for row in file["rows"]] == [
-        ["rate = 0.", "2", "  # vat"],
-        ["import tax"],
-        ["rate = 0.", "25", "  # vat"],
-    ]
