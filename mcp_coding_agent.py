@@ -14,8 +14,8 @@ import argparse
 import asyncio
 import base64
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -1779,25 +1779,28 @@ EncodingName = Annotated[str, "If not UTF-8, such as gbk"]
 Job = Annotated[str, "A job id such as j1"]
 
 
-def _existing(parts: Parts, path: str | Path, kind: PathKind | None = None) -> Path:
+@contextmanager
+def _telling_of_tmp(parts: Parts, path: str | Path) -> Iterator[None]:
     try:
-        return parts.finder.require(resolve_safe_path(path, parts.workspace), kind)
+        yield
     except Refusal as refusal:
         if not refusal.wanted and _in_tmp(parts, str(path)):
             raise Refusal.of("running.in_tmp", name=printable(str(path))) from None
         raise
 
 
+def _existing(parts: Parts, path: str | Path, kind: PathKind | None = None) -> Path:
+    with _telling_of_tmp(parts, path):
+        return parts.finder.require(resolve_safe_path(path, parts.workspace), kind)
+
+
 def _to_write(parts: Parts, path: str, *, follow_link: bool = True) -> Path:
     project = parts.workspace
-    return _guarded(
-        path,
-        project,
-        write=True,
-        follow_link=follow_link,
-        withheld=project.withheld(),
-        or_dotenv=True,
-    )
+    with _telling_of_tmp(parts, path):
+        withheld = project.withheld()
+        return _guarded(
+            path, project, write=True, follow_link=follow_link, withheld=withheld, or_dotenv=True
+        )
 
 
 def _would_run(parts: Parts, gate: Gate, command: str) -> bool:
@@ -2027,7 +2030,7 @@ def _guarded_edits(parts: Parts, edits: Sequence[_EditArguments], path: str | No
         with explained("tool.in_edit", n=number) if len(edits) > 1 else nullcontext():
             if not (name := edit.path or path):
                 raise Refusal.of("tool.no_path")
-            file = resolve_safe_path(name, parts.workspace, write=True)
+            file = _to_write(parts, name)
             # An empty search makes a new file, unless it says where in the file it goes.
             if not edit.search and not (edit.place and edit.place.line > 1):
                 locating.refuse_folder_spelling(name)

@@ -34,7 +34,7 @@ cart.py: Cart.total, lines 2-3
 """)
     assert agent.ok("read_file", file="main.py", colour=True) == snapshot("""\
 1|from cart import Cart
-[Ignored the unknown argument colour. Arguments: path, start_line, end_line, start_column, symbol, outline, cells, encoding.]\
+[Ignored the unknown argument colour. Arguments: path, paths, start_line, end_line, start_column, symbol, outline, cells, encoding.]\
 """)
 
 

@@ -1,6 +1,7 @@
 """What a model may write into a dotenv file, whose values it does not see."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from coding_kit import grants
 from coding_kit.base import dotenv, masking, secret_settings, text
@@ -29,6 +30,15 @@ def new_text(project: Project, draft: Draft, content: str, mode: str) -> str:
     whole = [text.with_lf(new)] if file.is_own and filled == content else []
     OwnSettings(folder, name).add([*whole, *(each.spelling for each in dotenv.parse(content))])
     return new
+
+
+def refuse_patch(project: Project, path: Path) -> None:
+    """A patch shows lines, so it is only for a dotenv file that the model alone has written."""
+    name = project.relative(path)
+    if project.rules.is_dotenv(name):
+        folder = project.holding(path) or project.main
+        if not DotenvFile(folder, folder.relative(path)).is_own:
+            raise grants.hidden_refusal(project, name)
 
 
 def mark_for_undo(project: Project, written: Iterable[Draft]) -> None:

@@ -156,6 +156,7 @@ class Editor:
             change = self._save(summary, drafts, durable=len(drafts) > 1)
             if not change:
                 raise Refusal.of("patch.same_bytes")
+            dotenv_writing.mark_for_undo(self.project, drafts)
             left = {draft.path: draft.digest for draft in drafts}
             self.seen.edits.extend(hash((edit, left.get(edit.path))) for edit in edits)
         return drafts, change
@@ -170,6 +171,7 @@ class Editor:
             try:
                 if edit.path not in drafts:
                     fresh = drafts[edit.path] = self._read(edit.path, encodings)
+                    dotenv_writing.refuse_patch(self.project, edit.path)
                     if not fresh.entry:
                         self.seen.forget(edit.path)
                     # With its own place gone, a resent edit could match a similar one tolerantly.
@@ -195,6 +197,8 @@ class Editor:
             self.project, [draft.path for draft in changed if not draft.entry]
         )
         for draft in changed:
+            if self.project.rules.is_dotenv(self.project.relative(draft.path)):
+                draft.new = dotenv_writing.new_text(self.project, draft, draft.new, "replace")
             self._settle_encoding(draft, encodings)
         return changed
 

@@ -64,6 +64,7 @@ def describe(
     if commands:
         found = projects(project.main, names, toolchains)
         lines += _likely_commands(found, only)
+        lines.append('No shell, so no && ; | or >: run_command takes command="a", then=["b", "c"]')
         lines.append(
             _allowed_when_confined(project, utilities) if confined else _allowed(commands, found)
         )
@@ -154,7 +155,8 @@ def _allowed_when_confined(project: Project, utilities: bool) -> str:
         + ("; utilities (ls, grep, sed, jq, sqlite3…) and inline code" if utilities else "")
         + ("; package installs" if may_install else "")
         + (f"; {clip(join_limited(added, 20), 600)}" if added else "")
-        + f". Not {'' if may_install else 'installs, '}publishing, deploying or containers"
+        + ("" if may_install else ". Installs need the owner's yes")
+        + ". Not publishing, deploying or containers"
     )
 
 

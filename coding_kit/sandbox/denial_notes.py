@@ -29,7 +29,9 @@ DENIED = re.compile(
 )
 _MISSING = re.compile(r"no such file|not found|ENOENT|not exist|cannot (find|open)", re.IGNORECASE)
 _UNSET = re.compile(
-    r"KeyError: '[A-Z][A-Z0-9_]+'|(?i:environment variable|env var|dotenv|field required)"
+    r"KeyError: '[A-Z][A-Z0-9_]+'|(?i:environment variable|env var|field required)"
+    # Not the package of that name, when it is what is missing.
+    r"|(?i:(?<!['/])dotenv(?!['/]))"
     r"|\b[A-Z][A-Z0-9_]{3,}\b.{0,30}(not set|not defined|undefined|missing|required|not found)"
 )
 _PATH = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|([^\s'"`:,()]*[/.][^\s'"`:,()]+)""")
@@ -224,7 +226,8 @@ def _mask_cause(failure: Failure, misses_variable: bool) -> Cause | None:
         return failure.project.rules.is_dotenv(failure.project.relative(Path(path)))
 
     masks = [path for path in policy.masked if is_named(path)]
-    if not masks and misses_variable:
+    is_git = os.path.basename(failure.program) == "git"
+    if not masks and misses_variable and not is_git:
         masks = list(filter(is_dotenv, policy.masked))
     # As from `zip -q`, which names no file.
     is_vague = policy.sight == "utility" and not any(_named_paths(failure.output, policy.cwd))
@@ -241,7 +244,6 @@ def _mask_cause(failure: Failure, misses_variable: bool) -> Cause | None:
         return Cause(Message("denial.closed", names=names, more=more))
     wanted = grants.for_name(failure.project, "show", failure.project.relative(Path(masks[0])))
     # No grant for commands shows a secret to git.
-    is_git = os.path.basename(failure.program) == "git"
     has_settings = is_dotenv(masks[0]) and not is_git
     reason = Message("denial.masked_dotenv" if has_settings else "denial.masked", names=names)
     return Cause(reason, None if is_git else wanted)

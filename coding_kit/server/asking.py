@@ -98,7 +98,7 @@ class Asking:
     async def _ask(self, refusal: Refusal, deadline: float, in_job: bool = False) -> bool | Form:
         """Whether the call may go on."""
         parts = self._parts
-        if not refusal.wanted or _is_misspelt_too(refusal.reason):
+        if not refusal.wanted:
             return False
         if parts.workspace.settings.ask == "off" or parts is not self._gate.parts:
             return False
@@ -114,6 +114,9 @@ class Asking:
             if not dialog:
                 return False
             show = partial(_show, dialog)
+        if _is_misspelt_too(refusal.reason):
+            self._notes.append(Message("ask.once_respelled"))
+            return False
         self._asked.add(grant)
         try:
             question = await parts.questions.put(grant, show, deadline)

@@ -6,14 +6,14 @@ import logging
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from coding_kit import grants
 from coding_kit.base import limits
-from coding_kit.base.errors import Refusal, cause, refusing
+from coding_kit.base.errors import Refusal, cause, explained, refusing
 from coding_kit.base.messages import Message
 from coding_kit.base.replies import Image, WithImage, clip, head_and_tail, valid_unicode
 from coding_kit.base.settings import Settings, refreshed
@@ -221,7 +221,9 @@ class Gate:
             parts.prepare()
             return None if tool.is_async else tool.function(parts, **values)
 
-        text: str | WithImage = await asyncio.to_thread(begin)
+        # What a reading tool ignored may be why it refuses.
+        with explained("argument.and_note", note=note) if note else nullcontext():
+            text: str | WithImage = await asyncio.to_thread(begin)
         if tool.is_async:
             # A job started on a workspace that has just been closed would never be ended.
             if parts is not self.parts:

@@ -31,6 +31,13 @@ _text = TypeAdapter(str).validate_python
 _SHELL = re.compile(r"(/bin/|/usr/bin/)?(ba|z)?sh -l?c")
 _LISTS = {"edits", "changes", "replacements", "files"}
 _OPERATORS = ("&&", "||", "|", ">", ">>", "2>&1")
+_HERE = r"""<< ?(?P<quote>['"]?)(?P<end>\w+)(?P=quote) *\n"""
+_HERE += r"""(?P<body>(?:(?!\n(?P=end)(?:\n|\Z)).)*+)\n(?P=end)"""
+_CODE = re.compile(
+    rf"""(?P<lead>[^'"\n]*\b(?:python[\d.]*|node))(?: -)? ?{_HERE}(?P<rest>)\s*""", re.DOTALL
+)
+_MESSAGE = re.compile(rf"""(?P<lead>[^'"\n]*)"\$\(cat {_HERE}\n\s*\)"(?P<rest>.*)""", re.DOTALL)
+_HERE_DOCUMENT_CHARS = 100_000
 _MODES = {"w": "replace", "write": "replace", "overwrite": "replace", "rewrite": "replace"}
 _MODES |= {"a": "append", "x": "create"}
 
@@ -202,14 +209,36 @@ def _quoted(words: Any) -> str:
     return " ".join(word if word in _OPERATORS else shlex.quote(word) for word in words)
 
 
+def _without_here_document(line: Any) -> Any:
+    """Code for Python or Node, or a commit's message, becomes a quoted argument."""
+    is_short = isinstance(line, str) and "<<" in line and len(line) < _HERE_DOCUMENT_CHARS
+    if not (found := is_short and (_CODE.fullmatch(line) or _MESSAGE.fullmatch(line))):
+        return line
+    # Without quotes around its end mark, a shell would expand these.
+    if not found["quote"] and re.search(r"[$`\\]", found["body"]):
+        return line
+    option = "" if found.re is _MESSAGE else " -e " if found["lead"].endswith("node") else " -c "
+    return found["lead"] + option + shlex.quote(found["body"]) + found["rest"]
+
+
+def _then(value: Any, values: Values) -> Values:
+    return {"then": [*map(_line, strings_in(value))]}
+
+
+def _most_commits(value: Any, values: Values) -> Values:
+    if not (found := re.match(r"(git )?log\b", _text(values.get("command")))):
+        raise ValueError(value)
+    return {"command": f"{found[0]} -{_count(value, 1)}{found.string[found.end() :]}"}
+
+
 def _command(value: Any, values: Values) -> Values:
     """A list is one command's words, unless it starts with a whole command."""
     words = strings_in(value) if isinstance(value, str) and value.startswith('["') else value
     if not isinstance(words, list) or not words:
-        return {"command": value}
+        return {"command": _without_here_document(value)}
     # Codex wraps every line so. No shell runs: the line is judged like any other.
     if len(words) == 3 and _SHELL.fullmatch(_quoted(words[:2])):
-        return {"command": words[2]}
+        return {"command": _without_here_document(words[2])}
     if re.match(r"[^\s/\\]+\s", _text(words[0])):
         return _commands(words, values)
     return {"command": _quoted(words)}
@@ -224,7 +253,7 @@ def _line(item: Any) -> str:
     command = respelled("run_command", item, ["command"]) if isinstance(item, dict) else None
     if command and command.keys() != {"command"}:
         raise ValueError(item)
-    return _text(command["command"] if command else item)
+    return _text(command["command"] if command else _without_here_document(item))
 
 
 def _arguments(value: Any, values: Values) -> Values:
@@ -343,9 +372,11 @@ TABLE = [
     # Commands
     Spelling(_RUN, "command cmd command_line", _command),
     Spelling("run_command", "commands", _commands),
+    Spelling("run_command", "then", _then),
     Spelling(_RUN, "args arguments", _arguments, adds=True),
     Spelling("run_command", "env", _variables, adds=True),
     Spelling(_RUN, "cwd dir dir_path workdir working_dir working_directory", "directory"),
+    Spelling("inspect_git", "limit max_count", _most_commits, adds=True),
     Spelling("inspect_git", "repo_path", "directory"),
     Spelling("run_command", "timeout_seconds timeout", lambda value, _: _timeout(_seconds(value))),
     Spelling("run_command", "timeout_ms", lambda value, _: _timeout(_number(value) / 1_000)),

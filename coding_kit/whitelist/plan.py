@@ -11,7 +11,7 @@ from pathlib import Path
 from coding_kit.base import limits
 from coding_kit.base.access import Sight
 from coding_kit.base.errors import Refusal
-from coding_kit.base.messages import Message
+from coding_kit.base.messages import Message, sentences
 from coding_kit.base.replies import clip
 from coding_kit.base.tables import VariableTables
 from coding_kit.git import GitCommand, writing_refusal
@@ -72,14 +72,17 @@ def plan(lines: Sequence[str], directory: str, approve: Approve) -> list[Step]:
         call = respelling.call_for(lines)
         if call is None:
             raise
+        spelled = call.spelled(directory)
         try:
             _steps(call.commands, directory, approve)
         except Refusal as also:
             if _cause(also.reason) == _cause(refusal.reason):
                 raise refusal from None
-            both = Message("no_shell.also", reason=refusal.reason, also=also.reason)
+            same = Message("no_shell.same_call", call=spelled) if also.wanted else None
+            both = Message(
+                "no_shell.also", reason=sentences(refusal.reason, same), also=also.reason
+            )
             raise Refusal(both, wanted=also.wanted) from None
-        spelled = call.spelled(directory)
         raise Refusal.of("no_shell.call", reason=refusal.reason, call=spelled) from None
 
 

@@ -72,7 +72,7 @@ def test_one_that_is_refused_only_as_it_starts_takes_the_edits_back(agent, root)
         FIX | {"path": "../a.py"},
         FIX | {"search": ""},
         {"path": ".envrc", "search": "", "replace": "x"},
-        {"path": ".env", "search": "", "replace": "x"},
+        {"path": "id_rsa", "search": "", "replace": "x"},
     ],
 )
 def test_a_refused_edit_runs_nothing(agent, root, edit):

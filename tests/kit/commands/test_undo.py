@@ -348,7 +348,7 @@ def test_closing_the_folder_ends_a_call_in_flight_and_records_it(parts, root):
     source = "import time; open('started', 'w').close(); time.sleep(600)"
 
     def call():
-        return mcp_coding_agent.run_command(parts, Call(), script(root, source))
+        return mcp_coding_agent.run_command(parts, Call(), None, script(root, source))
 
     async def close_during_a_call():
         running = asyncio.create_task(call())

@@ -117,7 +117,7 @@ def test_commands_that_need_a_sandbox_are_suggested_only_there(
     write_tree(root, files)
     info = connect().ok("workspace_info")
     assert suggested(info) == {".": commands.split("; ")}
-    assert "own scripts" in info and "Not installs, publishing" in info
+    assert "own scripts" in info and "Installs need the owner's yes" in info
     for command in commands.split("; "):
         mcp_coding_agent.validate_command(command, open_workspace(root, environ))
     assert suggested(connect("--sandbox", "off").ok("workspace_info")) == {}

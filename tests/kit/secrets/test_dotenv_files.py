@@ -259,3 +259,36 @@ def test_on_macos_no_variable_outranks_the_file_of_another_mode_or_folder(on_a_m
         "PORT" not in (launch := on_a_mac()).policy.env
         and "PORT (5000 in api/.env)" in launch.policy.notes[0]
     )
+
+
+def test_only_a_file_that_the_model_alone_wrote_can_be_patched(agent, root):
+    agent.ok("write_file", path=".env", content="TITLE=a\nPORT=1\n")
+    for old, new in ("ab", "bc"):
+        agent.ok("patch_file", path=".env", search=f"TITLE={old}", replace=f"TITLE={new}")
+    agent.ok("undo_patch")
+    assert (root / ".env").read_text() == "TITLE=b\nPORT=1\n"
+    owners = "TITLE=b\nPORT=1\nPIN_SECRET=4711\n"
+    (root / ".env").write_text(owners)
+    edits = [
+        {"search": text, "replace": "x"} for text in ("PORT=1", "PIN_SECRET=47", "PIN_SECRET=9", "")
+    ]
+    replies = {
+        agent.refused("patch_file", path=".env", dry_run=dry, **edit)
+        for edit in edits
+        for dry in (True, False)
+    }
+    assert len(replies) == 1 and "4711" not in replies.pop()
+    assert (root / ".env").read_text() == owners
+
+
+def test_a_missing_dotenv_package_or_repository_is_not_blamed_on_the_file(agent, root):
+    write_tree(
+        root,
+        {
+            ".env": "API_KEY=sk-live-0123456789abcdef\n",
+            "a.py": "import sys\nsys.exit(\"Cannot find package 'dotenv'\")\n",
+        },
+    )
+    for command in ("python3 a.py", "git log"):
+        reply = agent.ok("run_command", command=command)
+        assert not reply.startswith("exit code 0") and ".env" not in reply

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import shlex
 import shutil
 from contextlib import suppress
 
@@ -113,6 +114,13 @@ def read_calls(path):
     yield "run_command", {}, {"cmd": ["python3", *words]}, {"command": line}
     yield "run_command", {}, {"command": "python3", "args": words}, {"command": line}
     yield "run_command", {}, {"command": ["bash", "-lc", line]}, {"command": line}
+    code = "print('a', \"$b\")\n\nprint(len(open('a.py').read()))"
+    inline = {"command": f"python3 -c {shlex.quote(code)}"}
+    yield "run_command", {}, {"command": f"python3 - <<'EOF'\n{code}\nEOF\n"}, inline
+    idiom = f"python3 show.py -m \"$(cat <<'EOF'\n{code}\nEOF\n)\" -q"
+    quoted = f"python3 show.py -m {shlex.quote(code)} -q"
+    yield "run_command", show, {"then": [idiom]}, {"then": [quoted]}
+    yield "inspect_git", {}, {"command": "log a.py", "limit": 5}, {"command": "log -5 a.py"}
     yield "run_command", {}, {"command": ["git", "push"]}, {"command": "git push"}
     yield "run_command", {}, {"command": ["pytest", "|", "sh"]}, {"command": "pytest | sh"}
     yield "run_command", {}, {"commands": [line, line]}, {"command": line, "then": [line]}
@@ -158,7 +166,7 @@ def outcome(agent, folder, tool, arguments):
     files = {
         path.relative_to(folder): path.is_file() and path.read_bytes() for path in folder.rglob("*")
     }
-    return reply.is_error, reply.text.replace(str(folder), ""), files
+    return reply.is_error, reply.text.replace(str(folder.parent), ""), files
 
 
 @pytest.mark.parametrize(
@@ -266,6 +274,19 @@ def test_what_we_would_do_otherwise_is_unknown(agent, root, tool, arguments):
 )
 def test_a_timeout(given, meant):
     assert TOOLS["run_command"].bind({"command": "x", **given})[0] == {"command": "x", **meant}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "python3 - <<EOF\nprint('$HOME')\nEOF",
+        "python3 - <<'EOF'\npass\nEOF\nsh\nEOF",
+        "python3 a.py <<'EOF'\ninput\nEOF",
+        'echo \'"$(cat <<"E"\ntext\nE\n)"\'',
+    ],
+)
+def test_a_here_document_that_needs_a_shell_is_left_to_the_whitelist(line):
+    assert TOOLS["run_command"].bind({"command": line})[0] == {"command": line}
 
 
 def test_a_count_of_replacements_is_held_to(agent, root):

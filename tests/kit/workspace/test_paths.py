@@ -179,8 +179,9 @@ def test_a_folder_spelling_never_becomes_a_file(agent, root):
     write_tree(root, {"a": "x"})
     for path in ("docs/", "docs/.", "docs/a/.."):
         agent.refused_as("path.folder_spelling", "write_file", path=path, content="x")
-    agent.refused_as("path.folder_spelling", "move_or_rename_file", source="a", destination="docs/")
     assert os.listdir(root) == ["a"]
+    agent.ok("move_or_rename_file", source="a", destination="docs/")
+    assert (root / "docs/a").read_text() == "x"
 
 
 def test_a_garbled_name_is_not_created(agent, root):
