@@ -291,4 +291,4 @@ def test_a_missing_dotenv_package_or_repository_is_not_blamed_on_the_file(agent,
     )
     for command in ("python3 a.py", "git log"):
         reply = agent.ok("run_command", command=command)
-        assert not reply.startswith("exit code 0") and ".env" not in reply
+        assert not reply.startswith("exit code 0") and "Likely cause" not in reply
