@@ -184,12 +184,12 @@ class Editor:
                     raise
                 draft = drafts.get(edit.path)
                 stage = Message("patch.later") if draft and draft.new != draft.old else None
-                why = Message("patch.edit", n=number, of=len(edits), stage=stage, why=error.message)
-                failures[edit.path] = Refusal(why, quote=error.quote)
+                why = Message("patch.edit", n=number, of=len(edits), stage=stage, why=error.reason)
+                failures[edit.path] = Refusal(why, wanted=error.wanted, quote=error.quote)
         if failures:
             first, *others = failures.values()
             rest = "\n".join(filter(None, [first.quote, *map(str, others)]))
-            raise Refusal.of("patch.batch", first=first.reason, quote=rest)
+            raise Refusal.of("patch.batch", first=first.reason, wanted=first.wanted, quote=rest)
         changed = [draft for draft in drafts.values() if draft.new != draft.old]
         if not changed:
             raise Refusal.of("patch.same" if len(edits) == 1 else "patch.cancel_out")

@@ -5,6 +5,7 @@ miscount, so the counts in a hunk's header are never used.
 """
 
 import codecs
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +18,11 @@ from coding_kit.editing.places import Place
 _NO_FILE = "/dev/null"
 _HUNK = re.compile(r"@@+(?: *-(\d{1,9})(?:,(\d+))?(?: +\+[\d,]+)?| *\.\.\.)?(?: *@@+)? *(.*)")
 _SECTION = re.compile(r"\*\*\* (Add File|Update File|Delete File|Move to): *(.*)")
-_GIT_HEADER = re.compile(r"diff --git |diff -\w+ |Index: ")
+_GIT_HEADER = re.compile(r"diff --git (?:a/(.*) b/\1$)?|diff -\w+ |Index: (.*)")
+# Git's own, and those of its diff.mnemonicPrefix.
+_PREFIX = re.compile(r"\A[abciow]/")
+_NO_NAMES = {("a", "b"), ("old", "new"), ("original", "modified"), ("before", "after")}
+_FILE_LINE = re.compile(r"\S+|.*\.\w+")
 # What git says of a file, but for its text, which no hunk can do.
 _GIT_OTHERS = {
     "deleted file mode ": "deletes",
@@ -70,10 +75,11 @@ def edits_in(patch: str, path: str | None) -> list[dict[str, Any]]:
     if not edits:
         raise Refusal.of("patch_format.unknown")
     names = {edit["path"] for edit in edits} - {""}
-    if path and len(names) == 1:
+    if path and path != "." and len(names) == 1:
         (name,) = names
-        shorter, longer = sorted((f"/{name}", "/" + path.replace("\\", "/")), key=len)
-        if not longer.endswith(shorter):
+        # A header may leave out the folders, but `src/a.py` is not the `a.py` at the top.
+        whole, part = (name, path) if os.path.isabs(name) else (path, name)
+        if not f"/{whole}".replace("\\", "/").endswith("/" + part.removeprefix("./").lstrip("/")):
             raise Refusal.of("patch_format.two_files", path=clip(path, 200), name=clip(name, 200))
         return [edit | {"path": path} for edit in edits]
     return [edit | {"path": edit["path"] or path} for edit in edits]
@@ -85,13 +91,15 @@ def _blocks(patch: str) -> Iterator[dict[str, Any]]:
     for number, block in enumerate(blocks, 1):
         # Aider names the file on a line of its own, before the block or its fence.
         lines = [line for line in before.split("\n") if line.strip() and line[:3] != "```"]
-        path = lines[-1].strip("`*: ") if lines and " " not in lines[-1].strip() else path
+        if lines and _FILE_LINE.fullmatch(name := lines[-1].strip("`*#: ")):
+            path = name
         inside, *after = _REPLACE.split(block)
         sides = _DIVIDER.split(inside)
         if len(sides) != 2 or len(after) != 1:
             raise Refusal.of("patch_format.block", n=number)
         before = after[0]
-        yield {"path": path, "search": sides[0], "replace": sides[1], "place": Place()}
+        place = Place() if sides[0] else None
+        yield {"path": path, "search": sides[0], "replace": sides[1], "place": place}
 
 
 def _diff(patch: str) -> Iterator[dict[str, Any]]:
@@ -141,7 +149,9 @@ def _hunks(lines: Sequence[str]) -> list[_Hunk]:
             hunk = begin(line=start, headings=(*outer, *filter(None, [header[3].strip()])))
         elif line.rstrip() == "*** End of File" and hunk:
             hunk.ends_file = True
-        elif _GIT_HEADER.match(line) or line.rstrip() in ("*** Begin Patch", "*** End Patch"):
+        elif header := _GIT_HEADER.match(line):
+            path, creates, hunk = (header[1] or header[2] or "").strip(), False, None
+        elif line.rstrip() in ("*** Begin Patch", "*** End Patch"):
             hunk = None
         elif hunk:
             hunk.rows.append(line)
@@ -161,8 +171,10 @@ def _file_of(old: str, new: str) -> tuple[str, bool]:
         raise Refusal.of("patch_format.deletes")
     if old == _NO_FILE:
         return new.removeprefix("b/"), True
-    if old.startswith("a/") and new.startswith("b/"):
-        old, new = old[2:], new[2:]
+    if (old.lower(), new.lower()) in _NO_NAMES:
+        return "", False
+    if old[:2] != new[:2]:
+        old, new = _PREFIX.sub("", old), _PREFIX.sub("", new)
     # As in `diff -u cart.py.orig cart.py`.
     shorter, longer = sorted((old, new), key=len)
     if longer.removeprefix(shorter) not in ("", ".orig", ".old", ".bak", ".new", "~"):

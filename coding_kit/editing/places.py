@@ -36,20 +36,25 @@ class Place:
         # A model that does not count writes 1.
         slack = _SLACK_LINES if self.line > 1 else 0
         exact = [span for span in spans if lines[span] == self.line]
-        near = [span for span in spans if abs(lines[span] - self.line) <= slack]
-        return exact or self._first_under_headings(text, spans) or near or [*spans]
+        spans = exact or self._under_headings(text, spans) or spans
+        return [span for span in spans if abs(lines[span] - self.line) <= slack] or [*spans]
 
-    def _first_under_headings(self, text: str, spans: Sequence[Span]) -> list[Span]:
-        at = 0
+    def _under_headings(self, text: str, spans: Sequence[Span]) -> list[Span]:
+        at, margin = 0, 0
         for heading in self.headings:
             # Git cuts a long heading, and a model leaves out a function's parameters.
-            pattern = re.compile(rf"(?m)^[ \t]*{re.escape(heading)}(?!(?<=\w)\w)")
+            pattern = re.compile(rf"(?m)^([ \t]*){re.escape(heading)}(?!(?<=\w)\w)")
             first = pattern.search(text, at)
             # Two methods of one name are told apart only by a heading before them.
             if not first or (not at and pattern.search(text, first.end())):
                 return []
-            at = first.start() + 1
-        return [span for span in spans if span[1] > at][:1] if at else []
+            at, margin = first.start() + 1, len(first[1])
+        later = [span for span in spans if at and span[1] > at]
+        # To Codex, which has no numbers, it is the first. Git's heading is often a whole class.
+        if not self.line:
+            return later[:1]
+        end = re.compile(rf"(?m)^[ \t]{{0,{margin}}}[^\s(){{]").search(text, at)
+        return [span for span in later if not end or span[0] < end.start()]
 
 
 def _line_starts(text: str) -> list[int]:

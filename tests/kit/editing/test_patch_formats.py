@@ -7,11 +7,13 @@ import subprocess
 import pytest
 from inline_snapshot import snapshot
 
-from tests.harness import git, need, write_tree
+from coding_kit import grants
+from tests.harness import git, need, open_workspace, write_tree
 
 TWINS = "def a():\n    x = 1\n    return x\n\n\ndef b():\n    x = 1\n    return x\n"
 SECOND = TWINS[::-1].replace("1", "2", 1)[::-1]
 CHANGE = "-    x = 1\n+    x = 2\n     return x\n"
+BLOCK = "<<<<<<< SEARCH\n{}\n=======\n{}\n>>>>>>> REPLACE\n"
 
 
 def changed(lot, lines):
@@ -78,6 +80,8 @@ def test_wrong_numbers_never_move_a_hunk_that_matches_once(agent, root, environ,
         f"--- f.py\n+++ f.py\n@@\ndef b():\n{CHANGE}".replace("\n", "\r\n"),
         f"*** Begin Patch\n*** Update File: f.py\n@@ def b\n{CHANGE}*** End Patch\n",
         f"*** Begin Patch\n*** Update File: f.py\n{CHANGE}*** End of File\n*** End Patch",
+        f"--- i/f.py\n+++ w/f.py\n@@ -7 +7 @@\n{CHANGE}",
+        f"--- f.py\n+++ b/f.py\n@@ -1 +1 @@ def b():\n{CHANGE}",
         "--- f.py\n+++ f.py\n@@\n def b():\n-\tx = 1\n+\tx = 2\n",
         "f.py\n```py\n<<<<<<< SEARCH\ndef b():\n    x = 1\n=======\ndef b():\n    x = 2\n"
         ">>>>>>> REPLACE\n```",
@@ -87,6 +91,30 @@ def test_a_patch_as_models_write_it(agent, root, patch):
     write_tree(root, {"f.py": TWINS})
     agent.ok("patch_file", patch=patch)
     assert (root / "f.py").read_bytes().decode() == SECOND
+
+
+def test_gits_heading_of_a_class_does_not_pick_its_first_method(agent, root):
+    methods = [f"    def m{n}(self):\n        return 1\n\n\n\n\n\n\n\n" for n in range(3)]
+    write_tree(root, {"f.py": "".join(["class A:\n", *methods])})
+    hunk = "@@ -{0} +{0} @@ class A:\n-        return 1\n+        return 2\n"
+    agent.refused_as("patch.ambiguous", "patch_file", path="f.py", patch=hunk.format(90))
+    agent.ok("patch_file", path="f.py", patch=hunk.format(13))
+    methods[1] = methods[1].replace("return 1", "return 2")
+    assert (root / "f.py").read_text() == "".join(["class A:\n", *methods])
+
+
+@pytest.mark.parametrize(
+    ("path", "patch"),
+    [
+        (".", "--- a/a\n+++ b/a\n@@\n-x\n+y\ndiff --git a/b c.py b/b c.py\n@@\n-x\n+z\n"),
+        ("b c.py", "--- original\n+++ modified\n@@\n-x\n+z\n"),
+        (None, f"a\n{BLOCK.format('x', 'y')}b c.py\n{BLOCK.format('x', 'z')}"),
+    ],
+)
+def test_a_hunk_goes_to_the_file_that_is_named(agent, root, path, patch):
+    write_tree(root, {"a": "x\n", "b c.py": "x\n"})
+    agent.ok("patch_file", path=path, patch=patch)
+    assert (root / "b c.py").read_text() == "z\n" != (root / "a").read_text()
 
 
 def test_headings_lead_through_a_class_to_its_method(agent, root):
@@ -111,6 +139,7 @@ def test_headings_lead_through_a_class_to_its_method(agent, root):
         ("@@\n-def a():\n+def c():\n@@\n-absent\n+y\n", "patch.batch"),
         ("make x 2", "patch_format.unknown"),
         (f"--- a/g.py\n+++ b/g.py\n@@\n{CHANGE}", "patch_format.two_files"),
+        (f"--- a/src/f.py\n+++ b/src/f.py\n@@\n{CHANGE}", "patch_format.two_files"),
         (f"--- a/f.py\n+++ b/g.py\n@@\n{CHANGE}", "patch_format.moves"),
         ("--- a/f.py\n+++ /dev/null\n@@ -1 +0,0 @@\n-def a():\n", "patch_format.deletes"),
         ("*** Begin Patch\n*** Delete File: f.py\n*** End Patch", "patch_format.deletes"),
@@ -152,6 +181,15 @@ f.py
     agent.ok("undo_patch")
     assert [path.name for path in root.iterdir()] == ["f.py"]
     assert (root / "f.py").read_text() == "x = 1\n"
+
+
+def test_a_hidden_file_among_several_leaves_its_request(agent, root, environ):
+    write_tree(root, {"f.py": "x\n", ".env": "KEY=sk-live-0123456789\n"})
+    edits = [{"path": name, "search": "x", "replace": "y"} for name in ("f.py", ".env")]
+    agent.refused_as("patch.batch", "patch_file", edits=edits)
+    assert [each.grant.value for each in grants.waiting(open_workspace(root, environ))] == [
+        "./.env"
+    ]
 
 
 def test_a_hunk_that_is_sent_twice_is_applied_once(agent, root):
