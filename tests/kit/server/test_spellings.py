@@ -77,6 +77,8 @@ def read_calls(path):
     yield "search_code", {}, {"pattern": "on.", "fixed_strings": True}, {"query": "on."}
     yield "search_code", at, {"regex": "on."}, {"query": "on.", "regex": True}
     yield "search_code", {}, {"queries": ["one", "two"]}, {"query": "one|two", "regex": True}
+    yield "search_code", {}, {"queries": ["e(", "two"]}, {"query": r"e\(|two", "regex": True}
+    yield "search_code", {"definitions": True}, {"pattern": "a.one"}, {"query": "a.one"}
     yield "search_code", one, {"include": ["*.js", "c*"]}, {"glob": "*.js,c*"}
     yield "search_code", one, {"-i": False, "recursive": True}, {"case_sensitive": True}
     yield "search_code", one, {"-A": 2, "-B": 1, "output_mode": "content"}, {"context": 2}
@@ -107,13 +109,21 @@ def read_calls(path):
     yield "patch_file", at, {"diff": block}, EDIT
     inserted = {"search": "two = 2\n", "replace": "half = 1\ntwo = 2\n"}
     yield "patch_file", {"path": "a.py"}, {"insert_line": 2, "new_text": "half = 1"}, inserted
+    yield "patch_file", at | EDIT, {"patch": "", "edits": []}, {}
+    yield "move_or_rename_file", {"source": "a.py"}, {"new_name": path}, {"destination": path}
     yield "delete_directory", at, {"recursive": True}, {}
     yield "create_directory", at, {"parents": True}, {}
     yield "copy_file", {"source": path, "destination": "copy"}, {"overwrite": False}, {}
-    words, line = ["show.py", "a 'b'", path], f"python3 show.py \"a 'b'\" {path}"
+    words = ["show.py", "a 'b'", path]
+    line = shlex.join(["python3", *words])
     yield "run_command", {}, {"cmd": ["python3", *words]}, {"command": line}
     yield "run_command", {}, {"command": "python3", "args": words}, {"command": line}
     yield "run_command", {}, {"command": ["bash", "-lc", line]}, {"command": line}
+    split = {"command": ["python3 show.py", "-n", "a b"]}
+    yield "run_command", {}, split, {"command": "python3 show.py -n 'a b'"}
+    listed = {"commands": [{"command": "python3", "args": words}, ["python3", *words]], "then": []}
+    yield "run_command", {}, listed, {"command": line, "then": [line]}
+    yield "run_command", show, {"timeout_seconds": 1}, {}
     code = "print('a', \"$b\")\n\nprint(len(open('a.py').read()))"
     inline = {"command": f"python3 -c {shlex.quote(code)}"}
     yield "run_command", {}, {"command": f"python3 - <<'EOF'\n{code}\nEOF\n"}, inline
@@ -187,6 +197,16 @@ def test_each_spelling_does_what_our_own_call_does(connect, tmp_path, seed, flag
     assert passed > 30
 
 
+def test_the_commonest_names_mean_what_their_agents_mean(agent, root):
+    """That test takes each meaning from the table itself."""
+    agent.ok("write_file", filename="src/a.py", text="print('a b c')\n")
+    agent.ok("patch_file", file_path="src/a.py", old_string="a b", new_string="1 b")
+    agent.ok("patch_file", path="src/a.py", old_text="b", new_text="2")
+    agent.ok("patch_file", path="src/a.py", edits=[{"oldText": "c", "newText": "3"}])
+    agent.ok("move_or_rename_file", old_path="src/a.py", new_path="src/b.py")
+    assert "\n1 2 3" in agent.ok("run_command", cmd="python3 b.py", cwd="src", timeout=30_000)
+
+
 def test_every_reading_of_the_table_is_in_that_test():
     tried = {(tool, key) for tool, _, theirs, _ in read_calls("") for key in theirs}
     for row in (row for row in spellings.TABLE if not isinstance(row.meaning, str)):
@@ -225,7 +245,7 @@ def test_no_name_means_two_things_or_hides_one_of_ours():
         ("run_command", {"command": "pytest", "cmd": "ruff check"}, "command"),
         (
             "run_command",
-            {"command": "pytest", "timeout": 10, "timeout_seconds": 20},
+            {"command": "pytest", "timeout": 300, "timeout_seconds": 20},
             "timeout_seconds",
         ),
     ],
@@ -249,6 +269,8 @@ def test_two_names_with_one_value_and_a_null_are_taken(agent, root):
         ("run_command", {"command": "pytest", "env": {"A=1 B": "2"}}),
         ("run_command", {"command": "pytest", "timeout": "soon"}),
         ("move_or_rename_file", {"source": "a.py", "destination": "show.py", "overwrite": True}),
+        ("move_or_rename_file", {"source": "src/b.js", "new_name": "c.js"}),
+        ("run_command", {"cmd": ["python3 show.py", "a.py"]}),
         ("delete_directory", {"path": "src", "recursive": False}),
         ("patch_file", {"path": "a.py", **EDIT, "insert_line": 2}),
     ],
@@ -267,9 +289,10 @@ def test_what_we_would_do_otherwise_is_unknown(agent, root, tool, arguments):
         ({"timeout": 0}, {"timeout_seconds": 60}),
         ({"timeout_ms": 7_500}, {"timeout_seconds": 8}),
         ({"timeout_seconds": 1}, {"timeout_seconds": 5}),
-        ({"timeout_seconds": 300}, {"job_seconds": 300}),
-        ({"timeout": 600_000}, {"job_seconds": 600}),
-        ({"timeout": 3_600}, {"job_seconds": 1_800}),
+        ({"timeout_seconds": 300}, {"timeout_seconds": 180, "job_seconds": 300}),
+        ({"timeout_seconds": 3_000}, {"timeout_seconds": 180, "job_seconds": 1_800}),
+        ({"timeout": 600_000}, {"timeout_seconds": 180, "job_seconds": 600}),
+        ({"timeout": 3_600}, {"timeout_seconds": 180, "job_seconds": 1_800}),
     ],
 )
 def test_a_timeout(given, meant):
@@ -292,6 +315,8 @@ def test_a_here_document_that_needs_a_shell_is_left_to_the_whitelist(line):
 def test_a_count_of_replacements_is_held_to(agent, root):
     write_tree(root, FILES)
     edit = {"path": "a.py", "old_string": "= 2", "new_string": "= 5", "expected_replacements": 3}
+    assert agent.refused_as("patch.times", "patch_file", **edit)["n"] == 2
+    edit |= {"expected_replacements": 1, "replace_all": True}
     assert agent.refused_as("patch.times", "patch_file", **edit)["n"] == 2
     assert (root / "a.py").read_text() == FILES["a.py"]
 
