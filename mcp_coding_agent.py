@@ -1907,7 +1907,7 @@ def read_file(
         return reading.read_lines(project, seen, file, window, encoding, runs)
 
     if paths:
-        return several_files.read_each([path, *paths] if path else paths, read)
+        return several_files.read_each(project, [path, *paths] if path else paths, read)
     if path is None:
         raise Refusal.of("tool.read_needs")
     return read(path)
@@ -2031,8 +2031,8 @@ def _guarded_edits(parts: Parts, edits: Sequence[_EditArguments], path: str | No
             if not (name := edit.path or path):
                 raise Refusal.of("tool.no_path")
             file = _to_write(parts, name)
-            # An empty search makes a new file, unless it says where in the file it goes.
-            if not edit.search and not (edit.place and edit.place.line > 1):
+            # An empty search makes a new file, unless it is a hunk for elsewhere than line 1.
+            if not edit.search and not (edit.place and edit.place.line != 1):
                 locating.refuse_folder_spelling(name)
             elif all(file != earlier.path for earlier in checked):
                 parts.finder.require(file, "file")

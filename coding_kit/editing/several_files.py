@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from coding_kit import grants
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import WithImage, clip, printable, take_within
@@ -32,7 +33,9 @@ def wanted(project: Project, path: str, start: int = 1, end: int = 0) -> Wanted:
     return Wanted(found[1], int(found[2]), int(found[3] or 0))
 
 
-def read_each(paths: Sequence[str], read: Callable[[str, int], str | WithImage]) -> str | WithImage:
+def read_each(
+    project: Project, paths: Sequence[str], read: Callable[[str, int], str | WithImage]
+) -> str | WithImage:
     """`read` takes a path, and the characters that it may fill. One that fails spoils no other."""
     if len(paths) > limits.EDITS:
         raise Refusal.of("tool.too_many_files", n=len(paths), most=limits.EDITS)
@@ -56,7 +59,12 @@ def read_each(paths: Sequence[str], read: Callable[[str, int], str | WithImage])
         image = shown.image if isinstance(shown, WithImage) else image
         blocks.append(f"{heading}\n{text}")
         room -= len(blocks[-1]) + 1
-    if len(refusals) == len(blocks) and not left:
+    all_failed = len(refusals) == len(blocks) and not left
+    # The gate sees only the one that is raised.
+    for each in refusals[1:] if all_failed else refusals:
+        if each.wanted:
+            grants.add_request(project, each.wanted, each.reason)
+    if all_failed:
         first, rest = refusals[0], "\n".join(blocks[1:])
         raise Refusal(first.reason, wanted=first.wanted, quote=rest)
     if left:

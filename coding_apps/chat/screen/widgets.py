@@ -127,7 +127,7 @@ class CallFold(Fold):
         title = Content.assemble(
             (mark + " ", colour),
             text(self.call.name, "bold"),
-            text(f" {call_subject(self.call.arguments)}  "),
+            text(f" {self.call.subject or call_subject(self.call.arguments)}  "),
             text(clip(outcome, 60), "dim"),
         )
         self.show(title, body)

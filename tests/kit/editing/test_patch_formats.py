@@ -192,6 +192,10 @@ def test_a_hidden_file_among_several_leaves_its_request(agent, root, environ):
     ]
 
 
+def test_an_update_of_a_misspelt_file_does_not_create_it(agent):
+    agent.refused_as("search.not_found", "patch_file", patch="*** Update File: g.py\n@@\n+x\n")
+
+
 def test_a_hunk_that_is_sent_twice_is_applied_once(agent, root):
     write_tree(root, {"f.py": "import os\n"})
     patch = "@@ -1 +1,2 @@\n import os\n+import re\n"

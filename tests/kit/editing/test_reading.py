@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from inline_snapshot import snapshot
 
+from coding_kit import grants
 from coding_kit.base import limits, text
 from coding_kit.editing import reading
 from coding_kit.workspace.seen import Seen
@@ -140,6 +141,14 @@ def test_several_files_come_in_one_reply(agent, root):
     agent.refused_as("tool.read_needs", "read_file", paths=[])
     agent.refused_as("tool.too_many_files", "read_file", paths=["a.py"] * 201)
     assert agent.ok("read_file", path="a.py:2-2") == "2|b\n[lines 2 to 2 of 3]"
+
+
+@pytest.mark.parametrize("paths", [["a.py", "id_rsa"], ["absent", "id_rsa"], ["id_rsa"]])
+def test_a_hidden_file_among_several_leaves_one_request(agent, root, environ, paths):
+    write_tree(root, {"a.py": "a\n", "id_rsa": "key\n"})
+    agent.call("read_file", paths=paths)
+    (request,) = grants.waiting(open_workspace(root, environ))
+    assert (request.grant.value, request.count) == ("./id_rsa", 1)
 
 
 def test_files_that_do_not_fit_are_named_and_count_as_unread(agent, root):
