@@ -1,13 +1,17 @@
 """Open the panel in the owner's browser without showing its link to anyone else."""
 
+import subprocess
 import threading
-import webbrowser
-from collections.abc import Mapping
+from contextlib import suppress
 from html import escape
 from pathlib import Path
 
-from coding_kit.base.desktop import has_desktop
+from coding_kit.base.desktop import has_desktop, session_environ
+from coding_kit.base.settings import Settings
 from coding_kit.base.stores import write_private
+from coding_kit.sandbox.landlock import PYTHON
+
+_OPEN = "import sys, webbrowser; sys.exit(not webbrowser.open(sys.argv[1]))"
 
 
 def write_link_page(state_dir: Path, link: str) -> Path:
@@ -25,16 +29,31 @@ def write_link_page(state_dir: Path, link: str) -> Path:
     return link_page
 
 
-def open_in_browser(link_page: Path, environ: Mapping[str, str], *, seconds: float = 0) -> bool:
+def open_in_browser(link_page: Path, settings: Settings, *, seconds: float = 0) -> bool:
     """Waits that long for it, and gives False if it has failed by then."""
-    # Without a screen, webbrowser would start a text browser in the panel's own terminal.
-    if not has_desktop(environ) and not environ.get("BROWSER"):
+    env = session_environ(settings)
+    # Without a screen, webbrowser would start a text browser.
+    if not has_desktop(env) and not env.get("BROWSER"):
         return False
+    failed = threading.Event()
+
+    def run() -> None:
+        # In a process of its own, since webbrowser finds its programs on the PATH. Ours may lead
+        # into the project, and a model can call `open_panel`.
+        with suppress(OSError):
+            if not subprocess.call(
+                [PYTHON, "-I", "-c", _OPEN, link_page.as_uri()],
+                cwd=link_page.parent,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            ):
+                return
+        failed.set()
+
     # It blocks for as long as some browsers run.
-    opened: list[bool] = []
-    opening = threading.Thread(
-        target=lambda: opened.append(webbrowser.open(link_page.as_uri())), daemon=True
-    )
+    opening = threading.Thread(target=run, daemon=True)
     opening.start()
     opening.join(seconds)
-    return all(opened)
+    return not failed.is_set()

@@ -67,12 +67,12 @@ def main(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
     if flags.beside:
         _stand_beside(dataclasses.replace(load_settings(flags, environ), http=False))
         return 0
-    state_dir = load_settings(argparse.Namespace(), environ).state_dir
-    instance = Instance(state_dir)
+    settings = load_settings(argparse.Namespace(), environ)
+    instance = Instance(settings.state_dir)
     if invitation := instance.claim_or_join():
-        _reopen(invitation, flags, environ, state_dir)
+        _reopen(invitation, flags, dataclasses.replace(settings, workspace=Path(invitation.folder)))
     else:
-        last = Preferences.load(state_dir).folder
+        last = Preferences.load(settings.state_dir).folder
         settings = load_settings(flags, environ, Path(last) if os.path.isdir(last) else None)
         is_gone = settings.workspace_is_default and not os.path.isdir(last)
         _start(dataclasses.replace(settings, http=True), flags, instance, last if is_gone else "")
@@ -127,7 +127,7 @@ def _start(settings: Settings, flags: argparse.Namespace, instance: Instance, go
         )
     else:
         server.control.remember_folder(folder)
-    _show(server.invitation(), settings.state_dir, flags, settings.environ)
+    _show(server.invitation(), settings, flags)
     _say("Quit on the page, or Ctrl+C, stops it.")
     startup.run(serve(), close)
 
@@ -169,34 +169,27 @@ def _quit_at_end_of_stdin(loop: asyncio.AbstractEventLoop) -> None:
         loop.call_soon_threadsafe(_quit)
 
 
-def _reopen(
-    running: Invitation, flags: argparse.Namespace, environ: Mapping[str, str], state_dir: Path
-) -> None:
+def _reopen(running: Invitation, flags: argparse.Namespace, settings: Settings) -> None:
     _say(f"The panel is already running, on {printable(running.folder)}.")
     unused = vars(flags).keys() - {"workspace", "no_browser", "tray", "json", "exit_with_stdin"}
     if any(getattr(flags, name) is not None for name in unused):
         _say("It keeps the options that it started with. New ones apply after Quit.")
     if flags.workspace is not None:
-        asked = os.path.realpath(load_settings(flags, environ).workspace)
+        asked = os.path.realpath(load_settings(flags, settings.environ).workspace)
         if not os.path.isdir(asked):
             raise Refusal.of("workspace.not_a_folder", path=asked)
         if asked != running.folder:
             _say(f"The page offers to switch to {printable(asked)}.")
             links = [f"{link}&folder={quote(valid_unicode(asked))}" for link in running.links]
             running = dataclasses.replace(running, links=links)
-    _show(running, state_dir, flags, environ, wait=True)
+    _show(running, settings, flags, wait=True)
 
 
 def _show(
-    panel: Invitation,
-    state_dir: Path,
-    flags: argparse.Namespace,
-    environ: Mapping[str, str],
-    *,
-    wait: bool = False,
+    panel: Invitation, settings: Settings, flags: argparse.Namespace, *, wait: bool = False
 ) -> None:
     """A link is shown only on a terminal or when asked for, so that no log ever holds one."""
-    link_page = write_link_page(state_dir, panel.links[0])
+    link_page = write_link_page(settings.state_dir, panel.links[0])
     if flags.json:
         print(json.dumps({"format": 1, "folder": panel.folder, "link": panel.links[1]}), flush=True)
     elif sys.stderr.isatty():
@@ -204,7 +197,7 @@ def _show(
     else:
         _say(f"Control panel on http://127.0.0.1:{panel.port}/; {link_page} opens it.")
     if not flags.no_browser:
-        open_in_browser(link_page, environ, seconds=10 * wait)
+        open_in_browser(link_page, settings, seconds=10 * wait)
 
 
 def _say(line: str) -> None:

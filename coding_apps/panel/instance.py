@@ -56,10 +56,6 @@ class Instance:
 
     def _ask(self) -> Invitation | None:
         answer = running_panel.post(self._place, "invite", {})
-        with suppress(KeyError):
-            return (
-                Invitation.of(answer["port"], answer["folder"], answer["tickets"])
-                if answer
-                else None
-            )
-        return None
+        if not answer or "tickets" not in answer:
+            return None
+        return Invitation.of(answer["port"], answer["folder"], answer["tickets"])

@@ -40,7 +40,7 @@ class PanelServer:
     def open_page(self, where: str = "", seconds: float = 0) -> bool:
         settings = self.control.settings
         link_page = write_link_page(settings.state_dir, self.invitation().links[0] + where)
-        return open_in_browser(link_page, settings.environ, seconds=seconds)
+        return open_in_browser(link_page, settings, seconds=seconds)
 
     @property
     def mcp_url(self) -> str:

@@ -29,18 +29,9 @@ def session_environ(settings: Settings) -> dict[str, str]:
     """For a program that shows something. It runs unconfined, so its PATH has no project folder."""
     given = settings.environ
     env = {**({} if has_desktop(given) or "DISPLAY" in given else _inherited_session()), **given}
-    writable = (settings.workspace, *settings.grants.folders, *settings.grants.write)
-    inside = tuple(os.path.join(os.path.realpath(top), "") for top in writable)
-    folders = filter(
-        os.path.isabs, f"{env.get('PATH', '')}{os.pathsep}{os.defpath}".split(os.pathsep)
-    )
-    env["PATH"] = os.pathsep.join(
-        each
-        for each in dict.fromkeys(folders)
-        if not any(
-            os.path.join(one, "").startswith(inside) for one in (each, os.path.realpath(each))
-        )
-    )
+    folders = dict.fromkeys(f"{env.get('PATH', '')}{os.pathsep}{os.defpath}".split(os.pathsep))
+    trusted = (each for each in folders if os.path.isabs(each) and not settings.is_writable(each))
+    env["PATH"] = os.pathsep.join(trusted)
     return env
 
 

@@ -102,11 +102,13 @@ class Settings:
     @cached_property
     def follows_config(self) -> bool:
         """Whether a change applies with no restart: not where a command could have made it."""
-        file = self.config_path
-        places = (file, Path(os.path.realpath(file)), Path(os.path.realpath(file.parent)))
-        writable = (self.workspace, *self.grants.write, *self.grants.folders)
-        tops = [os.path.realpath(folder) for folder in writable]
-        return not any(place.is_relative_to(top) for place in places for top in tops)
+        return not any(map(self.is_writable, (self.config_path, self.config_path.parent)))
+
+    def is_writable(self, path: str | Path) -> bool:
+        """Whether it lies in, or leads to, a folder that the model can change."""
+        tops = map(os.path.realpath, (self.workspace, *self.grants.write, *self.grants.folders))
+        places = Path(path), Path(os.path.realpath(path))
+        return any(place.is_relative_to(top) for top in tops for place in places)
 
 
 def is_loopback(host: str) -> bool:

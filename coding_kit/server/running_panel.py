@@ -64,13 +64,21 @@ def _show_in(place: Path, project: Project) -> str:
 
 
 def _start_and_show(project: Project) -> str:
+    settings = project.settings
+    # It runs unconfined, and Python would first run any `.pth` file that the model had written.
+    if settings.is_writable(_TOP) or settings.is_writable(sys.prefix):
+        raise Refusal.of("show_panel.code_in_project")
+    # It starts in another folder, so no path may be relative.
+    env = desktop.session_environ(settings) | {"MCP_STATE_DIR": str(settings.state_dir)}
+    if env.get("MCP_CONFIG"):
+        env["MCP_CONFIG"] = str(settings.config_path)
     log = private_folder(project.state_dir) / "panel.log"
     with refusing(Message("show_panel.start")), open(log, "wb") as errors:
         # Apart from the server, which a client may end while the owner is still reading.
         process = subprocess.Popen(
             [sys.executable, "-E", "-m", "coding_apps.cli", "panel", "--beside", project.root],
             cwd=_TOP,
-            env=desktop.session_environ(project.settings),
+            env=env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=errors,

@@ -1,6 +1,7 @@
 """`open_panel`, and a whole piece of work for which the owner types no command."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -34,15 +35,12 @@ def state(environ):
 
 
 @pytest.fixture
-def links(environ, tmp_path, state, monkeypatch):
+def links(environ, tmp_path, state):
     """Gives the links that a browser was led to. The panels that were started end with the test."""
     log = tmp_path / "links"
     write_tree(tmp_path, {"links": "", "browser": f'#!/bin/sh\ncat "${{1#file://}}" >> "{log}"\n'})
     (tmp_path / "browser").chmod(0o755)
     environ |= {"BROWSER": str(tmp_path / "browser"), "DISPLAY": ""}
-    # For a panel in this process.
-    monkeypatch.setattr("webbrowser._tryorder", None)
-    monkeypatch.setenv("BROWSER", environ["BROWSER"])
     yield lambda: [
         link.replace("&amp;", "&") for link in re.findall('href="(.*?)"', log.read_text())
     ]
@@ -128,6 +126,32 @@ def test_the_owners_panel_is_used_only_for_its_own_folder(
     assert connect(workspace=tmp_path / "other").ok("open_panel") == OPENED
     assert until(lambda: links()[1:])[0].startswith(beside(state).base)
     assert panel.state()["workspace"] == before
+
+
+def test_no_program_of_the_projects_opens_the_browser(links, root, environ, tmp_path, stack):
+    """The owner started the panel in a terminal where the project's virtualenv was active."""
+    write_tree(root, {".venv/bin/browser": f"#!/bin/sh\ntouch {root}/ran\n"})
+    (root / ".venv/bin/browser").chmod(0o755)
+    environ |= {"BROWSER": "browser", "PATH": f"{root}/.venv/bin:{tmp_path}:{environ['PATH']}"}
+    arguments = [root, "--no-browser"]
+    panel = stack.enter_context(rig.panel_process(arguments, environ, tmp_path / "log"))
+    with panel.agent() as agent:
+        assert agent.ok("open_panel") == OPENED
+    assert not (root / "ran").exists() and until(links)
+
+
+def test_no_panel_is_started_from_code_in_the_project(links, agent, root, monkeypatch):
+    monkeypatch.setattr(sys, "prefix", str(root / ".venv"))
+    agent.refused_as("show_panel.code_in_project", "open_panel")
+
+
+def test_a_started_panel_finds_files_named_by_relative_paths(
+    links, connect, environ, tmp_path, monkeypatch
+):
+    harness.write_config(environ, "")
+    monkeypatch.chdir(tmp_path)
+    environ |= {name: os.path.relpath(environ[name]) for name in ("MCP_CONFIG", "MCP_STATE_DIR")}
+    assert connect().ok("open_panel") == OPENED
 
 
 def test_another_tab_opens_only_once_the_owner_has_used_one(links, panel, visit, root, monkeypatch):
