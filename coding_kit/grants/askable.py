@@ -1,14 +1,12 @@
 """Which grants the owner may be asked for in place, and which were declined a short while ago."""
 
-import os
 import re
 import time
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
@@ -36,9 +34,7 @@ class NeverAsked:
     programs: Collection[str]
 
 
-def askable(
-    project: Project, wanted: Grant, arguments: Mapping[str, Any], never: NeverAsked
-) -> Grant | None:
+def askable(project: Project, wanted: Grant, never: NeverAsked) -> Grant | None:
     """The grant to ask for, if `wanted` opens no secret, no port and no path outside."""
     # Otherwise a yes would count only from the next start.
     if not project.settings.follows_config or not _reads_as_it_is(wanted.value):
@@ -57,33 +53,12 @@ def askable(
     words = [Path(word).stem.lower() for word in wanted.value.split()]
     if any(word in never.words for word in words) or " ".join(words) in never.programs:
         return None
-    folder = project.root / str(arguments.get("directory") or "")
-    given = _words_in([wanted.value, *arguments.values()])
-    if any(_is_closed(project, folder, word) for word in given):
-        return None
     return checks.grantable(project, wanted)
 
 
 def _reads_as_it_is(value: str) -> bool:
     in_order = _RIGHT_TO_LEFT.isdisjoint(map(unicodedata.bidirectional, value))
     return bool(_PLAIN.fullmatch(value)) and in_order and not _PADDING.search(value)
-
-
-def _words_in(values: Iterable[object]) -> list[str]:
-    """Of a call's arguments that are text or lists of it, as its commands are."""
-    lines = (each for value in values for each in (value if isinstance(value, list) else [value]))
-    return [word for line in lines if isinstance(line, str) for word in re.split(r"[\s=\"']", line)]
-
-
-def _is_closed(project: Project, folder: Path, word: str) -> bool:
-    """Whether the guard would still refuse the command for this word, once it was allowed."""
-    if not word or "\0" in word:
-        return False
-    path = Path(os.path.normpath(folder / word))
-    if project.holding(path) and not word.startswith("~"):
-        return project.rules.is_hidden(project.relative(path))
-    # `/api/users` is only a word where there is no /api.
-    return not word.startswith("/") or os.path.lexists(Path(*path.parts[:2]))
 
 
 def is_declined(project: Project, grant: Grant) -> bool:

@@ -20,6 +20,7 @@ from coding_kit.base.messages import Message
 from coding_kit.server import running_panel
 from coding_kit.server.call import Call
 from coding_kit.server.gate import Gate, Reply
+from coding_kit.server.other_obstacles import names_a_closed_path, other_obstacle
 
 if TYPE_CHECKING:
     from coding_kit.server.dialogs import Dialog
@@ -102,8 +103,11 @@ class Asking:
             return False
         if parts.workspace.settings.ask == "off" or parts is not self._gate.parts:
             return False
-        grant = grants.askable(parts.workspace, refusal.wanted, self._arguments(), self._never)
+        grant = grants.askable(parts.workspace, refusal.wanted, self._never)
         if not grant or grant in self._asked:
+            return False
+        arguments = self._arguments()
+        if grant.kind != "edit" and names_a_closed_path(parts, grant, arguments):
             return False
         forms = None if in_job and self._forms and not self._forms.send else self._forms
         form, dialog = await asyncio.to_thread(self._worded, grant)
@@ -114,8 +118,8 @@ class Asking:
             if not dialog:
                 return False
             show = partial(_show, dialog)
-        if _is_misspelt_too(refusal.reason):
-            self._notes.append(Message("ask.once_respelled"))
+        if note := await asyncio.to_thread(other_obstacle, parts, refusal.reason, grant, arguments):
+            self._notes.append(note)
             return False
         self._asked.add(grant)
         try:
@@ -172,13 +176,6 @@ class Asking:
         box = {"type": "boolean", "title": Message("ask.yes").worded(language), "default": False}
         schema = {"type": "object", "properties": {"allow": box}}
         return {"message": text, "requestedSchema": schema}, Dialog.of(parts, text, language)
-
-
-def _is_misspelt_too(reason: Message) -> bool:
-    inner = reason.fields.get("reason")
-    return reason.kind == "no_shell.also" or (
-        isinstance(inner, Message) and _is_misspelt_too(inner)
-    )
 
 
 def _is_yes(result: Json) -> bool:

@@ -205,6 +205,32 @@ def test_no_question_amounts_to_a_secret_a_path_outside_or_a_port(
     assert len(forms.shown) == 2
 
 
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"then": ["ls /tmp"]},
+        {"then": ["cp package.json /dev/null"]},
+        {"then": ['git commit -m "Add the / route"']},
+        {"until": "Serving /"},
+    ],
+)
+def test_words_that_the_guard_lets_pass_stop_no_question(serve, forms, more):
+    harness.need("bwrap")
+    forms.answer(NO)
+    reply = serve().refused("run_command", command="npm install", **more)
+    assert notes(reply) == {"is_declined"}
+
+
+def test_nobody_is_asked_about_a_program_that_is_not_there(serve, forms):
+    forms.answer(NO, NO)
+    agent = serve("--sandbox", "off")
+    reply = agent.refused("run_command", command="pytset -q")
+    assert str(Message("ask.not_installed", program="pytset")) in reply and not forms.shown
+    # An earlier command may install it.
+    agent.refused("run_command", command="python3 --version", then=["pytset -q"])
+    assert len(forms.shown) == 1
+
+
 def test_a_remote_client_is_not_asked_and_cannot_answer(forms, root, environ):
     forms.answer(YES, YES)
     with harness.http_server([str(root)], environ) as url:
