@@ -65,6 +65,7 @@ class Dialog:
         # In the C locale zenity rejects any argument that is not ASCII.
         env["LC_ALL"] = "C.UTF-8"
         # The focus starts on No, no label has a mnemonic, and one Tab or arrow leads only to Later.
+        # In zenity 4, Shift+Tab leads to Allow.
         if zenity := parts.programs.system_program("zenity"):
             argv = [str(zenity), "--question", "--switch", "--no-markup", "--width=440"]
             argv += [f"--title={PROGRAM}", f"--text={text}"]
