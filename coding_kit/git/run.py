@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from coding_kit import grants
 from coding_kit.base.access import Access
 from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import Grant
@@ -111,9 +110,7 @@ class GitRun:
         if not (repository := self.repository):
             return
         if exit_code and self.is_offline and _UNFETCHED.search(output):
-            wanted, why = Grant("network"), Message("git_run.partial_clone")
-            grants.add_request(repository.git.folder.project, wanted, why)
-            yield f"{why} {wanted.offer}"
+            yield str(Message("git_run.partial_clone"))
         if self.upstream and exit_code == 0 and is_plain(repository.common / "config"):
             said = repository.output("branch", f"--set-upstream-to={self.upstream}") or b""
             yield from said.decode(errors="replace").splitlines()

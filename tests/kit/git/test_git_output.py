@@ -53,12 +53,12 @@ def test_a_command_cannot_borrow_another_repositorys_objects(project, root, home
     assert "canary" not in shell.run(f"git show {commit}")
 
 
-def test_a_blobless_clone_names_its_grant(project, home):
+def test_a_blobless_clone_names_its_setting(project, home):
     start(project, {"a.txt": "one\n"}, at=home / "origin")
     project.commit({"a.txt": "two\n"}, at=home / "origin")
     project.git("config", "uploadpack.allowFilter", "true", at=home / "origin")
     project.git("clone", "-q", "--filter=blob:none", (home / "origin").as_uri(), ".")
-    assert "allow network" in project.serve("bubblewrap").run("git show HEAD~1:a.txt")
+    assert "network = true" in project.serve("bubblewrap").run("git show HEAD~1:a.txt")
     # The remote is a folder here, which a command must be allowed to read.
     shell = project.serve("bubblewrap", "--network", config="[grants]\nread = ['~/origin']")
     assert shell.passes("git show HEAD~1:a.txt").splitlines()[-1] == "one"
