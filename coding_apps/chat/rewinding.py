@@ -12,7 +12,6 @@ from coding_kit.base.messages import sentences
 from coding_kit.base.replies import count, printable
 from coding_kit.journal.change_text import DiffItem, listed_names
 from coding_kit.journal.changes import Change
-from coding_kit.journal.tasks import task_number
 from coding_kit.overview.last_work import task_heading
 from coding_kit.server.parts import Parts
 from coding_kit.undo import NetEffect, NetFile, UndoRequest, to_take_back
@@ -45,15 +44,13 @@ async def net_diff(server: OwnServer, store: Store) -> str:
 
 def diff_of(parts: Parts, id: str) -> str:
     """Of a task, with its commits and commands, or of one change."""
-    if task_number(id) is None:
-        change = parts.journal.find(id)
-        rows = [f"{change.id} {change.summary}"]
-        effect = parts.history.between(change.number, change.number)
+    if isinstance(named := parts.tasks.named(id), Change):
+        rows = [f"{named.id} {named.summary}"]
+        effect = parts.history.between(named.number, named.number)
     else:
-        task = parts.tasks.find(id)
-        rows, effect = [task_heading(task), str(task.loss or "")], parts.history.of_task(task)
-        rows += [f"commit {commit}" for commit in task.commits]
-        rows += [f"$ {ran.described()}" for ran in task.commands]
+        rows, effect = [task_heading(named), str(named.loss or "")], parts.history.of_task(named)
+        rows += [f"commit {commit}" for commit in named.commits]
+        rows += [f"$ {ran.described()}" for ran in named.commands]
     shown = previews.of_differences(_differences(parts, effect, effect.files))
     return "\n".join(filter(None, [*rows, shown]))
 

@@ -15,8 +15,8 @@ _LINE_CHARS = 300
 _MOST_WORDS = 30
 # In a program's or a goal's name.
 _CHECKS = re.compile(
-    r"test|spec\b|check|lint|build|compile|assemble|verify|analy[sz]e|"
-    r"^(t|jest|mocha|pest|phpunit|phpstan|tox|nox|make|ninja|ci|mypy|pyright|flake8|tsc|vue-tsc|"
+    r"(?<!la)test|\bspec\b|rspec|check(?!out|point)|lint|build|compile|assemble|verify|"
+    r"analy[sz]e$|^(t|jest|mocha|pest|phpunit|phpstan|tox|nox|make|ninja|ci|mypy|pyright|flake8|tsc|vue-tsc|"
     r"vet|clippy|rubocop)$",
     re.IGNORECASE,
 )

@@ -28,6 +28,7 @@ _ID = re.compile(r"(?:task\s*t?|t)([0-9]{1,18})")
 _CLIENT_CHARS = 60
 _MOST_CLIENTS = 20
 _MOST_OF_A_FOLDER = 4
+_FEW_ROWS = 10
 _COMMANDS = "SELECT time, line, directory, exit_code, timed_out, checks FROM task_commands"
 _FAILING = "checks != '[]'"
 _SETTLE = f"UPDATE task_commands SET checks = '[]' WHERE {_FAILING} AND time = ? AND line = ?"
@@ -89,6 +90,8 @@ class Task:
     lost: int
     # Anyone's, from its first change on or earlier.
     _undos: Sequence[Change] = field(repr=False)
+    # The first change that the journal still holds.
+    _oldest: int = field(repr=False)
 
     @property
     def id(self) -> str:
@@ -99,16 +102,22 @@ class Task:
         return max([self.changes[-1].time, *(ran.time for ran in self.commands)])
 
     @cached_property
+    def own(self) -> list[Change]:
+        """Its changes, without the undos of what it has lost: taking one back would redo that."""
+        oldest = self._oldest if self.lost else 0
+        return [c for c in self.changes if all(n >= oldest for n in (*c.undoes, *c.partly_undoes))]
+
+    @cached_property
     def work(self) -> list[Change]:
-        """Its changes, without the undos that only take back others of them."""
-        within = undos_within([change.number for change in self.changes], self._undos)
-        return [change for change in self.changes if change.number not in within]
+        """Those, without the undos that only take back others of them."""
+        within = undos_within([change.number for change in self.own], self._undos)
+        return [change for change in self.own if change.number not in within]
 
     @cached_property
     def state(self) -> TaskState:
         """What it took back by itself, and went on, does not make it partly undone."""
-        undoable = [change for change in self.work if change.steps or change.git]
-        if undoable and all(change.undone for change in undoable):
+        undoable = [change for change in self.work if change.can_be_undone]
+        if not self.work or (undoable and all(change.undone for change in undoable)):
             return "undone"
         others = [each for each in self._undos if each.task != self.number and not each.undone]
         whole = {number for each in others for number in each.undoes}
@@ -126,8 +135,10 @@ class Task:
 
     @property
     def names(self) -> list[str]:
-        """The files that it touched. What is undone is left out, unless all is."""
-        return list(dict.fromkeys(name for change in self._standing for name in change.names))
+        """The files that it touched. Those that are undone are left out, unless all are."""
+        changes = [change for change in self._standing if change.names]
+        changes = changes or (self.work if self.undone_note else [])
+        return list(dict.fromkeys(name for change in changes for name in change.names))
 
     @property
     def commits(self) -> list[str]:
@@ -141,10 +152,14 @@ class Task:
 
 def folded(names: Sequence[str]) -> list[str]:
     """Many files of one folder become `docs/ (40 files)`, so that the others are seen."""
-    inside = Counter(name.rpartition("/")[0] for name in names)
-    many = {folder: n for folder, n in inside.items() if folder and n > _MOST_OF_A_FOLDER}
-    folders = ((name, name.rpartition("/")[0]) for name in names)
-    return [*{f"{at}/ ({many[at]:,} files)" if at in many else n: None for n, at in folders}]
+    for depth in (None, 2, 1):
+        folders = {name: "/".join(name.split("/")[:-1][:depth]) for name in names}
+        inside = Counter(folders.values())
+        many = {at: n for at, n in inside.items() if at and n > _MOST_OF_A_FOLDER}
+        rows = {f"{at}/ ({many[at]:,} files)" if at in many else n: 0 for n, at in folders.items()}
+        if len(rows) <= _FEW_ROWS:
+            break
+    return [*rows]
 
 
 def commits_of(change: Change) -> list[str]:
@@ -214,6 +229,15 @@ class Tasks:
         with self._journal.locked() as store:
             return next(iter(_commands(store, f"{_FAILING} ORDER BY time DESC LIMIT 1")), None)
 
+    def named(self, text: str) -> Task | Change:
+        """The change or the task with this id."""
+        try:
+            return self._journal.find(text)
+        except Refusal as refusal:
+            if refusal.message.kind != "journal.not_an_id":
+                raise
+        return self.find(text)
+
     def find(self, text: str) -> Task:
         """The task with this id."""
         if (number := task_number(text)) is None:
@@ -235,8 +259,8 @@ def read_tasks(store: Store, most: int, before: int) -> list[Task]:
     rows = store.database.execute(query, (before, most)).fetchall()
     if not rows:
         return []
-    # An older task got its id first, so none of the others began before it.
-    later = "number > (SELECT min(number) FROM changes WHERE task = ?)"
+    (oldest,) = store.database.execute("SELECT min(number) FROM changes").fetchone()
+    later = "number > (SELECT min(number) FROM changes WHERE task >= ?)"
     undos = store.changes(f"{later} AND (undoes != '[]' OR partly_undoes != '[]')", rows[-1][0])
     return [
         Task(
@@ -247,6 +271,7 @@ def read_tasks(store: Store, most: int, before: int) -> list[Task]:
             _commands(store, "key = ? ORDER BY rowid", key),
             lost,
             undos[::-1],
+            oldest,
         )
         for number, key, started, client, lost in rows
     ]

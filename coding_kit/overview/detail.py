@@ -9,7 +9,7 @@ from coding_kit.base.replies import clip, count, join_limited, printable, take_w
 from coding_kit.journal.change_text import FileDiff, listed_names, short_summary
 from coding_kit.journal.changes import Change
 from coding_kit.journal.journal import Journal
-from coding_kit.journal.tasks import Task, Tasks, commits_of, folded, task_number
+from coding_kit.journal.tasks import Task, Tasks, commits_of, folded
 from coding_kit.overview.last_work import age, task_heading
 from coding_kit.undo import History, NetEffect, NetFile
 from coding_kit.workspace.project import Project
@@ -34,13 +34,12 @@ def show(
     only: Sequence[str],
     mask: Callable[[str], str],
 ) -> str:
-    if task_number(id) is None:
-        change = journal.find(id)
-        id, effect = change.id, history.between(change.number, change.number, only)
-        lines = _of_change(change, tasks.recent(1, change.task + 1), mask)
+    id = (named := tasks.named(id)).id
+    if isinstance(named, Task):
+        effect, lines = history.of_task(named, only), [*_of_task(named, mask)]
     else:
-        task = tasks.find(id)
-        id, effect, lines = task.id, history.of_task(task, only), [*_of_task(task, mask)]
+        effect = history.between(named.number, named.number, only)
+        lines = _of_change(named, tasks.recent(1, named.task + 1), mask)
     if only:
         lines = lines[:1] if effect.files else [f"{id} did not change {listed_names(only)}."]
     withheld = project.withheld()

@@ -38,7 +38,11 @@ def last_work(
         yield "Last tasks:"
     for task in recent:
         shown = [name for name in task.names if not is_withheld(name)]
-        did = [_some(folded(shown)), *(f"commit {clip(each, 70)}" for each in task.commits[-2:])]
+        sure = {name for each in task.changes if not each.may_be_the_owners for name in each.names}
+        did = [_some(folded([name for name in shown if name in sure]))]
+        did += [f"commit {clip(each, 70)}" for each in task.commits[-2:]]
+        if unsure := [name for name in shown if name not in sure]:
+            did.append(f"perhaps saved by the owner: {_some(folded(unsure))}")
         yield f"  {task_heading(task)}: {'; '.join(filter(None, did)) or 'no file'}"
     if failed := tasks.failed_check():
         yield f"Last failed check, {age(failed.time)}: {failed.described(120)}"
@@ -82,13 +86,20 @@ def _some(names: Sequence[str]) -> str:
 
 
 def _of_latest_task(journal: Journal, recent: Sequence[Task]) -> list[Change]:
-    """Oldest first, with what other tasks did meanwhile. An older task may be at work still."""
-    known = {change.number: change for task in recent for change in task.changes}
-    first = max(recent, key=lambda task: task.changes[-1].number).changes[0].number
+    """Oldest first, with all that others did meanwhile. An older task may be at work still.
+
+    A job's change does not end them: it comes late, and holds what the owner saved.
+    """
+
+    def is_sure(change: Change) -> tuple[bool, int]:
+        return bool(change.task) and not change.may_be_the_owners, change.number
+
+    first = max(recent, key=lambda task: max(map(is_sure, task.changes))).changes[0].number
     with journal.locked() as store:
-        others = store.changes("number > ? AND task BETWEEN 1 AND ?", first, recent[-1].number - 1)
-    known |= {change.number: change for change in others}
-    return [known[number] for number in sorted(known) if number >= first]
+        known = store.changes("number > ? AND task < ?", first, recent[-1].number)
+    known += (change for task in recent for change in task.changes)
+    last = max(known, key=is_sure).number
+    return sorted((c for c in known if first <= c.number <= last), key=lambda c: c.number)
 
 
 def _changed_since(

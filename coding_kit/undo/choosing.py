@@ -10,7 +10,6 @@ from coding_kit.journal.changes import Change, is_in
 from coding_kit.journal.notices import BUILT
 from coding_kit.journal.servers import Servers
 from coding_kit.journal.store import Store
-from coding_kit.journal.tasks import Task
 from coding_kit.undo.planner import Choice, Undo, UndoRequest
 from coding_kit.undo.whole_tasks import choice_of
 from coding_kit.undo.wording import ids_of
@@ -24,12 +23,15 @@ def planned(project: Project, store: Store, request: UndoRequest, servers: Serve
     """Every undo and preview starts here, under the journal's lock."""
     if request.unreviewed:
         return Undo(Choice(project, store), request)
-    if request.task:
-        return _whole_task(project, store, request, request.task)
-    if not request.changes:
+    if (task := request.task) and not request.and_later:
+        if choice := choice_of(project, store, task):
+            return Undo(choice, request)
+        raise _already_undone(task.id, task.changes, store)
+    changes = (task.work or task.changes)[:1] if task else request.changes
+    if not changes:
         others = servers.running_others() if request.own_only else []
         return _latest(project, store, request, others)
-    named, numbers = request.changes[0], {change.number for change in request.changes}
+    named, numbers = changes[0], {change.number for change in changes}
     # Read again under the lock: another call may have undone it meanwhile.
     is_undone = bool(store.changes("number = ? AND undone", named.number))
     if request.and_later:
@@ -41,19 +43,13 @@ def planned(project: Project, store: Store, request: UndoRequest, servers: Serve
         return Undo(Choice(project, store, sorted(numbers)), request)
     elif rest := _rest(project, store, request, named, ("already_back", "left_alone")):
         return rest
-    if by := _undo_of(named, store):
-        raise Refusal.of("undo.already_undone_by", id=named.id, by=by.id)
-    raise Refusal.of("undo.already_undone", id=named.id)
+    raise _already_undone((task or named).id, [named], store)
 
 
-def _whole_task(project: Project, store: Store, request: UndoRequest, task: Task) -> Undo:
-    if request.and_later:
-        return Undo(Choice(project, store, range(task.changes[0].number, 2**62)), request)
-    if choice := choice_of(project, store, task):
-        return Undo(choice, request)
-    if by := _undo_of(task.work[-1], store):
-        raise Refusal.of("undo.already_undone_by", id=task.id, by=by.id)
-    raise Refusal.of("undo.already_undone", id=task.id)
+def _already_undone(id: str, changes: Sequence[Change], store: Store) -> Refusal:
+    if by := _undo_of(changes, store):
+        return Refusal.of("undo.already_undone_by", id=id, by=by.id)
+    return Refusal.of("undo.already_undone", id=id)
 
 
 def _latest(project: Project, store: Store, request: UndoRequest, others: Sequence[str]) -> Undo:
@@ -106,7 +102,7 @@ def _rest(
     project: Project, store: Store, request: UndoRequest, change: Change, kinds: Collection[str]
 ) -> Undo | None:
     """For the files that the undo of this change passed over, if there is work on them now."""
-    notices = earlier.notices if (earlier := _undo_of(change, store)) else ()
+    notices = earlier.notices if (earlier := _undo_of([change], store)) else ()
     left = [name for notice in notices if notice.kind in kinds for name in notice.names]
     if not (left := [name for name in left if is_in(name, request.only or ["."])]):
         return None
@@ -115,6 +111,8 @@ def _rest(
     return undo if undo.plan.steps else None
 
 
-def _undo_of(change: Change, store: Store) -> Change | None:
-    undos = store.changes("number > ? AND NOT undone AND undoes != '[]'", change.number)
-    return next((undo for undo in undos if change.number in undo.undoes), None)
+def _undo_of(changes: Sequence[Change], store: Store) -> Change | None:
+    """The latest that is in force."""
+    numbers = {change.number for change in changes}
+    undos = store.changes("number > ? AND NOT undone AND undoes != '[]'", min(numbers))
+    return next((undo for undo in undos if numbers.intersection(undo.undoes)), None)

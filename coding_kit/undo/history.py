@@ -22,7 +22,7 @@ from coding_kit.journal.journal import Journal
 from coding_kit.journal.notices import Notice
 from coding_kit.journal.store import Store
 from coding_kit.journal.task_rows import TaskStart
-from coding_kit.journal.tasks import Task, Tasks, task_number
+from coding_kit.journal.tasks import Task, Tasks
 from coding_kit.undo import git_plan, wording
 from coding_kit.undo.choosing import planned
 from coding_kit.undo.comparing import Comparison, NetFile
@@ -88,9 +88,11 @@ class History:
 
     def naming(self, id: str, request: UndoRequest) -> UndoRequest:
         """The request, for the change or task with this id, if one is given."""
-        if task_number(id) is not None:
-            return replace(request, task=Tasks(self._journal).find(id))
-        return replace(request, changes=[self._journal.find(id)]) if id.strip() else request
+        if not id.strip():
+            return request
+        if isinstance(named := Tasks(self._journal).named(id), Task):
+            return replace(request, task=named)
+        return replace(request, changes=[named])
 
     def undo(
         self,

@@ -15,7 +15,7 @@ def choice_of(project: Project, store: Store, task: Task) -> Choice | None:
     found = [each for each in read_tasks(store, 1, task.number + 1) if each.number == task.number]
     if not found or found[0].state == "undone":
         return None
-    own = [change.number for change in found[0].changes]
+    own = [change.number for change in found[0].own]
     history = store.changes("number >= ?", own[0])[::-1]
     if not (chosen := [change.number for change in to_take_back(own, history)]):
         return None
@@ -33,9 +33,8 @@ def to_take_back(own: Collection[int], history: Sequence[Change]) -> list[Change
     what it took back is left out.
     """
     numbers = undos_within(own, history).union(own)
-    return in_force_in_turn([each for each in history[::-1] if each.number in numbers], history)[
-        ::-1
-    ]
+    newest_first = [each for each in history[::-1] if each.number in numbers]
+    return in_force_in_turn(newest_first, history)[::-1]
 
 
 def in_force_in_turn(changes: Sequence[Change], history: Sequence[Change]) -> list[Change]:

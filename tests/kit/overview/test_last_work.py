@@ -9,11 +9,14 @@ from inline_snapshot import snapshot
 
 from coding_kit.base import limits
 from coding_kit.commands.task_record import checks_of
-from coding_kit.journal.tasks import Ran
+from coding_kit.journal.tasks import Ran, folded
 from coding_kit.overview import last_work
 from coding_kit.whitelist.plan import Command
 from tests.harness import git, write_tree
-from tests.kit.undo.test_review import LINES, do
+from tests.kit.journal.support import finish, paused_job
+from tests.kit.undo.test_review import LINES, do, owner
+
+__all__ = ["owner"]
 
 TEST = "import pathlib\nraise SystemExit('bad' in pathlib.Path('a').read_text())\n"
 
@@ -66,11 +69,31 @@ Since then the owner, or another program, changed mine, a; deleted third; commit
 """)
 
 
+def test_what_the_owner_saved_while_a_job_ran_is_not_told_as_the_tasks_work(agent, root):
+    do(agent, "write app, write page")
+    job = paused_job(agent, root, "pause()")
+    save(root, {"page": "mine", "notes": "mine"})
+    finish(agent, root, job)
+    assert told(agent) == snapshot("""\
+Last tasks:
+  t1 (mcp, just now): app, page; perhaps saved by the owner: notes
+Since then the owner, or another program, changed notes, page
+""")
+
+
+def test_what_the_owner_undid_in_the_middle_of_a_task_has_not_gone_since(agent, owner):
+    do(agent, "write tried")
+    owner("undo")
+    do(agent, "write kept")
+    assert told(agent) == snapshot("Last tasks:\n  t1 (mcp, just now, partly undone): kept\n")
+
+
 def test_a_check_that_fails_is_told_even_if_its_task_changed_nothing(connect, root):
-    write_tree(root, {"a": "bad", "check.py": TEST, "other.py": "raise SystemExit(1)"})
+    others = "other.py", "latest.py", "checkout.py", "analyze_sales.py"
+    write_tree(root, {"a": "bad", "check.py": TEST, **dict.fromkeys(others, "exit(1)")})
     agent = connect("--sandbox", "off")
-    agent.ok("run_command", command="python3 check.py")
-    agent.ok("run_command", command="python3 other.py")
+    for script in ("check.py", *others):
+        agent.ok("run_command", command=f"python3 {script}")
     assert told(agent) == snapshot("Last failed check, just now: python3 check.py: exit code 1\n")
 
 
@@ -149,7 +172,7 @@ python3 make.py: exit code 2
 +x\
 """)
     agent.refused_as("task.not_found", "workspace_info", show="t2")
-    agent.refused_as("journal.not_an_id", "workspace_info", show="everything")
+    agent.refused_as("task.not_an_id", "workspace_info", show="everything")
     assert agent.refused("workspace_info", show="t1 ../outside")
 
 
@@ -191,6 +214,11 @@ Deleted old/ (9 files)
 Last tasks:
   t1 (mcp, just now): old/ (9 files), a
 """)
+
+
+def test_a_deep_tree_of_small_folders_hides_no_other_file():
+    names = [f"web/locale/{n}/messages.po" for n in range(30)]
+    assert folded([*names, "web/app.py"]) == ["web/locale/ (30 files)", "web/app.py"]
 
 
 def test_show_keeps_to_the_guard_and_the_masks(connect, root):

@@ -249,6 +249,28 @@ def test_a_task_leaves_with_its_changes_and_its_id_is_not_used_again(connect, pa
     assert agent.refused_as("task.not_found", "undo_patch", change="t1")["newest"] == "t2"
 
 
+@pytest.mark.parametrize("undone", ["c1", "t1"])
+@pytest.mark.parametrize("goes_on", [True, False])
+def test_what_it_tried_stays_undone_once_the_journal_has_dropped_that(
+    agent, parts, root, wait, undone, goes_on
+):
+    do(agent, "write tried")
+    wait(600)
+    if undone == "t1":
+        do(agent, "write also")
+    agent.ok("undo_patch", change=undone)
+    if goes_on:
+        do(agent, "write kept")
+    parts.history.keep()
+    wait(limits.JOURNAL_DAYS * 86_400 - 300)
+    with parts.journal.locked() as store:
+        retention.prune(store)
+    assert parts.tasks.find("t1").lost == 1 and "tried" not in parts.tasks.find("t1").names
+    assert agent.call("undo_patch", change="t1").is_error != goes_on
+    assert texts(root) == {} and states(parts)["t1"] == "undone"
+    agent.refused("undo_patch", change="t1")
+
+
 def test_older_changes_fall_into_tasks_by_server_and_time(parts):
     rows = [(0, "one", []), (60, "two", []), (120, "one", []), (180, "cli", [3]), (2000, "one", [])]
     summary = json.dumps({"kind": "change.write", "fields": {"names": "a"}})
@@ -302,6 +324,37 @@ def test_its_commits_and_staging_go_with_it(agent, parts, root, environ):
     agent.ok("undo_patch", change="t2")
     assert git(root, environ, "log", "--format=%s") == "Fix\nStart\n"
     assert git(root, environ, "status", "-s") == "A  b\n" and states(parts)["t1"] == "in_force"
+
+
+def test_one_whose_commit_must_stay_still_names_its_files(agent, parts, root, environ):
+    git(root, environ, "init")
+    do(agent, "write a")
+    agent.ok("run_command", command="git add a", then=["git commit -m Fix"])
+    git(root, environ, "commit", "--allow-empty", "-m", "Mine")
+    agent.ok("workspace_info")
+    agent.ok("undo_patch", change="t1")
+    task = parts.tasks.find("t1")
+    assert (task.state, task.names, len(task.commits)) == ("partly_undone", ["a"], 1)
+
+
+def test_edits_that_went_with_their_refused_command_do_not_come_back(agent, parts, root):
+    edits = [{"path": "x", "search": "", "replace": "1"}]
+    agent.refused("run_command", command="nosuch", edits=edits)
+    do(agent, "write a")
+    assert (parts.tasks.find("t1").names, states(parts)) == (["a"], {"t1": "in_force"})
+    agent.ok("undo_patch", change="t1")
+    assert texts(root) == {}
+
+
+@pytest.mark.parametrize("and_later", [False, True])
+def test_one_that_is_undone_names_the_undo_that_ended_it(agent, owner, and_later):
+    do(agent, "write a, write b")
+    owner("undo c2")
+    owner("undo t1")
+    told = agent.refused_as(
+        "undo.already_undone_by", "undo_patch", change="t1", and_later=and_later
+    )
+    assert (told["id"], told["by"]) == ("t1", "c4")
 
 
 def test_an_overlap_names_the_other_task_and_changes_nothing(connect, root):
