@@ -1831,8 +1831,7 @@ def workspace_info(
 
     project, (id, path) = parts.workspace, detail.id_and_path(show)
     only = [project.relative(resolve_safe_path(path, project, follow_link=False))] if path else []
-    stores = parts.journal, parts.tasks, parts.history
-    return detail.show(project, *stores, id, only, parts.secrets.masked)
+    return detail.show(project, parts.tasks, parts.history, id, only, parts.secrets.masked)
 
 
 def describe_workspace(parts: Parts, gate: Gate, *, with_notes: bool) -> str:

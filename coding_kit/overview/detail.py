@@ -8,7 +8,6 @@ from coding_kit.base import limits
 from coding_kit.base.replies import clip, count, join_limited, printable, take_within
 from coding_kit.journal.change_text import FileDiff, listed_names, short_summary
 from coding_kit.journal.changes import Change
-from coding_kit.journal.journal import Journal
 from coding_kit.journal.tasks import Task, Tasks, commits_of, folded
 from coding_kit.overview.last_work import age, task_heading
 from coding_kit.undo import History, NetEffect, NetFile
@@ -27,7 +26,6 @@ def id_and_path(text: str) -> tuple[str, str]:
 
 def show(
     project: Project,
-    journal: Journal,
     tasks: Tasks,
     history: History,
     id: str,

@@ -19,6 +19,11 @@ from coding_kit.structure.languages import language_of
 from coding_kit.workspace import notes_files
 from coding_kit.workspace.project import Project
 
+# What a model that sees no schema would otherwise learn from refusals.
+_HABITS = (
+    'No shell, so no && ; | or >: run_command takes command="a", then=["b", "c"], tail=20. '
+    "No rm or git reset: delete_file deletes, /tmp cleans itself, and undo_patch undoes a commit"
+)
 Whitelist = Mapping[str, set[str] | None]
 
 _MAP_CHARS = 1_600
@@ -64,7 +69,7 @@ def describe(
     if commands:
         found = projects(project.main, names, toolchains)
         lines += _likely_commands(found, only)
-        lines.append('No shell, so no && ; | or >: run_command takes command="a", then=["b", "c"]')
+        lines.append(_HABITS)
         lines.append(
             _allowed_when_confined(project, utilities) if confined else _allowed(commands, found)
         )

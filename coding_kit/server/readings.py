@@ -22,6 +22,7 @@ _flag = TypeAdapter(bool).validate_python
 as_text = TypeAdapter(str).validate_python
 _SHELL = re.compile(r"(/bin/|/usr/bin/)?(ba|z)?sh -l?c")
 _LINE = re.compile(r"[^\s/\\-][^\s/\\]*\s")
+_FOR_GIT = re.compile("GIT_|TZ$|LANG$|LC_")
 _OPERATORS = ("&&", "||", "|", ">", ">>", "2>&1")
 _HERE = r"""<< ?(?P<quote>['"]?)(?P<end>\w+)(?P=quote) *\n"""
 _HERE += r"""(?P<body>(?:(?!\n(?P=end)(?:\n|\Z)).)*+)\n(?P=end)"""
@@ -67,6 +68,17 @@ def opposite(name: str) -> Reading:
 
 def by_flag(if_true: Values, if_false: Values) -> Reading:
     return lambda value, _: if_true if _flag(value) else if_false
+
+
+def if_id(name: str, pattern: str) -> Reading:
+    """A bare number would be read as a change's, and a `task` may be the user's request."""
+
+    def read(value: Any, values: Values) -> Values:
+        if not re.fullmatch(pattern, as_text(value), re.IGNORECASE):
+            raise ValueError(value)
+        return {name: value}
+
+    return read
 
 
 # ── Reading and finding ──
@@ -203,6 +215,13 @@ def most_commits(value: Any, values: Values) -> Values:
     return {"command": f"{found[0]} -{as_count(value, 1)}{found.string[found.end() :]}"}
 
 
+def git_paths(value: Any, values: Values) -> Values:
+    command = as_text(values.get("command"))
+    if not re.match(r"(git )?(diff|log|show|blame)\b", command) or " -- " in command:
+        raise ValueError(value)
+    return {"command": f"{command} -- {_quoted(strings_in(value))}"}
+
+
 def command_line(value: Any, values: Values) -> Values:
     """A list is one command's words, unless every item is a whole command."""
     words = strings_in(value) if isinstance(value, str) and value.startswith('["') else value
@@ -242,9 +261,14 @@ def arguments(value: Any, values: Values) -> Values:
 def variables(value: Any, values: Values) -> Values:
     if not isinstance(value, dict) or not all(re.fullmatch(r"[A-Za-z_]\w*", n) for n in value):
         raise ValueError(value)
-    lead = "".join(f"{name}={_quoted([text])} " for name, text in value.items())
+
+    def with_variables(line: str) -> str:
+        # Git is refused the variables that were meant for the commands beside it.
+        names = filter(_FOR_GIT.match, value) if line.startswith("git ") else value
+        return "".join(f"{name}={_quoted([value[name]])} " for name in names) + line
+
     lines = [values.get("command"), *strings_in(values.get("then", []))]
-    return commands([lead + as_text(line) for line in lines], values)
+    return commands([with_variables(as_text(line)) for line in lines], values)
 
 
 def as_seconds(value: Any) -> float:

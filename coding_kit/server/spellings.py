@@ -150,6 +150,8 @@ TABLE = [
     Spelling(_MOVE, "overwrite", read.nothing_if(False)),
     Spelling("rename_symbol", "old_name symbol_name", "symbol"),
     Spelling("undo_patch", "id change_id", "change"),
+    Spelling("undo_patch", "task task_id", read.if_id("change", r"t\d+")),
+    Spelling("workspace_info", "id task task_id change change_id", read.if_id("show", r"[tc]\d+")),
     Spelling("undo_patch", "path file file_path", "only"),
     # Commands
     Spelling(_RUN, "command cmd command_line", read.command_line),
@@ -158,6 +160,7 @@ TABLE = [
     Spelling(_RUN, "args arguments", read.arguments, adds=True),
     Spelling("run_command", "env", read.variables, adds=True),
     Spelling(_RUN, "cwd dir dir_path workdir working_dir working_directory", "directory"),
+    Spelling("inspect_git", "path paths file file_path", read.git_paths, adds=True),
     Spelling("inspect_git", "limit max_count", read.most_commits, adds=True),
     Spelling("inspect_git", "repo_path", "directory"),
     Spelling("run_command", "timeout_seconds", read.timeout(read.as_number)),

@@ -111,6 +111,8 @@ def read_calls(path):
     yield "patch_file", {"path": "a.py"}, {"insert_line": 2, "new_text": "half = 1"}, inserted
     yield "patch_file", at | EDIT, {"patch": "", "edits": []}, {}
     yield "move_or_rename_file", {"source": "a.py"}, {"new_name": path}, {"destination": path}
+    yield "undo_patch", {}, {"task_id": "t99"}, {"change": "t99"}
+    yield "workspace_info", {}, {"task": "t99"}, {"show": "t99"}
     yield "delete_directory", at, {"recursive": True}, {}
     yield "create_directory", at, {"parents": True}, {}
     yield "copy_file", {"source": path, "destination": "copy"}, {"overwrite": False}, {}
@@ -130,6 +132,9 @@ def read_calls(path):
     idiom = f"python3 show.py -m \"$(cat <<'EOF'\n{code}\nEOF\n)\" -q"
     quoted = f"python3 show.py -m {shlex.quote(code)} -q"
     yield "run_command", show, {"then": [idiom]}, {"then": [quoted]}
+    both = {"command": "MODE=a python3 show.py", "then": ["git log"]}
+    yield "run_command", {}, show | {"env": {"MODE": "a"}, "then": ["git log"]}, both
+    yield "inspect_git", {}, {"command": "diff", "path": path}, {"command": f"diff -- {path}"}
     yield "inspect_git", {}, {"command": "log a.py", "limit": 5}, {"command": "log -5 a.py"}
     yield "run_command", {}, {"command": ["git", "push"]}, {"command": "git push"}
     yield "run_command", {}, {"command": ["pytest", "|", "sh"]}, {"command": "pytest | sh"}
