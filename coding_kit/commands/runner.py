@@ -147,47 +147,48 @@ class Commands:
     def _work(
         self, job: Job, steps: Sequence[Step], seconds: float, task: TaskStart | None
     ) -> None:
-        begun, steps, prepared = 0, [*steps], set[str]()
-        while begun < len(steps):
+        """In turn, until one fails or is refused."""
+        left, prepared, has_run = [*steps], set[str](), False
+        while left and not (has_run and (job.exit_code or job.stop_reason)):
             try:
-                command = (step := steps[begun]).approve()
+                command = left[0].approve()
                 if command.first and command.first.title not in prepared:
                     prepared.add(command.first.title)
-                    steps.insert(begun, command.first)
-                    continue
-                request = self._request(job, command)
-                if not job.begin_command(step.title, _ends_in_verdict(command)):
-                    break
-                self._carry_out(job, self._secrets.masked(step.title), request, seconds, task)
-                if task:
-                    ran = task_record.ran(job, step.title, command, self._project, self._secrets)
-                    self._tasks.add_command(task, ran)
-                job.closing_notes += self._hints(job, command)
-                begun += 1
-                if job.exit_code or job.stop_reason:
+                    left.insert(0, command.first)
+                elif self._carry_out(job, left[0].title, command, seconds, task):
+                    left, has_run = left[1:], True
+                else:
                     break
             except Refusal as refusal:
                 if job.ask and job.ask(refusal):
                     continue
-                if not begun:
+                if not has_run:
                     raise
                 # What has run is still reported.
-                job.refused_command = f"`{clip(steps[begun].title, 60)}` was refused: {refusal}"
+                job.refused_command = f"{_quoted(left[0])} was refused: {refusal}"
                 if refusal.wanted:
                     grants.add_request(self._project, refusal.wanted, refusal.reason)
                 break
-        if left := [f"`{clip(step.title, 60)}`" for step in steps[begun:]]:
-            job.closing_notes.append(f"Not run: {join_limited(left)}")
+        if left:
+            job.closing_notes.append(f"Not run: {join_limited([*map(_quoted, left)])}")
 
     def _carry_out(
-        self, job: Job, title: str, request: Request, seconds: float, task: TaskStart | None
-    ) -> None:
-        project, notes = self._project, job.closing_notes
+        self, job: Job, title: str, command: Command, seconds: float, task: TaskStart | None
+    ) -> bool:
+        """One command, with its notes and its line in the task. False if the job was stopped."""
+        project, request, notes = self._project, self._request(job, command), job.closing_notes
+        if not job.begin_command(title, _ends_in_verdict(command)):
+            return False
         exit_codes = self._programs.toolchains.walkers.get(request.task) if request.sight else None
         job.sift = passing = PassingOver(project, request.cwd, exit_codes) if exit_codes else None
         with lasting_tmp.in_use(project, notes) if request.shares_tmp else nullcontext():
-            self._steps.carry_out(job, title, request, seconds, task)
+            self._steps.carry_out(job, self._secrets.masked(title), request, seconds, task)
         notes += passing.notes() if passing else ()
+        notes += self._hints(job, command)
+        if task:
+            ran = task_record.ran(job, title, command, project, self._secrets)
+            self._tasks.add_command(task, ran)
+        return True
 
     def _request(self, job: Job, command: Command) -> Request:
         program = self._programs.find(command.argv[0], command.cwd)
@@ -229,6 +230,10 @@ class Commands:
             yield f"Keys never reach a command, even if granted: {join_limited(names)}"
         if job.exit_code and command.lacks:
             yield grants.offer(self._project, command.lacks.reason, command.lacks.wanted)
+
+
+def _quoted(step: Step) -> str:
+    return f"`{clip(step.title, 60)}`"
 
 
 def _not_yet(text: str) -> str:
