@@ -23,6 +23,8 @@ from coding_kit.workspace.project import Folder
 
 # In YAML or in JSON, followed by the version of the store's layout.
 _PNPM_STORE = re.compile(rb"""^\s*"?storeDir"?: ["']?(/.*store)/v[0-9]+["',]*$""", re.MULTILINE)
+# Vite, tsc and webpack stop if they cannot write these, and need nothing to last there.
+_CACHES_AMONG_PACKAGES = (".vite-temp", ".vite", ".tmp", ".cache")
 
 
 def owners_grants(scan: Scan, policy: Policy) -> Access:
@@ -96,8 +98,10 @@ def own_home(
     # By these, version managers choose among their toolchains.
     wanted += [f"{up}/{name}" for up in folder.root.parents for name in known.version_files]
     wanted += [str(found) for up in above for name in tables.hoisted for found in up.glob(name)]
-    wanted += _packages_of_main_checkout(scan)
-    return access + Access(listed=[*map(str, above)]), caches + Access(read=wanted)
+    linked = _packages_of_main_checkout(scan)
+    scribbled = [f"{packages}/{name}" for packages in linked for name in _CACHES_AMONG_PACKAGES]
+    caches += Access(read=wanted + linked, overlaid=scribbled)
+    return access + Access(listed=[*map(str, above)]), caches
 
 
 def _packages_of_main_checkout(scan: Scan) -> list[str]:

@@ -8,8 +8,10 @@ import zipfile
 
 import pytest
 
+from coding_kit.sandbox.bubblewrap import Bubblewrap
 from tests.command_support import fake_program, output_of
 from tests.harness import linux_only, need, write_config, write_tree
+from tests.kit.sandbox.probes import writes
 
 pytestmark = linux_only
 
@@ -54,6 +56,19 @@ def test_one_refusal_has_all_that_pip_needs(project, environ):
     write_config(environ, "[grants]\ninstalls = true")
     reply = agent.ok("run_command", **{name: json.loads(text) for name, text in call.items()})
     assert reply.startswith("exit code 1 from `pip install ./none`")
+
+
+def test_a_worktree_writes_caches_among_linked_packages_to_no_effect(project, root, tmp_path):
+    project.commit({"a.py": ""})
+    project.git("worktree", "add", "-q", str(tree := tmp_path / "tree"))
+    (cache := root / "node_modules/.vite-temp").mkdir(parents=True)
+    (tree / "node_modules").symlink_to(cache.parent)
+    shell = project.serve("bubblewrap", workspace=tree)
+    if not Bubblewrap(need("bwrap"))._has_overlays:
+        pytest.skip("needs bubblewrap with overlays")
+    attempts = {name: writes(f"node_modules/{name}") for name in (".vite-temp/a", "a")}
+    assert shell.succeeding(attempts) == {".vite-temp/a"}
+    assert not any(cache.iterdir())
 
 
 def test_a_worktree_runs_the_packages_that_it_links_to(project, root, tmp_path, environ):
