@@ -14,11 +14,11 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import clip, join_limited, printable
 from coding_kit.whitelist.command_line import UNQUOTED, Token
 
-# Two levels of braces, and the commas of the outer.
-_INNER = r"\0\{(?:(?!\0[{}]).)*+\0\}"
-_CHOICE = rf"(?:{_INNER}|(?!\0[{{,}}]).)*+"
+# Two levels of braces, and the commas of the outer. Before Python 3.11.5, `*+` would misread these.
+_INNER = r"\0\{(?:(?!\0[{}]).)*\0\}"
+_CHOICE = rf"(?:{_INNER}|(?!\0[{{,}}]).)*"
 _BRACES = re.compile(
-    rf"\0\{{(?:(\d{{1,9}})\.\.(\d{{1,9}})|((?:{_CHOICE}\0,)++{_CHOICE}))\0\}}", re.DOTALL
+    rf"\0\{{(?:(\d{{1,9}})\.\.(\d{{1,9}})|((?:{_CHOICE}\0,)+{_CHOICE}))\0\}}", re.DOTALL
 )
 _WILDCARD = re.compile(r"\0[*?\[]")
 _MOST_FOLDERS = 20_000
@@ -34,13 +34,16 @@ class Expansion:
     refused_words: Collection[str]
     # `**` does not enter these: undo keeps no copy of packages.
     packages: Collection[str] = ()
+    # These words stay as they were typed.
+    patterns: Collection[str] = ()
     _left_out: list[str] = field(default_factory=list)
     _listings: dict[str, list[os.DirEntry[str]]] = field(default_factory=dict)
 
     def words(self, tokens: Sequence[Token]) -> list[str]:
         words: list[str] = []
         for token in tokens:
-            for pattern in _alternatives(token.pattern):
+            typed = token.text if token.text in self.patterns else token.pattern
+            for pattern in _alternatives(typed):
                 words += self._names(pattern) or [pattern.replace(UNQUOTED, "")]
                 if len(words) - len(tokens) > limits.EXPANDED_NAMES:
                     raise _too_many(token.spelling)

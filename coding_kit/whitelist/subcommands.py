@@ -177,9 +177,10 @@ class Use:
         is_given = any(w.is_option and _GIVES_TEXT.match(w.text) for w in read if program != "jq")
         return found[1:] if program in toolchain.text_first and not is_given else found
 
-    def role(self, words: Sequence[str], at: int) -> str:
+    def role(self, words: list[str], at: int) -> str:
         """What one of a utility's arguments is to it."""
-        if words[at].startswith("-"):
+        is_text = "--" in words[:at] or (words[:at][-1:] == ["-e"] and "-e=" in self.options)
+        if words[at].startswith("-") and not is_text:
             return "option" if f"{words[at]}=" in self.options else "flag"
         is_pattern = self.program in ("find", "grep", "egrep", "rg") and "-F" not in words
         return "path" if at in self.path_operands(words) else "pattern" if is_pattern else "text"

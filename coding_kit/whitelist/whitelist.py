@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from pathlib import Path
 
 from coding_kit import git
@@ -47,6 +48,8 @@ class Verdict:
     # How many of the last arguments are the command that a launcher starts.
     launches: int = 0
     sight: Sight = ""
+    # The values of a utility's options, as after `find -name`. It reads their wildcards itself.
+    patterns: list[str] = field(default_factory=list)
     # What its reply is to say.
     notes: list[str] = field(default_factory=list)
     # Why it cannot run now, although it is allowed.
@@ -202,7 +205,7 @@ class Whitelist:
         for at, word in enumerate(arguments, len(argv) - len(arguments)):
             is_refused = ("--force" if word.startswith("--force=") else word) in refused
             if is_refused and not (word == "exec" and at in own_exec):
-                role = use.role(arguments, at - len(argv) + len(arguments)) if is_utility else ""
+                role = use.role([*arguments], at - len(argv) + len(arguments)) if is_utility else ""
                 how = respelling.without_whole_argument(argv, at, text_options, self.cwd, role)
                 if use.program == "git":
                     how = git.instead_of_refused_word(arguments) or how
@@ -245,6 +248,8 @@ class Whitelist:
         # Its launcher needs what code needs.
         self._verdict.sight = "code" if self._verdict.launches else "utility"
         self._verdict.paths += [arguments[at] for at in use.path_operands(arguments)]
+        pairs = pairwise(arguments)
+        self._verdict.patterns += [value for option, value in pairs if f"{option}=" in use.options]
         return []
 
     def _interpreter(self, use: Use, arguments: list[str]) -> list[str]:
