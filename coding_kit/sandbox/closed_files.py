@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -18,17 +19,34 @@ from coding_kit.workspace.tree import Walk
 # A complaint quotes its path, or has it between colons, in any language.
 _QUOTED = re.compile("(?<!\\w)['\u2018](.+?)['\u2019]")
 _TARS_LAST_WORD = re.compile(r"\S*tar: .* previous errors\.?$")
+# These would copy a stand-in folder's mode, and leave a folder that nobody can open.
+_COPIERS = ("cp", "zip")
+_CONTENTS = "(closed)"
+
+
+def tops_of(folder: Folder, packages: Sequence[str]) -> Iterator[str]:
+    """What lies directly in these folders, or in a scope such as `@acme`.
+
+    There an owner or a tool keeps its own, as in `.terraform/terraform.tfstate`. To look deeper
+    would take seconds, and find what packages publish.
+    """
+    for prefix in packages:
+        with suppress(OSError), os.scandir(folder.root / prefix) as entries:
+            for entry in entries:
+                yield (name := prefix + entry.name + "/" * entry.is_dir(follow_symlinks=False))
+                if entry.name[0] == "@" and name[-1] == "/":
+                    yield from tops_of(folder, [name])
 
 
 def withheld_names(
-    folder: Folder, protected: Sequence[str], packages: Collection[str]
+    folder: Folder, protected: Sequence[str], packages: Collection[str], also: Sequence[str]
 ) -> list[str]:
-    """The outermost of what the folder's lists cover. A folder's name ends in a slash."""
+    """What the folder's lists cover, outside packages and among `also`. A folder's ends in `/`."""
     list_name = folder.project.withholding_list
     lists = folder.withheld({parent_of(n) for n in protected if os.path.basename(n) == list_name})
     if lists.is_empty:
         return []
-    found: list[str] = []
+    found = [*filter(lists.covers, also)]
     with open_cursor(folder.disk) as cursor:
         walk = Walk(lambda prefix: folder.tree.entries(cursor, prefix))
         for prefix, entries in walk:
@@ -41,7 +59,7 @@ def withheld_names(
     return found
 
 
-def closing(policy: Policy, paths: Sequence[str], level: Level, scratch: Path) -> Policy:
+def closing(policy: Policy, paths: Sequence[str], level: Level, task: str, scratch: Path) -> Policy:
     """The policy under which opening any of these fails, so that none passes for empty.
 
     To a utility each keeps its kind and size. To code a file is no file, which loaders do without.
@@ -52,7 +70,10 @@ def closing(policy: Policy, paths: Sequence[str], level: Level, scratch: Path) -
 
     def stand_in(number: int, path: str) -> str:
         status, made = os.stat(path), scratch / f"closed-{number}"
-        if os.path.isdir(path):
+        if os.path.isdir(path) and task in _COPIERS:
+            made.mkdir(0o755)
+            (made / _CONTENTS).touch(0)
+        elif os.path.isdir(path):
             made.mkdir(0)
         elif policy.sight == "code":
             return os.devnull
@@ -106,7 +127,7 @@ class PassingOver:
 
     def _names_in(self, line: str) -> Iterator[str]:
         for named in (*_QUOTED.findall(line[:5000]), *line[:5000].split(": ")[:-1]):
-            spelled = self.cwd / re.sub(r"\0|^Couldn't \w+ ", "", named)
+            spelled = self.cwd / re.sub(r"\0|^Couldn't \w+ ", "", named).removesuffix(_CONTENTS)
             if os.path.lexists(spelled):
                 path = Path(os.path.realpath(spelled))
                 if self.project.holding(path):

@@ -28,6 +28,7 @@ DENIED = re.compile(
     re.IGNORECASE,
 )
 _MISSING = re.compile(r"no such file|not found|ENOENT|not exist|cannot (find|open)", re.IGNORECASE)
+_UNOPENED = re.compile(f"{DENIED.pattern}|(not|n't|unable to) (open|read)", re.IGNORECASE)
 _UNSET = re.compile(
     r"KeyError: '[A-Z][A-Z0-9_]+'|(?i:environment variable|env var|field required)"
     # Not the package of that name, when it is what is missing.
@@ -216,18 +217,21 @@ def _interpreter_cause(failure: Failure) -> Cause | None:
 
 def _mask_cause(failure: Failure, misses_variable: bool) -> Cause | None:
     """The masked files that the output names, or that would have set a variable that it misses."""
-    policy = failure.policy
+    policy, complaints = failure.policy, failure.output
+    if policy.sight == "utility":
+        # Its own output lists names, and `diff` exits with 1 when all went well.
+        complaints = "\n".join(filter(_UNOPENED.search, complaints.splitlines()))
 
     def is_named(path: str) -> bool:
         name = re.escape(os.path.basename(path))
-        return bool(re.search(rf"(?<!\w){name}(?!\.?\w)", failure.output))
+        return bool(re.search(rf"(?<!\w){name}(?!\.?\w)", complaints))
 
     def is_dotenv(path: str) -> bool:
         return failure.project.rules.is_dotenv(failure.project.relative(Path(path)))
 
     masks = [path for path in policy.masked if is_named(path)]
     is_git = os.path.basename(failure.program) == "git"
-    if not masks and misses_variable and not is_git:
+    if not masks and misses_variable and not is_git and policy.sight != "utility":
         masks = list(filter(is_dotenv, policy.masked))
     # As from `zip -q`, which names no file.
     is_vague = policy.sight == "utility" and not any(_named_paths(failure.output, policy.cwd))

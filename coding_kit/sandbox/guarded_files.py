@@ -16,6 +16,7 @@ from coding_kit.workspace.project import Folder
 from coding_kit.workspace.tree import Entries, Walk
 
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+_NOT_THE_OWNERS = (".git", "__pycache__")
 
 
 @dataclass
@@ -28,6 +29,8 @@ class GuardedFiles:
     shown: list[str] = field(default_factory=list)
     # Not hidden, but with secrets among their settings.
     mixed: list[str] = field(default_factory=list)
+    # The folders that were passed over, but for those that never hold a file of the owner's.
+    packages: list[str] = field(default_factory=list)
 
 
 class GuardedFileScan:
@@ -52,6 +55,7 @@ class GuardedFileScan:
                     found.protected += here.protected
                     found.shown += here.shown
                     found.mixed += here.mixed
+                    found.packages += here.packages
         for prefix, error in walk.unreadable.items():
             if not prefix or not isinstance(error, PermissionError):
                 raise error
@@ -63,12 +67,14 @@ class GuardedFileScan:
 
     def _judge(self, prefix: str, entries: Entries) -> tuple[list[str], GuardedFiles | None]:
         """The folders to look into, and what is guarded here."""
-        rules, is_unguarded = self.folder.rules, partial(self._is_unguarded, prefix)
+        rules = self.folder.rules
         if not os.access(f"{self.folder.root}/{prefix}", os.X_OK):
             raise PermissionError
-        if not rules.may_guard(prefix, entries.names):
-            return [f"{prefix}{base}/" for base in entries.folders if not is_unguarded(base)], None
-        here, folders, subfolders = GuardedFiles(), [], {*entries.folders}
+        unguarded = [base for base in entries.folders if self._is_unguarded(prefix, base)]
+        packages = [f"{prefix}{base}/" for base in unguarded if base not in _NOT_THE_OWNERS]
+        if not (packages or rules.may_guard(prefix, entries.names)):
+            return [f"{prefix}{base}/" for base in entries.folders if base not in unguarded], None
+        here, folders, subfolders = GuardedFiles(packages=packages), [], {*entries.folders}
         if prefix and rules.is_hidden(prefix[:-1]):
             # A virtualenv is often called `.env`.
             is_environment = any(mark in entries.names for mark in _ENVIRONMENT_MARKS)
@@ -82,7 +88,7 @@ class GuardedFileScan:
                 continue
             if rules.is_protected(name):
                 here.protected.append(name)
-            if is_folder and not is_unguarded(base):
+            if is_folder and base not in unguarded:
                 folders.append(name + "/")
             elif rules.is_hidden(name) and base not in self._tables.public_files:
                 here.hidden.append(name + "/" if is_folder else name)

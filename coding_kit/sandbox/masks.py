@@ -54,12 +54,12 @@ class Masks:
         ]
         return self._within_limit({*folders, *filter(None, map(self._real, masked))})
 
-    def closed(self, found: GuardedFiles, withheld: Sequence[str]) -> list[str]:
-        """For a utility or inline code: all that is hidden or withheld, whatever was granted."""
+    def closed(self, found: GuardedFiles, more: Sequence[str]) -> list[str]:
+        """For a utility or inline code: all that is hidden, whatever was granted, and `more`."""
         hidden = (
             n for n in found.hidden if not any(s.startswith(n) for s in found.shown if n[-1] == "/")
         )
-        real = (n[:-1] if n[-1] == "/" else self._real(n) for n in (*hidden, *withheld))
+        real = (n[:-1] if n[-1] == "/" else self._real(n) for n in (*hidden, *more))
         names = self._fewer({*outermost(filter(None, real))})
         if len(names) > _MOST_MASKS:
             pattern = printable(self._folder.lead + _commonest_pattern(names))

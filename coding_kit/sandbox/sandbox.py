@@ -183,7 +183,7 @@ class Sandbox:
 
             if request.sight:
                 closed = [path for each in scan.reached for path in each.closed]
-                policy = closed_files.closing(policy, closed, level, scratch)
+                policy = closed_files.closing(policy, closed, level, request.task, scratch)
             # Git refuses to stage a device, whatever an ignore file says.
             if level == "full" and policy.masked and not request.git:
                 (scratch / "blank").touch()

@@ -14,7 +14,7 @@ from coding_kit.base.tables import SandboxTables
 from coding_kit.finding.folder_finder import FolderFinder
 from coding_kit.git import Git, GitCommand, GitView
 from coding_kit.sandbox.backend_choice import Choice
-from coding_kit.sandbox.closed_files import withheld_names
+from coding_kit.sandbox.closed_files import tops_of, withheld_names
 from coding_kit.sandbox.dotenv_views import DotenvViews
 from coding_kit.sandbox.guarded_files import GuardedFiles, GuardedFileScan
 from coding_kit.sandbox.masks import Masks, holding_only
@@ -183,12 +183,14 @@ class FolderGuard:
     def _for_sight(self, request: Request, guarded: Guarded) -> Guarded:
         folder, files, is_code = guarded.folder, guarded.files, request.sight == "code"
         packages = self._tables.unguarded_folders
-        withheld = withheld_names(folder, files.protected, packages)
+        tops = [*tops_of(folder, files.packages)]
+        withheld = withheld_names(folder, files.protected, packages, () if is_code else tops)
         if is_code:
             # Lists often name these, and no code would start without them.
             needed = {*packages, *self._tables.unguarded_if_marked} - {".git"}
             withheld = [name for name in withheld if Path(name).name not in needed]
-        names = self._masks.closed(files, withheld)
+        secret = [name for name in tops if name[-1] != "/" and folder.rules.is_hidden(name)]
+        names = self._masks.closed(files, [*withheld, *secret])
         configs = filter(os.path.isfile, guarded.git.controls)
         closed = [path for path in configs if path.endswith(("/config", "/config.worktree"))]
         closed = outermost([*map(os.path.realpath, closed), *(str(folder.root / n) for n in names)])

@@ -108,6 +108,26 @@ def test_a_walk_passes_over_what_is_closed(shell, root):
 
 
 @linux_only
+def test_a_walk_passes_over_what_the_owner_keeps_among_packages(shell, root):
+    kept = (".terraform/terraform.tfstate", ".venv/.env", "node_modules/@acme/own/a.js")
+    write_tree(root, dict.fromkeys((*kept, "node_modules/public/a.js"), "needle"))
+    write_tree(root, {".aiexclude": "node_modules/@acme/own/\n"})
+    assert output_of(shell.passes("grep -rl needle .")) == "./node_modules/public/a.js"
+    assert shell.run(f"python3 -c \"open('{kept[0]}')\"").startswith("exit code 1")
+    shell.passes(f"python3 -c \"open('{kept[2]}')\"")
+
+
+@linux_only
+def test_a_copy_of_a_closed_folder_is_empty_and_open(shell, root):
+    write_tree(root, {"src/plans/q4.md": "canary"})
+    assert shell.passes("cp -r src /tmp/src").endswith("withheld by .aiexclude: 1]")
+    assert output_of(shell.passes("find /tmp/src/plans")) == "/tmp/src/plans"
+    # That a difference names a hidden file is no sign of a denial.
+    reply = shell.run("diff -q . /tmp/src")
+    assert ".env" in output_of(reply) and "Likely" not in reply
+
+
+@linux_only
 def test_inline_code_neither_reads_nor_harms_what_is_closed(shell, root):
     names = (*CLOSED, "link", ".git/config")
     attempts = [f"open({name!r}).read()" for name in names] + [*map(writes, names)]
@@ -157,6 +177,7 @@ def test_a_refused_word_gets_the_spelling_that_works(shell):
         "grep -f data/open data/open": "open",
         "tar -c -f a.tar src": "",
         "grep -n eval src/a.py": "2:eval",
+        "grep -v -e --force data/open": "open",
         "mkdir exec": "",
         "find . -name exec": "./exec",
         "cp -f t.csv u.csv": "",
