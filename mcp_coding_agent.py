@@ -1471,7 +1471,8 @@ def _check_command(
 
     # Git reads wildcards itself.
     if verdict.task != ["git"]:
-        expansion = expanding.Expansion(locate, REFUSED_ARGUMENTS, SANDBOX.unguarded_folders)
+        packages = SANDBOX.unguarded_folders
+        expansion = expanding.Expansion(locate, REFUSED_ARGUMENTS, packages, verdict.patterns)
         if (arguments := expansion.words(command_line.tokens(command)[1:])) != words[1:]:
             verdict = judged([words[0], *arguments])
         verdict.notes += expansion.notes()
@@ -1489,7 +1490,8 @@ def _check_command(
         if not ahead:
             parts.finder.require(file)
     for path in verdict.paths:
-        _check_path_argument(parts, folder, path, is_git=is_git, withheld=withheld)
+        with _telling_of_tmp(parts, path):
+            _check_path_argument(parts, folder, path, is_git=is_git, withheld=withheld)
         if is_git:
             grants.refuse_git_across_folders(project, folder, path)
     return verdict
@@ -1535,7 +1537,8 @@ def _approve(parts: Parts, typed: plan.Typed, *, only_looks: bool = False) -> pl
     project, confined = parts.workspace, parts.sandbox.level != "none"
     if mask := masking.MASK.search(" ".join([typed.command, *typed.variables.values()])):
         raise Refusal.of("whitelist.mask", mask=mask[0])
-    folder = _guarded(typed.directory, project, to_run_in=not only_looks)
+    with _telling_of_tmp(parts, typed.directory):
+        folder = _guarded(typed.directory, project, to_run_in=not only_looks)
     if not typed.ahead:
         parts.finder.require(folder, "folder")
     verdict = _check_command(parts, typed.command, folder, ahead=typed.ahead)

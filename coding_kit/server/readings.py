@@ -25,7 +25,7 @@ _LINE = re.compile(r"[^\s/\\-][^\s/\\]*\s")
 _FOR_GIT = re.compile("GIT_|TZ$|LANG$|LC_")
 _OPERATORS = ("&&", "||", "|", ">", ">>", "2>&1")
 _HERE = r"""<< ?(?P<quote>['"]?)(?P<end>\w+)(?P=quote) *\n"""
-_HERE += r"""(?P<body>(?:(?!\n(?P=end)(?:\n|\Z)).)*+)\n(?P=end)"""
+_HERE += r"""(?P<body>(?:(?!\n(?P=end)(?:\n|\Z)).)*)\n(?P=end)"""
 _CODE = re.compile(
     rf"""(?P<lead>[^'"\n]*\b(?:python[\d.]*|node))(?: -)? ?{_HERE}(?P<rest>)\s*""", re.DOTALL
 )

@@ -24,6 +24,8 @@ def test_it_lasts_for_one_project_alone(shell, project, tmp_path):
         assert "42" in output_of(shell.passes(command))
     assert "42" in project.serve("bubblewrap").passes(f"cat {name}")
     shell.agent.refused_as("running.in_tmp", "read_file", path=name)
+    for command in (f"git commit -F {name}", "cd /tmp && ls"):
+        shell.agent.refused_as("running.in_tmp", "run_command", command=command)
     assert not os.path.exists(name)
     (other := tmp_path / "other").mkdir()
     assert project.serve("bubblewrap", workspace=other).run(f"cat {name}").startswith("exit code 1")

@@ -46,6 +46,7 @@ def test_everyday_utilities_run(shell, root):
         "grep -A 1 /usr/ src/a.py": "/usr/ ..",
         "grep -l -e .env -e x src/a.py": "src/a.py",
         "find . -name .env": "./.env",
+        "find src -name [ap].*": "src/a.py",
         "sed -n '/usr/,/b/p' src/a.py": "/usr/ ..",
         "awk -F, '{print $1}' t.csv": "a\n1",
         "cut -d / -f2 -s src/a.py": "usr",
