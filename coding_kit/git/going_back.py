@@ -6,7 +6,8 @@ the repository's programs, and it writes nothing while a link lies on the way.
 
 import json
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -22,6 +23,8 @@ from coding_kit.journal.git_changes import GitChange
 from coding_kit.journal.notices import short_list
 
 _REASON = "undo"
+# An editor runs `git status` whenever files change, and that holds a lock for a moment.
+_LOCK_SECONDS = 3
 _Content = Callable[[str], bytes | None]
 
 
@@ -36,7 +39,7 @@ class GoingBack:
         if not found or not (now := State.read(found)):
             raise Refusal.of("undo_git.unreadable")
         self._repository: Repository = found
-        self._now, self._content = now, content
+        self._now, self._content, self._deadline = now, content, 0.0
         self._entries = state.entries(now.rows)
         # As they will be.
         self._values, self._index = dict(now.values), dict[str, str]()
@@ -116,14 +119,9 @@ class GoingBack:
     def _refuse_if_gone(self, change: GitChange, values: Values, index: Mapping[str, str]) -> None:
         blobs = (blob for entry in index.values() for blob in state.blobs_in(entry))
         needed = {*state.tips(values).keys() - state.tips(self._values).keys(), *blobs}
-        for each in self._missing(needed):
+        for each in self._repository.missing(needed):
             if each not in change.blobs or self._content(change.blobs[each]) is None:
                 raise Refusal.of("undo_git.gone", object=short(each))
-
-    def _missing(self, objects: Collection[str]) -> list[str]:
-        asked = "\n".join(objects).encode()
-        answers = self._repository.text("cat-file", "--batch-check", stdin=asked) if asked else ""
-        return sorted({*objects} - {row.split()[0] for row in lines(answers) if row.count(" ") > 1})
 
     def _refuse_if_unsafe(self, keys: Iterable[str]) -> None:
         found = self._repository
@@ -136,8 +134,18 @@ class GoingBack:
             is_unlinked(up, *names) for up in (found.git_dir, found.common)
         ):
             raise Refusal.of("undo_git.linked")
-        if any((found.git_dir / name).exists() for name in ("index.lock", "HEAD.lock")):
+        locks = [found.git_dir / name for name in ("index.lock", "HEAD.lock")]
+        if not self._retried(lambda: not any(map(os.path.exists, locks))):
             raise Refusal.of("undo_git.locked")
+
+    def _retried(self, attempt: Callable[[], bool]) -> bool:
+        """All waits share one deadline, so that a lock left by a crash is waited for once."""
+        while not attempt():
+            self._deadline = self._deadline or time.monotonic() + _LOCK_SECONDS
+            if time.monotonic() > self._deadline:
+                return False
+            time.sleep(0.01)
+        return True
 
     def _index_differences(self) -> dict[str, list[str]]:
         pairs = {name: [self._entries.get(name, ""), new] for name, new in self._index.items()}
@@ -191,9 +199,8 @@ class GoingBack:
     def _write_index(self, index: Mapping[str, str], blobs: Mapping[str, str]) -> None:
         if not index:
             return
-        for blob in self._missing(
-            blobs.keys() & state.blobs_in("\n".join(filter(None, index.values())))
-        ):
+        needed = (blob for entry in index.values() for blob in state.blobs_in(entry))
+        for blob in self._repository.missing(blobs.keys() & needed):
             content = self._content(blobs[blob]) or b""
             self._run("hash-object", "-w", "--no-filters", "--stdin", stdin=content)
         listed = (self._entries[name] for name in index if name in self._entries)
@@ -261,7 +268,7 @@ class GoingBack:
             self._run(*words, stdin=os.fsencode(rows))
 
     def _run(self, *words: str, stdin: bytes = b"") -> None:
-        if self._repository.output(*words, stdin=stdin) is None:
+        if not self._retried(lambda: self._repository.output(*words, stdin=stdin) is not None):
             raise Refusal.of("undo_git.failed", command=words[0])
 
 

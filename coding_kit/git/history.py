@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
@@ -95,6 +96,10 @@ class Witness:
 
 
 def _reflog(repository: Repository) -> str:
+    """HEAD's, as its file has it. A table of refs has no such file."""
+    if repository.has_reftable:
+        rows = repository.text("log", "-g", "--format=%H \t%gs", HEAD, "--").split("\n")[-2::-1]
+        return "".join(f"{old.split()[0]} {new}\n" for old, new in pairwise(["0", *rows]))
     with suppress(OSError):
         if (path := repository.git_dir / "logs/HEAD").is_file():
             return path.read_text("latin-1")
@@ -199,6 +204,7 @@ def moves(
 def _ref_moves(
     before: Values, after: Values, made: Mapping[str, Sequence[Commit]]
 ) -> Iterator[Message]:
+    staying = {key for key in before if before[key] and after.get(key)}
     for key in differing(before, after):
         name, old, new = short(key), before.get(key, ""), after.get(key, "")
         if commits := made.get(key, ())[-_MOST_COMMITS:]:
@@ -214,9 +220,11 @@ def _ref_moves(
                 yield Message("refs.stash", commit=lines(new)[-1][:7])
         elif key == OPERATION:
             yield Message("refs.in_progress" if new else "refs.over", what=_operation(new or old))
-        elif key.startswith("branch."):
-            if key.endswith(".merge"):
-                yield Message("refs.upstream", name=key.removeprefix("branch.")[: -len(".merge")])
+        elif key.startswith(("branch.", "refs/bisect/")):
+            # A bisect's marks come and go with it, and so do a branch's settings.
+            branch = key.removeprefix("branch.").removesuffix(".merge")
+            if f"refs/heads/{branch}" in staying:
+                yield Message("refs.upstream", name=branch)
         elif not new:
             yield Message("refs.deleted", name=name, commit=old[:7])
         elif not old:

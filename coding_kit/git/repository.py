@@ -7,7 +7,7 @@ that it names, which no command can write, points back.
 import os
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,6 +31,10 @@ class Repository:
         return self.git_dir / "index"
 
     @property
+    def has_reftable(self) -> bool:
+        return (self.common / "reftable").exists()
+
+    @property
     def is_above(self) -> bool:
         """Whether the folder is only a part of it."""
         return self.top in self.git.folder.root.parents
@@ -41,6 +45,12 @@ class Repository:
     def text(self, *words: str, stdin: bytes = b"") -> str:
         """Empty if it fails."""
         return os.fsdecode(self.output(*words, stdin=stdin) or b"")
+
+    def missing(self, objects: Collection[str]) -> list[str]:
+        """Those that it lacks; all, if it cannot tell."""
+        asked = "\n".join(objects).encode()
+        answers = self.text("cat-file", "--batch-check", stdin=asked) if asked else ""
+        return sorted({*objects} - {*re.findall(r"(?m)^(\w+) \w+ \d+$", answers)})
 
     def name_in_folder(self, name: str) -> str:
         """What the path rules know a name by. One outside the folder stays as it is."""

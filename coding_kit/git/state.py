@@ -4,7 +4,7 @@ refs/heads/main      the object of a branch, a tag or a bisect's mark
 HEAD                 the full name of the current branch, or a commit
 stash                a line for each, oldest first: its commit and message
 operation            the refs and files of a merge, rebase, pick or bisect in progress, as JSON
-branch.main.remote   with branch.main.merge, what a branch follows
+branch.main.remote   each of a branch's settings, which git moves or deletes with it
 """
 
 import json
@@ -28,7 +28,7 @@ _OPERATION_FILES = re.compile(r"MERGE_(HEAD|MODE|MSG)|SQUASH_MSG|BISECT_[A-Z_]+"
 OPERATION_FOLDERS = ("rebase-merge", "rebase-apply", "sequencer")
 # In place of the tag that `ls-files -v` gives, for an entry of `git add -N`.
 INTENDED = "N"
-_UPSTREAM = re.compile(r"branch\..+\.(remote|merge)")
+_OF_A_BRANCH = re.compile(r"branch\..+\..+")
 
 Values = Mapping[str, str]
 
@@ -67,7 +67,7 @@ class State:
             values[STASH] = "\n".join(stashes.split("\n")[-2::-1])
         if with_index:
             settings = config.read(repository.git, repository, fresh=False).local
-            values |= {key: settings[key] for key in settings if _UPSTREAM.fullmatch(key)}
+            values |= {key: settings[key] for key in settings if _OF_A_BRANCH.fullmatch(key)}
             values[OPERATION] = _operation(repository)
         return State(repository, values, elsewhere, rows)
 
@@ -133,7 +133,7 @@ def _operation(repository: Repository) -> str:
         path.relative_to(top).as_posix(): read_small(path).decode("latin-1")
         for path in _operation_files(top)
     }
-    if (repository.common / "reftable").exists():
+    if repository.has_reftable:
         asked = "\n".join(OPERATION_REFS).encode()
         answers = repository.text("cat-file", "--batch-check=%(objectname)", stdin=asked)
         pairs = zip(OPERATION_REFS, answers.split("\n"), strict=False)

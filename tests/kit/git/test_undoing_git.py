@@ -3,6 +3,7 @@
 import random
 import re
 import shutil
+import threading
 
 import pytest
 
@@ -138,8 +139,10 @@ def test_a_bisect_finds_its_commit_and_is_ended_or_undone(project, root, owner):
     refused("git_run.would_write", "run_command", command="git bisect start HEAD~6 HEAD~8")
     reply = shell.passes("git bisect start", then=["git bisect bad", "git bisect good HEAD~6"])
     shell.passes("git bisect skip")
-    while "first bad commit" not in reply:
-        reply = shell.run(f"git bisect {'bad' if int((root / 'n').read_text()) >= 8 else 'good'}")
+    for _ in range(6):
+        if not re.search("is the first .?bad.? commit", reply):
+            reply = shell.run(f"git bisect {'bad' if (root / 'n').read_text() == '8' else 'good'}")
+    assert "bisect/" not in reply
     assert project.git("rev-parse", "main") == project.git("rev-parse", "bisect/bad")
     shell.agent.ok("inspect_git", command="bisect log")
     refused("git_arguments.bisect_starts_a_program", "run_command", command="git bisect run ls")
@@ -168,6 +171,56 @@ def test_the_owners_commit_during_a_command_is_not_the_models(project, monkeypat
     shell.passes(command)
     owner()
     assert project.git("log", "-1", "--format=%s") == "mine\n"
+
+
+@pytest.mark.parametrize("refs", ["files", "reftable"])
+def test_the_owners_switch_during_a_command_is_not_the_models(project, monkeypatch, owner, refs):
+    project.git("config", "--global", "init.defaultRefFormat", refs)
+    start(project, {"a.txt": ""})
+    if refs == "reftable" and not (project.root / ".git/reftable").exists():
+        pytest.skip("this git has no reftable")
+    shell, end = project.serve("bubblewrap"), Witness.end
+    shell.passes("git commit --allow-empty -m first")
+    shell.agent.ok("undo_patch")
+    shell.agent.ok("write_file", path="b.txt", content="b")
+
+    def after_the_owners_switch(*arguments):
+        project.git("switch", "-qc", "mine")
+        return end(*arguments)
+
+    monkeypatch.setattr(Witness, "end", after_the_owners_switch)
+    shell.passes("git commit --allow-empty -m second")
+    owner()
+    assert project.git("log", "--format=%s%d") == "second (HEAD -> mine, main)\nstart\n"
+
+
+def test_a_renamed_or_deleted_branch_gets_its_settings_back(project, owner):
+    start(project, {"a.txt": ""})
+    project.git("branch", "old")
+    project.git("config", "branch.main.pushRemote", "fork")
+    project.git("config", "branch.main.mergeOptions", "--no-ff")
+    project.git("config", "branch.old.description", "two\nlines")
+    settings = sorted(project.git("config", "--local", "-lz").split("\0"))
+    project.serve("bubblewrap").passes("git branch -m trunk", then=["git branch -d old"])
+    owner()
+    assert sorted(project.git("config", "--local", "-lz").split("\0")) == settings
+
+
+@pytest.mark.parametrize("step", ["take", "carry_out", "_write_index"])
+def test_an_undo_waits_for_an_editors_git_status(project, root, owner, monkeypatch, step):
+    start(project, {"a.txt": "one\n"})
+    write_tree(root, {"a.txt": "two\n"})
+    before, lock, real = everything(project), root / ".git/index.lock", getattr(GoingBack, step)
+    project.serve("bubblewrap").passes("git commit -am model")
+
+    def while_locked(*arguments):
+        lock.touch()
+        threading.Timer(0.1, lock.unlink).start()
+        return real(*arguments)
+
+    monkeypatch.setattr(GoingBack, step, while_locked)
+    owner()
+    assert everything(project) == before
 
 
 def test_git_follows_an_undo_whose_process_died(project, root, owner, monkeypatch):
