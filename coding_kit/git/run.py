@@ -17,7 +17,7 @@ from coding_kit.base.replies import printable
 from coding_kit.git import filters, hidden_files, leaks
 from coding_kit.git.arguments import RESPELLED, GitCommand, is_granted
 from coding_kit.git.config import exactly
-from coding_kit.git.forecast import Forecast, is_true
+from coding_kit.git.forecast import Forecast, Write, is_true
 from coding_kit.git.history import remote_with
 from coding_kit.git.obstacles import Obstacles
 from coding_kit.git.private_index import PrivateIndex
@@ -222,10 +222,20 @@ def _guard_files(
             raise Refusal.of("git_run.sparse")
     if obstacles.access is None:
         return access
+    _refuse_unfetched(view, repository, writes)
     moves_submodule = any(write.is_submodule for write in writes)
     if moves_submodule and is_true(view.config.get("submodule.recurse", "")):
         raise Refusal.of("git_run.submodule")
     return access + filters.settings(view, forecast, obstacles.access, writes)
+
+
+def _refuse_unfetched(view: GitView, repository: Repository, writes: Sequence[Write]) -> None:
+    """Git deletes files before it downloads any. A sparse checkout may need none of them."""
+    is_sparse = is_true(view.config.get("core.sparsecheckout", ""))
+    if is_sparse or view.git.folder.settings.network or not view.is_partial:
+        return
+    if repository.missing({each.blob for each in writes if each.blob and not each.is_submodule}):
+        raise Refusal.of("git_run.partial_clone", wanted=Grant("network"))
 
 
 def _left_out(repository: Repository, what: str, names: Collection[str]) -> Access:

@@ -73,6 +73,10 @@ class GitView:
             and not any(map(_DRIVER.fullmatch, self._config.local))
         )
 
+    @property
+    def is_partial(self) -> bool:
+        return any(key.endswith(".promisor") for key in self.config)
+
     def with_packages(self, names: Sequence[str]) -> "GitView":
         view = copy.copy(self)
         view.packages = [*map(self._folder.project.path, names)]
@@ -184,7 +188,7 @@ class GitView:
             if is_looking and is_plain(found.common / "lfs"):
                 # Git LFS stores whatever it compares.
                 access += Access(write=[str(found.common / "lfs")])
-            is_partial = found == self.used and any(k.endswith(".promisor") for k in self.config)
+            is_partial = found == self.used and self.is_partial
             packs = found.common / "objects/pack"
             if is_looking and is_partial and self._folder.settings.network and is_plain(packs):
                 # A partial clone stores whatever it has to download.

@@ -2,7 +2,7 @@
 
 from tests.command_support import output_of
 from tests.harness import linux_only, write_tree
-from tests.kit.git.test_everyday_git import start
+from tests.kit.git.test_everyday_git import refused_unchanged, start
 
 pytestmark = linux_only
 
@@ -31,6 +31,24 @@ def test_a_diff_shows_files_as_read_file_does(project, root):
     assert "unnamed.txt is not UTF-8" in shell.passes("git diff unnamed.txt")
 
 
+def test_gbk_that_is_also_utf8_is_read_as_gbk_and_gits_own_words_are_not(project, root):
+    attributes = "converted.c working-tree-encoding=GBK\n"
+    start(project, {".editorconfig": "[*.txt]\ncharset = gbk\n", ".gitattributes": attributes})
+    for name in ("说-明.txt", "converted.c"):
+        (root / name).write_bytes("目录\n新的\n".encode("gbk"))
+        project.git("add", name)
+        project.git("commit", "-qm", "提交", "--author", "作者 <a@example.invalid>")
+    shell = project.serve("bubblewrap")
+    for options in ("", "--no-prefix"):
+        rows = output_of(shell.passes(f"git log -2 -p --format=%s {options}")).splitlines()
+        assert [*map(rows.count, ("提交", "+目录", "+新的"))] == [2, 2, 2]
+    assert output_of(shell.passes("git show HEAD:说-明.txt")).split() == ["目录", "新的"]
+    found = output_of(shell.passes("git grep -n . HEAD -- *.txt")).split()
+    assert found == ["HEAD:说-明.txt:1:目录", "HEAD:说-明.txt:2:新的"]
+    blamed = [row.split() for row in output_of(shell.passes("git blame 说-明.txt")).splitlines()]
+    assert [(row[1], row[-1]) for row in blamed] == [("(作者", "目录"), ("(作者", "新的")]
+
+
 def test_a_shared_clone_works(project, root, home):
     start(project, {"a.txt": "one\n"}, at=home / "origin")
     project.git("clone", "-q", "--shared", str(home / "origin"), ".")
@@ -55,10 +73,15 @@ def test_a_command_cannot_borrow_another_repositorys_objects(project, root, home
 
 def test_a_blobless_clone_names_its_grant(project, home):
     start(project, {"a.txt": "one\n"}, at=home / "origin")
-    project.commit({"a.txt": "two\n"}, at=home / "origin")
+    project.commit({"a.txt": "two\n", "b.txt": "new\n"}, at=home / "origin")
     project.git("config", "uploadpack.allowFilter", "true", at=home / "origin")
     project.git("clone", "-q", "--filter=blob:none", (home / "origin").as_uri(), ".")
-    assert "allow network" in project.serve("bubblewrap").run("git show HEAD~1:a.txt")
+    shell = project.serve("bubblewrap")
+    assert "allow network" in shell.run("git show HEAD~1:a.txt")
+    refusal = refused_unchanged(project, shell, "git switch --detach HEAD~1")
+    assert "git_run.partial_clone" in refusal.kinds
+    shell.agent.ok("write_file", path="a.txt", content="three\n", mode="append")
+    shell.passes("git switch -c fix", then=["git commit -am three", "git switch main"])
     # The remote is a folder here, which a command must be allowed to read.
     shell = project.serve("bubblewrap", "--network", config="[grants]\nread = ['~/origin']")
     assert shell.passes("git show HEAD~1:a.txt").splitlines()[-1] == "one"
