@@ -36,7 +36,10 @@ async def net_diff(server: OwnServer, store: Store) -> str:
             return "\n".join(warnings)
         effect = parts.history.preview(UndoRequest(changes=changes, by_owner=True)).effect
         shown = previews.of_differences(_differences(parts, effect, effect.files))
-        notices = [notice.text for _, notice in effect.notices]
+        # The preview tells what an undo would do in git, and this is about what was done.
+        notices = [notice.text for _, notice in effect.notices if notice.kind != "git"]
+        done = (notice for change in changes if not change.undone for notice in change.notices)
+        notices += [notice.text for notice in done if notice.kind == "git"]
         return "\n".join(filter(None, [shown, *notices, *warnings]))
 
     return await asyncio.to_thread(describe, server.parts)

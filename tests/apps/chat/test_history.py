@@ -8,7 +8,7 @@ import pytest
 
 from coding_apps.history import commands as owner
 from tests.apps.chat.stand_in import Say, call
-from tests.harness import open_workspace, write_tree
+from tests.harness import git, open_workspace, write_tree
 
 LINES = "".join(f"line {number}\n" for number in range(1, 31))
 YOLO = ("--approval-mode", "yolo", "--sandbox", "off")
@@ -36,6 +36,15 @@ def chat(open_chat, model, root):
     chat.after_one = files(root)
     chat.ok("Two")
     return chat
+
+
+def test_diff_tells_of_a_commit_as_made(open_chat, model, root, environ):
+    git(root, environ, "init", "-qb", "main")
+    model.will(call("run_command", command="git commit --allow-empty -m first"), "Done.")
+    chat = open_chat(*YOLO)
+    chat.ok("Commit")
+    commit = git(root, environ, "log", "--format=%h").strip()
+    assert chat.ok("/diff") == f"Git: commit on main: {commit} first"
 
 
 def test_rewind_shows_first_takes_back_a_commands_work_and_keeps_the_owners_edit(chat, model, root):
