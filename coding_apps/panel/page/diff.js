@@ -51,7 +51,8 @@ function drawAll() {
 narrow.onchange = drawAll;
 
 // Of { change }, or of { task, version } from a review. `rest` is the command that shows it all.
-export const drawDiff = (subject, options) => new Diff(subject, options).box;
+// It takes the height and the pages of the `earlier` one that it replaces, so the reader's place is kept.
+export const drawDiff = (subject, options, earlier) => new Diff(subject, options, earlier).box;
 
 class Diff {
   box = h("div.diff.unloaded");
@@ -61,9 +62,9 @@ class Diff {
   // By file. Their URLs work once.
   #pictures = [];
 
-  constructor(subject, options) {
-    [this.#asked, this.#options] = [{ ...subject, pages: 1, context: [] }, options];
-    this.box.style.setProperty("--lines", Math.min(options.lines ?? 0, 60));
+  constructor(subject, options, earlier) {
+    [this.#asked, this.#options] = [{ ...subject, pages: diffs.get(earlier)?.#asked.pages ?? 1, context: [] }, options];
+    this.box.style.setProperty("--height", `${earlier?.offsetHeight ?? 20 * (6 + Math.min(options.lines ?? 0, 60))}px`);
     diffs.set(this.box, this);
     watcher.observe(this.box);
   }

@@ -42,7 +42,7 @@ export function drawList(list, items, keyOf, draw) {
     const content = document.documentElement.lang + JSON.stringify(item);
     const before = old.get(key);
     if (before && drawn.get(before).content === content) return before;
-    const row = draw(item);
+    const row = draw(item, before);
     drawn.set(row, { key, content });
     if (before?.contains(focused)) {
       const place = [...before.querySelectorAll("button, input")].indexOf(focused);

@@ -39,6 +39,8 @@ const changedLines = ({ lines }) => (lines ? lines[0] + lines[1] : 0);
 const isOpen = (file) => unfolded.get(file.path) ?? !(file.viewed || file.output || changedLines(file) > OPEN_UP_TO);
 const cardOf = (file) => list.children[matching.indexOf(file) - first];
 const headingHeight = () => document.querySelector(".top").offsetHeight;
+const topOf = (element) => element.getBoundingClientRect().top;
+const isInSight = (element) => element?.getBoundingClientRect().bottom > headingHeight() + 24 && topOf(element) < innerHeight;
 
 function draw() {
   const { files } = review;
@@ -74,7 +76,7 @@ function drawLooks() {
   $("wrap").disabled = isChosen("split");
 }
 
-function drawCard(file) {
+function drawCard(file, earlier) {
   const ids = file.changes.length > 5 ? counted("changeCount", file.changes.length) : file.changes.join(", ");
   const detail = [file.moved_from && t("movedFrom", file), ids].filter(Boolean).join(" · ");
   const caution = [file.during_job && t("mayBeYours"), file.edited_by_owner && t("editedByYou")].filter(Boolean).join(" ");
@@ -96,7 +98,7 @@ function drawCard(file) {
   );
   const task = review.task?.id ?? "";
   const options = { rest: task || "--all", lines: changedLines(file), onFailure: review.expire, onHunk: file.undoes_hunks && ((...hunk) => undoHunk(file, ...hunk)) };
-  return h("li.changed-file", {}, h("div.row", {}, heading, buttons), file.open && drawDiff({ task, version: file.version }, options));
+  return h("li.changed-file", {}, h("div.row", {}, heading, buttons), file.open && drawDiff({ task, version: file.version }, options, earlier?.querySelector(".diff")));
 }
 
 // ── What is done to a file ──
@@ -164,31 +166,30 @@ function focusCurrent() {
 
 // Its heading is held in sight, and so may have been far below the card's top.
 function showTopOfCurrent() {
-  const { top } = cardOf(current).getBoundingClientRect();
+  const top = topOf(cardOf(current));
   if (top < headingHeight() || top > innerHeight - 100) cardOf(current).scrollIntoView();
 }
 
 // The first press goes to the first file, which is current before anyone has read it.
 function step(by) {
-  const hasBegun = list.contains(document.activeElement) || cardOf(current).getBoundingClientRect().top < 2 * headingHeight();
+  const hasBegun = list.contains(document.activeElement) || topOf(cardOf(current)) < 2 * headingHeight();
   goTo(matching[matching.indexOf(current) + (hasBegun ? by : 0)]);
 }
 
-// Past a file's last hunk comes the next file.
+// From the hunk with the focus, or else from the top of the window. Past a file's last comes the next file.
 function stepHunk(by) {
-  const hunks = [...cardOf(current).querySelectorAll(".hunk")];
-  const side = by > 0 ? Node.DOCUMENT_POSITION_FOLLOWING : Node.DOCUMENT_POSITION_PRECEDING;
-  const from = cardOf(current).contains(document.activeElement) ? document.activeElement : cardOf(current);
-  const hunk = hunks.filter((each) => !each.contains(from) && from.compareDocumentPosition(each) & side).at(by > 0 ? 0 : -1);
-  if (!hunk) return by > 0 || !from.closest(".diff") ? step(by) : goTo(current);
+  const card = cardOf(current);
+  if (card.querySelector(".unloaded")) return;
+  const focused = card.querySelector(".hunk:focus-within");
+  const from = isInSight(focused) ? topOf(focused) : Math.max(headingHeight(), card.firstElementChild.getBoundingClientRect().bottom - 1);
+  const hunk = [...card.querySelectorAll(".hunk")].filter((each) => by * (topOf(each) - from) > 0).at(by > 0 ? 0 : -1);
+  if (!hunk) return by < 0 && focused ? goTo(current) : step(by);
   hunk.focus({ preventScroll: true });
   hunk.scrollIntoView();
 }
 
 // Scrolling makes the topmost file the current one, once that has left the window.
 function followScrolling() {
-  const top = headingHeight() + 24;
-  const isInSight = (card) => card?.getBoundingClientRect().bottom > top && card.getBoundingClientRect().top < innerHeight;
   const place = list.offsetParent && !isInSight(cardOf(current)) ? [...list.children].findIndex(isInSight) : -1;
   if (place >= 0) setCurrent(matching[first + place]);
 }

@@ -185,6 +185,22 @@ def test_a_hunk_is_undone_unless_its_file_has_changed_since_it_was_drawn(page, r
     harness.until(lambda: path.read_text() == mine)
 
 
+def test_the_place_in_a_long_file_is_kept_when_a_hunk_is_undone(visit, panel, root, change):
+    old = "".join(f"line {number}\n" for number in range(600))
+    harness.write_tree(root, {"a.txt": old})
+    change({"a.txt": old.replace("0\n", "0!\n"), "b.txt": "x\n" * 400})
+    page = visit(panel.link(), "review")
+    for left, line in ((60, "+ line 390!"), (59, "+ line 400!")):
+        expect(page.locator(".current .hunk")).to_have_count(left)
+        keys(page, *"n" * (40 if left == 60 else 1), "z")
+        expect(page.locator("#question-items li").last).to_have_text(line)
+        keys(page, "Tab", "Enter")
+    expect(page.locator(".current .hunk")).to_have_count(58)
+    expect(page.locator("ins", has_text="line 410!")).to_be_in_viewport()
+    keys(page, "p", "z")
+    expect(page.locator("#question-items li").last).to_have_text("+ line 380!")
+
+
 def test_the_page_of_a_long_review_follows_the_list(visit, panel, change):
     change({f"{number:03}.txt": "x\n" for number in range(101)})
     page = visit(panel.link(), "review")
