@@ -5,7 +5,6 @@ from typing import Any
 
 from coding_apps.panel.diffs import Extent, diff_view
 from coding_apps.panel.pictures import PicturePair, Pictures
-from coding_kit.base.messages import Message
 from coding_kit.base.replies import printable
 from coding_kit.journal.change_text import DiffItem, is_named, running_note
 from coding_kit.journal.changes import Change
@@ -120,7 +119,8 @@ def task_row(task: Task) -> dict[str, Any]:
         "names": [printable(name) for name in names[:_SHOWN_NAMES]],
         "commits": task.commits,
         "commands": [
-            {"line": ran.line, "ending": ran.ending, "failed": ran.failed} for ran in task.commands
+            {"line": ran.line, "folder": ran.directory, "ending": ran.ending, "failed": ran.failed}
+            for ran in task.commands
         ],
-        "lost": Message("task.lost", n=task.lost, id=task.id) if task.lost else "",
+        "lost": task.loss,
     }

@@ -44,7 +44,7 @@ export function taskFacts({ client, started, ended, state }) {
 
 export function drawTaskDetails({ commits, commands, lost }) {
   const row = (picture, text, end) => h("li", {}, icon(picture), h("bdi.mono.grow", {}, text), end);
-  const ran = commands.map(({ line, ending, failed }) => row("terminal", line, h(failed ? "span.tag.bad" : "span.tag", {}, ending)));
+  const ran = commands.map(({ line, folder, ending, failed }) => row("terminal", folder === "." ? line : t("inFolder", { line, folder }), h(failed ? "span.tag.bad" : "span.tag", {}, ending)));
   const earlier = ran.splice(0, Math.max(0, ran.length - LAST_COMMANDS));
   return [
     lost && h("p.error", {}, lost),

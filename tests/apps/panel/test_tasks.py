@@ -11,17 +11,17 @@ LINES = "".join(f"line {number}\n" for number in range(1, 31))
 
 
 def test_a_task_is_listed_reviewed_and_taken_back_alone(visit, panel, agent, root):
-    harness.write_tree(root, {"a.txt": LINES, "check.py": "raise SystemExit(3)\n"})
+    harness.write_tree(root, {"a.txt": LINES, "api/check.py": "raise SystemExit(3)\n"})
     page = visit(panel.link(), "tasks")
     expect(page.locator("#no-tasks")).to_be_visible()
     agent.ok("patch_file", path="a.txt", search="line 2\n", replace="first\n")
     agent.ok("write_file", path="new.txt", content="new\n")
-    agent.ok("run_command", command=f'python3 check.py "{HOSTILE}"')
+    agent.ok("run_command", command=f'python3 check.py "{HOSTILE}"', directory="api")
     agent.ok("workspace_info")
     agent.ok("patch_file", path="a.txt", search="line 20\n", replace="second\n")
     tasks = page.locator(".task")
     expect(tasks.locator("b")).to_have_text(["1 file · a.txt", "2 files · a.txt, new.txt"])
-    expect(tasks.last.locator(".task-details")).to_contain_text(HOSTILE)
+    expect(tasks.last.locator(".task-details")).to_contain_text(f'{HOSTILE}" (in api)')
     expect(tasks.last.locator(".tag.bad")).to_contain_text("3")
     assert_no_markup_got_in(page)
 
