@@ -1,5 +1,7 @@
 """The rows of a diff: their numbers, limits, context, marks and colours."""
 
+import sys
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -101,7 +103,7 @@ def test_colour_knows_of_a_string_that_began_above_the_hunk():
     assert [piece[1] for piece in rows[-1]["pieces"]] == ["keyword", "", "constant"]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="There the limit has 15 s of grace")
 def test_a_text_that_takes_too_long_to_colour_is_shown_plain(monkeypatch):
     monkeypatch.setattr(colouring, "_SECONDS", 0.001)
-    rows = changed(rows_of(None, "return 1\n" * 1_000, "f.py"))
-    assert [row["pieces"] for row in rows] == [[("return 1", "", False)]] * 1_000
+    assert colouring.colours_of([("f.py", ["return 1"] * 300_000, [0, 1])]) == [[(), ()]]
