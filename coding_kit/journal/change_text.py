@@ -101,5 +101,7 @@ def _side(
     if is_link:
         return None, Message("difference.link", to=printable(data.decode(errors="surrogateescape")))
     if decoded := encodings.decode(name, data):
-        return decoded[0], Message("difference.text", n=len(data), codec=decoded[1].codec)
+        text, encoding = decoded
+        codec = encoding.codec + ("+BOM" if encoding.bom and encoding.unit == 1 else "")
+        return text, Message("difference.text", n=len(data), codec=codec)
     return None, Message("difference.binary", n=len(data))

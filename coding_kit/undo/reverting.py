@@ -82,7 +82,8 @@ class Reverter:
         if now and before and same_content(before, after) and now.kind == before.kind:
             return _with_later_metadata(name, now, stretch, before.holding(now.digest))
         if same_content(now, before):
-            return now
+            has_its_mode = now and after and now.mode == after.mode
+            return _with_later_metadata(name, now, stretch, before) if has_its_mode else now
         if now is None:
             raise Conflict(stretch.change, name, Message("conflict.deleted"))
         if after is None or before is None:

@@ -260,11 +260,12 @@ def test_a_hidden_image_and_a_secret_in_more_context_stay_unseen(visit, panel, r
 
 def test_a_change_of_line_endings_or_encoding_is_said(visit, panel, root, change):
     harness.write_tree(root, {"a.txt": b"one\ntwo\n", "b.txt": "old\n".encode("utf-16")})
-    change({"a.txt": b"one\r\ntwo\r\n", "b.txt": b"new\n"})
+    harness.write_tree(root, {"c.txt": b"old\n"})
+    change({"a.txt": b"one\r\ntwo\r\n", "b.txt": b"new\n", "c.txt": "new\n".encode("utf-8-sig")})
     page = visit(panel.link(), "review")
-    said = [re.compile(r"\bLF\b.*\bCRLF\b"), re.compile("utf-16.*utf-8")]
+    said = [re.compile(r"\bLF\b.*\bCRLF\b"), re.compile("utf-16.*utf-8"), re.compile("BOM")]
     expect(page.locator(".note")).to_have_text(said)
-    expect(page.locator("#page-review ins")).to_have_text("new")
+    expect(page.locator("#page-review ins")).to_have_text(["new", "new"])
 
 
 def test_a_waiting_request_is_in_sight_and_allowed_from_the_review(page, agent, panel):

@@ -122,3 +122,12 @@ def test_the_rest_of_the_task_can_still_be_taken_back(parts, edited):
     undo(parts, 1)
     parts.history.take_back(parts.history.naming("t1", UndoRequest(by_owner=True)))
     assert (edited.read_text(), counts(parts)) == (LINES, [])
+
+
+def test_a_mode_goes_back_though_the_text_is_back_already(parts, root):
+    (path := root / "a.txt").write_text(LINES)
+    mode = path.stat().st_mode
+    recorded(parts, lambda: (path.write_text(LINES.replace(*FIRST)), path.chmod(0o755)))
+    undo(parts, 0)
+    parts.history.take_back(parts.history.naming("c1", UndoRequest(by_owner=True)))
+    assert (path.read_text(), path.stat().st_mode) == (LINES, mode)
