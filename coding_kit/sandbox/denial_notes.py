@@ -33,7 +33,8 @@ _UNSET = re.compile(
     r"KeyError: '[A-Z][A-Z0-9_]+'|(?i:environment variable|env var|field required)"
     # Not the package of that name, when it is what is missing.
     r"|(?i:(?<!['/])dotenv(?!['/]))"
-    r"|\b[A-Z][A-Z0-9_]{3,}\b.{0,30}(not set|not defined|undefined|missing|required|not found)"
+    r"|\b(?!(?:ERROR|FAIL|FAILED|FATAL|WARN|WARNING|INFO|DEBUG)\b)[A-Z][A-Z0-9_]{3,}\b"
+    r".{0,30}\b(not set|not defined|undefined|missing|required|not found)\b"
 )
 _PATH = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|([^\s'"`:,()]*[/.][^\s'"`:,()]+)""")
 _VARIABLE = re.compile(r"\b[A-Z][A-Z0-9_]{2,}\b")

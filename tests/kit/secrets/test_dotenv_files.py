@@ -281,7 +281,7 @@ def test_only_a_file_that_the_model_alone_wrote_can_be_patched(agent, root):
     assert (root / ".env").read_text() == owners
 
 
-def test_a_missing_dotenv_package_or_repository_is_not_blamed_on_the_file(agent, root):
+def test_a_missing_package_repository_or_test_is_not_blamed_on_the_file(agent, root):
     write_tree(
         root,
         {
@@ -289,6 +289,6 @@ def test_a_missing_dotenv_package_or_repository_is_not_blamed_on_the_file(agent,
             "a.py": "import sys\nsys.exit(\"Cannot find package 'dotenv'\")\n",
         },
     )
-    for command in ("python3 a.py", "git log"):
+    for command in ("python3 a.py", "git log", "python3 -m unittest test_missing", "pytest a/b.py"):
         reply = agent.ok("run_command", command=command)
         assert not reply.startswith("exit code 0") and "Likely cause" not in reply
