@@ -44,10 +44,13 @@ def sync_before(argv: Sequence[str], launched: int, folder: Folder, cwd: Path) -
     manifest = next(filter(os.path.isfile, (up / "pyproject.toml" for up in inside)), None)
     try:
         settings = tomllib.loads(read_small(manifest).decode()) if manifest else {}
-        has_packages = bool(settings.get("project", {}).get("dependencies"))
+        # Without its groups, `uv run pytest` would find the system's pytest and packages.
+        has_packages = bool(
+            settings.get("project", {}).get("dependencies") or settings.get("dependency-groups")
+        )
     except (ValueError, AttributeError):
         return None
-    if not (has_packages or {"dependency-groups", "build-system"} & settings.keys()):
+    if not (has_packages or "build-system" in settings):
         return None
     chosen = _CHOOSING.findall(own) if is_uv else []
     return Sync(" ".join(["uv sync", *chosen]), is_uv and has_packages)

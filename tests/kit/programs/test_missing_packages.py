@@ -89,3 +89,9 @@ def test_a_worktree_runs_the_packages_that_it_links_to(project, root, tmp_path, 
     assert f"allow read {other}`" in shell.run("knip")
     write_config(environ, f"[grants]\nread = ['{other}']")
     shell.passes("knip")
+
+
+def test_uv_does_not_run_the_systems_tool_in_place_of_a_groups(uv_project, root):
+    manifest = "[project]\nname = 'a'\nversion = '1'\n[dependency-groups]\ndev = ['pytest']\n"
+    (root / "pyproject.toml").write_text(manifest)
+    uv_project.agent.refused_as("running.never_synced", "run_command", command="uv run pytest")
