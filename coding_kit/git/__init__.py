@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from coding_kit.git.output import readable
     from coding_kit.git.own_work import OwnWork
     from coding_kit.git.run import GitRun
+    from coding_kit.git.state import moves_head
     from coding_kit.git.tracking import Index, Untracked, tracks
     from coding_kit.git.view import GitView
 else:
@@ -31,6 +32,7 @@ else:
         "readable": "output",
         "OwnWork": "own_work",
         "GitRun": "run",
+        "moves_head": "state",
         "GitView": "view",
         **dict.fromkeys(("Index", "Untracked", "tracks"), "tracking"),
     }
@@ -54,6 +56,7 @@ __all__ = [
     "Witness",
     "check_arguments",
     "instead_of_refused_word",
+    "moves_head",
     "overrides",
     "parse_arguments",
     "readable",

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
@@ -21,6 +22,7 @@ from coding_kit.git.repository import Repository, enclosing, is_unlinked
 from coding_kit.git.state import HEAD, OPERATION, STASH, State, Values, commit_of, differing, lines
 from coding_kit.journal.git_changes import GitChange
 from coding_kit.journal.notices import short_list
+from coding_kit.workspace.disk import read_small
 
 _REASON = "undo"
 # An editor runs `git status` whenever files change, and that holds a lock for a moment.
@@ -50,12 +52,18 @@ class GoingBack:
 
     # ── On paper ──
 
-    def take(self, number: int, change: GitChange) -> None:
-        """Newest first. One that is refused leaves the plan as it was."""
+    def take(self, number: int, change: GitChange, *, with_files: bool) -> None:
+        """Newest first. One that is refused leaves the plan as it was.
+
+        `with_files` if it checked files out, which can go back only where HEAD does.
+        """
         values = self._values_without(change)
         self._refuse_if_in_use(change, values)
         if remote := history.remote_with(self._repository, change.unpushed):
             raise Refusal.of("undo_git.pushed", remote=printable(remote))
+        self._refuse_if_tag_is_out(values)
+        if with_files and commit_of(values) != commit_of(change.before):
+            raise Refusal.of("undo_git.moved", name=printable(short(values[HEAD])))
         index, left = self._entries_without(change, values)
         if left and not index and not differing(change.before, change.after):
             raise Refusal.of("undo_git.staged_since", names=short_list(left))
@@ -94,6 +102,18 @@ class GoingBack:
         is_here = change.index or {HEAD, now[HEAD]} & {*keys}
         if is_here and values[OPERATION] != change.before[OPERATION]:
             raise Refusal.of("undo_git.busy")
+
+    def _refuse_if_tag_is_out(self, values: Values) -> None:
+        """Git keeps no list of a remote's tags, but for those that the last fetch has named."""
+        found = self._repository
+        for key in differing(self._values, values):
+            if key.startswith("refs/tags/") and (tag := self._values.get(key)):
+                if remote := history.remote_with(found, [tag]):
+                    raise Refusal.of("undo_git.pushed", remote=printable(remote))
+                name = key.removeprefix("refs/tags/")
+                fetched = lines(os.fsdecode(read_small(found.git_dir / "FETCH_HEAD")))
+                if any(row.startswith(tag) and f"\ttag '{name}' of " in row for row in fetched):
+                    raise Refusal.of("undo_git.tag_pushed", name=printable(name))
 
     def _entries_without(
         self, change: GitChange, values: Values
@@ -195,6 +215,13 @@ class GoingBack:
             self._write_operation(*(json.loads(each[OPERATION] or "{}") for each in (now, values)))
         self._release(values)
         return kept
+
+    def forget_sizes(self, paths: Iterable[Path]) -> None:
+        """Git takes a file of another size than it has noted for changed, and does not read it."""
+        self._refuse_if_unsafe(())
+        names = (path.relative_to(self._repository.top).as_posix() for path in paths)
+        entries = {name: self._entries.get(name, "") for name in names}
+        self._write_index({name: entry for name, entry in entries.items() if entry[:1] == "H"}, {})
 
     def _write_index(self, index: Mapping[str, str], blobs: Mapping[str, str]) -> None:
         if not index:

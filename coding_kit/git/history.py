@@ -25,6 +25,7 @@ _MOST_BLOB_BYTES = 200 * limits.MB
 _INDEX_ONLY, _REFS_ONLY = ("add", "mv", "restore"), ("branch", "tag")
 # These can make any number of commits.
 _REPLAYING = ("merge", "rebase", "cherry-pick", "revert", "pull", "am")
+_POPPED = "kept/popped"
 _REFLOG_ENTRY = re.compile(r"(?m)^(\w+) (\w+) [^\t\n]*\t?([\w-]*)")
 
 KeepContents = Callable[[Iterable[bytes]], list[str]]
@@ -69,7 +70,8 @@ class Witness:
         made = _new_commits(repository, old, new, command)
         commits = [*dict.fromkeys(commit for each in made.values() for commit in each)]
         told = [*moves(repository, old, new, index, made)]
-        kept = keep_lost(repository, old, after.values) if command else []
+        pops = bool(command and command.name == "stash pop")
+        kept = keep_lost(repository, old, after.values, pops=pops) if command else []
         notes = [str(Message("refs.kept", names=short_list(kept)))] if kept else []
         if command and self._is_alone(command, exit_code, len(commits)):
             change = replace(change_between(repository, old, new, index), commits=commits)
@@ -250,8 +252,10 @@ def remote_with(repository: Repository, commits: Sequence[str]) -> str:
     return repository.text("for-each-ref", *options, "refs/remotes").strip() if commits else ""
 
 
-def keep_lost(repository: Repository, before: Values, after: Values) -> list[str]:
-    """Give each earlier tip that nothing leads to afterwards a ref of its own, and name these."""
+def keep_lost(
+    repository: Repository, before: Values, after: Values, *, pops: bool = False
+) -> list[str]:
+    """Give each earlier tip that nothing leads to afterwards a ref, and name these."""
     old, new, kept = state.tips(before), state.tips(after), []
     # This git is not confined, and a command may have put a link on its way.
     if not is_unlinked(repository.common, "refs/kept", "logs/refs/kept"):
@@ -261,6 +265,21 @@ def keep_lost(repository: Repository, before: Values, after: Values) -> list[str
         asked = ("rev-list", "-1", "--stdin", commit, "--not", "--remotes", "--glob=refs/kept")
         if repository.output(*asked, "--", stdin=others) != b"":
             name = f"kept/{old[commit]}-{commit[:7]}"
-            if repository.output("update-ref", "--no-deref", f"refs/{name}", commit) is not None:
+            if pops and old[commit] == STASH and _add_to_popped(repository, commit):
+                kept.append(_POPPED)
+            elif repository.output("update-ref", "--no-deref", f"refs/{name}", commit) is not None:
                 kept.append(name)
     return kept
+
+
+def _add_to_popped(repository: Repository, stash: str) -> bool:
+    """All share one ref, to a commit whose parents are the stash and the ref's earlier commit."""
+    ref = f"refs/{_POPPED}"
+    earlier = repository.text("rev-parse", "-q", "--verify", ref).strip()
+    layout = "--format=tree %T%nparent %H%n{}author %an <%ae> %ad%ncommitter %cn <%ce> %cd%n%n%s"
+    layout = layout.format(f"parent {earlier}%n" if earlier else "")
+    text = repository.output("log", "-1", "--date=raw", "--encoding=UTF-8", layout, stash, "--")
+    made = text and repository.text("hash-object", "-w", "-t", "commit", "--stdin", stdin=text)
+    if not made:
+        return False
+    return repository.output("update-ref", "--no-deref", ref, made.strip(), earlier) is not None

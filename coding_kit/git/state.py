@@ -81,6 +81,11 @@ def commit_of(values: Values) -> str:
     return values.get(values[HEAD], "") if values[HEAD].startswith("refs/") else values[HEAD]
 
 
+def moves_head(before: Values, after: Values) -> bool:
+    """To another commit, or into or out of a merge or the like."""
+    return commit_of(before) != commit_of(after) or before[OPERATION] != after[OPERATION]
+
+
 def differing(before: Values, after: Values) -> list[str]:
     return sorted(key for key in {*before, *after} if before.get(key, "") != after.get(key, ""))
 

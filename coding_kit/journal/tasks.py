@@ -16,7 +16,7 @@ from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip, printable
-from coding_kit.journal.changes import Change, is_under
+from coding_kit.journal.changes import Change, State, Step, differ, folders_above, is_under, renamed
 from coding_kit.journal.formats import reading_records
 from coding_kit.journal.journal import Journal
 from coding_kit.journal.store import Store
@@ -25,6 +25,7 @@ from coding_kit.journal.task_rows import TaskStart
 TaskState = Literal["in_force", "partly_undone", "undone"]
 
 _ID = re.compile(r"(?:task\s*t?|t)([0-9]{1,18})")
+_UNREAD = State("file", "unread")
 _CLIENT_CHARS = 60
 _MOST_CLIENTS = 20
 _MOST_OF_A_FOLDER = 4
@@ -135,10 +136,10 @@ class Task:
 
     @property
     def names(self) -> list[str]:
-        """The files that it touched. Those that are undone are left out, unless all are."""
+        """The files that it left changed. Those that are undone are left out, unless all are."""
         changes = [change for change in self._standing if change.names]
         changes = changes or (self.work if self.undone_note else [])
-        return list(dict.fromkeys(name for change in changes for name in change.names))
+        return _net_names(step for change in changes for step in change.steps)
 
     @property
     def commits(self) -> list[str]:
@@ -148,6 +149,36 @@ class Task:
     @property
     def loss(self) -> Message | None:
         return Message("task.lost", id=self.id, n=self.lost) if self.lost else None
+
+
+def _net_names(steps: Iterable[Step]) -> list[str]:
+    """As a review has them: a moved file once, and none that is as it was. No disk is read."""
+    # By its latest name, each from its first name and state to its last state.
+    net: dict[str, Step] = {}
+    for step in steps:
+        if step.moved_to:
+            inside = {name: net.pop(name) for name in [*net] if is_under(name, step.name)}
+            inside.setdefault(step.name, Step(step.name, _UNREAD, _UNREAD))
+            for name, each in inside.items():
+                replaced = net.get(name := renamed(name, step.name, step.moved_to))
+                is_new = replaced and replaced.before and not each.before
+                net[name] = Step(name, replaced.before, each.after) if replaced and is_new else each
+        else:
+            first = net.get(step.name, step)
+            net[step.name] = Step(first.name, first.before, step.after)
+    # A command's rename is a deletion and a creation of one content.
+    new = Counter(e.after.digest for e in net.values() if e.after and not e.before)
+    old = Counter(e.before.digest for e in net.values() if e.before and not e.after)
+    found: dict[str, Step] = {}
+    for name, each in net.items():
+        if each.before and not each.after:
+            digest = each.before.digest
+            if not (digest and not each.before.is_empty and new[digest] == old[digest] == 1):
+                found.setdefault(each.name, each)
+        elif differ(each.before, each.after) or (each.after and name != each.name):
+            found[name] = each
+    filled = {folder for name in found for folder in folders_above(name)}
+    return [name for name, each in found.items() if not (each.on_folder and name in filled)]
 
 
 def folded(names: Sequence[str]) -> list[str]:

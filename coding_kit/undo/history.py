@@ -122,6 +122,7 @@ class History:
                 raise Held(held.steps, [*held.differences, *_would(git)]) from None
             finally:
                 notes = git_plan.finish(self._git, store)
+            git_plan.refresh_index(self._git, store, done)
             if request.unreviewed:
                 self._keep_restored(store, undo, done)
             # What was taken back from a command stops waiting for the owner. The copies stay.
@@ -173,6 +174,7 @@ class History:
             # Leaving one file out can put another in conflict.
             while True:
                 undo = planned(self._project, store, request, self._journal.servers)
+                git = undo.plan_git(self._git, store)
                 undo.plan.block_open_database()
                 rebuilt = set(undo.plan.rebuilt)
                 effect = self._effect(store, undo, [r for r in undo.rows if r.name not in rebuilt])
@@ -185,7 +187,6 @@ class History:
                 request = replace(request, leave_out=[*request.leave_out, *blocked])
             stuck = [*undo.stuck, *(row for row in undo.rows if row.name in rebuilt)]
             staying = undo.left, stuck, wording.staying_notes(undo), [*skipped.values()]
-            git = undo.plan_git(self._git, store)
         notices = [each for each in notices if not (each[0].git and each[1].kind == "git")]
         told = [*((git.taken[0], line) for line in _would(git)), *git.notes]
         notices += [(change, Notice("git", (), line)) for change, line in told]

@@ -14,10 +14,15 @@ class NetChanges:
     """`history` is oldest first, and has no gaps: a move that is not chosen still renames.
 
     With `keeps` it is the owner's review, in which their own undo of what they kept is no change.
+    The steps of the chosen changes in `staying` count as someone else's.
     """
 
     def __init__(
-        self, history: Sequence[Change], chosen: Container[int], keeps: Sequence[Keep] | None = None
+        self,
+        history: Sequence[Change],
+        chosen: Container[int],
+        keeps: Sequence[Keep] | None = None,
+        staying: Container[int] = (),
     ) -> None:
         # By change and name: where a file that holds a job's work was deleted, and not restored.
         self._deleted_saves: dict[tuple[int, str], Stretch] = {}
@@ -29,7 +34,7 @@ class NetChanges:
         self._top = Item(None, "", had=True)
         self.items: list[Item] = []
         self._chosen = {change.number: change for change in history if change.number in chosen}
-        self._is_review = keeps is not None
+        self._is_review, self._staying = keeps is not None, staying
         # The chosen changes of which some step has been kept.
         self._spared: set[int] = set()
         self._pairs: dict[str, Pair] | None = None
@@ -147,7 +152,7 @@ class NetChanges:
         return item
 
     def _counts(self, change: Change, pending: Iterable[Change]) -> bool:
-        if change.number not in self._chosen:
+        if change.number not in self._chosen or change.number in self._staying:
             return False
         if self._takes_back_kept(change) and not any(map(change.takes_back, pending)):
             self._spared.add(change.number)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from coding_kit.base.messages import Message
 from coding_kit.git import Git
@@ -71,9 +72,11 @@ class Choice:
         # Oldest first, with the older changes that were made while a chosen one still ran.
         self.history = history[::-1]
 
-    def compare(self, job_steps: Collection[tuple[int, str]] | None = None) -> Comparison:
-        """With `job_steps`, all other steps of jobs stay."""
-        net = NetChanges(self.history, self.numbers, self._keeps)
+    def compare(
+        self, job_steps: Collection[tuple[int, str]] | None = None, staying: Collection[int] = ()
+    ) -> Comparison:
+        """With `job_steps`, all other steps of jobs stay. So do those of the changes `staying`."""
+        net = NetChanges(self.history, self.numbers, self._keeps, staying)
         if job_steps is not None:
             net.spare_jobs(job_steps)
         return Comparison(net, DiskTree(self._reverter))
@@ -116,6 +119,8 @@ class Undo:
         self.cancelled: list[NetFile] = []
         # Why a bare undo did not mean later changes.
         self.passed_over: list[Message] = []
+        # The files of the checkouts that stay, and those of them that had conflicts.
+        self.checked_out, self._unmerged = set[str](), set[str]()
         job_steps, self.takes_jobs, only = None, False, {*request.only}
         names_rows = bool(only) and {row.name for row in self._matching(whole)} == only
         if request.is_bulk and choice.has_jobs and not names_rows:
@@ -128,24 +133,40 @@ class Undo:
                 job_steps = {(edit.change.number, edit.name) for edit in edits}
             elif request.unreviewed:
                 self.takes_jobs, self.cancelled = True, self.asked(choice.cancelled(whole))
-        self._plan(whole if job_steps is None else choice.compare(job_steps))
+        self._compare = partial(choice.compare, job_steps)
+        self._settle(whole if job_steps is None else self._compare())
+
+    def _settle(self, comparison: Comparison, staying: Collection[int] = ()) -> None:
+        self.stuck = []
+        self._plan(comparison)
         # Leaving one file out can put another in conflict.
-        while request.is_bulk and (stuck := self._rows_to_pass()):
+        while self.request.is_bulk and (stuck := self._rows_to_pass()):
             self.stuck += stuck
-            self._plan(choice.compare(job_steps))
+            self._plan(self._compare(staying))
 
     def plan_git(self, git: Git, store: Store) -> GitPlan:
         """Once the files are settled. Git goes with a whole change, and not with single files."""
         waiting = {each.number for row in self.left for each in row.changes if each.only_by_name}
         parts = [pair for pair in self.git_parts if pair[0].number not in waiting]
         plan = GitPlan(git, store, [] if self.request.only else parts)
+        if checkouts := {change.number for change, _ in plan.checkouts}:
+            self.checked_out = {name for change, _ in plan.checkouts for name in change.names}
+            self._unmerged = plan.unmerged
+            files = [row.name for row in (*self.rows, *self.stuck) if row.names & self.checked_out]
+            self._settle(self._compare(checkouts), checkouts)
+            # A stash whose files cannot come back here is not dropped.
+            held = (row for row in self.stuck if row.name in self.checked_out)
+            waiting = {each.number for row in held for each in row.changes} - checkouts
+            if any(change.number in waiting for change in plan.taken):
+                plan = GitPlan(git, store, [p for p in parts if p[0].number not in waiting])
+            plan.files = files
         if self.git_parts:
             rows = (change for row in self.rows for change in row.changes)
-            whole, partial = self.comparison.net.taken([*rows, *plan.taken])
+            whole, in_part = self.comparison.net.taken([*rows, *plan.taken])
             staying = {each.number for each, _ in self.git_parts} - {c.number for c in plan.taken}
             self.whole = [change for change in whole if change.number not in staying]
-            self.partial = [*partial, *(change for change in whole if change.number in staying)]
-            self.changes = sorted([*whole, *partial], key=lambda change: -change.number)
+            self.partial = [*in_part, *(change for change in whole if change.number in staying)]
+            self.changes = sorted([*whole, *in_part], key=lambda change: -change.number)
         return plan
 
     def asked(self, rows: Sequence[NetFile]) -> list[NetFile]:
@@ -171,12 +192,16 @@ class Undo:
         self.plan = Plan(comparison, self.changes or self.history, by_owner=request.by_owner)
 
     def _rows_to_pass(self) -> list[NetFile]:
-        """Those that have gone, those that a job's change is in the way of, and last copies."""
-        names = with_folders([name for row in self.left for name in row.names])
+        """Those that have gone, that a job or a checkout is in the way of, and last copies.
+
+        And those in which a checkout that stays had a conflict: its markers would come back.
+        """
+        names = with_folders([name for row in self.left for name in row.names]) | self.checked_out
         blocked = [
             row
             for row in self.rows
-            if row.conflict and (row.is_gone or row.name in names or row.conflict.name in names)
+            if row.name in self._unmerged
+            or (row.conflict and (row.is_gone or row.name in names or row.conflict.name in names))
         ]
         copies = [r for r in self.comparison.last_copies() if r.name not in self.request.job_files]
         rows = {row.name: row for row in (*blocked, *copies)}

@@ -150,7 +150,7 @@ def staying_notes(undo: Undo) -> list[Message]:
         notes.append(verbatim(advice) if advice else Message("undo.jobs_by_id", ids=jobs))
     if gone := [row.name for row in undo.stuck if row.is_gone]:
         notes.append(Message("undo.gone_since", names=listed_names(gone)))
-    told = {row.name for row in undo.left}
+    told = {row.name for row in undo.left} | undo.checked_out
     if held := [row.name for row in undo.stuck if not row.is_gone and row.name not in told]:
         notes.append(Message("undo.held_for_a_job", names=listed_names(held)))
     if output := [*undo.plan.rebuilt, *(row.name for row in undo.left if row.output)]:

@@ -156,7 +156,7 @@ def test_no_commit_or_stash_becomes_unreachable(project, root):
     shell = project.serve("bubblewrap")
     assert "kept/main-" in shell.passes("git rebase other")
     write_tree(root, {"a.txt": "two\n"})
-    assert "kept/stash-" in shell.passes("git stash", then=["git stash pop"])
+    assert "kept/popped" in shell.passes("git stash", then=["git stash pop"])
     shell.passes("git switch --detach", then=["git commit --allow-empty -m adrift"])
     assert "kept/HEAD-" in shell.passes("git switch main")
     assert "kept" not in shell.passes("git branch -d other")

@@ -213,10 +213,10 @@ def test_an_undo_waits_for_an_editors_git_status(project, root, owner, monkeypat
     before, lock, real = everything(project), root / ".git/index.lock", getattr(GoingBack, step)
     project.serve("bubblewrap").passes("git commit -am model")
 
-    def while_locked(*arguments):
+    def while_locked(*arguments, **options):
         lock.touch()
         threading.Timer(0.1, lock.unlink).start()
-        return real(*arguments)
+        return real(*arguments, **options)
 
     monkeypatch.setattr(GoingBack, step, while_locked)
     owner()
@@ -331,4 +331,125 @@ def test_a_bisect_works_in_a_subfolder(project, root):
     shell.passes("git bisect start HEAD HEAD~4")
     assert (root / "app/n").read_text() == "2"
     shell.passes("git bisect good", then=["git bisect end"])
+    assert everything(project) == before
+
+
+@pytest.mark.parametrize("by_task", [False, True])
+@pytest.mark.parametrize("command", ["switch other", "merge --no-edit other", "rebase other"])
+def test_what_git_checked_out_stays_with_its_part(project, root, owner, command, by_task):
+    start(project, {"a.txt": "one\n", "own.txt": "one\n", "old/gone.txt": "old\n"})
+    project.git("switch", "-qc", "other")
+    project.git("rm", "-qr", "old")
+    project.commit({"a.txt": "other\n", "new/b.txt": "b\n"})
+    project.git("switch", "-q", "main")
+    project.commit({"main.txt": "main\n"})
+    shell = project.serve("bubblewrap")
+    shell.passes(f"git {command}")
+    project.git("commit", "--allow-empty", "-qm", "mine")
+    before = everything(project)
+    for name in ("own.txt", "a.txt"):
+        shell.agent.ok("read_file", path=name)
+        shell.agent.ok("write_file", path=name, content="model\n", mode="append")
+    parts = open_parts(root, project.environ)
+    request = UndoRequest(task=parts.tasks.find("t1"), by_owner=True) if by_task else ALL
+    effect = parts.history.preview(request).effect
+    parts.journal.close()
+    assert [file.name for file in effect.files] == ["a.txt", "own.txt"]
+    assert effect.notices[-1][1].detail.kind == "undo_git.files_stay"
+    assert str(effect.notices[-1][1].detail) in str(owner(request)[0])
+    assert everything(project) == before
+    with pytest.raises(Refusal):
+        owner(request)
+    assert "undo_git.files_stay" in shell.agent.refused("undo_patch", change="c1").kinds
+    assert everything(project) == before
+
+
+def test_a_switch_is_not_redone_in_the_files_alone(project):
+    start(project, {"a.txt": "one\n"})
+    other_branch(project, {"a.txt": "other\n"})
+    shell = project.serve("bubblewrap")
+    shell.passes("git switch other")
+    shell.agent.ok("undo_patch")
+    project.git("commit", "--allow-empty", "-qm", "mine")
+    before = everything(project)
+    assert "undo_git.files_stay" in shell.agent.refused("undo_patch", change="c2").kinds
+    assert everything(project) == before
+
+
+@pytest.mark.parametrize("command", ["merge", "rebase"])
+def test_a_conflict_that_the_owner_concluded_stays(project, owner, command):
+    start(project, {"a.txt": "one\n"})
+    other_branch(project, {"a.txt": "other\n", "b.txt": "b\n"})
+    project.commit({"a.txt": "main\n"})
+    shell = project.serve("bubblewrap")
+    shell.run(f"git {command} other")
+    shell.agent.ok("read_file", path="a.txt")
+    shell.agent.ok("write_file", path="a.txt", content="both\n")
+    project.git("add", "a.txt")
+    project.git("-c", "core.editor=true", command, "--continue")
+    before = everything(project)
+    shell.agent.ok("write_file", path="own.txt", content="model\n")
+    owner()
+    assert everything(project) == before
+
+
+def test_work_on_the_branch_that_was_left_is_not_undone_in_another(project, root, owner):
+    start(project, {"a.txt": "one\n", "b.txt": "one\n"})
+    other_branch(project, {"a.txt": "other\n", "b.txt": "other\n"})
+    write_tree(root, {"b.txt": "the owner's\n"})
+    shell, main = project.serve("bubblewrap"), project.git("rev-parse", "main")
+    shell.agent.ok("read_file", path="a.txt")
+    shell.agent.ok("write_file", path="a.txt", content="model\n")
+    shell.passes("git commit -m model a.txt", then=["git stash", "git switch other"])
+    project.git("commit", "--allow-empty", "-qm", "mine")
+    owner()
+    assert (project.git("status", "--porcelain"), project.git("rev-parse", "main")) == ("", main)
+    assert project.git("show", "stash:b.txt") == "the owner's\n"
+
+
+@pytest.mark.parametrize("tag", ["v1", "-a v1 -m first"])
+@pytest.mark.parametrize("steps", [["push -q"], ["push -q --tags", "fetch -q --tags"], []])
+def test_a_tag_stays_if_a_remote_is_known_to_have_it(project, tmp_path, owner, tag, steps):
+    start(project, {"a.txt": ""})
+    with_remote(project, tmp_path)
+    shell = project.serve("bubblewrap")
+    shell.agent.ok("write_file", path="b.txt", content="b")
+    shell.passes("git add -A", then=["git commit -m model", f"git tag {tag}"])
+    for step in steps:
+        project.git(*step.split())
+    owner()
+    assert project.git("tag") == ("v1\n" if steps else "")
+    assert not (project.root / "b.txt").exists()
+
+
+@pytest.mark.parametrize("autocrlf", ["true", "input"])
+@pytest.mark.parametrize("endings", [(b"\n", b"\r\n"), (b"\r\n", b"\n")])
+def test_undone_line_endings_leave_a_clean_status(project, root, owner, autocrlf, endings):
+    project.git("config", "--global", "core.autocrlf", autocrlf)
+    (root / "a.txt").write_bytes(b"one" + endings[0])
+    start(project, {"b.txt": "", "to.py": f"open('a.txt', 'wb').write({b'one' + endings[1]})"})
+    project.git("add", "-A")
+    project.git("commit", "--allow-empty", "-qm", "all")
+    shell = project.serve("bubblewrap")
+    shell.passes("python3 to.py", then=["git commit --allow-empty -am endings"])
+    owner()
+    assert (root / "a.txt").read_bytes() == b"one" + endings[0]
+    assert project.git("status", "--porcelain") == ""
+
+
+def test_popped_stashes_share_one_ref_and_outlast_a_gc(project, root, owner):
+    start(project, {"a.txt": "one\n"})
+    write_tree(root, {"a.txt": "the owner's\n"})
+    project.git("stash", "-q")
+    shell, before = project.serve("bubblewrap"), everything(project)
+    shell.passes("git stash pop")
+    for name in ("b", "c"):
+        shell.agent.ok("write_file", path=name, content=name)
+        shell.passes("git stash -u", then=["git stash pop"])
+    assert project.git("for-each-ref", "--format=%(refname)", "refs/kept") == "refs/kept/popped\n"
+    assert unreachable(project) == []
+    project.git("reflog", "expire", "--expire=now", "--all")
+    project.git("gc", "-q", "--prune=now")
+    project.git("fsck", "--strict")
+    owner()
     assert everything(project) == before

@@ -513,3 +513,22 @@ def test_undoing_tasks_at_random_takes_their_work_and_no_other(connect, parts, r
     work = Work([connect("--sandbox", "off") for _ in range(2)], parts, root, seed)
     while work.serial < 50 or not work.undone_tasks:
         work.step()
+
+
+def test_its_files_are_those_of_its_review(agent, parts, root):
+    write_tree(root, {name: name for name in ("a", "b", "c", "same", "dir/d", "dir/e")})
+    agent.ok("write_file", path="scratch/note", content="note")
+    agent.ok("write_file", path="draft", content="draft")
+    agent.ok("delete_file", path="scratch/note")
+    agent.ok("write_file", path="scratch/kept", content="kept")
+    for old, new in (("a", "moved"), ("draft", "final"), ("dir", "lib"), ("c", "doomed")):
+        agent.ok("move_or_rename_file", source=old, destination=new)
+    agent.ok("delete_file", path="doomed")
+    agent.ok("patch_file", path="lib/d", search="dir", replace="lib")
+    agent.ok("patch_file", path="same", search="same", replace="other")
+    agent.ok("patch_file", path="same", search="other", replace="same")
+    agent.ok("run_command", command="mv b renamed")
+    task = parts.tasks.find("t1")
+    reviewed = [file.name for file in parts.history.of_task(task).files]
+    assert reviewed == ["c", "final", "lib", "lib/d", "moved", "renamed", "scratch/kept"]
+    assert sorted(task.names) == reviewed
