@@ -10,6 +10,7 @@ from coding_kit.base import secrets
 from coding_kit.base.secret_settings import Secret
 from coding_kit.base.secrets import Span
 
+_WORD_START = r"(?:(?<![^\W_])|(?<=\\[nrt]))"
 MASK = re.compile(r"\[hidden [^\]\n]{1,60} #[0-9a-f]{4}\]")
 # A shorter value counts only as a whole word. So much of a longer one counts by itself, since
 # replies and programs cut long lines.
@@ -98,12 +99,12 @@ def _pattern(secret: Secret) -> str:
     spelled = f"({re.escape(secret.value)})"
     if not secret.is_telling:
         # After its name, or as a URL's password.
-        name = rf"(?<![^\W_]){re.escape(secret.name)}"
+        name = _WORD_START + re.escape(secret.name)
         lead = rf"(?:{name}(?:\W{{0,3}}[=:>,]\W{{0,3}}|\t)|://[^\s/:@]*:(?=[^\s/@]*@))"
         return rf"{lead}{spelled}(?![^\W_])"
     if len(secret.value) >= _PART_CHARS:
         return spelled
-    return rf"(?:(?<![^\W_])|(?<=\\[nrt])){spelled}(?![^\W_])"
+    return rf"{_WORD_START}{spelled}(?![^\W_])"
 
 
 def _is_garbled(text: str) -> bool:

@@ -19,6 +19,8 @@ from coding_kit.whitelist import respelling
 from coding_kit.whitelist.command_line import Token, tokens
 
 _ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
+# As a model writes them in a call.
+_ON_ONE_LINE = str.maketrans({"\n": r"\n", "\r": r"\r", "\t": r"\t"})
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,9 @@ def plan(lines: Sequence[str], directory: str, approve: Approve) -> list[Step]:
     except Refusal as refusal:
         call = respelling.call_for(lines)
         if call is None:
-            raise
+            if _cause(refusal.reason) != Message("no_shell.operator", operator="|"):
+                raise
+            raise Refusal(sentences(refusal.reason, Message("no_shell.pipe"))) from None
         spelled = call.spelled(directory)
         try:
             _steps(call.commands, directory, approve)
@@ -118,7 +122,7 @@ def _steps(lines: Sequence[str], directory: str, approve: Approve) -> list[Step]
         # As in a shell, a `cd` holds for the commands after it.
         directory = typed.directory
         at_its_turn = partial(approve, typed) if steps else partial(_same, command)
-        steps.append(Step(typed.command, at_its_turn))
+        steps.append(Step(typed.command.translate(_ON_ONE_LINE), at_its_turn))
     return steps
 
 

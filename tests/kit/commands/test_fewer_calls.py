@@ -227,6 +227,20 @@ def test_no_call_is_offered_that_would_fail_or_do_something_else(agent, habit, c
     assert cause in refusal and "This call works" not in refusal
 
 
+def test_a_pipe_that_no_call_replaces_is_told_what_works(agent):
+    for lines in ({"command": "git log | sort | head"}, {"command": "git log", "then": ["a | wc"]}):
+        agent.refused_as("no_shell.pipe", "run_command", **lines)
+    assert "no_shell.pipe" not in agent.refused("run_command", command="git log | head").kinds
+
+
+def test_a_line_break_in_a_command_is_shown_as_the_model_wrote_it(agent, root):
+    write_tree(root, {"a.py": "open('made', 'w')", ".env": "DB_PASSWORD=tiger\n"})
+    line = 'python3 a.py "one\n\ttwo\nDB_PASSWORD=tiger"'
+    reply = agent.ok("run_command", command=line, then=["python3 -V"])
+    task = agent.ok("workspace_info", show="t1")
+    assert (reply + task).count(r'python3 a.py "one\n\ttwo\nDB_PASSWORD=[hidden') == 3
+
+
 @given(st.lists(st.sampled_from([*"a cd export time timeout bash -c 1".split(), *"|;&>\n'", "&&"])))
 def test_any_line_is_respelled_or_refused(words):
     try:
