@@ -366,15 +366,28 @@ class Whitelist:
             return Refusal(sentences(unknown, instead))
         if name in self.tables.refused_arguments:
             return Refusal(sentences(unknown, Message("whitelist.owner_can_run")))
+        listed = Message("whitelist.programs", names=[*self._allowed])
+        if self._is_absent(program):
+            absent = Message("whitelist.absent")
+            return Refusal(sentences(unknown, absent, None if self.confined else listed))
         if rules.find([self.tables.outward], ["run", name]):
             subcommand = [word for word in arguments[:1] if re.fullmatch("[a-z]+", word)]
             return outward_refusal([program, *subcommand])
-        listed = Message("whitelist.programs", names=[*self._allowed])
         others = Message("whitelist.not_a_tool") if self.confined else listed
         if self.confined and name in utilities:
             others = Message("whitelist.needs_full_sandbox")
         # What a launcher starts is checked by its own name, so that is the name to allow.
         return Refusal(sentences(unknown, others), wanted=Grant("command", program))
+
+    def _is_absent(self, program: str) -> bool:
+        """A path is not looked up, since the guard has not seen it."""
+        if self.ahead or is_path(program):
+            return False
+        try:
+            self.programs.find(program, self.cwd)
+        except Refusal as refusal:
+            return refusal.reason.kind == "program.not_found"
+        return False
 
     def _name_of(self, operand: str) -> str:
         """As the tools spell it. A final slash stays if it names a folder."""

@@ -221,11 +221,13 @@ def test_words_that_the_guard_lets_pass_stop_no_question(serve, forms, more):
     assert notes(reply) == {"is_declined"}
 
 
-def test_nobody_is_asked_about_a_program_that_is_not_there(serve, forms):
+def test_nobody_is_asked_about_a_program_that_is_not_there(serve, forms, root, environ):
     forms.answer(NO, NO)
     agent = serve("--sandbox", "off")
-    reply = agent.refused("run_command", command="pytset -q")
-    assert str(Message("ask.not_installed", program="pytset")) in reply and not forms.shown
+    assert str(Message("whitelist.absent")) in agent.refused("run_command", command="pytset -q")
+    assert not grants.waiting(harness.open_workspace(root, environ))
+    reply = agent.refused("run_command", command="./absent.sh")
+    assert str(Message("ask.not_installed", program="./absent.sh")) in reply and not forms.shown
     # An earlier command may install it.
     agent.refused("run_command", command="python3 --version", then=["pytset -q"])
     assert len(forms.shown) == 1

@@ -22,6 +22,8 @@ class Judge:
             fake_program(self.root / name, name)
         for name in ("vercel", "knip"):
             fake_program(self.root / "node_modules/.bin" / name, name)
+        for name in ("docker", "npx", "bundle", "unlisted"):
+            fake_program(folder / "home/.local/bin" / name, name)
         self.parts = open_parts(self.root, self.environ)
 
     def verdict(self, command):
@@ -192,7 +194,9 @@ docker compose up => containers => command "docker compose"
 vercel => publishes => command vercel
 npx cdk deploy => publishes => command "cdk deploy"
 ./scripts/deploy.sh => publishes => command ./scripts/deploy.sh
-nonesuch --all => nor installed in the project => command nonesuch
+unlisted --all => nor installed in the project => command unlisted
+nonesuch --all => no grant would help
+nonesuch-deploy => no grant would help
 uv run id => nor installed in the project => command id
 npm install => needs the network => installs
 yarn => needs the network => installs

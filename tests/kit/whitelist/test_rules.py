@@ -1,5 +1,6 @@
 """Every rule's examples, the matcher against a plain model of it, and ALLOWED_COMMANDS."""
 
+import os
 import shlex
 from copy import deepcopy
 from dataclasses import replace
@@ -35,7 +36,11 @@ def parts(tmp_path_factory):
     folder = tmp_path_factory.mktemp("rules").resolve()
     write_tree(folder / "project", {"a.py": "", "a.js": "", ".venv/pyvenv.cfg": ""})
     fake_program(folder / "project/.venv/bin/pytest", "pytest")
-    return open_parts(folder / "project", isolated_environ(folder))
+    environ = isolated_environ(folder)
+    for name in ("docker", "docker.exe"):
+        fake_program(folder / "home/.local/bin" / name, name)
+    environ["PATH"] += os.pathsep + str(folder / "home/.local/bin")
+    return open_parts(folder / "project", environ)
 
 
 def judged(parts, command, *, confined, tables=None):

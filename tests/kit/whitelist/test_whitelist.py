@@ -76,7 +76,7 @@ git commit
 REFUSED = r"""
 ls => not an allowed program. This does the same: list_files(path=".", depth=1)
 /bin/cat a => read_file(path="a")
-uv run pytest => no sandbox here
+cargo run => no sandbox here
 source .venv/bin/activate => virtualenv is used without it
 bash a.sh => No shell runs
 frob => Allowed: flutter, dart, git
