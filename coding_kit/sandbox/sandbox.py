@@ -34,11 +34,12 @@ from coding_kit.workspace.project import Folder, Project
 
 _TEMP_VARIABLES = ("TMPDIR", "TMP", "TEMP")
 _PROMISES = {
-    "full": "commands write only in {place}, and cannot read hidden files or the home folder",
+    "full": "commands write only in {place}, and cannot read the home folder or secret files "
+    "such as .env",
     "reduced": "commands write only in {place} and cannot read the home folder, "
-    "but .git and hidden files are open to them",
+    "but .git and secret files such as .env are open to them",
     "seatbelt": "commands write only in {place}, temp folders and caches, "
-    "and cannot read hidden files",
+    "and cannot read secret files such as .env",
     "none": "commands run unconfined, on the whitelist alone",
 }
 

@@ -50,6 +50,12 @@ def test_a_subfolder_of_a_repository_sees_only_its_own_changes(root, environ, co
     assert "Git: branch main (no commits yet); 1 changed: A a.txt\n" in info
 
 
+def test_the_sandbox_is_not_said_to_close_dotfiles(agent):
+    """Models take "hidden files" for those."""
+    (line,) = (line for line in agent.ok("workspace_info").split("\n") if line[:8] == "Sandbox:")
+    assert "hidden" not in line and (".env" in line or line.startswith("Sandbox: none"))
+
+
 def test_it_gives_the_sandbox_level_only_where_commands_run(root, connect):
     write_tree(root, {"conftest.py": ""})
     assert "\nSandbox: none" in connect("--sandbox", "off").ok("workspace_info")
