@@ -2,9 +2,7 @@
 
 from itertools import islice
 
-from coding_kit.base.text import (
-    LINE_ENDING,
-)
+from coding_kit.base.text import LINE_ENDING
 from coding_kit.editing import matching
 from coding_kit.editing.fitting import margin_at
 from coding_kit.editing.matching import BLANKS

@@ -22,6 +22,7 @@ _flag = TypeAdapter(bool).validate_python
 as_text = TypeAdapter(str).validate_python
 _SHELL = re.compile(r"(/bin/|/usr/bin/)?(ba|z)?sh -l?c")
 _LINE = re.compile(r"[^\s/\\-][^\s/\\]*\s")
+_CD = re.compile(r"cd [^&]*&& *")
 _FOR_GIT = re.compile("GIT_|TZ$|LANG$|LC_")
 _OPERATORS = ("&&", "||", "|", ">", ">>", "2>&1")
 _HERE = r"""<< ?(?P<quote>['"]?)(?P<end>\w+)(?P=quote) *\n"""
@@ -263,9 +264,11 @@ def variables(value: Any, values: Values) -> Values:
         raise ValueError(value)
 
     def with_variables(line: str) -> str:
+        at = cd.end() if (cd := _CD.match(line)) else 0
         # Git is refused the variables that were meant for the commands beside it.
-        names = filter(_FOR_GIT.match, value) if line.startswith("git ") else value
-        return "".join(f"{name}={_quoted([value[name]])} " for name in names) + line
+        names = filter(_FOR_GIT.match, value) if line.startswith("git ", at) else value
+        assignments = "".join(f"{name}={_quoted([value[name]])} " for name in names)
+        return line[:at] + assignments + line[at:]
 
     lines = [values.get("command"), *strings_in(values.get("then", []))]
     return commands([with_variables(as_text(line)) for line in lines], values)

@@ -134,6 +134,8 @@ def read_calls(path):
     yield "run_command", show, {"then": [idiom]}, {"then": [quoted]}
     both = {"command": "MODE=a python3 show.py", "then": ["git log"]}
     yield "run_command", {}, show | {"env": {"MODE": "a"}, "then": ["git log"]}, both
+    moved = {"command": "cd . && python3 show.py", "env": {"MODE": "a"}}
+    yield "run_command", {}, moved, {"command": "cd . && MODE=a python3 show.py"}
     yield "inspect_git", {}, {"command": "diff", "path": path}, {"command": f"diff -- {path}"}
     yield "inspect_git", {}, {"command": "log a.py", "limit": 5}, {"command": "log -5 a.py"}
     yield "run_command", {}, {"command": ["git", "push"]}, {"command": "git push"}
