@@ -67,7 +67,7 @@ from coding_kit.workspace.project import Project
 if TYPE_CHECKING:
     from mcp.server.mcpserver import Context, MCPServer
 
-    from coding_kit.editing.editor import Edit
+    from coding_kit.editing.patching import Edit
     from coding_kit.server.http_guard import HttpGuard
 
 __all__ = ["ALLOWED_COMMANDS", "Refusal", "main", "resolve_safe_path", "validate_command"]
@@ -2023,7 +2023,7 @@ class _EditWithPath(_EditArguments):
 
 
 def _guarded_edits(parts: Parts, edits: Sequence[_EditArguments], path: str | None) -> "list[Edit]":
-    from coding_kit.editing.editor import Edit
+    from coding_kit.editing.patching import Edit
 
     if len(edits) > limits.EDITS:
         raise Refusal.of("tool.too_many_edits", n=len(edits), most=limits.EDITS)

@@ -134,6 +134,10 @@ def splits_crlf(text: str, position: int) -> bool:
     return position > 0 and text.startswith("\r\n", position - 1)
 
 
+def line_starts(text: str) -> list[int]:
+    return [0, *(ending.end() for ending in LINE_ENDING.finditer(text))]
+
+
 def line_start(text: str, position: int) -> int:
     """The start of the line that holds `position`."""
     if splits_crlf(text, position):

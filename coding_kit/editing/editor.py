@@ -14,8 +14,7 @@ from coding_kit.base.replies import size
 from coding_kit.base.text import BOM
 from coding_kit.editing import dotenv_writing, endings, patching, placeholder_checks, tree_steps
 from coding_kit.editing.drafts import Draft, checked, patch_reply, write_reply
-from coding_kit.editing.patching import Replacement
-from coding_kit.editing.places import Place
+from coding_kit.editing.patching import Edit
 from coding_kit.editing.text_file import TextFile
 from coding_kit.journal import entries
 from coding_kit.journal.changes import Change, NewChange, State, Step, digest_of
@@ -31,15 +30,6 @@ from coding_kit.workspace.seen import Seen, fingerprint
 
 _MISSES_SHOWN = 3
 _ATTEMPTS = 3
-
-
-class Edit(NamedTuple):
-    path: Path
-    search: str
-    replace: str
-    replace_all: bool = False
-    times: int = 0
-    place: Place | None = None
 
 
 class NewFile(NamedTuple):
@@ -400,8 +390,8 @@ def _check_new_text(draft: Draft, new: str, search: str = "") -> None:
 def _apply(draft: Draft, edit: Edit, number: int) -> None:
     search, replace = _unmasked(draft, edit.search), _unmasked(draft, edit.replace)
     placeholder_checks.refuse_mask(draft.name, draft.new, search)
-    replacement = Replacement(search, replace, edit.replace_all, edit.times, edit.place)
-    new, notes = patching.patch(draft.new, draft.file, replacement)
+    unmasked = edit._replace(search=search, replace=replace)
+    new, notes = patching.patch(draft.new, draft.file, unmasked)
     _check_new_text(draft, replace, search)
     draft.new = new
     draft.notes += [(number, note) for note in notes]

@@ -15,7 +15,7 @@ from rapidfuzz.distance import Postfix, Prefix
 
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
-from coding_kit.base.text import LINE_ENDING, splits_crlf, with_lf
+from coding_kit.base.text import LINE_ENDING, line_starts, splits_crlf, with_lf
 
 BLANKS = " \t"
 # Chat clients and models swap these for one another. Each stands for exactly one character.
@@ -264,5 +264,4 @@ class _View:
     @cached_property
     def _line_starts(self) -> list[list[int]]:
         """In the view, and in the real text."""
-        texts = self.text, self._real
-        return [[0, *(ending.end() for ending in LINE_ENDING.finditer(text))] for text in texts]
+        return [line_starts(self.text), line_starts(self._real)]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -39,7 +40,8 @@ class NoMatch(Refusal):
     """The search is not in the text."""
 
 
-class Replacement(NamedTuple):
+class Edit(NamedTuple):
+    path: Path
     search: str
     replace: str
     replace_all: bool = False
@@ -54,7 +56,7 @@ class Patched(NamedTuple):
     notes: list[str]
 
 
-def patch(text: str, file: TextFile, edit: Replacement) -> Patched:
+def patch(text: str, file: TextFile, edit: Edit) -> Patched:
     """In a notebook, an edit lies in a cell's source, or else in JSON that the search quotes."""
     notebook, search = notebooks.parsed(file.name, text), edit.search
     if not notebook:
@@ -81,7 +83,7 @@ def _in_json(name: str, new: str, notes: list[str]) -> Patched:
     return Patched(new, [*notes, "Matched in the JSON, not in a cell."])
 
 
-def patch_text(text: str, file: TextFile, edit: Replacement) -> Patched:
+def patch_text(text: str, file: TextFile, edit: Edit) -> Patched:
     search, replace, replace_all = edit.search, edit.replace, edit.replace_all
     if file.encoding.bom and search.startswith(BOM) and not text.startswith(BOM):
         search, replace = search[1:], replace.removeprefix(BOM)
@@ -141,7 +143,7 @@ def _without_overlaps(spans: Iterable[Span]) -> Iterator[Span]:
 
 
 class _Patch:
-    def __init__(self, text: str, file: TextFile, edit: Replacement) -> None:
+    def __init__(self, text: str, file: TextFile, edit: Edit) -> None:
         self.name, self.text, self.file, self.edit = file.name, text, file, edit
         search, replace = edit.search, edit.replace
         self.search, self.replace, self.replace_all = search, replace, edit.replace_all

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from coding_kit.base.text import LINE_ENDING, lacks_final_ending
+from coding_kit.base.text import lacks_final_ending, line_starts
 from coding_kit.editing.endings import ending_near
 from coding_kit.editing.matching import Span
 
@@ -27,7 +27,7 @@ class Place:
         """One match if the hints single it out, and otherwise those that it may mean."""
         if len(spans) < 2:
             return [*spans]
-        starts = _line_starts(text)
+        starts = line_starts(text)
         lines = {span: bisect_right(starts, span[0]) for span in spans}
         # The others lack only their indentation.
         spans = [span for span in spans if span[0] == starts[lines[span] - 1]] or spans
@@ -57,13 +57,9 @@ class Place:
         return [span for span in later if not end or span[0] < end.start()]
 
 
-def _line_starts(text: str) -> list[int]:
-    return [0, *(ending.end() for ending in LINE_ENDING.finditer(text))]
-
-
 def inserted(text: str, line: int, new: str) -> str:
     """With the lines of `new` before that line, which may be the one after the last."""
-    at = [*_line_starts(text), len(text)][line - 1]
+    at = [*line_starts(text), len(text)][line - 1]
     ending = ending_near(text, at) or "\n"
     new = new.replace("\r\n", "\n").replace("\n", ending)
     if at == len(text) and lacks_final_ending(text):

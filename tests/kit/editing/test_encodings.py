@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from coding_kit.base.errors import Refusal
-from coding_kit.editing.editor import Edit
+from coding_kit.editing.patching import Edit
 from coding_kit.server.call import Call
 from coding_kit.workspace.encodings import Encodings
 from tests.harness import open_parts, open_workspace, write_tree

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from coding_kit.editing.editor import Edit
+from coding_kit.editing.patching import Edit
 from coding_kit.server.call import Call
 from tests.harness import open_parts, write_tree
 

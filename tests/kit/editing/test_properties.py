@@ -3,6 +3,7 @@
 import codecs
 import re
 from contextlib import closing, suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, assume, given, settings
@@ -11,8 +12,7 @@ from hypothesis import strategies as st
 from coding_kit.base import text
 from coding_kit.base.errors import Refusal
 from coding_kit.editing import matching
-from coding_kit.editing.editor import Edit
-from coding_kit.editing.patching import Replacement, patch_text
+from coding_kit.editing.patching import Edit, patch_text
 from coding_kit.editing.text_file import TextFile
 from coding_kit.server.call import Call
 from tests.harness import open_parts, write_tree
@@ -39,7 +39,7 @@ def scraps(most, pieces=SCRAPS):
 
 def patch(old, search, replace, replace_all=False):
     file = TextFile("f", old.encode(), text.UTF8)
-    return patch_text(old, file, Replacement(search, replace, replace_all)).text
+    return patch_text(old, file, Edit(Path("f"), search, replace, replace_all)).text
 
 
 @settings(max_examples=200)
@@ -63,7 +63,7 @@ def test_only_the_matched_line_changes(data, encoding, endings, margin):
     indent = data.draw(st.sampled_from([margin, "", "    ", "\t"]))
     search = f"{indent}{shown}\n{indent}old\n{indent}last"
     file = TextFile("f", before, found)
-    patched = patch_text(old, file, Replacement(search, search.replace("old", "new")))
+    patched = patch_text(old, file, Edit(Path("f"), search, search.replace("old", "new")))
     assert file.encode(patched.text) == after
 
 

@@ -8,7 +8,8 @@ import pytest
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import LANGUAGES, Message, verbatim
 from coding_kit.editing import media, reading
-from coding_kit.editing.editor import Edit, Editor
+from coding_kit.editing.editor import Editor
+from coding_kit.editing.patching import Edit
 from coding_kit.server.call import Call
 from coding_kit.structure.syntax import new_errors
 from tests import harness

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from coding_kit.base.errors import Refusal
-from coding_kit.editing.editor import Edit
+from coding_kit.editing.patching import Edit
 from coding_kit.journal import entries, platform_files
 from coding_kit.journal.store import Store
 from coding_kit.server.call import Call

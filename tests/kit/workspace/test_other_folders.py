@@ -11,7 +11,7 @@ from coding_apps.history import commands as history
 from coding_kit import grants
 from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import READ_ONLY, Grant
-from coding_kit.editing.editor import Edit
+from coding_kit.editing.patching import Edit
 from coding_kit.journal import entries
 from coding_kit.journal.transaction import Transaction
 from coding_kit.server.call import Call
