@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from annotated_types import Ge, Interval, Predicate
 
+from coding_kit.base import hosts
 from coding_kit.base.config import Shape, check_table, one_of, parse_config
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
@@ -40,6 +41,7 @@ _PROJECT: Shape = {
     "grants": {
         **dict.fromkeys("read write env show edit folders read_only_folders".split(), list[str]),
         "installs": bool,
+        "hosts": Annotated[list[Annotated[str, Predicate(hosts.spelled)]], Message("config.hosts")],
         "ports": Annotated[_PORTS, Message("config.ports")],
     },
     "chat": dict,

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import platformdirs
 
 from coding_kit import PROGRAM as PROGRAM
+from coding_kit.base import hosts
 from coding_kit.base.config import read_config
 from coding_kit.base.config_file import (
     APP_TABLES,
@@ -39,6 +40,8 @@ class Grants:
     show: tuple[str, ...] = ()
     # Whether package managers' install commands may use the network.
     installs: bool = False
+    # As `hosts.spelled` gives them.
+    hosts: tuple[str, ...] = ()
     # Ports on the owner's loopback.
     ports: tuple[int, ...] = ()
     # Never-written paths that the tools may write.
@@ -292,6 +295,7 @@ def _policy(config: ConfigFile, workspace: Path) -> dict[str, Any]:
             env=tuple(grants.get("env", ())),
             show=tuple(grants.get("show", ())),
             installs=grants.get("installs", False),
+            hosts=tuple(map(hosts.spelled, grants.get("hosts", ()))),
             ports=tuple(grants.get("ports", ())),
             edit=tuple(grants.get("edit", ())),
             folders=paths("folders"),

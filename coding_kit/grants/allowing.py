@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from coding_kit import PROGRAM
+from coding_kit.base import hosts
 from coding_kit.base.config import read_config
 from coding_kit.base.config_file import ConfigFile, Entry, with_tilde
 from coding_kit.base.errors import Refusal
@@ -20,6 +21,7 @@ from coding_kit.workspace.rules import GIT_FOLDER, Patterns
 # Where each kind and option is stored. Commands have a table of their own.
 _KEYS = {
     ("installs", ""): ("grants", "installs"),
+    ("host", ""): ("grants", "hosts"),
     ("port", ""): ("grants", "ports"),
     ("env", ""): ("grants", "env"),
     ("read", ""): ("grants", "read"),
@@ -143,6 +145,8 @@ def _read(settings: Settings) -> ConfigFile:
 
 
 def covers(had: Grant, wanted: Grant) -> bool:
+    if had.kind == wanted.kind == "host":
+        return hosts.covers(had.value, *hosts.split(wanted.value))
     whole_program = had.kind == wanted.kind == "command" and had.value == wanted.value.split()[0]
     return had == wanted or whole_program
 
@@ -162,6 +166,8 @@ def _given_in(config: ConfigFile, at: tuple[str, ...], table: Mapping[str, Any])
             value = "" if item is True else str(item)
             if kind in checks.PATH_KINDS:
                 value = with_tilde(config.absolute(value), config.home)
+            elif kind == "host":
+                value = hosts.spelled(value)
             yield Given(Grant(kind, value, option), not at, Entry((*at, *keys), item))
     for program, stored in table.get("commands", {}).items():
         for item in [True] if stored is True else stored:

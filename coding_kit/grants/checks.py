@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import coding_kit
-from coding_kit.base import own_ports
+from coding_kit.base import hosts, own_ports
 from coding_kit.base.config import closest
 from coding_kit.base.config_file import absolute, checked_pattern, with_tilde
 from coding_kit.base.errors import Refusal
@@ -21,6 +21,7 @@ from coding_kit.workspace.rules import GIT_FOLDER
 KINDS = {
     "installs": "",
     "command": "just deploy",
+    "host": "api.example.test",
     "port": "5432",
     "env": "DATABASE_URL",
     "read": "~/sdks/android",
@@ -47,6 +48,9 @@ def spelled(project: Project, grant: Grant) -> Grant:
         value = with_tilde(path, home)
     elif kind in ("show", "edit"):
         value = checked_pattern(value, home, opens=True)
+    elif kind == "host":
+        if not (value := hosts.spelled(value)):
+            raise Refusal.of("grant.bad_host", value=repr(grant.value))
     elif kind == "port":
         if not re.fullmatch(r"[0-9]{1,5}", value) or not 0 < int(value) < 65536:
             raise Refusal.of("grant.bad_port", value=repr(value))
@@ -67,6 +71,8 @@ def checked(project: Project, grant: Grant) -> Grant:
         _check_path(project, grant)
     elif grant.kind == "port" and int(grant.value) in own_ports.in_use(project.settings.state_dir):
         raise Refusal.of("grant.servers_port", port=int(grant.value))
+    elif grant.kind == "host":
+        _check_host(*hosts.split(grant.value))
     elif grant.kind in ("show", "edit"):
         name = grant.value.removeprefix("./").strip("/")
         if project.split(name) is None:
@@ -122,6 +128,14 @@ def _command(value: str) -> str:
     if program.startswith("python") and words[:1] == ["-m"] and words[1:]:
         del words[0]
     return " ".join([program, *words])
+
+
+def _check_host(name: str, port: int | None) -> None:
+    if (place := hosts.place_of(name)) == "machine":
+        line = Grant("port", str(port or "NUMBER")).command
+        raise Refusal.of("grant.host_is_local", name=name, line=line)
+    if place == "link":
+        raise Refusal.of("network.link_local", host=name)
 
 
 def _check_path(project: Project, grant: Grant) -> None:
