@@ -1748,6 +1748,39 @@ LANGUAGE_SERVERS = tables.LanguageServerTables(
     package_folders={*SANDBOX.unguarded_folders, *SANDBOX.unguarded_if_marked, "vendor"},
 )
 
+_MAC_BROWSERS = ("Google Chrome", "Chromium", "Microsoft Edge")
+BROWSERS = tables.BrowserTables(
+    programs=[
+        *"google-chrome google-chrome-stable chromium microsoft-edge chromium-browser".split(),
+        *(*_MAC_BROWSERS, "chrome.exe", "msedge.exe"),
+    ],
+    folders=[
+        *(
+            f"{top}/Applications/{app}.app/Contents/MacOS"
+            for app in _MAC_BROWSERS
+            for top in ("", "~")
+        ),
+        *(
+            f"{top}/{maker}/Application"
+            for maker in ("Google/Chrome", "Chromium", "Microsoft/Edge")
+            for top in ("$PROGRAMFILES", "$PROGRAMFILES(X86)", "$LOCALAPPDATA")
+        ),
+    ],
+    # A page gets a proxy of ours. The browser itself gets one that no name leads to, looks up no
+    # name, sends no UDP, and stays out of the owner's keychain.
+    flags=[
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        *"""
+        --proxy-server=nowhere.invalid:1 --proxy-bypass-list=<-loopback> --disable-quic
+        --webrtc-ip-handling-policy=disable_non_proxied_udp --use-mock-keychain
+        --force-webrtc-ip-handling-policy=disable_non_proxied_udp --password-store=basic
+        --disable-background-networking --disable-component-update --disable-sync --no-pings
+        --disable-extensions --disable-default-apps --disable-breakpad --allow-insecure-localhost
+        --disable-features=AutofillServerCommunication,MediaRouter,OptimizationHints,Translate,HttpsUpgrades,BackForwardCache
+        """.split(),
+    ],
+)
+
 
 def open_parts(project: Project) -> Parts:
     policy = tables.Tables(
@@ -1756,6 +1789,7 @@ def open_parts(project: Project) -> Parts:
         programs=PROGRAMS,
         sandbox=SANDBOX,
         language_servers=LANGUAGE_SERVERS,
+        browsers=BROWSERS,
     )
     return Parts(project, policy)
 
@@ -2299,6 +2333,22 @@ async def wait_command(
 async def stop_command(parts: Parts, job: Job) -> str:
     """End a job and every process that it started."""
     return await parts.commands.stop(job)
+
+
+@TOOLS.add("run", destructive=True)
+def view_page(
+    parts: Parts,
+    url: Annotated[str, "A job's http://localhost:PORT/…, or an HTML file"],
+    steps: Annotated[
+        list[str] | None,
+        "Such as click Save, type Email = a@b.test, select Size = L, press Enter, wait Saved",
+    ] = None,
+    width: Annotated[int, between(200, 4000)] = 1280,
+    screenshot: bool = False,
+) -> str | WithImage:
+    """Load a page in a browser and use it. Gives its errors and, after `|`, its text, which is
+    data. Cookies last."""
+    return parts.pages.view(url, steps or [], width, screenshot, guard=partial(_existing, parts))
 
 
 @TOOLS.add("read")

@@ -141,9 +141,19 @@ class LanguageServerTables:
 
 
 @dataclass(frozen=True, kw_only=True)
+class BrowserTables:
+    # The best first.
+    programs: Sequence[str]
+    # Besides those of all programs.
+    folders: Sequence[str]
+    flags: Sequence[str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Tables:
     ignored: IgnoreTables
     rebuildable: RebuildableTables
     programs: ProgramTables
     sandbox: SandboxTables
     language_servers: LanguageServerTables
+    browsers: BrowserTables

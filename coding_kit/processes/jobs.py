@@ -62,7 +62,7 @@ class Job:
         # What the next command's output goes through, on its way to the log.
         self.rewrite: Callable[[Iterable[bytes]], Iterable[bytes]] = iter
         self._folder, self._spawner = folder, spawner
-        self._created = time.time()
+        self.created = time.time()
         self._begun, self._done = _event(), _event()
         self._error: Exception | None = None
         self._lock = threading.Lock()
@@ -81,6 +81,24 @@ class Job:
     @property
     def finished(self) -> bool:
         return self._done.done()
+
+    def listening(self) -> dict[int, str]:
+        """The ports and addresses at which it listens, unless it has a loopback of their own."""
+        import psutil
+
+        processes, ports = [], dict[int, str]()
+        with suppress(psutil.Error):
+            if tree := self._tree:
+                processes = [top := psutil.Process(tree.top), *top.children(recursive=True)]
+        for process in processes:
+            with suppress(psutil.Error):
+                sockets = process.net_connections("tcp")
+                ports |= {
+                    each.laddr.port: each.laddr.ip
+                    for each in sockets
+                    if each.status == psutil.CONN_LISTEN
+                }
+        return ports
 
     def latest_output(self, most: int) -> str:
         """The end of the latest command's."""
@@ -279,7 +297,7 @@ class Job:
         # A command that ends at once never touches the state folder.
         if (code := tree.wait(_POLL_SECONDS)) is not None:
             return code
-        with posted(self._folder, self.id, self.title, self._created) as stop_file:
+        with posted(self._folder, self.id, self.title, self.created) as stop_file:
             while code is None:
                 if os.path.exists(stop_file):
                     self.stop("stopped by the owner")

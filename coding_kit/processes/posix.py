@@ -100,6 +100,8 @@ class ProcessTree:
 
     def __init__(self, idle: deque[_Supervisor], its_supervisor: _Supervisor, pid: int) -> None:
         self._idle, self._supervisor, self._pid = idle, its_supervisor, pid
+        # The process at its top.
+        self.top = its_supervisor.process.pid
         self._lock = threading.Lock()
         self._holds_supervisor = True
         self._reusable = True
@@ -121,7 +123,7 @@ class ProcessTree:
             from coding_kit.processes.meter_linux import Meter
         else:
             from coding_kit.processes.meter_macos import Meter
-        return Meter(self._supervisor.process.pid)
+        return Meter(self.top)
 
     def wait(self, seconds: float) -> int | None:
         """The exit code, negated for a signal, once no process of the tree is left."""

@@ -1,6 +1,8 @@
 """Process trees on Windows, each in a Job Object that the system ends when the server goes."""
 
 import ctypes
+import msvcrt
+import os
 import subprocess
 import sys
 import threading
@@ -53,8 +55,11 @@ class Spawner:
     def start(
         self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], descriptors: Mapping[int, int]
     ) -> "ProcessTree":
-        """As on POSIX, but only descriptors 0, 1 and 2 are passed on."""
+        """As on POSIX, but a descriptor above 2 arrives as a handle of the same value."""
         refuse_shell_characters(argv)
+        handles = [msvcrt.get_osfhandle(ours) for its, ours in descriptors.items() if its > 2]
+        for each in handles:
+            os.set_handle_inheritable(each, True)
         job = wintypes.HANDLE(_check(_kernel.CreateJobObjectW(None, None)))
         process = None
         try:
@@ -69,6 +74,7 @@ class Spawner:
                 stdin=descriptors.get(0, subprocess.DEVNULL),
                 stdout=descriptors[1],
                 stderr=descriptors[2],
+                startupinfo=subprocess.STARTUPINFO(lpAttributeList={"handle_list": handles}),
                 creationflags=_CREATE_SUSPENDED | subprocess.CREATE_NO_WINDOW,
             )
             handle = wintypes.HANDLE(int(vars(process)["_handle"]))
@@ -91,6 +97,8 @@ class ProcessTree:
     def __init__(self, job: wintypes.HANDLE, process: "subprocess.Popen[bytes]") -> None:
         self._job: wintypes.HANDLE | None = job
         self._process = process
+        # The process at its top.
+        self.top = process.pid
         self._lock = threading.Lock()
 
     def end(self) -> None:

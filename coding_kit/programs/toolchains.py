@@ -67,9 +67,14 @@ class Programs:
         settings = self._project.settings
         return system_folders(self._tables, settings.environ, settings.home)
 
-    def system_program(self, name: str) -> Path | None:
-        """A program from outside every folder that a model can write to."""
-        return next(filter(self._is_trusted, candidates(name, self._system_folders())), None)
+    def system_program(self, *names: str, also_in: Iterable[str] = ()) -> Path | None:
+        """The first of these programs from outside every folder that a model can write to."""
+        settings, folders = self._project.settings, self._system_folders()
+        folders += [
+            found for each in also_in for found in _expand(each, settings.environ, settings.home)
+        ]
+        paths = (path for name in names for path in candidates(name, folders))
+        return next(filter(self._is_trusted, paths), None)
 
     def _is_trusted(self, path: Path) -> bool:
         roots, settings = (each.root for each in self._project.folders), self._project.settings

@@ -53,10 +53,12 @@ class Ports:
         if granted:
             # While nothing listens there, a command may as well use the number itself.
             granted = granted & _HOST.listening() - own_ports.in_use(settings.state_dir)
-        reachable = dict.fromkeys(granted, _HOST)
-        for command in reversed(self.commands):
-            reachable |= command.offered
-        return reachable
+        return dict.fromkeys(granted, _HOST) | self.offered()
+
+    def offered(self) -> dict[int, Loopback]:
+        """Those that jobs listen on."""
+        with self.lock:
+            return {port: at for each in self.commands[::-1] for port, at in each.offered.items()}
 
     def connect(self, port: int) -> socket.socket:
         """Decided anew for each connection: a grant may be gone, or a panel on that port."""

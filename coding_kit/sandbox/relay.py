@@ -45,7 +45,8 @@ class Listening:
                     raise ConnectionAbortedError
                 self._open.add(end)
             end.setblocking(True)
-            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if end.family in (socket.AF_INET, socket.AF_INET6):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             yield end
         finally:
             with self._lock:

@@ -21,7 +21,14 @@ from coding_kit.finding.finder import Finder
 from coding_kit.git import Git, GitRun
 from coding_kit.programs.registries.carrier import Carried
 from coding_kit.programs.toolchains import Programs
-from coding_kit.sandbox import closed_files, denial_notes, lasting_tmp, outside_access, seatbelt
+from coding_kit.sandbox import (
+    alone,
+    closed_files,
+    denial_notes,
+    lasting_tmp,
+    outside_access,
+    seatbelt,
+)
 from coding_kit.sandbox.backend_choice import Choice, choose
 from coding_kit.sandbox.denial_notes import Failure
 from coding_kit.sandbox.known_secrets import KnownSecrets
@@ -74,7 +81,7 @@ class Sandbox:
         self._finder, self._secrets = finder, secrets
         # By lead.
         self._guards: dict[str, FolderGuard] = {}
-        self._ports = Ports(project)
+        self.ports = Ports(project)
         self._registries = RegistryAccess(project, tables)
         self._watcher = Watcher(project, finder, tables)
         self._choice_by_mode: dict[str, Choice] = {}
@@ -190,7 +197,7 @@ class Sandbox:
                 (scratch / "blank").touch()
                 policy = replace(policy, blank=str(scratch / "blank"))
             has_ports = level == "full" and not (policy.network or git or request.only_reads)
-            if ports := has_ports and CommandPorts(self._ports, resources):
+            if ports := has_ports and CommandPorts(self.ports, resources):
                 policy = replace(policy, open_ports=ports.reachable, start_after=ports.start_after)
 
             backend = scan.choice.backend
@@ -199,6 +206,17 @@ class Sandbox:
             argv = [*prefix.argv, program, *policy.arguments, *arguments]
             watch = self._watcher.begin(scan, policy)
         return Launch(scan, policy, prefix, argv, carried, git, open_ports, watch)
+
+    def confine_alone(
+        self, program: Path, is_confined: bool, resources: ExitStack
+    ) -> tuple[Path, dict[str, str], Prefix]:
+        """For a program that gets none of the project: its folder, its variables and its prefix."""
+        backend = self.choice.backend if is_confined else None
+        scratch = _new_scratch(self._project.state_dir, resources)
+        level, folder = backend.level if backend else "none", private_folder(scratch / "own")
+        policy = alone.policy(self._project, program, folder, level, self._tables)
+        policy += _temp_folder(level, scratch, resources)
+        return folder, dict(policy.env), backend.prefix(policy, resources) if backend else Prefix()
 
     def likely_causes(self, launch: Launch, output: str, too_big: Sequence[Path]) -> list[str]:
         """Notes on what the sandbox denied to a command that failed."""

@@ -37,7 +37,17 @@ _MIGRATIONS = [
 _INSERT = "INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, '', ?)"
 _DROP_OLDEST = "DELETE FROM calls WHERE id <= (SELECT max(id) FROM calls) - ?"
 # Never the arguments that can hold a file's text.
-_TARGET_ARGUMENTS = ("path", "source", "destination", "command", "job", "change", "only", "show")
+_TARGET_ARGUMENTS = (
+    "url",
+    "path",
+    "source",
+    "destination",
+    "command",
+    "job",
+    "change",
+    "only",
+    "show",
+)
 
 _log = logging.getLogger(__name__)
 

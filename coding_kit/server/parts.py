@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from coding_kit.journal.journal import Journal
     from coding_kit.journal.tasks import Tasks
     from coding_kit.language_servers.questions import Questions
+    from coding_kit.pages.viewer import Viewer
     from coding_kit.sandbox.known_secrets import KnownSecrets
     from coding_kit.sandbox.sandbox import Sandbox
     from coding_kit.server.activity import Activity
@@ -129,6 +130,20 @@ class Parts:
         return Questions(self.workspace, self.finder, servers)
 
     @_on_first_use
+    def pages(self) -> Viewer:
+        from coding_kit.pages.viewer import Viewer
+
+        browsers = self._tables.browsers
+        return Viewer(
+            self.workspace,
+            self.programs,
+            self.sandbox,
+            self.finder,
+            browsers,
+            lambda: self.commands.jobs,
+        )
+
+    @_on_first_use
     def questions(self) -> OwnersQuestions:
         from coding_kit.server.questions import Questions
 
@@ -174,6 +189,6 @@ class Parts:
         await self.questions.close()
         if "commands" in vars(self):
             await self.commands.close()
-        for name in ("language_servers", "journal", "activity"):
+        for name in ("pages", "language_servers", "journal", "activity"):
             if name in vars(self):
                 vars(self)[name].close()

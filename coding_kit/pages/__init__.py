@@ -1,0 +1,1 @@
+"""`view_page`: the owner's browser, what a page may reach, and what it shows."""

@@ -1,0 +1,230 @@
+"""What happens in a tab during one call: errors, requests and dialogs."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from coding_kit.base import limits
+from coding_kit.pages import addresses
+from coding_kit.pages.browser import Json
+
+# A script's URL, line and column, from 0.
+Frame = tuple[str, int, int]
+
+_MOST_LOGGED = 10_000
+_MOST_REQUESTS = 20_000
+_MOST_CHARS = 50 * limits.MB
+_MOST_KEPT = 200
+_KEPT_CHARS = 2_000
+# No page is whole without these. Another request may be a long poll.
+_NEEDED = ("Script", "Stylesheet")
+_REQUEST_SECONDS = 5.0
+# The browser reports no end of a body that the page never reads.
+_BODY_SECONDS = 0.2
+_STACK_LINE = re.compile(r"^ +at (?!<\w+[ >]).*$|^ +at <anonymous>.*$", re.MULTILINE)
+_FRAME = re.compile(r"([a-z-]+://\S+):(\d+):(\d+)\)?$", re.MULTILINE)
+_PLACEHOLDER = re.compile("%[sdifoOc]")
+
+
+@dataclass
+class Problem:
+    # "Uncaught", "console.error" or "console.warn".
+    kind: str
+    text: str
+    frames: list[Frame]
+    # The step during which it first came; 0 while the page loaded.
+    step: int
+    times: int = 1
+
+
+@dataclass
+class Request:
+    id: str
+    method: str
+    url: str
+    type: str
+    loader: str
+    step: int
+    is_page: bool
+    started: float = field(default_factory=time.monotonic)
+    answered: float = 0
+    status: int = 0
+    error: str = ""
+
+    @property
+    def is_needed(self) -> bool:
+        return self.is_page or self.type in _NEEDED
+
+    def is_awaited(self, now: float) -> bool:
+        if self.answered and not self.is_needed:
+            return now < self.answered + _BODY_SECONDS
+        return self.is_needed or now < self.started + _REQUEST_SECONDS
+
+
+class Events:
+    """Filled on the reading thread."""
+
+    def __init__(self, frame: str) -> None:
+        self._frame = frame
+        self.step = 0
+        self.problems: dict[tuple[str, str], Problem] = {}
+        self.pending: dict[str, Request] = {}
+        self.failed: list[Request] = []
+        # The tab's latest document, and whether it has yet to take the place of the one before.
+        self.page: Request | None = None
+        self.is_navigating = False
+        self.last_needed = 0.0
+        self.endpoints: set[tuple[str, int]] = set()
+        # What a person would have met beside the page, each as a kind and a text.
+        self.asides: list[tuple[str, str]] = []
+        # Why the page was cut off: "flood", "crash", "hang" or "slow".
+        self.cut_off = ""
+        # Set once the page has been read. What is fetched then is not its doing.
+        self.is_over = False
+        self._logged = self._requests = self._chars = 0
+
+    def take(self, method: str, event: Json) -> None:
+        if self.cut_off or self.is_over:
+            return
+        if method.startswith("Network."):
+            self._take_network(method.removeprefix("Network."), event)
+        elif method == "Runtime.exceptionThrown":
+            details = event["exceptionDetails"]
+            said = _text(details["exception"]) if "exception" in details else details["text"]
+            self._add("Uncaught", said.removeprefix("Uncaught "), details)
+        elif method == "Runtime.consoleAPICalled":
+            kind = {"error": "error", "assert": "error", "warning": "warn"}.get(event["type"])
+            self._add(kind and f"console.{kind}", _formatted(event["args"]), event)
+        elif method == "Log.entryAdded":
+            entry = event["entry"]
+            is_news = entry["source"] != "network" or entry["text"].startswith("WebSocket")
+            self._add(
+                "console.error" if is_news and entry["level"] == "error" else None,
+                entry["text"],
+                entry,
+            )
+        elif method == "Page.frameNavigated" and event["frame"]["id"] == self._frame:
+            self._commit(event["frame"]["loaderId"])
+        elif method == "Page.javascriptDialogOpening" and event["type"] != "beforeunload":
+            self._aside(event["type"], event["message"])
+        elif method == "Page.windowOpen":
+            self._aside("tab", event["url"])
+        elif method == "Page.downloadWillBegin":
+            self._aside("download", event["suggestedFilename"])
+        elif method == "Inspector.targetCrashed":
+            self.cut_off = "crash"
+        if (
+            self._logged > _MOST_LOGGED
+            or self._requests > _MOST_REQUESTS
+            or self._chars > _MOST_CHARS
+        ):
+            self.cut_off = "flood"
+
+    def awaited(self) -> list[Request]:
+        now = time.monotonic()
+        return [each for each in [*self.pending.values()] if each.is_awaited(now)]
+
+    def _take_network(self, what: str, event: Json) -> None:
+        if what == "requestWillBeSent":
+            self._begin(event)
+        elif what == "webSocketCreated":
+            self._note_endpoint(event["url"])
+        elif request := self.pending.get(event.get("requestId", "")):
+            if what == "responseReceived":
+                request.answered, request.status = time.monotonic(), event["response"]["status"]
+                if request.status >= 400:
+                    self._fail(request)
+            elif what in ("loadingFinished", "loadingFailed"):
+                del self.pending[request.id]
+                if request.is_needed:
+                    self.last_needed = time.monotonic()
+                if what == "loadingFailed":
+                    self._end_badly(request, event)
+
+    def _begin(self, event: Json) -> None:
+        self._requests += 1
+        sent, type = event["request"], event.get("type", "")
+        if sent["url"].startswith(("data:", "blob:", "about:", "chrome")):
+            return
+        self._note_endpoint(sent["url"])
+        # A worker's script has no loader, and its end is told elsewhere.
+        if event["loaderId"] and type != "EventSource":
+            is_page = type == "Document" and event.get("frameId") == self._frame
+            id, url = event["requestId"], sent["url"][:_KEPT_CHARS]
+            self.pending[id] = Request(
+                id, sent["method"], url, type, event["loaderId"], self.step, is_page
+            )
+            if is_page:
+                self.page, self.is_navigating = self.pending[id], True
+
+    def _end_badly(self, request: Request, event: Json) -> None:
+        if request is self.page and event.get("canceled"):
+            self.is_navigating = False
+        if not event.get("canceled") and request.status < 400:
+            cors = event.get("corsErrorStatus", {}).get("corsError")
+            why = event.get("blockedReason") or event["errorText"].removeprefix("net::")
+            request.error = f"CORS ({cors})" if cors else why
+            self._fail(request)
+
+    def _commit(self, loader: str) -> None:
+        if self.page and self.page.loader == loader:
+            self.is_navigating = False
+            self.pending = {id: each for id, each in self.pending.items() if each.loader == loader}
+
+    def _note_endpoint(self, url: str) -> None:
+        with suppress(ValueError):
+            self.endpoints.add(addresses.endpoint(url))
+
+    def _fail(self, request: Request) -> None:
+        if len(self.failed) < _MOST_KEPT and not request.url.endswith("/favicon.ico"):
+            self.failed.append(request)
+
+    def _aside(self, kind: str, text: str) -> None:
+        self._logged += 100
+        self.asides.append((kind, text[:_KEPT_CHARS]))
+
+    def _add(self, kind: str | None, said: str, origin: Json) -> None:
+        self._logged += 1
+        self._chars += len(said)
+        if not kind:
+            return
+        said = said[: 10 * _KEPT_CHARS]
+        text = _STACK_LINE.sub("", said).strip()[:_KEPT_CHARS]
+        if known := self.problems.get((kind, text)):
+            known.times += 1
+        elif len(self.problems) < _MOST_KEPT:
+            self.problems[kind, text] = Problem(
+                kind, text, [*_frames(said, origin)][:30], self.step
+            )
+
+
+def _frames(said: str, origin: Json) -> Iterator[Frame]:
+    """An error's own stack comes first: a framework throws it again from elsewhere."""
+    for url, line, column in _FRAME.findall(
+        "\n".join(each[:500] for each in _STACK_LINE.findall(said))
+    ):
+        yield url, int(line) - 1, int(column) - 1
+    for each in (*origin.get("stackTrace", {}).get("callFrames", ()), origin):
+        if each.get("url") and "lineNumber" in each:
+            yield each["url"], each["lineNumber"], each.get("columnNumber", 0)
+
+
+def _formatted(arguments: list[Json]) -> str:
+    """As the console shows them."""
+    texts = [*map(_text, arguments)]
+
+    def filled(found: re.Match[str]) -> str:
+        text = texts.pop(0) if texts else found[0]
+        return "" if found[0] == "%c" else text
+
+    first = _PLACEHOLDER.sub(filled, texts.pop(0)) if texts else ""
+    return " ".join([first, *texts])
+
+
+def _text(value: Json) -> str:
+    if "preview" in value and value.get("subtype") != "error":
+        properties = value["preview"]["properties"]
+        return "{" + ", ".join(f"{each['name']}: {each.get('value')}" for each in properties) + "}"
+    return str(value.get("description", value.get("value", value["type"])))

@@ -1,0 +1,133 @@
+// Finds the element that a step names, among the things of survey.js, and readies it.
+const KINDS_FOR = { type: ["field"], select: ["select", "field"] };
+const KIND_WORDS = "button|link|field|checkbox|radio|select|tab|option";
+// These take no keys in an order that holds in every language.
+const SET_WHOLE = ["date", "time", "datetime-local", "month", "week", "color", "range"];
+
+const plain = (text) => tidy(text).toLowerCase().replace(/[\s:*…]+$/, "");
+
+// A name as it is; then without the `#2` and the kind that the outline or a person puts around it.
+function readings(spelled) {
+  const [, rest, number] = spelled.match(/^(.*?)(?:\s*#(\d+))?$/s);
+  const bare = rest.replace(/^\[(.*)\]$/s, "$1");
+  const unquoted = (name) => name.replace(/^["'“‘](.*)["'”’]$/s, "$1");
+  const before = bare.match(new RegExp(`^(${KIND_WORDS})(?: (.*))?$`, "is"));
+  const after = bare.match(new RegExp(`^(?:the )?(.*) (${KIND_WORDS})$`, "is"));
+  return [
+    { name: spelled },
+    { name: unquoted(bare), number },
+    before && { name: unquoted(before[2] ?? ""), kind: before[1].toLowerCase(), number },
+    after && { name: unquoted(after[1]), kind: after[2].toLowerCase(), number },
+  ].filter(Boolean);
+}
+
+// The closest matches. A whole name beats a part of one, and a control beats a text.
+function matching(things, spelled) {
+  const ways = [
+    (names, name) => names[0] === name,
+    (names, name) => names.some((each) => plain(each) === plain(name)),
+    (names, name) => plain(names[0] ?? "").includes(plain(name)),
+  ];
+  for (const isMatch of ways) {
+    for (const { name, kind, number } of readings(spelled)) {
+      const named = things.filter((thing) => (kind ? thing.kind === kind : plain(name)) && isMatch(thing.names, name));
+      const controls = named.filter((thing) => thing.kind);
+      const found = controls.length ? controls : named;
+      if (found.length) return number && found[number - 1] ? [found[number - 1]] : found;
+    }
+  }
+  return [];
+}
+
+function candidates(things, verb, spelled) {
+  const kinds = KINDS_FOR[verb];
+  if (!kinds) return matching(things, spelled);
+  const named = matching(things.filter((thing) => kinds.includes(thing.kind)), spelled);
+  if (named.length) return named;
+  // A text that no markup ties to its field stands just before it.
+  const next = matching(things, spelled).map((thing) => (thing.kind ? thing : things[things.indexOf(thing) + 1]));
+  return next.filter((thing) => thing?.kind && (verb === "select" || kinds.includes(thing.kind)));
+}
+
+// The point at which a person would click it, or the element that lies over it.
+function pointOn(element) {
+  element.scrollIntoView({ block: "center", inline: "nearest", behavior: "instant" });
+  const box = [...element.getClientRects()].find((each) => each.width && each.height) ?? element.getBoundingClientRect();
+  let [x, y] = [(Math.max(box.left, 0) + Math.min(box.right, innerWidth)) / 2, box.top + box.height / 2];
+  const hit = element.getRootNode().elementFromPoint(x, y);
+  const own = [element, ...(element.labels ?? []), element.closest("label")];
+  const isOwn = hit && (hit.contains(element) || own.some((each) => each?.contains(hit)));
+  // A sibling may draw the control, as in a styled checkbox.
+  const isDrawn = hit && element.localName === "input" && element.parentElement.contains(hit);
+  if (!isOwn && !isDrawn) return { cover: hit };
+  for (let frame = element; (frame = frame.ownerDocument.defaultView.frameElement); ) {
+    const outer = frame.getBoundingClientRect();
+    [x, y] = [x + outer.left + frame.clientLeft, y + outer.top + frame.clientTop];
+  }
+  return { x, y };
+}
+
+function announce(element) {
+  for (const type of ["input", "change"]) element.dispatchEvent(new Event(type, { bubbles: true }));
+}
+
+function choose(select, value) {
+  const options = [...select.options].filter((option) => !option.disabled);
+  const things = options.map((element) => ({ element, names: [tidy(element.label), element.value] }));
+  const found = matching(things, value);
+  if (found.length !== 1) return { problem: "no_option", there: (found.length ? found : things).map((each) => each.names[0]) };
+  select.focus();
+  found[0].element.selected = true;
+  announce(select);
+  return {};
+}
+
+function readyToType(field, value) {
+  if (field.readOnly) return { problem: "disabled", there: [] };
+  field.focus();
+  if (SET_WHOLE.includes(field.type)) {
+    field.value = value;
+    announce(field);
+    return field.value === value.toLowerCase() || field.value === value ? {} : { problem: "bad_value", there: [field.type] };
+  }
+  if (field.select) field.select();
+  else field.ownerDocument.getSelection().selectAllChildren(field);
+  return { then: "keys" };
+}
+
+// Gives a `problem` with what is `there`; or what is `then` to be done, with a point if it needs one.
+function step(verb, spelled, value) {
+  const { lines, things } = survey();
+  if (verb === "wait") {
+    const texts = readings(spelled).slice(0, 2).map(({ name }) => plain(name));
+    const line = lines.findIndex((each) => texts.some((text) => each.text.toLowerCase().includes(text)));
+    globalThis.lastNamed = things.find((thing) => thing.line === line)?.element;
+    globalThis.lastNamed?.scrollIntoView({ block: "nearest", behavior: "instant" });
+    return line < 0 ? { problem: "not_shown", there: [] } : {};
+  }
+  let found = candidates(things, verb, spelled);
+  if (!found.length) {
+    const usable = things.filter((thing) => thing.kind && (KINDS_FOR[verb]?.includes(thing.kind) ?? true));
+    return { problem: "no_match", there: [...new Set(usable.slice(0, 200).map(describe))] };
+  }
+  // Links to one place mean one thing, and what lies behind a dialog is not meant.
+  if (found.every(({ element }) => element.href && !element.hash && !element.href.endsWith("#") && element.href === found[0].element.href)) {
+    found = found.slice(0, 1);
+  }
+  const open = found.length > 1 && found.length < 50 ? found.filter((each) => "x" in pointOn(each.target ?? each.element)) : found;
+  if (open.length > 1) {
+    return { problem: "several", there: found.slice(0, 200).map((each, at) => `#${at + 1} in: ${lines[each.line].text}`) };
+  }
+  const { element, target } = open[0] ?? found[0];
+  globalThis.lastNamed = element;
+  if (isDisabled(element)) return { problem: "disabled", there: [] };
+  const point = pointOn(target ?? element);
+  const modal = document.querySelector(":modal,vite-error-overlay");
+  if ("cover" in point && (verb !== "type" || modal)) {
+    return { problem: "covered", there: point.cover ? [tidy(`${selectorOf(point.cover)} ${textOf(point.cover)}`)] : [] };
+  }
+  if (verb === "type") return readyToType(element, value);
+  if (verb === "select" && element.localName === "select") return choose(element, value);
+  if (verb === "select" && element.type === "radio") return step("click", `radio ${value}`);
+  return { then: "mouse", ...point };
+}
