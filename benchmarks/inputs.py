@@ -16,6 +16,7 @@ PROJECT = Path(__file__).resolve().parent.parent
 CACHE = PROJECT / ".cache" / "benchmarks"
 DJANGO = "5.2.20"
 PEER, PEER_VERSION = "@modelcontextprotocol/server-filesystem", "2026.8.31"
+PLAYWRIGHT, PLAYWRIGHT_VERSION = "@playwright/mcp", "0.0.88"
 
 
 def program(name: str) -> str:
@@ -29,6 +30,12 @@ def _fetch(*argv: str | Path) -> None:
     CACHE.mkdir(parents=True, exist_ok=True)
     if subprocess.run(argv, stdout=sys.stderr).returncode:
         raise Failure("the download failed; --django and --peer take copies that you have")
+
+
+def _npm(package: str, version: str) -> Path:
+    if not (folder := CACHE / "node_modules" / package).exists():
+        _fetch(program("npm"), "install", "--prefix", CACHE, f"{package}@{version}")
+    return folder
 
 
 def _pip(*arguments: str | Path) -> None:
@@ -79,10 +86,29 @@ class Inputs:
         return self.environ | {"PYTHONPATH": str(PROJECT)}
 
     def peer(self, folder: Path) -> Server:
-        script = self.given_peer or CACHE / "node_modules" / PEER / "dist" / "index.js"
-        if not self.given_peer and not script.exists():
-            _fetch(program("npm"), "install", "--prefix", CACHE, f"{PEER}@{PEER_VERSION}")
+        script = self.given_peer or _npm(PEER, PEER_VERSION) / "dist" / "index.js"
         return Server([program("node"), str(script), str(folder)], self.environ)
+
+    def playwright(self, browser: str) -> Server:
+        script, output = (
+            _npm(PLAYWRIGHT, PLAYWRIGHT_VERSION) / "cli.js",
+            self.scratch / "playwright",
+        )
+        flags = ["--headless", "--isolated", "--no-sandbox", "--executable-path", browser]
+        argv = [program("node"), str(script), *flags, "--output-dir", str(output)]
+        return Server(argv, self.environ)
+
+    def allow(self, folder: Path, *grant: str) -> None:
+        self.run(
+            PROJECT,
+            sys.executable,
+            "-m",
+            "coding_apps.cli",
+            "allow",
+            "--workspace",
+            str(folder),
+            *grant,
+        )
 
     @cached_property
     def _source(self) -> Path:

@@ -27,6 +27,7 @@ const parentOf = (node) => node.assignedSlot ?? node.parentElement ?? node.getRo
 
 function childrenOf(element) {
   if (element.localName === "iframe") return [element.contentDocument?.body].filter(Boolean);
+  if (element.matches("details:not([open])")) return element.querySelectorAll(":scope > summary");
   const assigned = element.assignedNodes?.() ?? [];
   return assigned.length ? assigned : (element.shadowRoot ?? element).childNodes;
 }
@@ -199,7 +200,9 @@ function selectorOf(element) {
 // The outermost elements that reach past the right edge, each with the part that makes it so wide.
 function overflow() {
   const width = document.documentElement.clientWidth;
-  const scrolled = document.scrollingElement?.scrollWidth ?? 0;
+  const tops = [document.documentElement, document.body].filter(Boolean);
+  const isClipped = tops.some((top) => /hidden|clip/.test(getComputedStyle(top).overflowX));
+  const scrolled = isClipped ? 0 : document.scrollingElement?.scrollWidth;
   const found = [];
   const range = document.createRange();
 

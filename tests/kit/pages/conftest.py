@@ -1,0 +1,3 @@
+from tests.kit.pages.sites import site
+
+__all__ = ["site"]
