@@ -1776,9 +1776,10 @@ BROWSERS = tables.BrowserTables(
         --force-webrtc-ip-handling-policy=disable_non_proxied_udp --password-store=basic
         --disable-background-networking --disable-component-update --disable-sync --no-pings
         --disable-extensions --disable-default-apps --disable-breakpad --allow-insecure-localhost
-        --disable-features=AutofillServerCommunication,MediaRouter,OptimizationHints,Translate,HttpsUpgrades,BackForwardCache
         """.split(),
     ],
+    # These call its maker's servers, or look for devices on the network.
+    features_off="AutofillServerCommunication OptimizationHints Translate MediaRouter".split(),
 )
 
 

@@ -147,6 +147,7 @@ class BrowserTables:
     # Besides those of all programs.
     folders: Sequence[str]
     flags: Sequence[str]
+    features_off: Sequence[str]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -32,6 +32,11 @@ _FLAGS = """
     --disable-background-timer-throttling --disable-renderer-backgrounding
     --disable-backgrounding-occluded-windows --disable-hang-monitor
 """.split()
+# Its toolbar is a page too, which would double the time to start. The rest slow each navigation.
+_FEATURES_OFF = """
+    InitialWebUI WebUIReloadButton WebUIOmniboxPopup WebUIOmniboxAimPopup WebUIOmniboxFullPopup
+    PreloadTopChromeWebUI RenderDocument PaintHolding BackForwardCache HttpsUpgrades
+""".split()
 _ANSWER_SECONDS = 25
 _MESSAGE_BYTES = 100 * limits.MB
 _LOOK_SECONDS = 0.5
@@ -102,6 +107,7 @@ class Browser(PipedProcess):
             self.program, is_confined, self._resources
         )
         argv = [*prefix.argv, str(self.program), *_FLAGS, *tables.flags]
+        argv.append(f"--disable-features={','.join([*_FEATURES_OFF, *tables.features_off])}")
         argv.append(f"--user-data-dir={self.profile}")
         if is_confined or _IS_ROOT:
             argv.append("--no-sandbox")

@@ -129,8 +129,8 @@ class Tab:
 
     def leave(self) -> bool:
         """Nothing of a page runs between calls. Gives whether the tab can be used again."""
-        self._tell("Page.navigate", url="about:blank")
         self._close_tabs(but=self._id)
+        self._tell("Page.navigate", url="about:blank")
         return not self.events.cut_off
 
     def close(self) -> None:
