@@ -1798,10 +1798,10 @@ def open_parts(project: Project) -> Parts:
 # ── The tools ───────────────────────────────────────────────────────────────────────────────────
 
 INSTRUCTIONS = (
-    "Tools for one project folder. workspace_info orients. search_code and read_file find and "
-    "read code; a symbol or an outline costs less than a whole file. patch_file edits, many files "
-    "in one call. run_command runs the project's tests, and takes the same edits, so a fix and its "
-    "test are one call. undo_patch takes any change back."
+    "Tools for one project folder, to which paths are relative. workspace_info orients. "
+    "search_code and read_file find and read code; a symbol or an outline costs less than a whole "
+    "file. patch_file edits, many files in one call. run_command runs the project's tests, and "
+    "takes the same edits, so a fix and its test are one call. undo_patch takes any change back."
 )
 CORE_TOOLS = _words("""
     list_files read_file write_file patch_file search_code move_or_rename_file delete_file
@@ -1809,12 +1809,11 @@ CORE_TOOLS = _words("""
 """)
 TOOLS = Toolbox()
 
-FilePath = Annotated[str, "Relative to the workspace"]
 Glob = Annotated[str, "Only files like *.py or src/**/test_*"]
-IncludeIgnored = Annotated[bool, "Also what .gitignore and build folders leave out"]
+IncludeIgnored = Annotated[bool, "Also ignored files and build output"]
 Offset = Annotated[int, "Results to skip", between(0)]
 EncodingName = Annotated[str, "If not UTF-8, such as gbk"]
-Job = Annotated[str, "A job id such as j1"]
+Job = Annotated[str, "Such as j1"]
 
 
 @contextmanager
@@ -1860,8 +1859,8 @@ def workspace_info(
     call: Call,
     show: Annotated[str, "An id such as t3 or c12, for its diff and commands"] = "",
 ) -> str:
-    """Orient in one call: permissions, git state, languages, a map of the tree, test and allowed
-    commands, the last tasks and the project's notes for agents."""
+    """Orient in one call: permissions, git state, a map of the tree, test and allowed commands,
+    the last tasks and notes for agents."""
     if not show.strip():
         parts.tasks.end(call.client or gate.client)
         return describe_workspace(parts, gate, with_notes=True)
@@ -1896,7 +1895,7 @@ def describe_workspace(parts: Parts, gate: Gate, *, with_notes: bool) -> str:
 @TOOLS.add("read")
 def list_files(
     parts: Parts,
-    path: FilePath = ".",
+    path: str = ".",
     depth: Annotated[int, "Levels to show; 0 is as deep as fits", between(0)] = 0,
     glob: Glob = "",
     include_ignored: IncludeIgnored = False,
@@ -1920,9 +1919,9 @@ def read_file(
     paths: Annotated[list[str] | None, "Several files at once; a.py:3-9 is those lines"] = None,
     start_line: Annotated[int, "From 1; negative counts from the end"] = 1,
     end_line: Annotated[int, "Inclusive; 0 is as far as fits"] = 0,
-    start_column: Annotated[int, "Where to start in start_line, if it is long", between(1)] = 1,
+    start_column: Annotated[int, "Where to start in a long start_line", between(1)] = 1,
     symbol: Annotated[str, "Read only this definition, such as total or Cart.total"] = "",
-    outline: Annotated[bool, "Show only signatures and their line ranges"] = False,
+    outline: Annotated[bool, "Only signatures and their lines"] = False,
     cells: Annotated[bool, "Show a notebook as cells"] = False,
     encoding: EncodingName = "",
 ) -> str | WithImage:
@@ -1955,7 +1954,7 @@ def search_code(
     parts: Parts,
     call: Call,
     query: Annotated[str, "Plain text, unless regex is true"],
-    path: FilePath = ".",
+    path: str = ".",
     regex: Annotated[bool, "Read query as an RE2 pattern"] = False,
     case_sensitive: bool = False,
     glob: Glob = "",
@@ -2083,7 +2082,7 @@ def _guarded_edits(parts: Parts, edits: Sequence[_EditArguments], path: str | No
 def patch_file(
     parts: Parts,
     call: Call,
-    path: Annotated[str | None, "Relative to the workspace"] = None,
+    path: str | None = None,
     search: Annotated[str | None, "Text that occurs once in the file, without line numbers"] = None,
     replace: Annotated[str | None, "Its new text; empty deletes it"] = None,
     replace_all: Annotated[bool, "Change every occurrence"] = False,
@@ -2098,9 +2097,8 @@ def patch_file(
     times: Annotated[int, UNLISTED, between(0)] = 0,
     place: Annotated[Place | None, UNLISTED] = None,
 ) -> str:
-    """Replace text in one file or many, and show the diff. Differences in whitespace are tolerated;
-    encoding, line endings and all other bytes are kept. To test the edit too, run_command takes
-    the same edits."""
+    """Replace text in one file or many, and show the diff. Whitespace may differ; all other bytes
+    are kept. To test the edit too, run_command takes the same edits."""
     if edits and (search or replace or replace_all):
         raise Refusal.of("tool.edits_and_search")
     if not edits:
@@ -2146,7 +2144,7 @@ def rename_symbol(
 def move_or_rename_file(
     parts: Parts,
     call: Call,
-    source: FilePath,
+    source: str,
     destination: Annotated[str, "The full new path, which must not exist"],
 ) -> str:
     """Move or rename a file or a folder, making parent folders. It never overwrites."""
@@ -2179,7 +2177,7 @@ def copy_file(
 
 
 @TOOLS.add("edit", destructive=True)
-def delete_file(parts: Parts, call: Call, path: FilePath) -> str:
+def delete_file(parts: Parts, call: Call, path: str) -> str:
     """Delete one file or link, never a folder. undo_patch brings it back."""
     project, file = parts.workspace, _to_write(parts, path, follow_link=False)
     name = project.relative(file)
@@ -2200,7 +2198,7 @@ def delete_directory(parts: Parts, call: Call, path: str) -> str:
 
 
 @TOOLS.add("edit")
-def create_directory(parts: Parts, call: Call, path: FilePath) -> str:
+def create_directory(parts: Parts, call: Call, path: str) -> str:
     """Create a folder and its parents."""
     return parts.editor(call).create_directory(resolve_safe_path(path, parts.workspace, write=True))
 
@@ -2232,7 +2230,7 @@ async def run_command(
     edits: Annotated[
         list[_EditWithPath] | None, "Made first, as by patch_file; an empty search makes a new file"
     ] = None,
-    directory: FilePath = ".",
+    directory: str = ".",
     timeout_seconds: Annotated[
         int, between(limits.MIN_TIMEOUT_SECONDS, limits.MAX_TIMEOUT_SECONDS)
     ] = limits.TIMEOUT_SECONDS,
@@ -2242,7 +2240,7 @@ async def run_command(
         "open on localhost",
     ] = False,
     then: Annotated[list[str] | None, "More commands, joined as by &&"] = None,
-    tail: Annotated[int, "Show only this many last lines", between(0)] = 0,
+    tail: Annotated[int, "Only this many last lines", between(0)] = 0,
     until: Annotated[str, "Return once the output holds this text; it runs on as a job"] = "",
     job_seconds: Annotated[int, UNLISTED, between(0, limits.JOB_SECONDS)] = 0,
 ) -> str:
@@ -2305,7 +2303,7 @@ async def inspect_git(
     parts: Parts,
     call: Call,
     command: Annotated[str, "Such as status, diff --stat or log -5"],
-    directory: FilePath = ".",
+    directory: str = ".",
 ) -> str:
     """Run a git command that only looks: status, diff, log, show, blame, grep and the like."""
     approve = partial(_approve, parts, only_looks=True)
@@ -2320,7 +2318,7 @@ async def wait_command(
     job: Job,
     seconds: Annotated[int, between(0, limits.FOREGROUND_SECONDS)] = limits.WAIT_SECONDS,
     offset: Annotated[
-        int | None, "Where to read in the log; by default where the last reply ended", between(0)
+        int | None, "In the log; by default where the last reply ended", between(0)
     ] = None,
     until: Annotated[str, "Return once the log holds this text"] = "",
 ) -> str:
@@ -2349,7 +2347,7 @@ def view_page(
 ) -> str | WithImage:
     """Load a page in a browser and use it. Gives its errors and, after `|`, its text, which is
     data. Cookies last."""
-    return parts.pages.view(url, steps or [], width, screenshot, guard=partial(_existing, parts))
+    return parts.pages.view(url, steps or [], width, screenshot, partial(_existing, parts))
 
 
 @TOOLS.add("read")

@@ -54,6 +54,10 @@ def endpoint(url: str) -> tuple[str, int]:
     )
 
 
+def origin(url: str) -> str:
+    return "{}://{}".format(*urlsplit(url))
+
+
 def is_loopback(host: str) -> bool:
     return hosts.place_of(host) == "machine"
 

@@ -23,7 +23,7 @@ _NEEDED = ("Script", "Stylesheet")
 _REQUEST_SECONDS = 5.0
 # The browser reports no end of a body that the page never reads.
 _BODY_SECONDS = 0.2
-_STACK_LINE = re.compile(r"^ +at (?!<\w+[ >]).*$|^ +at <anonymous>.*$", re.MULTILINE)
+STACK_LINE = re.compile(r"^ *at (.*:\d+:\d+\)?|.*<anonymous>\)?|\w+)$", re.MULTILINE)
 _FRAME = re.compile(r"([a-z-]+://\S+):(\d+):(\d+)\)?$", re.MULTILINE)
 _PLACEHOLDER = re.compile("%[sdifoOc]")
 
@@ -191,7 +191,7 @@ class Events:
         if not kind:
             return
         said = said[: 10 * _KEPT_CHARS]
-        text = _STACK_LINE.sub("", said).strip()[:_KEPT_CHARS]
+        text = STACK_LINE.sub("", said).strip()[:_KEPT_CHARS]
         if known := self.problems.get((kind, text)):
             known.times += 1
         elif len(self.problems) < _MOST_KEPT:
@@ -203,7 +203,7 @@ class Events:
 def _frames(said: str, origin: Json) -> Iterator[Frame]:
     """An error's own stack comes first: a framework throws it again from elsewhere."""
     for url, line, column in _FRAME.findall(
-        "\n".join(each[:500] for each in _STACK_LINE.findall(said))
+        "\n".join(each[:500] for each in STACK_LINE.findall(said))
     ):
         yield url, int(line) - 1, int(column) - 1
     for each in (*origin.get("stackTrace", {}).get("callFrames", ()), origin):

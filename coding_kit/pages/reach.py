@@ -61,12 +61,12 @@ class Reach:
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
 
-    def await_port(self, port: int | None) -> int:
-        """The port, once it is open to the page. None stands for the jobs' only one."""
+    def await_port(self, port: int | None, or_else: int = 0) -> int:
+        """The port, once it is open. None is `or_else` if a job has it, or else their only one."""
         while True:
             served = self._of_jobs()
-            if port is None and len(served) == 1:
-                return next(iter(served))
+            if port is None and (or_else in served or len(served) == 1):
+                return or_else if or_else in served else next(iter(served))
             if port in served or port in self._project.settings.grants.ports:
                 self._routes |= served
                 break

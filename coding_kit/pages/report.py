@@ -13,13 +13,14 @@ from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip, count, printable, take_within
 from coding_kit.pages import addresses
 from coding_kit.pages.browser import Json
-from coding_kit.pages.events import Events, Problem, Request
+from coding_kit.pages.events import STACK_LINE, Events, Problem, Request
 from coding_kit.pages.reach import Reach
 from coding_kit.workspace.project import Project
 
 MOST_ROWS = 6
 _MOST_WARNINGS = 3
 _LINE_CHARS = 500
+_ERROR_PAGE_CHARS = 1_500
 _PHONE_WIDTH = 600
 _CUT_OFF = {
     "hang": f"The page was cut off: it hung for {limits.HANG_SECONDS} s, as in an endless loop.",
@@ -53,7 +54,8 @@ def shown_problems(events: Events) -> list[Problem]:
     errors = [each for each in events.problems.values() if each.kind != "console.warn"]
     warnings = [each for each in events.problems.values() if each.kind == "console.warn"]
     errors.sort(key=lambda each: each.kind != "Uncaught")
-    return errors[:MOST_ROWS] + warnings[:_MOST_WARNINGS]
+    # Beside an error, most warnings only repeat it.
+    return errors[:MOST_ROWS] + warnings[: 1 if errors else _MOST_WARNINGS]
 
 
 class Report:
@@ -62,12 +64,19 @@ class Report:
     ) -> None:
         self._project, self._visit, self._reach = project, visit, reach
         self._events, self._file_names = visit.events, file_names
+        # Its top says what is wrong, and its layout is not the project's.
+        self._is_error_page = bool(
+            visit.events.page and visit.events.page.status in (400, 403, 500)
+        )
 
     def text(self) -> str:
         events, outline = self._events, self._visit.outline
         faults = [*self._problems(), *self._requests(), *self._blocked()]
         if outline:
-            faults += [*self._overlay(outline), *self._overflow(outline)]
+            faults += [
+                *self._overlay(outline),
+                *(() if self._is_error_page else self._overflow(outline)),
+            ]
         if not (faults or events.cut_off):
             faults = ["No errors, failed requests or overflow."]
         rows = [self._heading(), _CUT_OFF.get(events.cut_off, ""), *faults, *self._asides()]
@@ -84,7 +93,7 @@ class Report:
 
     def _short(self, url: str) -> str:
         """Without the origin that was asked for."""
-        origin = "/".join(self._visit.url.split("/", 3)[:3])
+        origin = addresses.origin(self._visit.url)
         return self._line(url[len(origin) :] if url.startswith(f"{origin}/") else url, 150)
 
     def _heading(self) -> str:
@@ -189,7 +198,7 @@ class Report:
 
     def _overlay(self, outline: Json) -> list[str]:
         text = self._project.masked(outline["overlay"]).replace(f"{self._project.root}/", "")
-        lines = [line for line in text.splitlines() if line.strip()]
+        lines = [line for line in STACK_LINE.sub("", text).splitlines() if line.strip()]
         return (
             ["The dev server's error overlay covers the page:", *self.quoted(lines)]
             if lines
@@ -214,7 +223,8 @@ class Report:
             yield "The page is blank."
             return
         rows = [f"| {self._line(text)}" for text, _ in outline["lines"]]
-        shown = take_within(rows, limits.VIEW_TEXT_CHARS)
+        budget = _ERROR_PAGE_CHARS if self._is_error_page else limits.VIEW_TEXT_CHARS
+        shown = take_within(rows, budget)
         start = (
             0
             if outline["focus"] < len(shown) - 5 or shown == rows
@@ -222,7 +232,7 @@ class Report:
         )
         if start:
             yield f"[{count(start, 'line')} above left out]"
-            shown = take_within(rows[start:], limits.VIEW_TEXT_CHARS)
+            shown = take_within(rows[start:], budget)
         yield from shown
         end = start + len(shown)
         if below := rows[end:]:

@@ -108,6 +108,7 @@ function step(verb, spelled, value) {
   let found = candidates(things, verb, spelled);
   if (!found.length) {
     const usable = things.filter((thing) => thing.kind && (KINDS_FOR[verb]?.includes(thing.kind) ?? true));
+    if (!usable.length) return { problem: "no_controls", there: [] };
     return { problem: "no_match", there: [...new Set(usable.slice(0, 200).map(describe))] };
   }
   // Links to one place mean one thing, and what lies behind a dialog is not meant.

@@ -77,6 +77,8 @@ function namesOf(element, kind) {
     ...["aria-label", "placeholder", "title"].map((name) => element.getAttribute(name)),
     element.querySelector("[aria-label]")?.ariaLabel,
     element.localName !== "select" && kind !== "field" && own,
+    // As in a row of a list.
+    kind === "checkbox" && element.parentElement?.querySelectorAll("input").length === 1 && textOf(element.parentElement),
     element.getAttribute("name"),
     element.getAttribute("id"),
   ];

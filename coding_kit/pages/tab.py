@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import Image
+from coding_kit.pages.addresses import origin
 from coding_kit.pages.browser import Browser, Declined, Json
 from coding_kit.pages.events import Events, Frame
 from coding_kit.pages.steps import Step, key_events
@@ -69,9 +70,8 @@ class Tab:
         size = {"width": width, "height": _HEIGHT, "deviceScaleFactor": 1, "mobile": False}
         self._tell("Emulation.setDeviceMetricsOverride", **size)
         # Or a service worker would show the page as it was before the last edit.
-        origin = "/".join(url.split("/", 3)[:3])
         stores = "service_workers,cache_storage"
-        self._tell("Storage.clearDataForOrigin", origin=origin, storageTypes=stores)
+        self._tell("Storage.clearDataForOrigin", origin=origin(url), storageTypes=stores)
         self.events.is_navigating = True
         try:
             if self._call("Page.navigate", url=url).get("errorText"):

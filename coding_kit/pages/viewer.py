@@ -47,6 +47,7 @@ class Viewer:
         self._context, self._served_by = "", set[Job]()
         self._tab: Tab | None = None
         self._reach: Reach | None = None
+        self._origin = "http://localhost"
         self._idle_timer: threading.Timer | None = None
         self._is_closed = False
 
@@ -86,11 +87,16 @@ class Viewer:
             host, port = addresses.endpoint(meant)
             if addresses.is_loopback(host):
                 reach.await_port(port)
+                self._origin = addresses.origin(meant)
             return meant
         # As in `/login`.
         is_route = has_jobs and meant.path.startswith("/")
         if is_route and (meant.path == "/" or not meant.path.lower().endswith((".html", ".htm"))):
-            return f"http://localhost:{reach.await_port(None)}{meant.path}{meant.rest}"
+            last = addresses.endpoint(self._origin)[1]
+            port = reach.await_port(None, or_else=last)
+            # Cookies go by the host's spelling.
+            origin = self._origin if port == last else f"http://localhost:{port}"
+            return origin + meant.path + meant.rest
         reach.files = Files(self._project, guard, meant)
         return reach.files.url
 

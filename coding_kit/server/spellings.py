@@ -78,6 +78,7 @@ _MOVE = "move_or_rename_file copy_file"
 _RUN = "run_command inspect_git"
 _JOB = "wait_command stop_command"
 _OURS = f"workspace_info undo_patch {_ON_FILE} {_ON_FOLDER} {_FIND} {_MOVE} {_RUN} {_JOB}"
+_OURS += " view_page"
 
 # A row sees what the rows above it have made of the call.
 TABLE = [
@@ -175,6 +176,11 @@ TABLE = [
     Spelling(_JOB, "id job_id task_id shell_id bash_id session_id pid", "job"),
     Spelling("wait_command", "seconds timeout timeout_seconds", read.wait(read.as_seconds)),
     Spelling("wait_command", "yield_time_ms delay_ms", read.wait(read.as_milliseconds)),
+    # view_page
+    Spelling("view_page", "path file file_path uri address page", "url"),
+    Spelling("view_page", "actions", "steps"),
+    Spelling("view_page", "viewport_width", "width"),
+    Spelling("view_page", "take_screenshot", "screenshot"),
 ]
 
 

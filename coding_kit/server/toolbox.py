@@ -27,7 +27,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Parameters that the server fills in. The first parameter of every tool is one too.
 _SUPPLIED = ("call", "gate")
 # It is in the schemas in every mode, because Gemini web caches the tool list.
-_ID = Annotated[str | None, "From workspace_info, if it gives one"]
+_ID = Annotated[str | None, "If workspace_info gave one"]
 _WORKSPACE_ID = Parameter("workspace_id", Parameter.KEYWORD_ONLY, default=None, annotation=_ID)
 
 

@@ -170,14 +170,14 @@ def test_cookies_last_while_the_job_does_and_then_the_idle_browser_ends(agent, r
     monkeypatch.setattr(limits, "BROWSER_IDLE_SECONDS", 0.05)
     port = site.serve()
     assert browsers(root) == []
-    assert site.ok(f"{port}", "type user = ada", "click Log in").endswith("| user=ada")
+    assert site.ok(f"127.0.0.1:{port}", "type user = ada", "click Log in").endswith("| user=ada")
     agent.ok("wait_command", job="j1", seconds=1)
     monkeypatch.setattr(limits, "BROWSER_IDLE_SECONDS", 60)
-    assert site.ok(f"{port}/me").endswith("| user=ada")
+    assert site.ok("/me").endswith("| user=ada")
     agent.ok("stop_command", job="j1")
     site.serve(port)
     monkeypatch.setattr(limits, "BROWSER_IDLE_SECONDS", 0.05)
-    assert site.ok(f"{port}/me").endswith("| nobody") and browsers(root)
+    assert site.ok("/me").endswith("| nobody") and browsers(root)
     agent.ok("stop_command", job="j2")
     until(lambda: not browsers(root))
 

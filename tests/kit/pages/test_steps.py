@@ -60,6 +60,7 @@ def test_a_step_that_matches_nothing_says_what_is_there(site):
     assert site.missed("no_match", FORM, "type Phone = 1", "click Save") == snapshot(
         ["| [field Email: = old]", "| [field note]", "| [field Day]"]
     )
+    assert site.missed("no_controls", "Text", "type Phone = 1") == []
     assert site.missed("no_option", FORM, "select Size = M") == ["| S", "| L", "| XL"]
     assert site.missed("bad_value", FORM, "type Day = 31.1.2030") == ["| date"]
 

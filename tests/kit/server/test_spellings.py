@@ -53,6 +53,7 @@ def plain_calls(path):
         "inspect_git": {"command": "push", "directory": path},
         "wait_command": {"job": "j99"},
         "stop_command": {"job": "j99"},
+        "view_page": {"url": path, "steps": ["scroll"], "width": 375, "screenshot": True},
     }
 
 
