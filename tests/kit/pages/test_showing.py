@@ -19,13 +19,16 @@ KEY = "sk-live-4f9a8b7c6d5e4f3a2b1c0d9e"
 
 def test_a_small_page_as_a_person_sees_it(site):
     site.write(
-        """<title>Shop</title><nav style="display:flex"><a href="/">Home</a><a href="/c">Cart</a></nav>
+        """<title>Shop</title>
+        <nav style="display:flex"><a href="/">Home</a><a href="/c">Cart</a></nav>
         <h1>Order</h1><p>Ships in <b>two</b> days<br>or less
         <p hidden>hidden<p style="visibility:hidden">unseen<p style="opacity:0">faded</p>
         <details><summary>More</summary>folded</details>
-        <label>Email <input value="a@example.test"></label><input type=password aria-label=Pin value=1234>
+        <label>Email <input value="a@example.test"></label>
+        <input type=password aria-label=Pin value=1234>
         <p><label><input type=checkbox checked hidden> Gift</label><button disabled>Pay</button>
-        <p><span style="cursor:pointer">Help</span><button aria-label=Close>×</button><img src=no.png alt=Logo>
+        <p><span style="cursor:pointer">Help</span><button aria-label=Close>×</button>
+        <img src=no.png alt=Logo>
         <table><tr><th>Item<th>Price<tr><td>Tea<td>3</table>
         <div id=host></div><iframe srcdoc="<p>framed"></iframe>
         <script>host.attachShadow({mode: "open"}).innerHTML = "<p>in the shadow"</script>"""
@@ -145,7 +148,8 @@ def test_a_long_page_says_how_to_get_the_rest(site):
     assert len(first) < limits.VIEW_TEXT_CHARS + 600 and "| ## Part 7" not in first
     assert first.splitlines()[-3:] == snapshot(
         [
-            "[698 more lines. A last step `wait TEXT` shows the page from that text on. Headings: Part 4; Part 5; Part 6; Part 7; Part 8; Part 9]",
+            "[698 more lines. A last step `wait TEXT` shows the page from that text on. "
+            "Headings: Part 4; Part 5; Part 6; Part 7; Part 8; Part 9]",
             "Dialogs and alerts among what is left out:",
             "| Not saved",
         ]
