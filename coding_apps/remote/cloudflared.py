@@ -18,12 +18,15 @@ from coding_kit.programs.toolchains import Programs
 
 # Cloudflare forgets a quick tunnel that stays away, and cloudflared then retries it for ever.
 OFFLINE_SECONDS = 120.0
+# For a quick tunnel, most releases of cloudflared never leave QUIC; the rest do after minutes.
+QUIC_TRIES = 3
 
 _LOG_LINE = re.compile(r"\S+ (DBG|INF|WRN|ERR|FTL) +(.*)")
 _ADDRESS = re.compile(r"\|\s+(https://\S+)\s+\|")
 _CONNECTION = re.compile(r"\bconnIndex=(\d+)")
 _REGISTERED = re.compile(r"Registered tunnel connection|Connection \S+ registered")
 _LOST = re.compile(r"Unregistered tunnel connection|Connection terminated|Retrying connection")
+_NO_QUIC = re.compile(r"Failed to (dial a|create new) quic connection")
 # A quick tunnel needs no certificate, though cloudflared calls the lack of one an error.
 _HARMLESS = re.compile(r"Cannot determine default origin certificate path")
 # A failed request is logged with its URL, which can hold the access key or an OAuth code.
@@ -45,25 +48,34 @@ def cloudflared_tunnel(target: str, settings: Settings, programs: Programs) -> C
         for name, value in settings.environ.items()
         if not name.upper().startswith(("TUNNEL_", "MCP_"))
     }
-    argv = [str(program), "tunnel", "--config", str(config), "--no-autoupdate", "--url", target]
+    argv = [str(program), "tunnel", "--config", str(config), "--no-autoupdate"]
+    protocol = "quic"
 
     async def connect(tunnel: Tunnel) -> None:
+        nonlocal protocol
         loop, log = asyncio.get_running_loop(), _Log(tunnel)
         try:
             async with asyncio.timeout(OFFLINE_SECONDS) as offline:
 
                 async def read(line: str) -> None:
                     await log.read(line)
+                    if log.lacks_udp:
+                        raise TimeoutError
                     if tunnel.state == "connected":
                         offline.reschedule(None)
                     elif offline.when() is None:
                         offline.reschedule(loop.time() + OFFLINE_SECONDS)
 
-                code = await _run(argv, config.parent, env, read)
+                code = await _run(
+                    [*argv, "--protocol", protocol, "--url", target], config.parent, env, read
+                )
             said = verbatim(log.last_plain_line) if log.last_plain_line else None
             tunnel.note(sentences(Message("tunnel.exited", code=code), said))
         except TimeoutError:
-            tunnel.note(Message("tunnel.offline"))
+            tunnel.note(Message("tunnel.no_udp") if log.lacks_udp else Message("tunnel.offline"))
+            # A network may block UDP or TCP.
+            if not log.has_connected:
+                protocol = "http2" if protocol == "quic" else "quic"
 
     return connect
 
@@ -77,6 +89,13 @@ class _Log:
         self._connections: set[str] = set()
         # The reason for a failed start comes without a time or a level.
         self.last_plain_line = ""
+        self.has_connected = False
+        self._failed_dials = 0
+
+    @property
+    def lacks_udp(self) -> bool:
+        """Never after a connection: a new start would cost the owner the address."""
+        return self._failed_dials >= QUIC_TRIES and not self.has_connected
 
     async def read(self, line: str) -> None:
         line = _REQUEST_URL.sub("", line.strip())
@@ -89,6 +108,9 @@ class _Log:
             self._url = address[1]
         elif _REGISTERED.match(message):
             self._connections.add(connection)
+            self.has_connected = True
+        elif _NO_QUIC.match(message):
+            self._failed_dials += 1
         elif _LOST.match(message):
             self._connections.discard(connection)
         is_error = level in ("ERR", "FTL") or (level == "WRN" and connection)

@@ -231,6 +231,33 @@ def test_cloudflared_is_started_again_and_its_new_name_replaces_the_old(panel, c
 
 
 @posix_only
+def test_cloudflared_takes_http2_where_udp_is_blocked_and_goes_back_if_tcp_is(
+    panel, cloudflared, monkeypatch
+):
+    def protocol(number):
+        argv = cloudflared.run(number)["argv"]
+        return argv[argv.index("--protocol") + 1]
+
+    failures = ['ERR Failed to dial a quic connection error="timeout" connIndex=0'] * 3
+    panel.do("preferences", provider="cloudflared")
+    panel.do("tunnel", open=True)
+    assert protocol(1) == "quic"
+    with monkeypatch.context() as patch:
+        patch.setattr(cloudflared_module, "OFFLINE_SECONDS", 2)
+        cloudflared.say(*failures)
+        assert protocol(2) == "http2"
+        assert panel.control.tunnel.problems[0].text.kind == "tunnel.no_udp"
+    assert protocol(3) == "quic"
+
+    # A tunnel that was open keeps its address through a bad minute.
+    cloudflared.announce("one-two.tunnel.test")
+    cloudflared.register()
+    cloudflared.say(*failures, "ERR The last line connIndex=0")
+    until(lambda: "The last line" in problems(panel)[0])
+    assert panel.tunnel_becomes("connected")["host"] == "one-two.tunnel.test"
+
+
+@posix_only
 def test_a_cloudflared_that_stays_offline_is_replaced(panel, cloudflared, monkeypatch):
     first = open_cloudflared(panel, cloudflared)
     monkeypatch.setattr(cloudflared_module, "OFFLINE_SECONDS", 0.05)
