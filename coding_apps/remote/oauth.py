@@ -1,14 +1,24 @@
 """OAuth for the HTTP server: the SDK's routes, under whatever public name the server has now."""
 
+import time
+from urllib.parse import urlencode, urlsplit
+
+from mcp.server.auth.handlers.metadata import MetadataHandler
 from mcp.server.auth.provider import construct_redirect_uri
-from mcp.server.auth.routes import create_auth_routes, create_protected_resource_routes
+from mcp.server.auth.routes import (
+    build_metadata,
+    cors_middleware,
+    create_auth_routes,
+    create_protected_resource_routes,
+)
 from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions, RevocationOptions
 from mcp.server.transport_security import RequestBodyLimitMiddleware
 from starlette.applications import Starlette
+from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from coding_apps.remote.approvals import Approvals
 from coding_apps.remote.grants import Grants
@@ -21,7 +31,10 @@ from coding_kit.server.http_guard import HttpGuard
 
 # These routes take requests from anyone, and keep some of what they are sent.
 BODY_BYTES = 16_384
+# How long after one request of a client the next ones of its set-up may come.
+DISCOVERY_SECONDS = 30
 _RESOURCE_PATH = "/.well-known/oauth-protected-resource"
+_SERVER_PATH = "/.well-known/oauth-authorization-server"
 
 
 class OAuth:
@@ -34,13 +47,33 @@ class OAuth:
         self._provider = Provider(grants, self.approvals, lambda: http_guard.public_hosts)
         self._host = ""
         self._routes: dict[str, ASGIApp] = {}
+        # When a client last came with the access key, and when one came to sign in.
+        self._key_time = self._sign_in_time = 0.0
 
     def route(self, path: str) -> ASGIApp | None:
         if not self._http_guard.public_hosts:
             return None
         if (host := self._http_guard.public_hosts[0]) != self._host:
             self._host, self._routes = host, self._routes_for(f"https://{host}")
-        return self._routes.get(path)
+        if path == f"{_RESOURCE_PATH}/mcp":
+            self.saw_client(with_key=False)
+        return None if self._would_mislead(path) else self._routes.get(path)
+
+    def saw_client(self, *, with_key: bool) -> None:
+        if with_key:
+            self._key_time = time.time()
+        else:
+            self._sign_in_time = time.time()
+
+    def _would_mislead(self, path: str) -> bool:
+        """Some clients sign in if they find either of these, though their URL holds the key.
+
+        Others need them, and neither request says who asks. The requests just before it do.
+        """
+        since = time.time() - DISCOVERY_SECONDS
+        if self._sign_in_time > since:
+            return False
+        return path == _RESOURCE_PATH or (path == _SERVER_PATH and self._key_time > since)
 
     def accepts(self, token: str) -> bool:
         return self._provider.grant_of(token) is not None
@@ -63,20 +96,22 @@ class OAuth:
         (resource,) = create_protected_resource_routes(
             urls.resource_server_url, [urls.issuer_url], resource_name=PROGRAM
         )
+        options = ClientRegistrationOptions(enabled=True), RevocationOptions(enabled=True)
+        metadata = build_metadata(urls.issuer_url, None, *options)
+        metadata.authorization_response_iss_parameter_supported = True
+        describe, methods = MetadataHandler(metadata).handle, ["GET", "OPTIONS"]
         routes = [
-            *create_auth_routes(
-                self._provider,
-                urls.issuer_url,
-                client_registration_options=ClientRegistrationOptions(enabled=True),
-                revocation_options=RevocationOptions(enabled=True),
-            ),
+            # In place of the SDK's, which says nothing of `iss`.
+            Route(_SERVER_PATH, cors_middleware(describe, methods), methods=methods),
+            *create_auth_routes(self._provider, urls.issuer_url, None, *options),
             resource,
             # Some clients look here without the /mcp suffix.
-            Route(_RESOURCE_PATH, resource.endpoint, methods=["GET", "OPTIONS"]),
+            Route(_RESOURCE_PATH, resource.endpoint, methods=methods),
             Route(WAITING_PATH, self._wait),
         ]
         app = Starlette(routes=routes, exception_handlers={Refusal: _unavailable})
-        limited = RequestBodyLimitMiddleware(noting_sender(app), BODY_BYTES)
+        signed = _naming_issuer(app, str(metadata.issuer))
+        limited = RequestBodyLimitMiddleware(noting_sender(signed), BODY_BYTES)
         return {route.path: limited for route in routes}
 
     async def _wait(self, request: Request) -> Response:
@@ -90,6 +125,22 @@ class OAuth:
             self.approvals.close(approval)
         uri, state = str(approval.params.redirect_uri), approval.params.state
         return RedirectResponse(construct_redirect_uri(uri, **answer, state=state), 302, PRIVATE)
+
+
+def _naming_issuer(app: ASGIApp, issuer: str) -> ASGIApp:
+    """RFC 9207: each redirect to a client says who sent it, the SDK's errors too."""
+
+    async def named(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_named(message: Message) -> None:
+            if message.get("status") == 302:
+                headers = MutableHeaders(scope=message)
+                if urlsplit(uri := headers["location"]).path != WAITING_PATH:
+                    headers["location"] = f"{uri}&{urlencode({'iss': issuer})}"
+            await send(message)
+
+        await app(scope, receive, send_named)
+
+    return named
 
 
 async def _unavailable(request: Request, error: Exception) -> Response:

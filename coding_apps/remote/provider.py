@@ -18,7 +18,7 @@ from pydantic import AnyUrl, PrivateAttr
 
 from coding_apps.remote.approvals import Approvals
 from coding_apps.remote.grants import ACCESS_SECONDS, Grant, Grants
-from coding_apps.remote.senders import SENDER, most_frequent
+from coding_apps.remote.senders import SECRET_IN_HEADER, SENDER, most_frequent
 from coding_kit.base.settings import is_loopback
 from coding_kit.server.http_guard import host_name
 
@@ -47,9 +47,14 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         return self._if_for_current_host(self._grants.by_access_token(access_token))
 
     async def get_client(self, client_id: str) -> OAuthClientInformationFull | None:
+        client = self._unapproved.get(client_id) or self._approvals.client(client_id)
         if stored := self._grants.client(client_id):
-            return _Client.model_validate(stored)
-        return self._unapproved.get(client_id) or self._approvals.client(client_id)
+            client = _Client.model_validate(stored)
+        if client is None or not client.client_secret:
+            return client
+        # The SDK looks for the secret only where the client said, as it registered, it would be.
+        way = "client_secret_basic" if SECRET_IN_HEADER.get() else "client_secret_post"
+        return client.model_copy(update={"token_endpoint_auth_method": way})
 
     async def register_client(self, client_info: OAuthClientInformationFull) -> None:
         if not all(map(_may_receive_a_code, client_info.redirect_uris or ())):

@@ -13,11 +13,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 # The SDK's handlers do not pass the request on to the provider.
 SENDER = ContextVar("sender", default="")
+SECRET_IN_HEADER = ContextVar("secret_in_header", default=False)
 
 
 def noting_sender(app: ASGIApp) -> ASGIApp:
     async def noted(scope: Scope, receive: Receive, send: Send) -> None:
-        SENDER.set(_sender(Headers(scope=scope)))
+        headers = Headers(scope=scope)
+        SENDER.set(_sender(headers))
+        SECRET_IN_HEADER.set(headers.get("authorization", "").startswith("Basic "))
         await app(scope, receive, send)
 
     return noted

@@ -13,7 +13,7 @@ import pytest
 from mcp.client.oauth import BrowserAuth
 from mcp.client.streamable_http import streamable_http_client
 
-from coding_apps.remote import approvals, grants, provider
+from coding_apps.remote import approvals, grants, oauth, provider
 from tests import harness
 from tests.apps.panel import rig
 from tests.apps.remote.oauth_client import WebApp, code_on, query_of
@@ -70,6 +70,67 @@ def test_without_a_credential_the_answer_is_401_with_json_and_the_way_to_sign_in
         assert resource["resource"] == f"{proxy.base}/mcp"
         assert resource["authorization_servers"] == [proxy.base]
     assert http.get("/.well-known/oauth-authorization-server").json()["issuer"] == proxy.base
+
+
+def test_a_client_with_the_private_url_finds_no_sign_in_and_one_without_it_does(
+    panel, http, monkeypatch
+):
+    own = httpx2.URL(panel.url).path
+    names = ("oauth-protected-resource", "oauth-authorization-server", "openid-configuration")
+
+    def found(path):
+        """In the order of the MCP specification, and then the forms of older clients."""
+        places = [f"/.well-known/{name}{end}" for name in names for end in (path, "")]
+        places += [f"{path}/.well-known/{name}" for name in names]
+        answers = {place: http.get(place).status_code for place in places}
+        assert {*answers.values()} <= {200, 404}
+        return [place.removeprefix("/.well-known/") for place in places if answers[place] == 200]
+
+    assert found(own) == []
+    assert found("/mcp") == [f"{names[0]}/mcp", *names[:2]]
+    # The other client's calls do not break a sign-in off.
+    assert http.post(own, json=rig.PING).status_code == 200
+    assert http.get(f"/.well-known/{names[1]}").status_code == 200
+    let_time_pass(monkeypatch, oauth, oauth.DISCOVERY_SECONDS + 1)
+    assert found(own) == []
+    assert http.post("/mcp", json=rig.PING).status_code == 401
+    assert http.get(f"/.well-known/{names[1]}").status_code == 200
+
+
+@pytest.mark.parametrize("registered", ["client_secret_basic", "client_secret_post", None])
+def test_a_secret_may_come_either_way_but_must_come(panel, http, registered):
+    app = WebApp(http, **({"token_endpoint_auth_method": registered} if registered else {}))
+    name, secret = app.identity["client_id"], app.identity["client_secret"]
+    form = {"grant_type": "refresh_token"}
+    form["refresh_token"] = app.sign_in(panel).tokens["refresh_token"]
+
+    def statuses(secret):
+        in_body = http.post("/token", data=form | {"client_id": name, "client_secret": secret})
+        return {
+            in_body.status_code,
+            http.post("/token", data=form, auth=(name, secret)).status_code,
+        }
+
+    assert (statuses(secret), statuses("wrong"), statuses("")) == ({200}, {401}, {401})
+
+
+def test_each_redirect_to_a_client_names_the_issuer(panel, http, proxy):
+    metadata = http.get("/.well-known/oauth-authorization-server").json()
+    assert metadata["authorization_response_iss_parameter_supported"] is True
+    for approved in (True, False):
+        app = WebApp(http)
+        panel.do("approval", code=app.ask(), approved=approved)
+        assert "iss" not in query_of(app.waiting_url)
+        assert app.outcome()["iss"] == metadata["issuer"] == proxy.base
+    refused = http.get("/authorize", params=app.query(code_challenge=None))
+    assert query_of(refused.headers["location"])["iss"] == proxy.base
+
+
+def test_a_token_is_served_from_any_origin_but_no_page_can_ask_for_one(panel, http):
+    app = WebApp(http).sign_in(panel)
+    http.headers["Origin"] = "https://client.test"
+    assert (app.ping(), app.ping("wrong")) == (200, 401)
+    assert WebApp(http).registration.status_code == 403
 
 
 def test_the_panel_is_not_behind_the_tunnel_and_its_token_opens_nothing_there(panel, http):

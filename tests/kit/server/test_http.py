@@ -195,4 +195,21 @@ def test_binding_every_address_keeps_the_checks_on(root, environ):
         assert post(url + "/mcp").status_code == 401
         assert post(f"{url}/{key}/mcp").status_code == 200
         assert post(f"{url}/{key}/mcp", {"Host": "demo.tunnel.test"}).status_code == 421
-        assert post(f"{url}/{key}/mcp", {"Origin": "http://demo.test"}).status_code == 403
+        assert post(url + "/mcp", {"Origin": "http://demo.test"}).status_code == 401
+        for path in ("/.well-known/oauth-protected-resource", f"/{key}/mcp/.well-known/a"):
+            assert httpx.get(url + path, trust_env=False).status_code == 404
+
+
+@pytest.mark.parametrize(("flags", "without"), [([], 403), (["--public-host", "a.test"], 401)])
+def test_any_origin_is_served_with_the_key_and_none_without(root, environ, flags, without):
+    key = "k" * 20
+    with http_server([str(root), *flags], {**environ, "MCP_ACCESS_KEY": key}) as url:
+        for origin in ("https://client.test", "vscode-file://vscode-app", "null"):
+            site = {"Origin": origin}
+            served = post(f"{url}/{key}/mcp", site)
+            assert served.status_code == 200 and "access-control-allow-origin" not in served.headers
+            assert post(f"{url}/mcp", site | {"Authorization": f"Bearer {key}"}).status_code == 200
+            assert post(f"{url}/{key}/mcp", site | {"Host": "client.test"}).status_code == 421
+            for path in ("/mcp", "/wrong/mcp", f"/{key}"):
+                for token in ({}, {"Authorization": "Bearer wrong"}):
+                    assert post(url + path, site | token).status_code == without
