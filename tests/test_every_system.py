@@ -53,6 +53,7 @@ def test_an_argument_may_go_on_after_its_path(agent, root):
     write_tree(root, {"api/test_a.py": "", "api/.env": "KEY=1"})
     command = script(root, "import sys; print(*sys.argv[1:])")
     words = ["api/test_a.py::TestA::test_b[1]", "api/test_a.py:12", "api/**/*.ts", "./..."]
+    words += ["./a...", "./.../a", "./api/...a", "api/test_a.py is <done>."]
     reply = agent.ok("run_command", command=f"{command} {shlex.join(words)}")
     assert output_of(reply) == " ".join(words)
     for word, cause in (("api/*/../../../x", "outside"), ("api/*/../.env", "hidden")):

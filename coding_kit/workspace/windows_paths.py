@@ -7,6 +7,7 @@ from pathlib import PureWindowsPath
 _DEVICE = re.compile(
     r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\..*)?", re.IGNORECASE
 )
+_RESERVED = re.compile(r'[<>"|?*\x00-\x1f]')
 
 
 def problem(text: str, drives: Iterable[str]) -> str | None:
@@ -23,7 +24,7 @@ def problem(text: str, drives: Iterable[str]) -> str | None:
             return "device"
         if part != ".." and part.endswith((".", " ")):
             return "dropped_ending"
-        if re.search(r'[<>"|?*\x00-\x1f]', part):
+        if _RESERVED.search(part):
             return "character"
     return None
 
@@ -31,15 +32,18 @@ def problem(text: str, drives: Iterable[str]) -> str | None:
 def without_patterns(argument: str) -> str:
     """A path for the guard, from what a program reads as `a.py::test`, `src/*.ts` or `./...`.
 
-    Each part keeps its place, so a later `..` leads where it did. `.env::$DATA` becomes `.env`.
+    Each part keeps its place, so a later `..` leads where it did. What Windows would drop is
+    dropped, so `.env::$DATA` and `.env...` become `.env`.
     """
     path = PureWindowsPath(argument)
     parts = list(path.parts[1:] if path.anchor else path.parts)
-    if parts[-1:] == ["..."]:
+    if parts and not parts[-1].strip(". ") and parts[-1].strip() != "..":
         parts.pop()
     return path.anchor + "/".join(map(_plain_name, parts))
 
 
 def _plain_name(part: str) -> str:
     name, colon, _ = part.partition(":")
-    return "_" if colon and not name.strip(".") else re.sub(r"[*?|]", "_", name)
+    if not colon and name.rstrip(" ") in (".", ".."):
+        return name.rstrip(" ")
+    return _RESERVED.sub("_", name.rstrip(". ")) or "_"

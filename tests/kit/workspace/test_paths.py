@@ -341,7 +341,13 @@ def test_spellings_that_windows_accepts(path):
         ("src/(a|b)", "src/(a_b)"),
         ("src/..:a/:b/c", "src/_/_/c"),
         ("src/.env::$DATA", "src/.env"),
-        ("src/.env.", "src/.env."),
+        ("src/.env.", "src/.env"),
+        ("src/.env ... ", "src/.env"),
+        ("./a...", "a"),
+        ("./.../a", "_/a"),
+        ("./.. /../a", "../../a"),
+        ("src/..", "src/.."),
+        ('src/a.py says "<b>".', "src/a.py says __b__"),
     ],
 )
 def test_the_path_in_an_argument_on_windows(argument, path):
