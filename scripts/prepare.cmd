@@ -24,6 +24,13 @@ for %%V in (-3.13 -3.12 -3) do (
   set "CANDIDATE=py"
   call :try %%V
 )
+rem In WindowsApps, python may be a stub that would hide a real one later on the PATH.
+set "OUTSIDE_STORE=%PATH:\WindowsApps=\WindowsApps.skipped%"
+for %%P in (python.exe python3.exe) do (
+  set "CANDIDATE=%%~$OUTSIDE_STORE:P"
+  call :try
+)
+set "OUTSIDE_STORE="
 for %%P in (python python3) do (
   set "CANDIDATE=%%P"
   call :try
@@ -47,6 +54,7 @@ exit /b 1
 
 :try
 if defined FOUND exit /b 0
+if not defined CANDIDATE exit /b 0
 "%CANDIDATE%" %1 -I -c "import ensurepip, sys; sys.exit(sys.version_info < (3, 11))" <nul >nul 2>nul
 if not "%errorlevel%"=="0" exit /b 0
 set "FOUND=%CANDIDATE%"

@@ -58,6 +58,11 @@ def save(path: Path, client: Client, name: str, entry: Mapping[str, Any]) -> Sav
         raise Refusal(f"{path} is read-only. {_UNCHANGED}")
     backup = _back_up(path, data) if status else None
     _replace(target, encoding.bom + after.encode(encoding.codec, errors), status)
+    # Windows gives the Store's Python, and whatever a packaged app starts, a copy of AppData.
+    written = Path(os.path.realpath(target))
+    if "LocalCache" in written.parts and "LocalCache" not in target.parts:
+        written.unlink()
+        raise Refusal(f"Windows sends what this Python writes in {path} to a copy. {_UNCHANGED}")
     return Saved(True, backup, old)
 
 

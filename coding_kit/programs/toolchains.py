@@ -17,6 +17,7 @@ from coding_kit.base.messages import Message, listed
 from coding_kit.base.replies import printable
 from coding_kit.base.tables import ProgramTables
 from coding_kit.programs import virtualenvs
+from coding_kit.programs.windows_variables import with_defaults
 from coding_kit.workspace.disk import read_small
 from coding_kit.workspace.project import Folder, Project
 
@@ -43,6 +44,7 @@ def system_folders(
     tables: ProgramTables, environ: Mapping[str, str], home: Path, platform: str = sys.platform
 ) -> list[Path]:
     """The server's PATH, then the usual homes of toolchains; only those that exist."""
+    environ = with_defaults(environ)
     given = [Path(entry) for entry in environ.get("PATH", "").split(os.pathsep)]
     # `uv run` and `uvx` put the server's own environment before the user's.
     if "UV" in environ and given[0] == Path(sysconfig.get_path("scripts")):
@@ -52,10 +54,18 @@ def system_folders(
     if platform == "darwin" and _BARE_MAC_PATH.issuperset(given):
         # Nobody chose this PATH, and on it Apple's python3 and git would win over the user's own.
         given, homes = homes, given
-    # A relative entry would be looked up in the project. WindowsApps holds a `python` that only
-    # opens the Store.
+    # A relative entry would be looked up in the project.
     folders = [path for path in dict.fromkeys(given + homes) if path.is_absolute()]
-    return sorted(filter(os.path.isdir, folders), key=lambda path: path.name == "WindowsApps")
+    return sorted(filter(os.path.isdir, folders), key=_is_windows_apps)
+
+
+def _is_windows_apps(folder: Path) -> bool:
+    return folder.name.lower() == "windowsapps"
+
+
+def _has_stub_python(folder: Path) -> bool:
+    """Until the Store's Python is installed, a `python` there only offers it."""
+    return _is_windows_apps(folder) and not any(folder.glob("PythonSoftwareFoundation.*"))
 
 
 class Programs:
@@ -83,7 +93,7 @@ class Programs:
     ) -> dict[str, str]:
         """For a command with this PATH: an allowlist, and settings that keep it from asking."""
         settings, tables = self._project.settings, self._tables
-        given = settings.environ
+        given = with_defaults(settings.environ)
         names = list(tables.passed_variables)
         if settings.network or network:
             names += [name for name in tables.network_variables if "@" not in given.get(name, "")]
@@ -103,7 +113,7 @@ class Programs:
     def withheld_variables(self) -> list[str]:
         """Those that the owner granted and that still never reach a command."""
         settings = self._project.settings
-        key, given = settings.access_key, settings.environ
+        key, given = settings.access_key, with_defaults(settings.environ)
         granted = (name for name in settings.grants.env if name in given)
         return [name for name in granted if self.is_key(name) or (key and key in given[name])]
 
@@ -134,7 +144,7 @@ class Programs:
         virtualenv, installed = _installed(folder, cwd, name)
         # Outside a virtualenv, as in the Windows ZIP, Python is not among its scripts.
         own = (Path(sysconfig.get_path("scripts")), Path(sys.executable).parent)
-        folders = tuple(dict.fromkeys((*installed, *system, *own)))
+        folders = tuple(sorted(dict.fromkeys((*installed, *system, *own)), key=_has_stub_python))
         if is_path(name):
             found = _named_by_path(folder, name, cwd)
         elif not (found := next(candidates(name, folders), None)):

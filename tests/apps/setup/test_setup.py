@@ -253,3 +253,17 @@ def test_the_real_gemini_cli_uses_the_written_entry(root, environ):
         gemini.run("--approval-mode", "yolo", "-p", "go", cwd=root)
     assert "1 def total()" in gemini.results[0].text
     assert gemini.settings_path.read_text().startswith("// Mine\n")
+
+
+@posix_only
+def test_a_write_that_windows_sends_to_a_packages_copy_is_not_called_done(
+    setup, environ, tmp_path, monkeypatch
+):
+    def redirected(path, data):
+        harness.write_tree(tmp_path, {"LocalCache/mcp.json": data})
+        path.symlink_to(tmp_path / "LocalCache/mcp.json")
+
+    monkeypatch.setattr("coding_apps.setup.saving.write_private", redirected)
+    with pytest.raises(Refusal):
+        setup("cursor", "--write")
+    assert not os.listdir(tmp_path / "LocalCache")
