@@ -17,6 +17,16 @@ VENV = CHECKOUT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 UNFINISHED = CHECKOUT / ".cache" / "installing"
 LOG = CHECKOUT / ".cache" / "install.log"
+# Python skips a .pth file that is marked hidden, as iCloud marks all in .venv, again and again.
+FORWARDER = """\
+from importlib.machinery import PathFinder
+
+__spec__ = PathFinder.find_spec({name!a}, [{checkout!a}])
+__file__, __loader__, __package__ = __spec__.origin, __spec__.loader, __spec__.parent
+if __package__:
+    __path__ = __spec__.submodule_search_locations
+exec(__loader__.get_code({name!a}))
+"""
 
 if sys.platform == "win32":
     import _winapi
@@ -99,6 +109,15 @@ def run_steps(purpose: str, lock: int) -> int:
     return code
 
 
+def write_forwarders() -> None:
+    """Modules that lead to the checkout's, where the editable install's .pth file does not."""
+    for packages in (*VENV.glob("lib/python*/site-packages"), *VENV.glob("Lib/site-packages")):
+        for name in ("mcp_coding_agent", "coding_kit", "coding_apps"):
+            (packages / f"{name}.py").write_text(
+                FORWARDER.format(name=name, checkout=str(CHECKOUT))
+            )
+
+
 def cause(log: str, code: int) -> str:
     """pip says "No matching distribution" when it is offline too, after its last retry."""
     if "Retry(total=0" in log:
@@ -123,6 +142,7 @@ def install(purpose: str, lock: int) -> bool:
         say(cause(LOG.read_text(errors="replace"), code))
         say(f"A new start tries again. The whole log is {LOG}")
         return False
+    write_forwarders()
     for name in {purpose, "server"}:
         (VENV / f"installed-{name}").write_bytes(installed)
     return True

@@ -245,3 +245,23 @@ def test_a_newer_python_is_found_off_the_path(old_python_only, environ, home):
     python.chmod(0o755)
     result = old_python_only()
     assert result.returncode == 7 and result.stderr.endswith("scripts/install.py\n")
+
+
+def test_it_starts_when_python_skips_its_pth_file(first_start, environ):
+    """As it does where iCloud marks the file hidden, which no disk here can."""
+    checkout, scripts = first_start[0], first_start[0] / ".venv/bin"
+    (pth,) = checkout.glob(".venv/lib/*/site-packages/__editable__*.pth")
+    del environ["PYTHONPATH"]
+
+    def printed(*command):
+        return subprocess.check_output(command, env=environ, cwd=environ["HOME"], text=True)
+
+    skipped = pth.rename(pth.with_suffix(".skipped"))
+    try:
+        version = printed(scripts / "mcp-coding-agent", "--version")
+        for module in ("mcp_coding_agent", "coding_apps.cli"):
+            assert printed(scripts / "python", "-m", module, "--version") == version
+        where = printed(scripts / "python", "-c", "import coding_kit as k; print(k.__file__)")
+    finally:
+        skipped.rename(pth)
+    assert where == f"{checkout}/coding_kit/__init__.py\n"
