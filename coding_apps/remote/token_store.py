@@ -11,6 +11,7 @@ from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.messages import Message
 from coding_kit.base.settings import PROGRAM
 from coding_kit.base.stores import read_record, write_record
+from coding_kit.base.windows_folder import first_path
 
 Place = Literal["keyring", "file", ""]
 _FORMAT = 1
@@ -24,7 +25,9 @@ class TokenStore:
 
     def __init__(self, state_dir: Path) -> None:
         self._path = state_dir / "ngrok-token.json"
-        self._account = "ngrok-" + hashlib.sha256(os.fsencode(state_dir)).hexdigest()[:12]
+        self._account = (
+            "ngrok-" + hashlib.sha256(os.fsencode(first_path(state_dir))).hexdigest()[:12]
+        )
         record = read_record(self._path, _FORMAT)
         self.place: Place = "" if record is None else "file" if "token" in record else "keyring"
 
