@@ -19,14 +19,14 @@ from coding_kit.programs.toolchains import Programs
 # Cloudflare forgets a quick tunnel that stays away, and cloudflared then retries it for ever.
 OFFLINE_SECONDS = 120.0
 # For a quick tunnel, most releases of cloudflared never leave QUIC; the rest do after minutes.
-QUIC_TRIES = 3
+TRIES_PER_PROTOCOL = 3
 
 _LOG_LINE = re.compile(r"\S+ (DBG|INF|WRN|ERR|FTL) +(.*)")
 _ADDRESS = re.compile(r"\|\s+(https://\S+)\s+\|")
 _CONNECTION = re.compile(r"\bconnIndex=(\d+)")
 _REGISTERED = re.compile(r"Registered tunnel connection|Connection \S+ registered")
 _LOST = re.compile(r"Unregistered tunnel connection|Connection terminated|Retrying connection")
-_NO_QUIC = re.compile(r"Failed to (dial a|create new) quic connection")
+_FAILED_DIAL = re.compile(r"Failed to (dial a|create new) quic|Unable to establish connection with")
 # A quick tunnel needs no certificate, though cloudflared calls the lack of one an error.
 _HARMLESS = re.compile(r"Cannot determine default origin certificate path")
 # A failed request is logged with its URL, which can hold the access key or an OAuth code.
@@ -59,7 +59,7 @@ def cloudflared_tunnel(target: str, settings: Settings, programs: Programs) -> C
 
                 async def read(line: str) -> None:
                     await log.read(line)
-                    if log.lacks_udp:
+                    if log.is_blocked:
                         raise TimeoutError
                     if tunnel.state == "connected":
                         offline.reschedule(None)
@@ -72,10 +72,11 @@ def cloudflared_tunnel(target: str, settings: Settings, programs: Programs) -> C
             said = verbatim(log.last_plain_line) if log.last_plain_line else None
             tunnel.note(sentences(Message("tunnel.exited", code=code), said))
         except TimeoutError:
-            tunnel.note(Message("tunnel.no_udp") if log.lacks_udp else Message("tunnel.offline"))
-            # A network may block UDP or TCP.
-            if not log.has_connected:
+            if log.is_blocked:
                 protocol = "http2" if protocol == "quic" else "quic"
+                tunnel.note(Message("tunnel.other_protocol", protocol=protocol))
+            else:
+                tunnel.note(Message("tunnel.offline"))
 
     return connect
 
@@ -89,13 +90,13 @@ class _Log:
         self._connections: set[str] = set()
         # The reason for a failed start comes without a time or a level.
         self.last_plain_line = ""
-        self.has_connected = False
+        self._has_connected = False
         self._failed_dials = 0
 
     @property
-    def lacks_udp(self) -> bool:
+    def is_blocked(self) -> bool:
         """Never after a connection: a new start would cost the owner the address."""
-        return self._failed_dials >= QUIC_TRIES and not self.has_connected
+        return self._failed_dials >= TRIES_PER_PROTOCOL and not self._has_connected
 
     async def read(self, line: str) -> None:
         line = _REQUEST_URL.sub("", line.strip())
@@ -108,8 +109,8 @@ class _Log:
             self._url = address[1]
         elif _REGISTERED.match(message):
             self._connections.add(connection)
-            self.has_connected = True
-        elif _NO_QUIC.match(message):
+            self._has_connected = True
+        elif _FAILED_DIAL.match(message):
             self._failed_dials += 1
         elif _LOST.match(message):
             self._connections.discard(connection)

@@ -231,9 +231,7 @@ def test_cloudflared_is_started_again_and_its_new_name_replaces_the_old(panel, c
 
 
 @posix_only
-def test_cloudflared_takes_http2_where_udp_is_blocked_and_goes_back_if_tcp_is(
-    panel, cloudflared, monkeypatch
-):
+def test_cloudflared_takes_http2_where_udp_is_blocked_and_goes_back_if_tcp_is(panel, cloudflared):
     def protocol(number):
         argv = cloudflared.run(number)["argv"]
         return argv[argv.index("--protocol") + 1]
@@ -242,11 +240,10 @@ def test_cloudflared_takes_http2_where_udp_is_blocked_and_goes_back_if_tcp_is(
     panel.do("preferences", provider="cloudflared")
     panel.do("tunnel", open=True)
     assert protocol(1) == "quic"
-    with monkeypatch.context() as patch:
-        patch.setattr(cloudflared_module, "OFFLINE_SECONDS", 2)
-        cloudflared.say(*failures)
-        assert protocol(2) == "http2"
-        assert panel.control.tunnel.problems[0].text.kind == "tunnel.no_udp"
+    cloudflared.say(*failures)
+    assert protocol(2) == "http2"
+    assert panel.control.tunnel.problems[0].text.kind == "tunnel.other_protocol"
+    cloudflared.say(*["ERR Unable to establish connection with Cloudflare edge connIndex=0"] * 3)
     assert protocol(3) == "quic"
 
     # A tunnel that was open keeps its address through a bad minute.
