@@ -612,7 +612,10 @@ TOOLCHAINS = {
         version_files=[".node-version"],
         read_only_caches={"DENO_DIR": ".cache/deno"},
         mac_secrets=[".npmrc"],
-        mac_caches=_words(".npm .yarn/berry Library/pnpm/store .bun/install/cache"),
+        mac_caches=_words("""
+            .npm .yarn/berry Library/pnpm/store Library/pnpm/package-manager-store
+            .bun/install/cache
+        """),
         packages=_words("node_modules bower_components .turbo .parcel-cache .angular"),
         ignored=_words(".next .nuxt .svelte-kit"),
         dependencies={"node_modules": "package.json", "bower_components": "bower.json"},
@@ -1023,9 +1026,17 @@ TOOLCHAINS = {
         installs=Rule("swift package resolve|update, pod install|update", "pod install", "pod env"),
         refused=Rule("pod trunk, tuist auth|share", "pod trunk me", "pod lib lint"),
         inline_code=Rule("swift -e*", "swift -e 1", "swift run app -e"),
-        # SwiftPM starts a sandbox of its own, which cannot be done from inside one.
+        # Manifests, plugins, macros and script phases each start a sandbox, and those cannot nest.
         added_in_seatbelt={
-            f"swift {each}": "--disable-sandbox" for each in ("build", "test", "run", "package")
+            **{f"swift {each}": ["--disable-sandbox"] for each in "build test run package".split()},
+            "swiftc": ["-disable-sandbox"],
+            "xcodebuild": [
+                "-IDEPackageSupportDisableManifestSandbox=YES",
+                "-IDEPackageSupportDisablePluginExecutionSandbox=YES",
+                "ENABLE_USER_SCRIPT_SANDBOXING=NO",
+                "OTHER_SWIFT_FLAGS=$(inherited) -disable-sandbox",
+            ],
+            **{f"xcodebuild -{each}": [] for each in "version help create-xcframework".split()},
         },
         posix_folders="~/.swiftly/bin ~/.local/share/swiftly/bin".split(),
         variables=_words("DEVELOPER_DIR SDKROOT"),
@@ -1615,7 +1626,8 @@ PROGRAMS = tables.ProgramTables(
         XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME NIX_SSL_CERT_FILE
         SYSTEMROOT SYSTEMDRIVE WINDIR COMSPEC PATHEXT OS USERNAME USERPROFILE HOMEDRIVE HOMEPATH
         APPDATA LOCALAPPDATA PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86) PROGRAMW6432
-        NUMBER_OF_PROCESSORS PROCESSOR_ARCHITECTURE
+        NUMBER_OF_PROCESSORS PROCESSOR_ARCHITECTURE ALLUSERSPROFILE COMMONPROGRAMFILES
+        COMMONPROGRAMFILES(X86) COMMONPROGRAMW6432
     """),
     # Passed with the network, unless the address holds a password.
     network_variables=_words("HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy"),

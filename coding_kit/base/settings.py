@@ -4,7 +4,7 @@ import argparse
 import ipaddress
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -161,11 +161,15 @@ def load_settings(
     """Build the settings. `flags` may lack any flag. Nothing is created."""
     home = Path(environ.get("USERPROFILE" if os.name == "nt" else "HOME") or Path.home())
 
-    config_path = absolute(
-        environ.get("MCP_CONFIG")
-        or str(platformdirs.user_config_path(PROGRAM, appauthor=False) / "config.toml"),
-        home,
-    )
+    def own_path(variable: str, usual: Callable[[str], Path], name: str = "") -> Path:
+        named = absolute(environ[variable], home) if environ.get(variable) else None
+        if os.name == "nt":
+            from coding_kit.base import windows_folder
+
+            return windows_folder.place(named, environ, home) / ("" if named else name)
+        return named or absolute(str(usual(PROGRAM) / name), home)
+
+    config_path = own_path("MCP_CONFIG", platformdirs.user_config_path, "config.toml")
     content = read_config(config_path, required=bool(environ.get("MCP_CONFIG")))
     config = ConfigFile(content, config_path, home)
     if config.top.get("workspace"):
@@ -179,7 +183,6 @@ def load_settings(
     if named == "":
         raise Refusal.of("start.empty_workspace")
     workspace = absolute(named or str(default_workspace or "my_coding_workspace"), home)
-    state = environ.get("MCP_STATE_DIR") or platformdirs.user_state_dir(PROGRAM, appauthor=False)
     fixed = {key: given[key] for key in given.keys() & {"read_only", "sandbox", "network"}}
     if "tools" in given:
         fixed["tools"] = _tool_names(given["tools"])
@@ -191,7 +194,7 @@ def load_settings(
     return Settings(
         workspace=workspace,
         workspace_is_default=named is None,
-        state_dir=absolute(state, home),
+        state_dir=own_path("MCP_STATE_DIR", platformdirs.user_state_path),
         config_path=config_path,
         home=home,
         environ=dict(environ),

@@ -147,9 +147,9 @@ class Toolchain:
     # they missed is closed to them.
     walkers: Mapping[str, tuple[int, int]] = field(default_factory=dict)
 
-    # By program and subcommand, an option that it is given with no network, or on macOS.
+    # By program and subcommand, an option that it is given with no network; and those on macOS.
     added_offline: Mapping[str, str] = field(default_factory=dict)
-    added_in_seatbelt: Mapping[str, str] = field(default_factory=dict)
+    added_in_seatbelt: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     # ── Finding its programs, after the server's PATH ──
     # `$NAME` is a variable, and `*` a version, newest first. The late ones come after Homebrew's.

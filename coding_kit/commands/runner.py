@@ -17,6 +17,7 @@ from coding_kit.commands.recorder import Recorder
 from coding_kit.journal.task_rows import TaskStart
 from coding_kit.journal.tasks import Tasks
 from coding_kit.processes.jobs import Job, Jobs
+from coding_kit.programs.added_options import with_options
 from coding_kit.programs.toolchains import Programs
 from coding_kit.sandbox import lasting_tmp
 from coding_kit.sandbox.closed_files import PassingOver
@@ -197,8 +198,9 @@ class Commands:
         installs_here = command.installs and not command.launches
         argv, called = [str(program.path), *command.argv[1:]], " ".join(command.argv[:2])
         toolchains = self._programs.toolchains
-        if level == "seatbelt" and (option := toolchains.added_in_seatbelt.get(called)):
-            argv.insert(2, option)
+        if level == "seatbelt":
+            added = toolchains.added_in_seatbelt
+            argv[1:] = with_options(command.argv, added, launches=command.launches)[1:]
         option = None if settings.network else toolchains.added_offline.get(called)
         if option and not {option, option.replace("--no-", "--")} & {*argv}:
             argv.insert(2, option)

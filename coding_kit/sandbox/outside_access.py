@@ -23,6 +23,7 @@ from coding_kit.workspace.project import Folder
 
 # In YAML or in JSON, followed by the version of the store's layout.
 _PNPM_STORE = re.compile(rb"""^\s*"?storeDir"?: ["']?(/.*store)/v[0-9]+["',]*$""", re.MULTILINE)
+_PNPM_STORE_VARIABLES = ("npm_config_store_dir", "pnpm_config_store_dir")
 # Vite, tsc and webpack stop if they cannot write these, and need nothing to last there.
 _CACHES_AMONG_PACKAGES = (".vite-temp", ".vite", ".tmp", ".cache")
 
@@ -51,12 +52,30 @@ def real_home(scan: Scan, tables: MacTables, policy: Policy) -> Access:
     secrets = seatbelt.in_home_with_targets(home, tables.secrets)
     moved = [env.get(name, "") for name in tables.toolchains.mac_cache_variables]
     folders = [f for f in env.get("PATH", "").split(os.pathsep) if not within(f, *policy.folders)]
-    return Access(
-        denied=[path for path in secrets if not within(path, *policy.read, *policy.write)],
-        write=seatbelt.in_home(home, tables.toolchains.mac_caches),
-        locked=seatbelt.in_home_with_targets(home, tables.toolchains.mac_startup_files),
-        env=_java_on_macos(policy),
-    ) + writable(moved + _flutter_caches(folders), policy, scan.untrusted)
+    return (
+        _pnpm_on_macos(scan, policy)
+        + Access(
+            denied=[path for path in secrets if not within(path, *policy.read, *policy.write)],
+            write=seatbelt.in_home(home, tables.toolchains.mac_caches),
+            locked=seatbelt.in_home_with_targets(home, tables.toolchains.mac_startup_files),
+            env=_java_on_macos(policy),
+        )
+        + writable(moved + _flutter_caches(folders), policy, scan.untrusted)
+    )
+
+
+def _pnpm_on_macos(scan: Scan, policy: Policy) -> Access:
+    """Unless it is named, pnpm leaves its store when it cannot write in the folder around it."""
+    near = (scan.request.cwd, scan.here.folder.root, *packages_above(scan.here.folder))
+    if scan.request.sight == "utility" or not _uses_pnpm(scan.request.argv[0], near):
+        return Access()
+    # A command can write the project's note of a store, so that opens nothing.
+    usual = _pnpm_store_path(scan.settings, (), "Library")
+    with suppress(OSError):
+        os.makedirs(usual, exist_ok=True)
+    env = dict.fromkeys(_PNPM_STORE_VARIABLES, _pnpm_store_path(scan.settings, near, "Library"))
+    real = seatbelt.in_home(str(scan.settings.home), [usual])
+    return Access(write=[path for path in real if not within(path, *policy.folders)], env=env)
 
 
 def _java_on_macos(policy: Policy) -> dict[str, str]:
@@ -173,10 +192,9 @@ def _pnpm_store(folder: Folder, policy: Policy, program: str, near: Sequence[Pat
 
     pnpm notes that path in node_modules, and adds no package while it sees another store.
     """
-    is_used = any(os.path.exists(place / "pnpm-lock.yaml") for place in near)
-    if not is_used and os.path.basename(program) != "pnpm":
+    if not _uses_pnpm(program, near):
         return Access()
-    store = _pnpm_store_path(folder.settings, near)
+    store = _pnpm_store_path(folder.settings, near, ".local/share")
     real, links = toolchain_paths.follow(store)
     is_inside = any(within(path, *policy.folders) for path in (real, *links))
     if is_inside or any(within(top, real) for top in policy.folders):
@@ -187,14 +205,19 @@ def _pnpm_store(folder: Folder, policy: Policy, program: str, near: Sequence[Pat
     if not os.path.isdir(store):
         return Access()
     own = str(private_folder(folder.state_dir / "pnpm-store"))
-    env = dict.fromkeys(("npm_config_store_dir", "pnpm_config_store_dir"), store)
+    env = dict.fromkeys(_PNPM_STORE_VARIABLES, store)
     return Access(links=links, stand_ins={real: own}, env=env)
 
 
-def _pnpm_store_path(settings: Settings, near: Sequence[Path]) -> str:
+def _uses_pnpm(program: str, near: Sequence[Path]) -> bool:
+    locks = (place / "pnpm-lock.yaml" for place in near)
+    return os.path.basename(program) == "pnpm" or any(map(os.path.exists, locks))
+
+
+def _pnpm_store_path(settings: Settings, near: Sequence[Path], usual_data: str) -> str:
     for folder in near:
         found = _PNPM_STORE.search(read_small(folder / "node_modules/.modules.yaml"))
         if found and os.path.isdir(found[1]):
             return os.path.normpath(os.fsdecode(found[1]))
-    data = settings.environ.get("XDG_DATA_HOME") or settings.home / ".local/share"
+    data = settings.environ.get("XDG_DATA_HOME") or settings.home / usual_data
     return os.path.join(settings.environ.get("PNPM_HOME") or os.path.join(data, "pnpm"), "store")
