@@ -86,6 +86,8 @@ def root(environ, monkeypatch):
 @pages_with("console")
 def test_commands_and_calls_print_what_is_shown(page, root, environ, connect, monkeypatch, capsys):
     need("bwrap")
+    if page.name == "pages.md":
+        need("chromium")
     if page.name == "secrets.md":
         write_tree(root, SECRETS)
     for arguments in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Start"]):

@@ -9,6 +9,7 @@ from functools import partial
 from coding_kit.base import own_ports
 from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import Grant
+from coding_kit.base.messages import Message
 from coding_kit.pages import addresses
 from coding_kit.pages.files import Files
 from coding_kit.processes.jobs import Job
@@ -89,9 +90,11 @@ class Reach:
             elif port in settings.grants.ports:
                 self._routes[port] = partial(Loopback().connect, port)
             else:
-                kind = "page.other_port" if served else "page.no_job"
                 ports = [*map(str, sorted(served))]
-                raise Refusal.of(kind, wanted=Grant("port", str(port)), port=port, ports=ports)
+                why = Message("page.no_job", port=port)
+                if served:
+                    why = Message("page.other_port", port=port, ports=ports)
+                raise Refusal(why, wanted=Grant("port", str(port)))
         return self._routes[port]
 
     def _of_jobs(self) -> dict[int, Connect]:
