@@ -21,7 +21,14 @@ EIGHT = {
     "run_command",
 }
 COMPANIONS = {"workspace_info", "create_directory", "undo_patch", "wait_command", "stop_command"}
-COMPANIONS |= {"rename_symbol", "inspect_git", "copy_file", "delete_directory", "open_panel"}
+COMPANIONS |= {
+    "rename_symbol",
+    "inspect_git",
+    "copy_file",
+    "delete_directory",
+    "open_panel",
+    "view_page",
+}
 READING = {"open_panel", "workspace_info", "list_files", "read_file", "search_code"}
 
 
