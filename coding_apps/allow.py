@@ -22,7 +22,8 @@ from coding_kit.workspace.project import Project
 
 _KINDS = """\
 kinds:
-  installs         package managers' install commands, and their scripts, use the network
+  installs         package managers' install commands, and their scripts, reach outside hosts
+  host NAME        commands reach that host; also NAME:PORT, or "*.NAME" for its subdomains
   command "A B"    that program or subcommand runs
   port NUMBER      commands reach that port on this machine's loopback
   env NAME         commands get that variable of the server's
@@ -166,6 +167,8 @@ def _change(project: Project, wanted: Grant, flags: argparse.Namespace) -> list[
             said.append(f"Another grant still allows it; `{PROGRAM} allow` lists them.")
     else:
         _refuse_key(grant)
+        if grant.kind == "host":
+            grants.require_hosts(mcp_coding_agent.open_parts(project).sandbox.level)
         is_new = grants.grant(project, grant, everywhere=flags.everywhere)
         lead = "Allowed" if is_new else "Already allowed"
         said = [f"{lead} for {where}: {grant}", str(grants.meaning(grant))]

@@ -6,8 +6,9 @@ Each project is set up unconfined, in a throwaway home that links to the real on
 then worked on through a real server. Python and Node packages come from the usual registries. The
 others come from a registry on loopback, whose `test` package for Dart only stands in for the real
 one. The checks named `*_private` use a registry that wants the owner's login; they also run with no
-sandbox, and with a stand-in for Seatbelt. Nothing is granted but `allow installs`, for the steps
-that install, and --network where a step says so. Exits with 1 if a command fails.
+sandbox, and with a stand-in for Seatbelt. The steps that install get `allow installs`, and so go
+through the proxy, and the port of the registry that only the project names. Nothing else is granted
+but --network where a step says so. Exits with 1 if a command fails.
 Yarn must be version 1.
 check_language_servers.py does the same for references, renames and new errors.
 """
@@ -489,7 +490,8 @@ def new_bench(backend: str = "bubblewrap") -> Iterator[Bench]:
 
 def passes(step: Step, bench: Bench, backend: str) -> bool:
     flags = [str(bench.root / step.workspace), "--sandbox", backend]
-    harness.write_config(bench.environ, f"[grants]\ninstalls = {json.dumps(step.network)}")
+    granted = f"installs = true\nports = [{bench.url.rpartition(':')[2]}]" if step.network else ""
+    harness.write_config(bench.environ, f"[grants]\n{granted}")
     choosing = nullcontext()
     if backend == "seatbelt":
         choice = Choice(registries.LikeSeatbelt(bench.registry))

@@ -6,7 +6,14 @@ from typing import Any
 from coding_kit import grants
 from coding_kit.base.grant import Grant
 from coding_kit.base.replies import printable
+from coding_kit.server.parts import Parts
 from coding_kit.workspace.project import Project
+
+
+def allow(parts: Parts, grant: Grant) -> None:
+    if grant.kind == "host":
+        grants.require_hosts(parts.sandbox.level)
+    grants.grant(parts.workspace, grant)
 
 
 def waiting(project: Project) -> list[dict[str, Any]]:

@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from coding_apps.panel import history, undoing, web
+from coding_apps.panel import allowances, history, undoing, web
 from coding_apps.panel.control import Control
 from coding_apps.panel.diffs import Extent
 from coding_apps.panel.folder_dialog import FolderDialog
@@ -171,7 +171,7 @@ class Routes:
             return await asyncio.to_thread(undoing.undo, parts, _undo_in(body), shown)
 
     async def _allow(self, body: Body) -> None:
-        await asyncio.to_thread(grants.grant, self._shown_parts(body).workspace, _grant_in(body))
+        await asyncio.to_thread(allowances.allow, self._shown_parts(body), _grant_in(body))
 
     async def _dismiss(self, body: Body) -> None:
         project = self._shown_parts(body).workspace

@@ -13,6 +13,7 @@ from coding_apps.panel import allowances, folder_dialog, history
 from coding_apps.panel.control import Control
 from coding_apps.remote import ngrok_tunnel
 from coding_apps.remote.cloudflared import find_cloudflared
+from coding_kit.base import hosts
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message, verbatim
 from coding_kit.base.replies import clip, printable
@@ -63,6 +64,8 @@ class View:
                 # Without a sandbox, nothing keeps a command off the network.
                 "network": parts.workspace.settings.network or slow["sandbox"] == "none",
                 "installs": parts.workspace.settings.grants.installs,
+                "hosts": slow["sandbox"] in hosts.LEVELS
+                and bool(parts.workspace.settings.grants.hosts),
             },
             "success": self._latest_success(slow["calls"]),
             "calls": [vars(call) for call in slow["calls"]],

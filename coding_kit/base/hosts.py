@@ -5,10 +5,13 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 from typing import Literal
+from urllib.parse import urlsplit
 
 # The levels that can hold a command to the proxy. Landlock opens a port on every host.
 LEVELS = ("full", "seatbelt")
 USUAL_PORTS = (80, 443)
+# On macOS all commands share one loopback. Each is denied these ports, but for its own proxy's.
+PROXY_PORTS = range(29140, 29200)
 _HOST = re.compile(
     r"(?:https?://)?(?:\[([^\]%]+)\]|(\*\.(?=.+\.[^/:]))?([^:/\[\]]+))(?::([0-9]{1,5}))?(/.*)?"
 )
@@ -37,7 +40,7 @@ def spelled(text: str) -> str:
         return ""
     port = None if found[4] is None else int(found[4])
     # `10.0.0.0/8` is no address with a path.
-    is_odd = (found[5] and "://" not in text) or (found[2] and not _NAME.fullmatch(name))
+    is_odd = (found[5] and "://" not in text) or (found[2] and _ENDS_IN_NUMBER.search(name))
     if is_odd or not (port is None or 0 < port < 65536):
         return ""
     return joined((found[2] or "") + name, port)
@@ -78,3 +81,20 @@ def place_of(name: str, own_addresses: Collection[str] = ()) -> Place:
     if address.is_link_local or address.is_multicast:
         return "link"
     return "machine" if str(address) in own_addresses else "outside"
+
+
+def own_addresses() -> set[str]:
+    """A database that listens on every address answers at these as it does on loopback."""
+    import psutil
+
+    found = (each.address for card in psutil.net_if_addrs().values() for each in card)
+    return {name_of(address.partition("%")[0]) for address in found}
+
+
+def in_address(address: str) -> tuple[str, int] | None:
+    """The name and the port of an http:// or https:// address."""
+    with suppress(ValueError):
+        parts = urlsplit(address)
+        if parts.scheme in ("http", "https") and (name := name_of(parts.hostname or "")):
+            return name, parts.port or USUAL_PORTS[parts.scheme == "https"]
+    return None

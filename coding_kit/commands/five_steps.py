@@ -1,11 +1,14 @@
 """One command, from its scan to its record. `FiveSteps.carry_out` shows the whole of it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, cause
 from coding_kit.base.replies import clip, printable
 from coding_kit.commands import too_big
@@ -24,6 +27,11 @@ from coding_kit.sandbox.scan import Request, Scan
 from coding_kit.workspace.project import Project
 
 _TAIL_CHARS = 4_000
+# Every Java program begins by printing all that the sandbox has set there.
+_JAVAS_ECHO = re.compile(rb"Picked up JAVA_TOOL_OPTIONS: .*\n")
+
+# Enters a command in the activity log, with when it started and the hosts that it reached.
+Log = Callable[[str, float, Sequence[str]], None]
 
 
 @dataclass(frozen=True)
@@ -49,10 +57,12 @@ class Ended:
     error: Refusal | OSError | None = None
     # None if it could not change a repository.
     witness: Witness | None = None
+    runs_again: bool = False
 
 
 class FiveSteps:
-    def __init__(self, project: Project, sandbox: Sandbox, recorder: Recorder) -> None:
+    def __init__(self, project: Project, sandbox: Sandbox, recorder: Recorder, log: Log) -> None:
+        self._log = log
         self._project, self._sandbox, self._recorder = project, sandbox, recorder
         # By job, of the commands that run now.
         self.running: dict[str, Scan] = {}
@@ -60,11 +70,14 @@ class FiveSteps:
 
     def carry_out(
         self, job: Job, title: str, request: Request, seconds: float, task: TaskStart | None
-    ) -> None:
-        """In the job's own thread. What has been kept is recorded, even if nothing starts."""
+    ) -> bool:
+        """In the job's own thread. What has been kept is recorded, even if nothing starts.
+
+        Gives whether it is a test or a build that lacked a host, which the owner has now granted.
+        """
         scan = self._sandbox.scan(request)  # 1. Scan
         kept = self._snapshot(job, title, scan, seconds, task)  # 2. Snapshot
-        launch = ended = None
+        launch, ended, began = None, None, time.time()
         try:
             # Its scratch and temp folders, ports, relay, descriptors and lock on git's index.
             with ExitStack() as resources:
@@ -77,6 +90,9 @@ class FiveSteps:
             ended = replace(ended, error=error)
         finally:
             job.closing_notes += self._record(job, kept, launch, ended)  # 5. Record
+            if launch and (reached := launch.network.reached):
+                self._log(title, began, reached)
+        return ended.runs_again
 
     def _snapshot(
         self, job: Job, title: str, scan: Scan, seconds: float, task: TaskStart | None
@@ -106,8 +122,14 @@ class FiveSteps:
         if scan.here.git.writes or not (scan.request.git or scan.choice.locks_files):
             witness = Witness.begin(scan.here.git.used, scan.request.git)
         shows_files = scan.request.inspects_git and scan.here.git.used
-        job.rewrite = partial(readable, scan.here.git, job.notes.append) if shows_files else iter
-        job.while_running, self.running[job.id] = launch.open_ports, launch.scan
+        job.rewrite = partial(readable, scan.here.git, job.notes.append) if shows_files else _quiet
+        job.while_running = lambda: [*launch.open_ports(), *launch.network.notes()]
+        self.running[job.id] = launch.scan
+        # A dev server's calls home would ask all day, and git that only looks can store nothing.
+        if (ask := job.ask) and seconds < limits.JOB_SECONDS and not scan.request.inspects_git:
+            launch.network.ask = ask
+            # A test that finds no network often goes on without it, and can be run again.
+            launch.network.waits = not scan.request.repeats
         try:
             if job.in_background:
                 launch.open_ports()
@@ -121,7 +143,8 @@ class FiveSteps:
             room.give_up_if_full(self._project.state_dir)
         exit_code = None if job.stop_reason else job.exit_code
         output = job.latest_output(_TAIL_CHARS)
-        return Ended(exit_code, output, launch.prefix.started(), witness=witness)
+        again = bool(exit_code) and launch.network.ask_for_refused()
+        return Ended(exit_code, output, launch.prefix.started(), witness=witness, runs_again=again)
 
     def _record(
         self, job: Job, kept: Kept, launch: Launch | None, ended: Ended | None
@@ -158,9 +181,10 @@ class FiveSteps:
         try:
             if ended.error:
                 raise ended.error
+            yield from launch.network.notes(failed=bool(ended.exit_code))
             yield from launch.registries.notes
             yield from launch.git.finish(ended.exit_code, ended.output) if launch.git else ()
-            if ended.exit_code and launch.scan.level != "none":
+            if ended.exit_code and not ended.runs_again and launch.scan.level != "none":
                 yield from self._sandbox.likely_causes(launch, ended.output, kept.too_big)
             if ended.exit_code == 1 and not ended.started:
                 yield "The sandbox could not start the command, so nothing ran."
@@ -174,3 +198,7 @@ class FiveSteps:
             return too_big.likely_cause(self._project, names, output, failed=bool(job.exit_code))
         is_news, self._told_at_risk = names != self._told_at_risk, names
         return too_big.risk_warning(names) if names and is_news else ""
+
+
+def _quiet(output: Iterable[bytes]) -> Iterator[bytes]:
+    return (_JAVAS_ECHO.sub(b"", chunk) for chunk in output)

@@ -12,7 +12,7 @@ from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import Progress, clip, join_limited, printable
 from coding_kit.commands import task_record, too_big
-from coding_kit.commands.five_steps import FiveSteps
+from coding_kit.commands.five_steps import FiveSteps, Log
 from coding_kit.commands.recorder import Recorder
 from coding_kit.journal.task_rows import TaskStart
 from coding_kit.journal.tasks import Tasks
@@ -29,11 +29,11 @@ from coding_kit.workspace.project import Project
 # A background job's reply waits this long at most for a refusal, such as a missing program.
 _START_SECONDS = 5
 _WAITER = "wait_command"
-# In a program's or a task's name: it tests or builds, so its end says all if it passes.
+# In a program's or a task's name.
+_TESTS = re.compile(r"test|spec|^(t|jest|mocha|pest|phpunit|tox|nox|check|ci)$", re.IGNORECASE)
+# Likewise: it tests or builds, so its end says all if it passes.
 _ENDS_IN_VERDICT = re.compile(
-    r"test|spec|build|compile|assemble|verify|^(t|jest|mocha|pest|phpunit|tox|nox|make|cmake|ninja|"
-    r"check|package|ci)$",
-    re.IGNORECASE,
+    f"{_TESTS.pattern}|build|compile|assemble|verify|^(make|cmake|ninja|package)$", re.IGNORECASE
 )
 # Likewise: it may clear a build's output, or copy files into it.
 _BUILDS = re.compile(f"{_ENDS_IN_VERDICT.pattern}|clean|^(dev|generate|export)", re.IGNORECASE)
@@ -49,11 +49,13 @@ class Commands:
         recorder: Recorder,
         tasks: Tasks,
         secrets: KnownSecrets,
+        log: Log,
     ) -> None:
         self._tasks, self._secrets = tasks, secrets
         self._project, self._programs = project, programs
         self._sandbox, self._recorder = sandbox, recorder
-        self._jobs, self._steps = Jobs(project.state_dir), FiveSteps(project, sandbox, recorder)
+        self._jobs = Jobs(project.state_dir)
+        self._steps = FiveSteps(project, sandbox, recorder, log)
 
     @property
     def _waiter(self) -> str:
@@ -182,7 +184,9 @@ class Commands:
         exit_codes = self._programs.toolchains.walkers.get(request.task) if request.sight else None
         job.sift = passing = PassingOver(project, request.cwd, exit_codes) if exit_codes else None
         with lasting_tmp.in_use(project, notes) if request.shares_tmp else nullcontext():
-            self._steps.carry_out(job, self._secrets.masked(title), request, seconds, task)
+            again = self._steps.carry_out(job, self._secrets.masked(title), request, seconds, task)
+        if again:
+            return self._carry_out(job, title, command, seconds, task)
         notes += passing.notes() if passing else ()
         notes += self._hints(job, command)
         if task:
@@ -194,7 +198,6 @@ class Commands:
         program = self._programs.find(command.argv[0], command.cwd)
         settings, level = self._project.settings, self._sandbox.level
         job.closing_notes += filter(None, (program.note, *command.notes))
-        installs_here = command.installs and not command.launches
         argv, called = [str(program.path), *command.argv[1:]], " ".join(command.argv[:2])
         toolchains = self._programs.toolchains
         if level == "seatbelt" and (option := toolchains.added_in_seatbelt.get(called)):
@@ -203,10 +206,11 @@ class Commands:
         if option and not {option, option.replace("--no-", "--")} & {*argv}:
             argv.insert(2, option)
             job.closing_notes.append(f"{option} was added, because the network is off")
-        network = settings.network or (settings.grants.installs and installs_here)
+        network = settings.network or (settings.grants.installs and command.installs)
         env = self._programs.environment(program.folders, program.virtualenv, network)
-        if command.launches or (not network and level != "none"):
+        if (command.launches and not command.installs) or (not network and level != "none"):
             env = {**toolchains.offline_settings, **env}
+        names = [Path(name).name for name in command.task]
         return Request(
             argv,
             command.cwd,
@@ -216,7 +220,9 @@ class Commands:
             command.task[0],
             network=network,
             installs=command.installs,
-            builds=any(_BUILDS.search(Path(name).name) for name in command.task),
+            tests=not command.installs and any(map(_TESTS.search, names)),
+            builds=any(map(_BUILDS.search, names)),
+            repeats=_ends_in_verdict(command),
             sight=command.sight,
             shares_tmp=level == "full" and not command.git,
         )

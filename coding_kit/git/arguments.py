@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from coding_kit.base import hosts
 from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import Grant
 from coding_kit.base.messages import Message
@@ -124,6 +125,12 @@ def check_arguments(
             raise _option_refusal(arguments, command, option, rules)
 
     words = command.plain
+    if command.name == "fetch":
+        words = [word for word in words if not hosts.in_address(word)]
+        # A refspec's second half names a branch here, which `+` overwrites.
+        if not is_whole and any(word.startswith("+") for word in words):
+            wanted = Grant("command", "git fetch")
+            raise Refusal.of("whitelist.not_allowed", used=_spelled(arguments), wanted=wanted)
     if command.name == "grep" and not command.has("-e"):
         del words[:1]
     words += [*command.files, *filter(None, map(command.value, command.unlisted))]

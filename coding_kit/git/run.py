@@ -11,7 +11,6 @@ from coding_kit.base.access import Access
 from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import Grant
 from coding_kit.base.masking import Masker
-from coding_kit.base.messages import Message
 from coding_kit.base.replies import printable
 from coding_kit.git import filters, hidden_files, leaks
 from coding_kit.git.arguments import RESPELLED, GitCommand, is_granted
@@ -45,7 +44,8 @@ class GitRun:
     repository: Repository | None = None
     # The branch that a new one is to follow.
     upstream: str = ""
-    is_offline: bool = False
+    # Why a partial clone cannot download.
+    unfetchable: Refusal | None = None
 
     @staticmethod
     def plan(
@@ -102,15 +102,17 @@ class GitRun:
             # The config is read-only to git, so `finish` makes that entry.
             access += setting("branch.autoSetupMerge=false")
             arguments = ["--no-track" if word in ("-t", "--track") else word for word in arguments]
-        is_offline = view.is_confined and not view.git.folder.settings.network
-        return GitRun(access, arguments, repository, upstream, is_offline)
+        unfetchable = view.unfetchable() if view.is_confined else None
+        return GitRun(access, arguments, repository, upstream, unfetchable)
 
     def finish(self, exit_code: int | None, output: str) -> Iterator[str]:
         """Gives notes for the reply."""
         if not (repository := self.repository):
             return
-        if exit_code and self.is_offline and _UNFETCHED.search(output):
-            yield str(Message("git_run.partial_clone"))
+        # Where a grant would help, the proxy names it.
+        is_untold = self.unfetchable and not self.unfetchable.wanted
+        if exit_code and is_untold and _UNFETCHED.search(output):
+            yield str(self.unfetchable)
         if self.upstream and exit_code == 0 and is_plain(repository.common / "config"):
             said = repository.output("branch", f"--set-upstream-to={self.upstream}") or b""
             yield from said.decode(errors="replace").splitlines()
@@ -229,10 +231,10 @@ def _guard_files(
 def _refuse_unfetched(view: GitView, repository: Repository, writes: Sequence[Write]) -> None:
     """Git deletes files before it downloads any. A sparse checkout may need none of them."""
     is_sparse = is_true(view.config.get("core.sparsecheckout", ""))
-    if is_sparse or view.git.folder.settings.network or not view.is_partial:
+    if is_sparse or not (refusal := view.unfetchable()):
         return
     if repository.missing({each.blob for each in writes if each.blob and not each.is_submodule}):
-        raise Refusal.of("git_run.partial_clone")
+        raise refusal
 
 
 def _left_out(repository: Repository, what: str, names: Collection[str]) -> Access:

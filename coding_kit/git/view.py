@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from coding_kit import grants
+from coding_kit.base import hosts
 from coding_kit.base.access import Access, Level, within
 from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import Grant
@@ -26,6 +28,8 @@ ACROSS_MOUNTS = Access(env={"GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"})
 # Maintenance would detach, and be killed with its locks held.
 _OVERRIDES = (f"core.hooksPath={os.devnull}", "core.fsmonitor=", "gc.auto=0", "maintenance.auto=0")
 _DRIVER = re.compile(r"filter\..*|diff\..*(textconv|command|external)|gpg\..*program")
+_PROXY = re.compile(r"(http|remote)(\..+)?\.proxy")
+_CERTIFICATES = re.compile(r"http(\..+)?\.sslca(info|path)")
 # The settings that name a file of patterns, each with that file's name where they are not set.
 _PATTERN_FILES = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}
 
@@ -76,6 +80,40 @@ class GitView:
     @property
     def is_partial(self) -> bool:
         return any(key.endswith(".promisor") for key in self.config)
+
+    def unfetchable(self) -> Refusal | None:
+        """Why a partial clone cannot download what it lacks."""
+        settings = self._folder.settings
+        if settings.network or not self.is_partial:
+            return None
+        remotes = (key.removesuffix(".promisor") for key in self.config if key.endswith("promisor"))
+        for remote in remotes:
+            host = hosts.in_address(self.config.get(f"{remote}.url", ""))
+            if not host or self.level not in hosts.LEVELS:
+                return Refusal.of("git_run.partial_clone")
+            if wanted := grants.lacked_for(settings, *host):
+                name = hosts.granting(*host)
+                return Refusal.of("git_run.closed_remote", host=name, wanted=wanted)
+        return None
+
+    @property
+    def owners_proxy(self) -> str:
+        return self._config.personal.get("http.proxy", "")
+
+    @property
+    def certificates(self) -> dict[str, str]:
+        """The owner's own settings that name some."""
+        given = self._config.personal.items()
+        return {k: str(self._expanded(path)) for k, path in given if _CERTIFICATES.fullmatch(k)}
+
+    def behind(self, port: int) -> Access:
+        """Our proxy in the place of one that a config names, for git and what starts it."""
+        settings = {key: f"127.0.0.1:{port}" for key in self.config if _PROXY.fullmatch(key)}
+        settings |= self.certificates
+        env = {"GIT_CONFIG_COUNT": str(len(settings))} if settings else {}
+        for at, (key, value) in enumerate(settings.items()):
+            env |= {f"GIT_CONFIG_KEY_{at}": key, f"GIT_CONFIG_VALUE_{at}": value}
+        return Access(env=env)
 
     def with_packages(self, names: Sequence[str]) -> "GitView":
         view = copy.copy(self)
@@ -190,7 +228,7 @@ class GitView:
                 access += Access(write=[str(found.common / "lfs")])
             is_partial = found == self.used and self.is_partial
             packs = found.common / "objects/pack"
-            if is_looking and is_partial and self._folder.settings.network and is_plain(packs):
+            if is_looking and is_partial and not self.unfetchable() and is_plain(packs):
                 # A partial clone stores whatever it has to download.
                 access += Access(write=[str(packs)])
             if found == self._main:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from coding_kit.base import limits
+from coding_kit.base import hosts, limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import Grant
 from coding_kit.base.stores import read_record, write_record
@@ -48,6 +48,9 @@ def askable(project: Project, wanted: Grant, never: NeverAsked) -> Grant | None:
         if is_list or is_outside(name) or project.rules.is_hidden(name):
             return None
         return checks.for_name(project, "edit", name)
+    if wanted.kind == "host":
+        is_outside_host = hosts.split(wanted.value)[0] not in hosts.own_addresses()
+        return checks.grantable(project, wanted) if is_outside_host else None
     if wanted.kind not in ("installs", "command"):
         return None
     words = [Path(word).stem.lower() for word in wanted.value.split()]

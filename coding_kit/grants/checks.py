@@ -12,6 +12,7 @@ from coding_kit.base.config_file import absolute, checked_pattern, with_tilde
 from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import READ_ONLY, TO_TOOLS, Grant
 from coding_kit.base.messages import Message
+from coding_kit.base.settings import Settings
 from coding_kit.workspace import other_folders
 from coding_kit.workspace.other_folders import holds, is_outside, overlap
 from coding_kit.workspace.project import Folder, Project
@@ -99,6 +100,24 @@ def for_name(project: Project, kind: str, name: str, option: str = "") -> Grant 
     if re.search(r"[*?\\]", name):
         return None
     return grantable(project, Grant(kind, _anchored(name), option))
+
+
+def lacked_for(settings: Settings, name: str, port: int) -> Grant | None:
+    """The grant that a connection wants, as far as that shows without a resolver."""
+    if hosts.place_of(name) == "machine":
+        return None if port in settings.grants.ports else Grant("port", str(port))
+    is_granted = any(hosts.covers(host, name, port) for host in settings.grants.hosts)
+    return None if is_granted else Grant("host", hosts.granting(name, port))
+
+
+def require_hosts(level: str) -> None:
+    """Refuses the grant of a host at a level that cannot hold commands to it."""
+    if level not in hosts.LEVELS:
+        raise Refusal.of("grant.cannot_hold", why=why_no_hosts(level))
+
+
+def why_no_hosts(level: str) -> Message:
+    return Message(f"network.at_{level if level in ('none', 'reduced') else 'other'}")
 
 
 def _anchored(name: str) -> str:

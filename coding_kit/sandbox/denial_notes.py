@@ -12,13 +12,14 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from coding_kit import grants
-from coding_kit.base import own_ports
+from coding_kit.base import hosts, own_ports
 from coding_kit.base.access import Level, within
 from coding_kit.base.grant import Grant, allow_line
 from coding_kit.base.messages import Message, listed
 from coding_kit.base.replies import clip, printable
 from coding_kit.programs.toolchains import linked_packages
 from coding_kit.sandbox.loopbacks import Loopback
+from coding_kit.sandbox.network import CHOICE
 from coding_kit.sandbox.policy import Policy
 from coding_kit.workspace.disk import read_small
 from coding_kit.workspace.project import Project
@@ -85,6 +86,9 @@ class Failure:
     withheld_logins: Mapping[str, Grant] = field(default_factory=dict)
     # What is locked only because no copy of it could be kept.
     too_big: Sequence[str] = ()
+    # Whether it could download from any host; and whether its proxy has named what failed.
+    is_online: bool = False
+    is_told: bool = False
 
     def is_outside(self, path: str) -> bool:
         return self.level != "seatbelt" and os.path.exists(path) and not self.policy.can_read(path)
@@ -121,19 +125,29 @@ def notes(failure: Failure, is_key: Callable[[str], bool]) -> list[str]:
 def _network_cause(failure: Failure) -> Cause | None:
     output, level = failure.output, failure.level
     socket_denied = _SOCKET.search(output) and DENIED.search(output)
-    if failure.policy.network:
+    if failure.is_told:
+        return None
+    if failure.is_online:
         if level == "reduced" and socket_denied:
             return Cause(Message("denial.unix_sockets"))
         if _LOGIN.search(output) and (failure.policy.installs or _DOWNLOAD.search(output)):
             for name, grant in failure.withheld_logins.items():
                 return Cause(Message("denial.login", name=name), grant)
+    if failure.policy.network:
         return None
     # Go words a refused connection as `dial tcp`, like a failed look-up.
     if level == "full" and _REFUSED.search(output) and (port := _port_cause(failure)):
         return port
+    if failure.policy.only_open_ports and socket_denied and (named := _PORT.findall(output)):
+        return Cause(Message("denial.port_closed", port=int(named[-1])), Grant("port", named[-1]))
     if _NETWORK.search(output) or (level == "seatbelt" and socket_denied):
-        if not _DOWNLOAD.search(output):
-            return Cause(Message("denial.offline"))
+        if failure.is_online or not _DOWNLOAD.search(output):
+            if failure.policy.env.get(CHOICE) == "off":
+                return Cause(Message("denial.without_proxy", name=CHOICE))
+            if level in hosts.LEVELS:
+                return Cause(Message("denial.past_the_proxy"))
+            why = grants.why_no_hosts(level) if failure.project.settings.grants.hosts else None
+            return Cause(Message("denial.no_hosts", why=why) if why else Message("denial.offline"))
         if failure.project.settings.grants.installs:
             return Cause(Message("denial.not_an_install"))
         return Cause(Message("denial.download"), Grant("installs"))

@@ -1,12 +1,14 @@
 """Judge a host and the addresses behind its name, and connect to one that was judged."""
 
 import socket
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from contextlib import suppress
 
+from coding_kit import grants
 from coding_kit.base import hosts, own_ports
-from coding_kit.base.errors import Refusal
+from coding_kit.base.errors import Refusal, os_error
 from coding_kit.base.grant import Grant
+from coding_kit.base.messages import Message
 from coding_kit.base.settings import Settings
 from coding_kit.sandbox import owners_proxy
 
@@ -15,18 +17,17 @@ _SECONDS = 30
 _SECONDS_EACH = 3
 
 
-def dial_granted(settings: Settings, name: str, port: int) -> socket.socket:
+def dial_granted(settings: Settings, name: str, port: int, proxy: str = "") -> socket.socket:
     """For a `Proxy`: what `allow host` or --network opens. A Refusal carries its grant, if any."""
-    is_granted = any(hosts.covers(host, name, port) for host in settings.grants.hosts)
     # Before the resolver is asked, since a question to it carries the name outside.
-    if not (is_granted or settings.network or hosts.place_of(name) != "outside"):
-        host = hosts.granting(name, port)
-        raise Refusal.of("network.closed", host=host, wanted=Grant("host", host))
-    return dial(settings, name, port, is_named=settings.network)
+    is_judged_by_name = not settings.network and hosts.place_of(name) == "outside"
+    if is_judged_by_name and (wanted := grants.lacked_for(settings, name, port)):
+        raise Refusal.of("network.closed", host=wanted.value, wanted=wanted)
+    return dial(settings, name, port, proxy)
 
 
 def dial(
-    settings: Settings, name: str, port: int, *, is_named: bool = False, proxy: str = ""
+    settings: Settings, name: str, port: int, proxy: str = "", *, is_named: bool = False
 ) -> socket.socket:
     """To any host outside. `is_named` opens this one wherever it lies, but for our own ports.
 
@@ -38,16 +39,14 @@ def dial(
     except OSError:
         # Behind a proxy, outside names often do not resolve.
         if not proxy:
-            raise
+            raise os_error(Message("network.unknown_name")) from None
         addresses = []
-    own, ours = own_addresses(), own_ports.in_use(settings.state_dir)
-    if hosts.granting(name, port) in settings.grants.hosts:
-        # The owner gave this very address.
-        own -= {name} if port not in ours else set()
-    judge(
-        name, port, addresses, own, (port,) if is_named else settings.grants.ports, ours, is_named
-    )
-    if proxy and not any(hosts.place_of(address) == "machine" for address in addresses):
+    own, ours = hosts.own_addresses(), own_ports.in_use(settings.state_dir)
+    # A grant that spells out an address of this machine means it.
+    is_named |= name in own and any(hosts.covers(h, name, port) for h in settings.grants.hosts)
+    places = {hosts.place_of(address, own) for address in addresses}
+    judge(name, port, places, settings.grants.ports, ours, is_named=is_named)
+    if proxy and "machine" not in places:
         return owners_proxy.connect(proxy, name, port, _SECONDS)
     for address in addresses[:-1]:
         with suppress(OSError):
@@ -58,28 +57,20 @@ def dial(
 def judge(
     name: str,
     port: int,
-    addresses: Sequence[str],
-    own: Collection[str],
+    places: Collection[hosts.Place],
     open_ports: Collection[int],
     ours: Collection[int],
-    opens_link: bool = False,
+    *,
+    is_named: bool = False,
 ) -> None:
-    """Raises Refusal if any of the addresses is closed. `ours` are the server's and the panel's."""
-    places, host = {hosts.place_of(address, own) for address in addresses}, hosts.joined(name, port)
-    if "link" in places and not opens_link:
-        raise Refusal.of("network.link_local", host=name)
+    """Raises Refusal unless all its addresses are open. `ours` are the server's and the panel's."""
     if "machine" in places and port in ours:
         raise Refusal.of("grant.servers_port", port=port)
-    if "machine" in places and port not in open_ports:
+    if "link" in places and not is_named:
+        raise Refusal.of("network.link_local", host=name)
+    if "machine" in places and not (is_named or port in open_ports):
+        host = hosts.joined(name, port)
         raise Refusal.of("network.local", host=host, wanted=Grant("port", str(port)))
-
-
-def own_addresses() -> set[str]:
-    """A database that listens on every address answers at these as it does on loopback."""
-    import psutil
-
-    found = (each.address for card in psutil.net_if_addrs().values() for each in card)
-    return {hosts.name_of(address.partition("%")[0]) for address in found}
 
 
 def _resolved(name: str, port: int) -> list[str]:

@@ -1,5 +1,6 @@
 """The host's loopback and each command's own, on Linux: what listens there, and sockets on it."""
 
+import atexit
 import errno
 import os
 import socket
@@ -87,6 +88,51 @@ class Loopback:
         return os.open(f"/proc/self/{name}", flags)
 
 
+class _Makers:
+    """One process for the whole server, which ends with it."""
+
+    def __init__(self) -> None:
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._lock = threading.Lock()
+        atexit.register(self._stop)
+
+    def new(self, namespace: int) -> socket.socket:
+        """The channel to a maker in that namespace, which ends when this is closed."""
+        if sys.platform != "linux":
+            raise NotImplementedError
+        with self._lock:
+            if not self._running or self._running[0].poll() is not None:
+                self._stop()
+                self._running = self._start()
+            ours, theirs = socket.socketpair()
+            with theirs:
+                socket.send_fds(self._running[1], [b"n"], [namespace, theirs.fileno()])
+        return ours
+
+    def _start(self) -> tuple["subprocess.Popen[bytes]", socket.socket]:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            process = subprocess.Popen(
+                [PYTHON, "-I", "-S", "-c", _SOCKET_MAKER],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                env={name: os.environ[name] for name in os.environ.keys() & {"LD_LIBRARY_PATH"}},
+                start_new_session=True,
+            )
+        return process, ours
+
+    def _stop(self) -> None:
+        if self._running:
+            self._running[1].close()
+            self._running[0].kill()
+            self._running[0].wait()
+
+
+_MAKERS = _Makers()
+
+
 class CommandLoopback(Loopback):
     """Of the network namespace that a process is in. Any thread may use it."""
 
@@ -122,30 +168,13 @@ class CommandLoopback(Loopback):
         with self._lock:
             if self._is_closed:
                 raise ProcessLookupError
-            self._maker = self._maker or self._start_maker()
+            self._maker = self._maker or self._cleanup.enter_context(_MAKERS.new(self._namespace))
             self._maker.sendall(bytes([family]))
             _, descriptors, _, _ = socket.recv_fds(self._maker, 1, 1)
         if not descriptors:
             raise OSError(errno.EAFNOSUPPORT, "the sandbox's network cannot be entered")
         os.set_inheritable(descriptors[0], False)
         return socket.socket(fileno=descriptors[0])
-
-    def _start_maker(self) -> socket.socket:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            self._cleanup.enter_context(ours)
-            process = subprocess.Popen(
-                [PYTHON, "-I", "-S", "-c", _SOCKET_MAKER, str(self._namespace)],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                pass_fds=[self._namespace],
-                cwd="/",
-                env={name: os.environ[name] for name in os.environ.keys() & {"LD_LIBRARY_PATH"}},
-                start_new_session=True,
-            )
-        self._cleanup.callback(process.wait)
-        self._cleanup.callback(process.kill)
-        return ours
 
     def _open(self, name: str, flags: int) -> int:
         return os.open(name, flags, dir_fd=self._process)

@@ -13,6 +13,9 @@ from urllib.parse import unquote, urlsplit
 from coding_kit.base.errors import cause, os_error
 from coding_kit.base.messages import Message
 from coding_kit.sandbox.proxy import ToProxy
+from coding_kit.sandbox.tls_bridge import bridged
+
+_PORTS = {"http": 80, "https": 443}
 
 
 def chosen(environ: Mapping[str, str], name: str, port: int, preferred: str = "") -> str:
@@ -43,15 +46,16 @@ def connect(proxy: str, name: str, port: int, seconds: float) -> socket.socket:
     try:
         parts = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
         is_socks = parts.scheme in ("socks", "socks5", "socks5h")
-        if not parts.hostname or not (is_socks or parts.scheme == "http"):
+        if not parts.hostname or not (is_socks or parts.scheme in _PORTS):
             raise ValueError
         login = [unquote(each or "").encode() for each in (parts.username, parts.password)]
         with ExitStack() as failed:
-            address = (parts.hostname, parts.port or (1080 if is_socks else 80))
+            address = (parts.hostname, parts.port or _PORTS.get(parts.scheme, 1080))
             made = failed.enter_context(socket.create_connection(address, seconds))
             if is_socks:
                 _ask_socks(made, login, name, port)
             else:
+                made = bridged(made, parts.hostname) if parts.scheme == "https" else made
                 made = ToProxy(fileno=made.detach())
                 basic = base64.b64encode(b":".join(login)).decode()
                 made.headers = [("Proxy-Authorization", f"Basic {basic}")] if any(login) else []

@@ -1,30 +1,33 @@
 """Which ports cross the edge of a command that has a loopback of its own.
 
 Out go the ports that a job listens on: to the host's loopback, and into the server's other
-commands. In come those, and the ports that the owner granted. Each keeps its number.
+commands. In come those, the ports that the owner granted, and an install's registries. Each keeps
+its number. One more port leads to the command's proxy.
 """
 
 import os
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 
 from coding_kit.base import own_ports
 from coding_kit.base.errors import cause
+from coding_kit.base.hosts import PROXY_PORTS
 from coding_kit.sandbox.loopbacks import CommandLoopback, Loopback
+from coding_kit.sandbox.network import Network
 from coding_kit.sandbox.policy import Prefix
-from coding_kit.sandbox.relay import Relay
+from coding_kit.sandbox.relay import Listening, Relay
 from coding_kit.workspace.project import Project
 
 MOST_PER_JOB = 20
 _LOOK_SECONDS = 0.5
 # While a server reloads, its port stays open on the host.
 _RELOAD_SECONDS = 10.0
-_START_POLL_SECONDS = 0.002
+_START_POLL_SECONDS = 0.001
 _HOST = Loopback()
 
 
@@ -45,11 +48,11 @@ class Ports:
         self.commands: list[CommandPorts] = []
         self.lock = threading.RLock()
 
-    def reachable(self) -> dict[int, Loopback]:
-        """Each port that commands can reach, and where it leads."""
+    def reachable(self, own: Collection[int] = ()) -> dict[int, Loopback]:
+        """Each port that commands can reach, or one command as its `own`, and where it leads."""
         settings = self._project.settings
         # Only at the level `full`: Landlock would open such a port on every host.
-        granted = set(settings.grants.ports)
+        granted = {*settings.grants.ports, *own}
         if granted:
             # While nothing listens there, a command may as well use the number itself.
             granted = granted & _HOST.listening() - own_ports.in_use(settings.state_dir)
@@ -58,10 +61,10 @@ class Ports:
             reachable |= command.offered
         return reachable
 
-    def connect(self, port: int) -> socket.socket:
+    def connect(self, port: int, own: Collection[int]) -> socket.socket:
         """Decided anew for each connection: a grant may be gone, or a panel on that port."""
         with self.lock:
-            target = self.reachable().get(port)
+            target = self.reachable(own).get(port)
         if target is None:
             raise ConnectionRefusedError
         return target.connect(port)
@@ -70,18 +73,21 @@ class Ports:
 class CommandPorts:
     """Of a new command. If it can reach any, it waits at `start_after` until they are let in."""
 
-    def __init__(self, ports: Ports, resources: ExitStack) -> None:
+    def __init__(self, ports: Ports, network: Network | None, resources: ExitStack) -> None:
+        self._network, self._own = network, network.local_ports if network else frozenset()
         self._ports, self._prefix, self._is_job = ports, Prefix(), False
         # The ports that other commands can reach now.
         self.offered: dict[int, Loopback] = {}
         self._served: dict[int, _Served] = {}
-        self._incoming: dict[int, Relay] = {}
+        self._incoming: dict[int, Listening] = {}
         self._loopback: CommandLoopback | None = None
         self._left_out = 0
         with ports.lock:
             for other in ports.commands:
                 other._look()
-            self.reachable = frozenset(ports.reachable())
+            self.reachable = frozenset(ports.reachable(self._own))
+        self.proxy_port = min({*PROXY_PORTS} - self.reachable)
+        self.reachable |= {self.proxy_port} if network else set()
         self.start_after: int | None = None
         self._held = resources.enter_context(ExitStack())
         if self.reachable:
@@ -155,15 +161,20 @@ class CommandPorts:
         self._left_out = len(listening - self._served.keys())
 
     def _let_in(self) -> None:
-        wanted = self._ports.reachable().keys() - self._served.keys()
+        wanted = self._ports.reachable(self._own).keys() - self._served.keys()
+        wanted |= {self.proxy_port} if self._network else set()
         for port in self._incoming.keys() - wanted:
             self._incoming.pop(port).close()
         for port in wanted - self._incoming.keys():
             # The command may be using that number itself.
             with suppress(OSError):
                 if loopback := self._found_loopback():
-                    connect = partial(self._ports.connect, port)
-                    self._incoming[port] = Relay(loopback.listen(port), connect)
+                    self._incoming[port] = self._serve(port, loopback.listen(port))
+
+    def _serve(self, port: int, listeners: list[socket.socket]) -> Listening:
+        if self._network and port == self.proxy_port:
+            return self._network.proxy(listeners)
+        return Relay(listeners, partial(self._ports.connect, port, self._own))
 
     def _found_loopback(self) -> CommandLoopback | None:
         """None before the sandbox has started, and once it has ended."""

@@ -78,6 +78,8 @@ class PrivateHome:
             paths = (f"{folder}/{name}" for folder in near for name in project_files.split())
             return os.path.basename(program) in programs.split() or any(map(os.path.exists, paths))
 
+        for name in self._toolchains.downloads_in_home:
+            self._downloads(name, installs)
         for name in self._toolchains.linked_into_home:
             self.link(name, self._real / name)
         if uses("gradle gradlew mvn", "gradlew build.gradle build.gradle.kts pom.xml"):
@@ -100,6 +102,15 @@ class PrivateHome:
         """Make `name` in the home lead to `target`, if that exists and the name is free."""
         if os.path.exists(target) and not os.path.lexists(self.path / name):
             self._make(Path(name).parent, {Path(name).name: str(target)})
+
+    def _downloads(self, name: str, installs: bool) -> None:
+        """From the first install on, a folder of links, beside which a tool can put its own."""
+        if installs:
+            point(self.path, name, None)
+        if installs or os.path.isdir(self.path / name):
+            with suppress(OSError), os.scandir(self._real / name) as entries:
+                links = {each.name: each.path for each in entries if each.name[0] not in "._"}
+                self._make(Path(name), links)
 
     def _host(self, variable: str, default: str) -> Path:
         return self._real / (self._env.get(variable) or default)

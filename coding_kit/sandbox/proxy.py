@@ -9,12 +9,15 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from http import HTTPStatus
+from itertools import chain
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from coding_kit import PROGRAM
 from coding_kit.base import hosts
 from coding_kit.base.errors import Refusal, cause
 from coding_kit.sandbox.relay import CHUNK, Listening, copy, join, shut_down, started
+from coding_kit.sandbox.tls_bridge import bridged
 
 if TYPE_CHECKING:
     import h11
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
 # Raises Refusal for a host that is closed, and OSError for one that does not answer.
 Dial = Callable[[str, int], socket.socket]
 
+_PORTS = {"http": 80, "ws": 80, "https": 443}
 _LONGEST_HEAD = 1 << 17
 _FOR_ONE_HOP = (b"host", b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization")
 _KEEPS_ALIVE = re.compile(rb"(?im)^((proxy-)?connection|keep-alive):.*\n")
@@ -49,8 +53,11 @@ class Proxy(Listening):
         try:
             if not isinstance(request := next(events), h11.Request):
                 return None
-            name, port, path = _destination(request)
+            scheme, name, port, _ = _destination(request)
             target = self._dial(name, port)
+            # Axios sends such a request in the clear, and leaves TLS to the proxy.
+            if scheme == "https" and not isinstance(target, ToProxy):
+                target = bridged(target, name)
         except (h11.ProtocolError, ValueError):
             return _turn_away(client, 400, "This proxy takes CONNECT, and http:// addresses.")
         except Refusal as refusal:
@@ -66,8 +73,7 @@ class Proxy(Listening):
             writer, switched = h11.Connection(h11.CLIENT), threading.Event()
             answers = started(_answer, target, client, is_tunnel, switched)
             try:
-                target.sendall(writer.send(_onward(request, name, port, path, target)) or b"")
-                for event in events:
+                for event in chain([_onward(request, target)], events):
                     target.sendall(writer.send(event) or b"")
                 _after_request(client, target, reader.trailing_data[0], switched)
             except h11.ProtocolError:
@@ -95,33 +101,31 @@ def _received(client: socket.socket) -> bytes:
     return b""
 
 
-def _destination(request: "h11.Request") -> tuple[str, int, str]:
-    """The name, the port, and the path of a plain request. Raises ValueError."""
+def _destination(request: "h11.Request") -> tuple[str, str, int, str]:
+    """The scheme, name, port and path. A tunnel has no scheme or path. Raises ValueError."""
     address, is_tunnel = request.target.decode("ascii"), request.method == b"CONNECT"
     parts = urlsplit(f"//{address}" if is_tunnel else address)
-    name, port = hosts.name_of(parts.hostname or ""), parts.port
-    if not is_tunnel and port is None:
-        port = 80
-    if not (name and port and (is_tunnel or parts.scheme in ("http", "ws"))):
+    name = hosts.name_of(parts.hostname or "")
+    port = _PORTS.get(parts.scheme) if parts.port is None else parts.port
+    if not (name and port and (is_tunnel or parts.scheme in _PORTS)):
         raise ValueError
-    path = address.partition(parts.netloc)[2]
-    return name, port, "" if is_tunnel else "/" + path.removeprefix("/")
+    path = address.partition(f"//{parts.netloc}")[2]
+    return parts.scheme, name, port, "" if is_tunnel else "/" + path.removeprefix("/")
 
 
-def _onward(
-    request: "h11.Request", name: str, port: int, path: str, target: socket.socket
-) -> "h11.Request":
+def _onward(request: "h11.Request", target: socket.socket) -> "h11.Request":
     """It names the host that was judged, whatever the client's own headers say."""
     import h11
 
-    host = hosts.joined(name, None if path and port == 80 else port)
+    scheme, name, port, path = _destination(request)
+    host = hosts.joined(name, None if port == _PORTS.get(scheme) else port)
     ours = [("Host", host)]
     if path:
         is_upgrade = any(key == b"upgrade" for key, _ in request.headers)
         ours.append(("Connection", "Upgrade" if is_upgrade else "close"))
     if isinstance(target, ToProxy):
         ours += target.headers
-        path = f"http://{host}{path}" if path else host
+        path = f"{scheme}://{host}{path}" if path else host
     # Two ways to tell the length could hide a second request in the body of the first.
     is_chunked = any(key == b"transfer-encoding" for key, _ in request.headers)
     dropped = (*_FOR_ONE_HOP, *([b"content-length"] if is_chunked else []))
@@ -172,6 +176,7 @@ def _turn_away(client: socket.socket, status: int, why: str) -> None:
     body = why.encode(errors="replace") + b"\n"
     head = (
         f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\nConnection: close\r\n"
+        f"Proxy-Status: {PROGRAM}\r\n"
         f"Content-Type: text/plain; charset=utf-8\r\nContent-Length: {len(body)}\r\n\r\n"
     )
     client.sendall(head.encode() + body)

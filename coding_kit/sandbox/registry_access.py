@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlsplit
 
 from coding_kit import grants
 from coding_kit.base import own_ports
@@ -21,6 +21,7 @@ from coding_kit.programs.registries import cargo, carrying, lock_files, maven, r
 from coding_kit.programs.registries.carrier import Carried, Carrier, Obstacle, Request, is_among
 from coding_kit.programs.registries.relay import Relay, Use
 from coding_kit.sandbox import private_home, toolchain_paths
+from coding_kit.sandbox.network import Network
 from coding_kit.sandbox.policy import Policy
 from coding_kit.sandbox.scan import Scan
 from coding_kit.workspace.disk import read_small
@@ -45,7 +46,7 @@ class RegistryAccess:
         self._project, self._tables, self._table = project, tables, tables.registries
         self._relay = Relay(project.state_dir, project.settings.environ)
 
-    def carry(self, scan: Scan, policy: Policy, resources: ExitStack) -> Carried:
+    def carry(self, scan: Scan, policy: Policy, network: Network, resources: ExitStack) -> Carried:
         """Raises Refusal. The relay stays open as long as `resources`."""
         use, env = Use(), policy.env
         request = Request(
@@ -53,7 +54,8 @@ class RegistryAccess:
             program=scan.request.task,
             arguments=scan.request.argv[1:],
             variables=env,
-            online=policy.network,
+            online=scan.is_online,
+            proxied=scan.is_proxied,
             installs=policy.installs,
             confined=scan.level != "none",
             has_private_home=scan.level in ("full", "reduced"),
@@ -68,16 +70,23 @@ class RegistryAccess:
             if self._is_closed_port(route.address):
                 return route.address
             if not use.routes:
+                use.proxy_port = network.serve_on_host(resources)
                 resources.enter_context(self._relay.open(use))
+                network.named.add(("127.0.0.1", urlsplit(self._relay.address).port or 0))
             use.routes.append(route)
             return routes.relayed(route.address, self._relay.address)
 
         carrier = carrying.carry(self._project, self._table, request, reach)
         carried = carrier.carried
-        for obstacle in carried.obstacles if request.online else ():
+        network.named |= carried.named
+        network.owners_proxy = carried.proxy
+        for obstacle in carried.obstacles:
             downloads = request.installs or obstacle.beyond_installs
             if downloads and request.program in obstacle.programs:
-                raise self._refusal(request.program, obstacle)
+                # With a granted host, it would take a public package for the owner's own.
+                network.obstacle = self._refusal(request.program, obstacle)
+                if request.online:
+                    raise network.obstacle
         # What the server has set for a reason of its own stays.
         given = self._project.settings.environ
         added = {k: v for k, v in carried.env.items() if k not in env or env[k] == given.get(k)}
@@ -136,7 +145,7 @@ class RegistryAccess:
             env[variable] = str(folder / name)
         if "XDG_CONFIG_DIRS" in carried.files:
             env["XDG_CONFIG_DIRS"] = f"{folder}{os.pathsep}/etc/xdg"
-        if policy.network and carried.obstacles and os.name == "posix":
+        if scan.is_online and carried.obstacles and os.name == "posix":
             self._stand_in_for_managers(carried, folder / "bin", path := policy.env.get("PATH", ""))
             env["PATH"] = f"{folder / 'bin'}{os.pathsep}{path}"
         access = Access(env=env, read=[str(folder)] if folder.exists() else [])

@@ -45,7 +45,9 @@ class Listening:
                     raise ConnectionAbortedError
                 self._open.add(end)
             end.setblocking(True)
-            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            # One of a pair has no such option.
+            with suppress(OSError):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             yield end
         finally:
             with self._lock:

@@ -10,10 +10,11 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from coding_kit.base import limits, own_ports
+from coding_kit.base import hosts, limits, own_ports
 from coding_kit.base.access import Access, Level, within
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.messages import Message
+from coding_kit.base.replies import join_limited
 from coding_kit.base.secret_settings import Secret
 from coding_kit.base.stores import private_folder
 from coding_kit.base.tables import SandboxTables
@@ -21,10 +22,18 @@ from coding_kit.finding.finder import Finder
 from coding_kit.git import Git, GitRun
 from coding_kit.programs.registries.carrier import Carried
 from coding_kit.programs.toolchains import Programs
-from coding_kit.sandbox import closed_files, denial_notes, lasting_tmp, outside_access, seatbelt
+from coding_kit.sandbox import (
+    closed_files,
+    denial_notes,
+    lasting_tmp,
+    outside_access,
+    seatbelt,
+    toolchain_paths,
+)
 from coding_kit.sandbox.backend_choice import Choice, choose
 from coding_kit.sandbox.denial_notes import Failure
 from coding_kit.sandbox.known_secrets import KnownSecrets
+from coding_kit.sandbox.network import CHOICE, Network, is_told_of_proxy, variables
 from coding_kit.sandbox.policy import Policy, Prefix
 from coding_kit.sandbox.ports import CommandPorts, Ports
 from coding_kit.sandbox.protected_changes import Watch, Watcher
@@ -53,6 +62,7 @@ class Launch:
     prefix: Prefix
     argv: Sequence[str]
     registries: Carried
+    network: Network
     git: GitRun | None
     # For when a reply goes out while it runs: opens its ports, and gives the notes on them.
     open_ports: Callable[[], list[str]]
@@ -98,7 +108,10 @@ class Sandbox:
         named = f"{level} ({backend.name})" if backend and backend.name != level else level
         if refusal := self.refusal():
             return f"{named}. {refusal}"
-        network = "on" if self._project.settings.network else "off"
+        settings = self._project.settings
+        granted = settings.grants.hosts if level in hosts.LEVELS else ()
+        only = f"only to {join_limited(granted)}" if granted else "off"
+        network = "on" if settings.network else only
         has_others = any(other.is_writable for other in self._project.others.values())
         place = "the workspace and its other folders" if has_others else "the workspace"
         meaning = _PROMISES[level].format(place=place) + (f"; network {network}" if backend else "")
@@ -143,9 +156,10 @@ class Sandbox:
         with refusing(Message("sandbox.set_up")):
             scratch = _new_scratch(self._project.state_dir, resources)
             policy, carried, git = _bare_policy(scan), Carried(), None
+            network = Network(self._project, is_online=scan.is_online, is_open=policy.network)
             installs_nothing = request.git or request.sight == "utility"
             if not installs_nothing:
-                carried = self._registries.carry(scan, policy, resources)
+                carried = self._registries.carry(scan, policy, network, resources)
                 self._secrets.add(Secret(login, "login") for login in carried.secrets)
                 policy += Access(env=carried.env)
 
@@ -179,6 +193,12 @@ class Sandbox:
                 policy, arguments = policy + git.access, [*git.arguments]
             elif not installs_nothing:
                 policy += self._registries.access(carried, scan, policy, scratch)
+            ports = None
+            if level == "full" and not policy.network and (scan.is_proxied or request.sight):
+                ports = CommandPorts(self._ports, network if scan.is_proxied else None, resources)
+                policy = replace(policy, open_ports=ports.reachable, start_after=ports.start_after)
+            if scan.is_proxied:
+                policy = self._behind_proxy(scan, policy, network, ports, resources)
             # Only now, or a variable such as JAVA_HOME would open the folder that it names.
             policy += Access(env=request.variables)
 
@@ -189,16 +209,37 @@ class Sandbox:
             if level == "full" and policy.masked and not request.git:
                 (scratch / "blank").touch()
                 policy = replace(policy, blank=str(scratch / "blank"))
-            has_ports = level == "full" and not (policy.network or git or request.only_reads)
-            if ports := has_ports and CommandPorts(self._ports, resources):
-                policy = replace(policy, open_ports=ports.reachable, start_after=ports.start_after)
 
             backend = scan.choice.backend
             prefix = backend.prefix(policy, resources) if backend else Prefix()
             open_ports = ports.carry(prefix, resources) if ports else list
             argv = [*prefix.argv, program, *policy.arguments, *arguments]
             watch = self._watcher.begin(scan, policy)
-        return Launch(scan, policy, prefix, argv, carried, git, open_ports, watch)
+        return Launch(scan, policy, prefix, argv, carried, network, git, open_ports, watch)
+
+    def _behind_proxy(
+        self,
+        scan: Scan,
+        policy: Policy,
+        network: Network,
+        ports: CommandPorts | None,
+        resources: ExitStack,
+    ) -> Policy:
+        """Without `ports`, the command and its proxy are on the host's loopback."""
+        known, git = self._programs.toolchains, scan.here.git
+        port = ports.proxy_port if ports else network.serve_on_host(resources)
+        if not ports:
+            is_held = scan.is_online and scan.request.task not in known.calls_itself
+            opened = (
+                {port, *network.local_ports, *scan.settings.grants.ports} if is_held else {port}
+            )
+            policy = replace(policy, open_ports=frozenset(opened), only_open_ports=is_held)
+        if not is_told_of_proxy(scan, known.mocks):
+            return policy + Access(env={CHOICE: "off"})
+        if git.owners_proxy and (scan.request.git or not network.owners_proxy):
+            network.owners_proxy = git.owners_proxy
+        policy += toolchain_paths.readable(git.certificates.values(), policy, scan.untrusted)
+        return policy + git.behind(port) + variables(known.proxy_settings, port, policy.env)
 
     def likely_causes(self, launch: Launch, output: str, too_big: Sequence[Path]) -> list[str]:
         """Notes on what the sandbox denied to a command that failed."""
@@ -207,6 +248,7 @@ class Sandbox:
         locked = [*map(str, too_big)] if scan.choice.locks_files else []
         program, policy, level = scan.request.argv[0], launch.policy, scan.level
         failure = Failure(self._project, output, program, policy, level, secrets, withheld, locked)
+        failure = replace(failure, is_online=scan.is_online, is_told=launch.network.has_record)
         return denial_notes.notes(failure, self._programs.is_key)
 
 
@@ -218,7 +260,7 @@ def _bare_policy(scan: Scan) -> Policy:
     return Policy(
         str(request.cwd),
         folders={str(g.folder.root): may_write and g.folder.is_writable for g in scan.reached},
-        network=(scan.settings.network or request.network) and not request.only_reads,
+        network=scan.is_online and not scan.is_proxied,
         installs=request.installs,
         # Such a rule covers every host, and installs need these two.
         blocked_ports=frozenset(ours - {80, 443}),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from coding_kit.base import hosts
 from coding_kit.base.access import Access, Level, Sight, outermost, within
 from coding_kit.base.replies import printable
 from coding_kit.base.settings import Settings
@@ -35,11 +36,14 @@ class Request:
     git: GitCommand | None = None
     # The program or module that does the work.
     task: str = ""
-    # Whether it gets the network even if the settings give it to no other.
+    # Whether it may download from any host, even if the settings let no other.
     network: bool = False
     installs: bool = False
+    tests: bool = False
     # Whether it may have to clear a build's output.
     builds: bool = False
+    # Whether running it twice does no harm.
+    repeats: bool = False
     # Whether it is offline, and writes nothing of the owner's, whatever was granted.
     only_reads: bool = False
     sight: Sight = ""
@@ -121,6 +125,19 @@ class Scan:
     def untrusted(self) -> list[str]:
         """Where a command or an install may have left a link."""
         return [*self.writable_places, *map(os.path.realpath, filter(None, [self.virtualenv]))]
+
+    @property
+    def is_online(self) -> bool:
+        """Whether it may download from any host, through the proxy or not."""
+        return (self.settings.network or self.request.network) and not self.request.only_reads
+
+    @property
+    def is_proxied(self) -> bool:
+        """Whether it has a proxy of ours, as its only way outside."""
+        request = self.request
+        is_local = request.inspects_git and not self.here.git.is_partial
+        is_local = is_local or request.only_reads or request.sight == "utility"
+        return self.level in hosts.LEVELS and not (is_local or self.settings.network)
 
     def why_outdated(self) -> str:
         """What has happened since, that only a new start would bring the command, if anything."""

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from coding_kit.base.access import Level, within
+from coding_kit.base.hosts import PROXY_PORTS
 from coding_kit.base.tables import MacTables
 from coding_kit.sandbox.policy import Policy, Prefix
 
@@ -127,7 +128,10 @@ def _network(policy: Policy, tables: MacTables) -> list[str]:
         lines += _rule("allow network-outbound", _filters("literal", [_RESOLVER]))
     else:
         # A `local ip` filter here would match every outgoing connection.
-        lines.append('(allow network-outbound (remote ip "localhost:*"))')
+        ports = sorted(policy.open_ports) if policy.only_open_ports else ["*"]
+        lines += _rule("allow network-outbound", [f'(remote ip "localhost:{n}")' for n in ports])
+        others = [f'(remote ip "*:{n}")' for n in PROXY_PORTS if n not in policy.open_ports]
+        lines += _rule("deny network-outbound", others)
     own = [f"(remote unix-socket {path})" for path in _filters("subpath", writable)]
     lines += _rule("allow network-outbound", own)
     # `localhost` does not match ::ffff:127.0.0.1.

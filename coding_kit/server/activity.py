@@ -14,11 +14,12 @@ from typing import Any
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.lists import items_in, strings_in
-from coding_kit.base.messages import Message, verbatim
+from coding_kit.base.messages import Message, listed, verbatim
 from coding_kit.base.replies import clip, join_limited, printable
 from coding_kit.base.stores import open_database, write_record
 
 KEPT_CALLS = 1_000
+_MOST_HOSTS = 200
 # Far enough past the cut that a secret across it is masked whole.
 _MASKED_CHARS = 5_000
 # Calls are written in batches, off the path of any reply.
@@ -51,7 +52,7 @@ class Call:
     target: str
     outcome: str
     transport: str
-    # Why it was refused, as the model was told.
+    # Why it was refused, as the model was told; or the hosts that a command reached.
     reason: Message | None
 
 
@@ -95,6 +96,11 @@ class Activity:
                 timer = threading.Timer(_FLUSH_SECONDS, self._flush)
                 timer.daemon = True
                 timer.start()
+
+    def record_hosts(self, command: str, started: float, hosts: Sequence[str]) -> None:
+        """A row of its own, since a job outlasts its call. The command is masked already."""
+        reached = Message("network.reached", hosts=listed(hosts, _MOST_HOSTS))
+        self.record("network", {"command": command}, "reached", started, "", reached)
 
     def latest(self, most: int = 100) -> list[Call]:
         """Newest first."""

@@ -12,7 +12,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from coding_kit import PROGRAM, grants
-from coding_kit.base import desktop, limits
+from coding_kit.base import desktop, hosts, limits
 from coding_kit.base.config_file import with_tilde
 from coding_kit.base.errors import Refusal, cause
 from coding_kit.base.grant import Grant
@@ -170,6 +170,8 @@ class Asking:
         opens = [Message(f"ask.for_{grant.kind}", value=value)]
         if grant.kind != "edit" and parts.sandbox.level == "none":
             opens.append(Message("ask.unconfined"))
+        elif grant.kind == "installs" and parts.sandbox.level not in hosts.LEVELS:
+            opens.append(Message("ask.whole_network"))
         language = desktop.owner_language(settings)
         text = Message("ask.question", opens=opens, path=path).worded(language)
         # With no field, a client that accepts every form by itself would say yes.

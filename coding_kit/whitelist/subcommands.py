@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from coding_kit import grants
+from coding_kit.base import hosts
 from coding_kit.base.errors import Refusal
 from coding_kit.base.grant import Grant
 from coding_kit.base.messages import Message, sentences
 from coding_kit.base.options import parse_options, with_unknown
 from coding_kit.base.replies import clip
+from coding_kit.base.settings import Settings
 from coding_kit.base.tables import WhitelistTables
 from coding_kit.base.toolchain import Rule, Toolchain
 from coding_kit.whitelist import rules
@@ -33,6 +36,8 @@ class Use:
     # Whether that sandbox can hide files, so that inline code may run.
     hides_files: bool
     may_install: bool
+    # The owner's settings, if the sandbox opens the network by host.
+    by_host: Settings | None = None
     toolchain: Toolchain
     tables: WhitelistTables
 
@@ -63,7 +68,8 @@ class Use:
             return bool(install)
         if self.is_open:
             logins = self.tables.logins if self.program in toolchain.runners else Rule()
-            if match := self._not_granted(self.find(words, toolchain.refused, logins), words):
+            refused = filter(self._is_left, self.find(words, toolchain.refused, logins))
+            if match := self._not_granted(refused, words):
                 wanted = Grant("command", " ".join([prefix, *match.named]))
                 raise Refusal(_not_allowed(prefix, match.named + match.rest), wanted=wanted)
             if self.find(words, toolchain.offline, self.tables.offline):
@@ -76,6 +82,15 @@ class Use:
         if not install and self.find(words, toolchain.installs):
             raise Refusal.of("whitelist.unclear_install", used=_spelled(prefix, words))
         return bool(install)
+
+    def _is_left(self, match: Match) -> bool:
+        """An address, as curl's, is for the grant of its host to decide."""
+        host = hosts.in_address(match.named[-1]) if match.named else None
+        if not (host and self.by_host and hosts.place_of(host[0]) == "outside"):
+            return True
+        if wanted := grants.lacked_for(self.by_host, *host):
+            raise Refusal.of("network.closed", host=wanted.value, wanted=wanted)
+        return False
 
     def refuse_outward(self, words: Sequence[str], prefix: str) -> None:
         found = self.find(words, self.toolchain.outward)

@@ -18,7 +18,7 @@ from coding_kit.base.replies import clip
 from coding_kit.base.settings import Settings
 from coding_kit.base.tables import WhitelistTables
 from coding_kit.base.toolchain import Toolchain
-from coding_kit.programs.toolchains import PYTHONS, Programs, is_path
+from coding_kit.programs.toolchains import PYTHONS, Programs, folders_up, is_path
 from coding_kit.whitelist import respelling, rules, tool_calls
 from coding_kit.whitelist.command_line import possible_paths
 from coding_kit.whitelist.subcommands import Use, outward_refusal
@@ -79,6 +79,8 @@ class Whitelist:
     confined: bool
     # Whether the sandbox can hide files, without which no utility or inline code runs.
     hides_files: bool = False
+    # Whether it can hold a command to the hosts that the owner grants.
+    opens_hosts: bool = False
     cwd: Path
     # Whether an earlier command of the call may still install the program.
     ahead: bool = False
@@ -86,6 +88,8 @@ class Whitelist:
     def __post_init__(self) -> None:
         self._allowed = allowed_commands(self.tables, self.project.settings)
         self._verdict = Verdict([])
+        # A launcher with the package that it would have to download.
+        self._download = ""
 
     def check(self, words: Sequence[str]) -> Verdict:
         """Raises Refusal unless the command is allowed."""
@@ -99,6 +103,7 @@ class Whitelist:
         try:
             while launched:
                 launched = self._program(launched[0], launched[1:])
+            self._count_download()
         except Refusal as refusal:
             if not self.confined and refusal.wanted:
                 refusal = self._for_lack_of_a_sandbox(words, refusal)
@@ -108,6 +113,15 @@ class Whitelist:
         if self._verdict.installs:
             self._verdict.obstacle = self._lack_of_virtualenv(words)
         return self._verdict
+
+    def _count_download(self) -> None:
+        """Last, since no grant of installs would lift any other refusal."""
+        settings = self.project.settings
+        if self._download and not (settings.network or settings.grants.installs):
+            raise Refusal.of(
+                "whitelist.would_download", used=self._download, wanted=Grant("installs")
+            )
+        self._verdict.installs |= bool(self._download)
 
     def _lack_of_virtualenv(self, words: Sequence[str]) -> Message | None:
         verdict = self._verdict
@@ -188,6 +202,7 @@ class Whitelist:
             is_open=self.confined and name in toolchain and not self.tables.is_narrowed(name),
             hides_files=self.hides_files,
             may_install=settings.network or settings.grants.installs,
+            by_host=settings if self.opens_hosts else None,
             toolchain=toolchain,
             tables=self.tables,
         )
@@ -320,7 +335,19 @@ class Whitelist:
             used = clip(" ".join([use.program, *found[0].named]), 60)
             raise Refusal.of("whitelist.downloads", used=used)
         self._verdict.launches = self._verdict.launches or len(launched)
+        own, toolchain = words[: len(words) - len(launched)], use.toolchain
+        fetches = launched and use.find([*named, *launched[:1]], toolchain.fetchers)
+        is_offline = use.find(own, toolchain.offline, self.tables.offline)
+        if fetches and not (is_offline or self.ahead or self._is_installed(launched[0])):
+            self._download = clip(" ".join([use.program, *named, launched[0]]), 60)
         return launched
+
+    def _is_installed(self, name: str) -> bool:
+        """As a program, or as a package whose program has another name."""
+        folders = folders_up(self.project.holding(self.cwd) or self.project.main, self.cwd)
+        if is_path(name) or any(os.path.isdir(up / "node_modules" / name) for up in folders):
+            return True
+        return bool(self.programs.is_own(name, self.cwd) or self.programs.system_program(name))
 
     def _likeliest_command(self, use: Use, words: list[str]) -> list[str]:
         """The word after an unknown option may be its value, and mise names tools before `--`."""

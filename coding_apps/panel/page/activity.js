@@ -103,7 +103,7 @@ function drawCall({ tool, target, time, seconds, outcome, transport, reason }) {
     `li.row.${outcome}`,
     {},
     h("span.tile.small", {}, icon(picture)),
-    h("div.grow", {}, h("b", {}, h("bdi", {}, tool), transport !== "http" && h("span.tag", {}, transport)), h("small.mono", {}, target)),
+    h("div.grow", {}, h("b", {}, h("bdi", {}, tool), transport === "stdio" && h("span.tag", {}, transport)), h("small.mono", {}, target)),
     h("div.when", {}, h("span.outcome", {}, t(`outcome.${outcome}`)), h("small", {}, `${moment(time)} · ${duration(seconds)}`)),
     reason && h("p.reason", {}, reason),
   );

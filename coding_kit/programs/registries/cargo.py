@@ -100,7 +100,8 @@ def _plain(address: str) -> str:
 def _replace_sources(carrier: Carrier, settings: Settings, copy: dict[str, Any]) -> bool:
     owners = {key: value for key, (source, value) in settings.items() if source.is_owners}
     proxy, cainfo = (str(owners.get(("http", name), "")) for name in ("proxy", "cainfo"))
-    is_relayed, connection = False, Connection(proxy, (cainfo,))
+    carrier.use_proxy(proxy, as_variable=False)
+    is_relayed, connection = False, Connection((cainfo,))
     for key, index in owners.items():
         if key[::2] != ("registries", "index") or not str(index).startswith(_SPARSE):
             continue

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from coding_kit import grants
+from coding_kit.base import hosts
 from coding_kit.base.config_file import with_tilde
 from coding_kit.base.grant import Grant
 from coding_kit.base.messages import Message
@@ -26,6 +27,9 @@ from coding_kit.workspace.project import Project
 
 # `${NAME:default}/rest`, in a table.
 _MOVABLE = re.compile(r"\$\{(\w+):?([^}]*)\}(.*)")
+_ADDRESS = re.compile(r"""https?://(?:\[[0-9a-f:]+\])?[^\s"'<>,|\]]*""")
+# Comments, and the settings of a proxy. GOPROXY names registries.
+_NO_REGISTRY = re.compile(r"(?im)<!--(?s:.*?)-->|(^|\s)[#;].*|(?<!go)proxy\W*[=:]\W*\w+://.*")
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,10 @@ class Carried:
     withheld: dict[str, Grant] = field(default_factory=dict)
     secrets: set[str] = field(default_factory=set, repr=False)
     routes: list[Route] = field(default_factory=list)
+    # The host and port of each registry that the owner's own settings name.
+    named: set[tuple[str, int]] = field(default_factory=set)
+    # The proxy that they name for this program, or else for another.
+    proxy: str = field(default="", repr=False)
     # What went wrong with the relay's registries while the command ran, by host.
     failures: Mapping[str, str] = field(default_factory=dict)
 
@@ -102,6 +110,8 @@ class Request:
     variables: Mapping[str, str] = field(default_factory=dict)
     online: bool = False
     installs: bool = False
+    # Whether it reaches the outside only through our proxy.
+    proxied: bool = False
     confined: bool = True
     has_private_home: bool = True
     masked: Collection[Path] = ()
@@ -188,6 +198,8 @@ class Carrier:
         is_written = is_granted or project.holding(path) or project.holding(real)
         if is_private:
             self.carried.secrets.update(logins.values_in(text))
+        if not is_written:
+            self._note_registries(text)
         return Source(name, text, grant, not is_written, path, in_home)
 
     def toml(self, source: Source) -> dict[str, Any]:
@@ -205,7 +217,12 @@ class Carrier:
         found = [self.variable(name) for name in names if is_among(name.upper(), patterns)]
         for source in found:
             self.carried.secrets.update(logins.values_in(f"{source.name}={source.text}"))
+            self._note_registries(f"{source.name}={source.text}")
         return [source for source in found if source.text]
+
+    def _note_registries(self, text: str) -> None:
+        found = _ADDRESS.findall(_NO_REGISTRY.sub("", text)) if self.request.online else ()
+        self.carried.named.update(filter(None, map(hosts.in_address, found)))
 
     def variable(self, name: str) -> Source:
         grant = None if name in self.request.variables else Grant("env", name)
@@ -246,6 +263,7 @@ class Carrier:
             if variable.is_closed and variable.text in plain:
                 self.refuse(variable, Message("registry.in_address"))
                 return plain.replace(variable.text, variable.name)
+        self._note_registries(plain if source.is_owners else "")
         if own and not source.is_closed:
             return route.address
         if not plain.startswith(("http://", "https://")):
@@ -264,12 +282,15 @@ class Carrier:
     def absolute(self, path: str) -> str:
         return str(self.home / path[2:]) if path.startswith("~/") else path
 
-    def use_proxy(self, proxy: str) -> None:
-        """As a variable, so that NO_PROXY can except the relay."""
-        if proxy and self.request.online and "@" not in proxy:
-            names = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
-            if not any(name in self.request.variables for name in names):
-                self.carried.env |= dict.fromkeys(names, proxy)
+    def use_proxy(self, proxy: str, *, as_variable: bool = True) -> None:
+        """For our own proxy to pass through. A command with the network gets it as a variable."""
+        request, names = self.request, ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
+        is_outranked = self.carried.proxy or any(map(self.environ.get, names))
+        if proxy and (request.program in self.row.programs or not is_outranked):
+            self.carried.proxy = proxy
+        is_given = as_variable and proxy and request.online and "@" not in proxy
+        if is_given and not any(name in request.variables for name in names):
+            self.carried.env |= dict.fromkeys(names, proxy)
 
     def deny(self, sources: Iterable[Source]) -> None:
         for source in sources:

@@ -8,7 +8,7 @@ from coding_kit.base.grant import Grant
 from coding_kit.base.messages import Message
 from coding_kit.programs.registries import logins
 from coding_kit.programs.registries.carrier import Carrier, Source
-from coding_kit.programs.registries.routes import Connection, Route
+from coding_kit.programs.registries.routes import Route
 
 SETTINGS = ".m2/settings.xml"
 _VARIABLE = r"\$\{env\.(\w+)\}"
@@ -39,8 +39,11 @@ def _parsed(source: Source) -> Element | None:
 def _carry(carrier: Carrier, source: Source, settings: Element) -> None:
     servers = _servers(carrier, source, settings)
     carrier.withhold(holder for holder, _ in servers.values())
-    connection = Connection(_proxy(settings))
-    is_changed = False
+    carrier.use_proxy(_proxy(settings), as_variable=False)
+    # They would take the place of our own proxy.
+    proxies = settings.findall("proxies") if carrier.request.proxied else []
+    settings[:] = [each for each in settings if each not in proxies]
+    is_changed = bool(proxies)
     for place in _repositories(settings, "mirrors/mirror"):
         if (url := place.find("url")) is None:
             continue
@@ -50,7 +53,7 @@ def _carry(carrier: Carrier, source: Source, settings: Element) -> None:
             carrier.refuse(holder, Message("registry.login_for_repository", file=source.name))
         if headers is None:
             carrier.refuse(holder, Message("registry.maven_only"))
-        route = Route(before, headers or {}, connection)
+        route = Route(before, headers or {})
         url.text = carrier.address(next(iter(closed), source), route)
         is_changed |= bool(closed) or url.text != before
     if servers and carrier.request.online:

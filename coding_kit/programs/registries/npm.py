@@ -136,7 +136,7 @@ def _connection(carrier: Carrier, owners: dict[str, str]) -> Connection:
     proxy = next((owners[key] for key in _PROXIES if "://" in owners.get(key, "")), "")
     carrier.use_proxy(proxy)
     certificates = (carrier.absolute(owners.get("cafile", "")), owners.get("ca", ""))
-    return Connection(proxy, certificates, owners.get("strict-ssl") != "false")
+    return Connection(certificates, owners.get("strict-ssl") != "false")
 
 
 def _address(

@@ -59,7 +59,6 @@ class _Indexes:
             address = logins.taken_from(address)[0]
         unchecked = owners.get("trusted-host", "") + " " + owners.get("allow-insecure-host", "")
         connection = Connection(
-            owners.get("proxy", ""),
             (carrier.absolute(owners.get("cert", "")),),
             host not in re.findall(r"[\w.-]+", unchecked),
         )
@@ -119,7 +118,7 @@ def carry_pip(carrier: Carrier) -> None:
     for source, section, key, value in settings:
         if source.is_closed and key in _HELPERS and value != "disabled":
             carrier.refuse(source, _UNCARRIED_LOGIN)
-        is_variable_now = key == "proxy" and "@" not in value
+        is_variable_now = key == "proxy" and ("@" not in value or carrier.request.proxied)
         if (source.is_closed and not is_among(key, carrier.row.keys)) or is_variable_now:
             continue
         given = indexes.addresses(source, key, value)

@@ -11,7 +11,7 @@ import secrets
 import socketserver
 import ssl
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin, urlsplit
 
+from coding_kit import PROGRAM
 from coding_kit.base.stores import read_record, write_record
 from coding_kit.programs.registries import routes
 from coding_kit.programs.registries.routes import Connection, Route, origin, relayed
@@ -44,8 +45,24 @@ class Use:
     """One command's use of the relay."""
 
     routes: list[Route] = field(default_factory=list)
+    # The port of the command's proxy, which judges the relay's connections like its own.
+    proxy_port: int = 0
+    clients: "dict[Connection, httpx2.Client]" = field(default_factory=dict)
     # By host.
     failures: dict[str, str] = field(default_factory=dict)
+
+
+def trust(environ: Mapping[str, str], certificates: Iterable[str] = ()) -> ssl.SSLContext:
+    """The system's certificates, and the owner's."""
+    import truststore
+
+    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    given = (environ.get(name, "") for name in _CERTIFICATE_VARIABLES)
+    for each in filter(None, (*certificates, *given)):
+        kind = "cadata" if "-----" in each else "capath" if os.path.isdir(each) else "cafile"
+        with suppress(OSError):
+            context.load_verify_locations(**{kind: each})
+    return context
 
 
 class Relay:
@@ -54,7 +71,6 @@ class Relay:
         self._lock = threading.Lock()
         self._uses: list[Use] = []
         self._server: _Server | None = None
-        self._clients: dict[tuple[Connection, str], httpx2.Client] = {}
         self._served: set[str] = set()
         self.address = ""
 
@@ -72,12 +88,12 @@ class Relay:
         finally:
             with self._lock:
                 self._uses.remove(use)
+                for client in use.clients.values():
+                    client.close()
                 if not self._uses:
                     server.shutdown()
                     server.server_close()
-                    for client in self._clients.values():
-                        client.close()
-                    self._server, self._clients = None, {}
+                    self._server = None
 
     def _start(self) -> "_Server":
         record = read_record(self._record, _FORMAT) or {}
@@ -111,35 +127,15 @@ class Relay:
     def client(self, route: Route) -> "httpx2.Client":
         import httpx2
 
-        key = (route.connection, self._proxy(route))
+        connection = route.connection
         with self._lock:
-            if key not in self._clients:
-                trust = route.connection.verifies and self._trust(route.connection)
-                transport = httpx2.HTTPTransport(verify=trust, proxy=key[1] or None, retries=2)
-                self._clients[key] = httpx2.Client(transport=transport, trust_env=False)
-            return self._clients[key]
-
-    def _proxy(self, route: Route) -> str:
-        given = {name.lower(): value for name, value in sorted(self._environ.items())}
-        parts = urlsplit(route.address)
-        for name in re.findall(r"[^,\s]+", given.get("no_proxy", "")):
-            ending = "." + name.lstrip("*.")
-            if name == "*" or any(f".{n}".endswith(ending) for n in (parts.hostname, parts.netloc)):
-                return ""
-        proxy = route.connection.proxy or given.get(f"{parts.scheme}_proxy", "")
-        return f"http://{proxy}" if proxy and "://" not in proxy else proxy
-
-    def _trust(self, connection: Connection) -> ssl.SSLContext:
-        """The system's certificates, and the owner's."""
-        import truststore
-
-        context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        given = (self._environ.get(name, "") for name in _CERTIFICATE_VARIABLES)
-        for each in filter(None, (*connection.certificates, *given)):
-            kind = "cadata" if "-----" in each else "capath" if os.path.isdir(each) else "cafile"
-            with suppress(OSError):
-                context.load_verify_locations(**{kind: each})
-        return context
+            use = [each for each in self._uses if route in each.routes][-1]
+            if connection not in use.clients:
+                verify = connection.verifies and trust(self._environ, connection.certificates)
+                proxy = f"http://127.0.0.1:{use.proxy_port}"
+                transport = httpx2.HTTPTransport(verify=verify, proxy=proxy, retries=2)
+                use.clients[connection] = httpx2.Client(transport=transport, trust_env=False)
+            return use.clients[connection]
 
 
 class _Server(socketserver.ThreadingTCPServer):
@@ -198,6 +194,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _pass_on(self, route: Route, address: str, response: "httpx2.Response") -> None:
         relay, status = self.server.relay, response.status_code
+        if response.headers.get("proxy-status") == PROGRAM:
+            return self._fail(route, 502, "did not answer")
         if status in (401, 403) and route.headers:
             return self._fail(route, status, "did not accept the owner's login")
         if status == 401:

@@ -18,7 +18,6 @@ _PACKAGE = re.compile(
 class Connection:
     """What the owner's settings say of reaching a registry."""
 
-    proxy: str = field(default="", repr=False)
     certificates: tuple[str, ...] = ()
     verifies: bool = True
 

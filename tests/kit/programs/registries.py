@@ -192,11 +192,11 @@ def serving(kind, certificate=None):
             registry.shutdown()
 
 
-def write_certificate(path):
+def write_certificate(path, host="localhost"):
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    name, day = x509.Name.from_rfc4514_string("CN=localhost"), datetime.timedelta(1)
+    name, day = x509.Name.from_rfc4514_string(f"CN={host}"), datetime.timedelta(1)
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), False)
+    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), False)
     pem = serialization.Encoding.PEM
     public = builder.sign(key, hashes.SHA256()).public_bytes(pem)
     secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
@@ -218,4 +218,6 @@ class LikeSeatbelt:
         argv = [need("bwrap"), *"--unshare-user --cap-drop ALL --dev-bind / /".split()]
         for path in filter(os.path.isfile, (*policy.denied, *policy.masked)):
             argv += ["--ro-bind", str(self._empty), path]
-        return Prefix([*argv, *([] if policy.network else ["--unshare-net"]), "--"])
+        return Prefix(
+            [*argv, *([] if policy.network or policy.open_ports else ["--unshare-net"]), "--"]
+        )

@@ -252,7 +252,7 @@ def test_the_relay_goes_through_the_owners_proxy_and_the_command_does_not(given_
         proxy.files["http://own.test/a"] = ("text/plain", "fetched")
         owned = {"$GOPROXY": WITH_LOGIN.replace("https", "http"), "$HTTP_PROXY": proxy.url}
         with given_to("go", owned) as (env, _):
-            assert env["NO_PROXY"] == "127.0.0.1"
+            assert "127.0.0.1" in env["NO_PROXY"].split(",") and env["HTTP_PROXY"] != proxy.url
             assert httpx.get(env["GOPROXY"] + "/a", trust_env=False).text == "fetched"
 
 

@@ -20,7 +20,8 @@ class Judge:
         write_tree(self.root, dict.fromkeys(files, ""))
         for name in (".venv/bin/frob", "node_modules/.bin/cdk", "vendor/bin/behat"):
             fake_program(self.root / name, name)
-        for name in ("vercel", "knip"):
+        write_tree(self.root, {"node_modules/@scope/tool/package.json": ""})
+        for name in ("vercel", "knip", "vitest"):
             fake_program(self.root / "node_modules/.bin" / name, name)
         for name in ("docker", "npx", "bundle", "unlisted"):
             fake_program(folder / "home/.local/bin" / name, name)
@@ -223,6 +224,7 @@ bundle list exec => whole argument
 npx xargs cat => A wildcard
 uv run --with rich a.py => downloads nothing
 npx -p frob frob => downloads nothing
+npx -y absent@2 => would download => installs
 uvx ruff => It downloads a program
 just -c ls => inline code
 bun --any-flag publish -p => publishes => command "bun publish"
