@@ -4,7 +4,7 @@ import ipaddress
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from typing import Literal
+from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 # The levels that can hold a command to the proxy. Landlock opens a port on every host.
@@ -20,6 +20,16 @@ _NAME = re.compile(r"(?!.{254})[a-z0-9_][a-z0-9_-]*(\.[a-z0-9_-]+)*")
 _ENDS_IN_NUMBER = re.compile(r"(^|\.)([0-9]+|0x[0-9a-f]*)$")
 
 Place = Literal["machine", "link", "outside"]
+
+
+class Through(NamedTuple):
+    """A proxy that a program's own settings name, and the hosts that they except from it."""
+
+    proxy: str = ""
+    exceptions: str = ""
+
+
+UNNAMED = Through()
 
 
 def name_of(text: str) -> str:

@@ -28,8 +28,8 @@ ACROSS_MOUNTS = Access(env={"GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"})
 # Maintenance would detach, and be killed with its locks held.
 _OVERRIDES = (f"core.hooksPath={os.devnull}", "core.fsmonitor=", "gc.auto=0", "maintenance.auto=0")
 _DRIVER = re.compile(r"filter\..*|diff\..*(textconv|command|external)|gpg\..*program")
-_PROXY = re.compile(r"(http|remote)(\..+)?\.proxy")
-_CERTIFICATES = re.compile(r"http(\..+)?\.sslca(info|path)")
+_PROXY = re.compile(r"(http|remote)(\.[^@]+)?\.proxy")
+_CERTIFICATES = re.compile(r"http(\.[^@]+)?\.sslca(info|path)")
 # The settings that name a file of patterns, each with that file's name where they are not set.
 _PATTERN_FILES = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}
 

@@ -126,7 +126,10 @@ def _network_cause(failure: Failure) -> Cause | None:
     output, level = failure.output, failure.level
     socket_denied = _SOCKET.search(output) and DENIED.search(output)
     if failure.is_told:
-        return None
+        # Then no further grant is needed.
+        could_install = failure.project.settings.grants.installs and not failure.is_online
+        is_download = could_install and _DOWNLOAD.search(output)
+        return Cause(Message("denial.not_an_install")) if is_download else None
     if failure.is_online:
         if level == "reduced" and socket_denied:
             return Cause(Message("denial.unix_sockets"))

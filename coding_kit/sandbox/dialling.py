@@ -8,6 +8,7 @@ from coding_kit import grants
 from coding_kit.base import hosts, own_ports
 from coding_kit.base.errors import Refusal, os_error
 from coding_kit.base.grant import Grant
+from coding_kit.base.hosts import UNNAMED, Through
 from coding_kit.base.messages import Message
 from coding_kit.base.settings import Settings
 from coding_kit.sandbox import owners_proxy
@@ -17,23 +18,22 @@ _SECONDS = 30
 _SECONDS_EACH = 3
 
 
-def dial_granted(settings: Settings, name: str, port: int, proxy: str = "") -> socket.socket:
+def dial_granted(
+    settings: Settings, name: str, port: int, through: Through = UNNAMED
+) -> socket.socket:
     """For a `Proxy`: what `allow host` or --network opens. A Refusal carries its grant, if any."""
     # Before the resolver is asked, since a question to it carries the name outside.
     is_judged_by_name = not settings.network and hosts.place_of(name) == "outside"
     if is_judged_by_name and (wanted := grants.lacked_for(settings, name, port)):
         raise Refusal.of("network.closed", host=wanted.value, wanted=wanted)
-    return dial(settings, name, port, proxy)
+    return dial(settings, name, port, through)
 
 
 def dial(
-    settings: Settings, name: str, port: int, proxy: str = "", *, is_named: bool = False
+    settings: Settings, name: str, port: int, through: Through = UNNAMED, *, is_named: bool = False
 ) -> socket.socket:
-    """To any host outside. `is_named` opens this one wherever it lies, but for our own ports.
-
-    `proxy` is the one that the owner's settings name for the program that asks.
-    """
-    proxy = owners_proxy.chosen(settings.environ, name, port, proxy)
+    """To any host outside. `is_named` opens this one wherever it lies, but for our own ports."""
+    proxy = owners_proxy.chosen(settings.environ, name, port, through)
     try:
         addresses = _resolved(name, port)
     except OSError:

@@ -65,8 +65,7 @@ class Network:
         self._project, self._is_online, self._is_open = project, is_online, is_open
         # The registries that the owner's settings name, and the login relay.
         self.named = set[tuple[str, int]]()
-        # The proxy that the owner's settings name for this program.
-        self.owners_proxy = ""
+        self.through = hosts.UNNAMED
         # Why no host is open to it.
         self.obstacle: Refusal | None = None
         # Asks the owner to lift a refusal, and gives whether it was lifted.
@@ -106,8 +105,8 @@ class Network:
         """Whether the owner has now granted a host that was refused."""
         # After a connection that gave up on its answer, this waits for that.
         with self._asking:
-            wanting = [item for item in self._refused.copy().items() if _wants_host(item[1])]
-            if self.waits or not wanting or not self.ask(wanting[0][1]):
+            wanting = [*filter(_wants_host, self._refused.copy().values())]
+            if self.waits or not wanting or not self.ask(wanting[0]):
                 return False
             self._refused.clear()
             return True
@@ -136,9 +135,9 @@ class Network:
                 raise self.obstacle
             if self._is_online:
                 is_named = self._is_open or (name, port) in self.named
-                made = dialling.dial(settings, name, port, self.owners_proxy, is_named=is_named)
+                made = dialling.dial(settings, name, port, self.through, is_named=is_named)
             else:
-                made = dialling.dial_granted(settings, name, port, self.owners_proxy)
+                made = dialling.dial_granted(settings, name, port, self.through)
         except Refusal as refusal:
             self._refused |= {host: refusal} if has_room else {}
             raise

@@ -8,9 +8,11 @@ import sys
 import urllib.request
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from fnmatch import fnmatchcase
 from urllib.parse import unquote, urlsplit
 
 from coding_kit.base.errors import cause, os_error
+from coding_kit.base.hosts import UNNAMED, Through
 from coding_kit.base.messages import Message
 from coding_kit.sandbox.proxy import ToProxy
 from coding_kit.sandbox.tls_bridge import bridged
@@ -18,16 +20,15 @@ from coding_kit.sandbox.tls_bridge import bridged
 _PORTS = {"http": 80, "https": 443}
 
 
-def chosen(environ: Mapping[str, str], name: str, port: int, preferred: str = "") -> str:
+def chosen(environ: Mapping[str, str], name: str, port: int, through: Through = UNNAMED) -> str:
     """Its address, or nothing if the host is reached directly."""
     # Small letters win, as they do for curl.
     given = {key.lower(): value for key, value in sorted(environ.items())}
-    if any(
-        _excepts(each, name, port) for each in re.findall(r"[^,\s]+", given.get("no_proxy", ""))
-    ):
+    exceptions = re.findall(r"[^,|\s]+", f"{given.get('no_proxy', '')},{through.exceptions}")
+    if any(_excepts(each, name, port) for each in exceptions):
         return ""
     schemes = {80: ("http", "all"), 443: ("https", "all")}.get(port, ("https", "http", "all"))
-    named = [preferred, *(given.get(f"{scheme}_proxy", "") for scheme in schemes)]
+    named = [through.proxy, *(given.get(f"{scheme}_proxy", "") for scheme in schemes)]
     # A desktop app starts the server with none of the shell's variables.
     if not any(named) and sys.platform != "linux" and not urllib.request.proxy_bypass(name):
         named = [urllib.request.getproxies().get(scheme, "") for scheme in schemes]
@@ -38,7 +39,9 @@ def _excepts(entry: str, name: str, port: int) -> bool:
     with suppress(ValueError):
         return ipaddress.ip_address(name) in ipaddress.ip_network(entry, strict=False)
     ending = "." + entry.lower().lstrip("*.")
-    return entry == "*" or any(f".{each}".endswith(ending) for each in (name, f"{name}:{port}"))
+    return fnmatchcase(name, entry) or any(
+        f".{each}".endswith(ending) for each in (name, f"{name}:{port}")
+    )
 
 
 def connect(proxy: str, name: str, port: int, seconds: float) -> socket.socket:

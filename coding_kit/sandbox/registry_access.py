@@ -79,7 +79,7 @@ class RegistryAccess:
         carrier = carrying.carry(self._project, self._table, request, reach)
         carried = carrier.carried
         network.named |= carried.named
-        network.owners_proxy = carried.proxy
+        network.through = carried.through
         for obstacle in carried.obstacles:
             downloads = request.installs or obstacle.beyond_installs
             if downloads and request.program in obstacle.programs:

@@ -230,14 +230,12 @@ class Sandbox:
         port = ports.proxy_port if ports else network.serve_on_host(resources)
         if not ports:
             is_held = scan.is_online and scan.request.task not in known.calls_itself
-            opened = (
-                {port, *network.local_ports, *scan.settings.grants.ports} if is_held else {port}
-            )
-            policy = replace(policy, open_ports=frozenset(opened), only_open_ports=is_held)
+            opened = [*network.local_ports, *scan.settings.grants.ports] if is_held else []
+            policy = replace(policy, open_ports=frozenset([port, *opened]), only_open_ports=is_held)
         if not is_told_of_proxy(scan, known.mocks):
             return policy + Access(env={CHOICE: "off"})
-        if git.owners_proxy and (scan.request.git or not network.owners_proxy):
-            network.owners_proxy = git.owners_proxy
+        if scan.request.git:
+            network.through = hosts.Through(git.owners_proxy)
         policy += toolchain_paths.readable(git.certificates.values(), policy, scan.untrusted)
         return policy + git.behind(port) + variables(known.proxy_settings, port, policy.env)
 

@@ -85,7 +85,7 @@ class Carried:
     # The host and port of each registry that the owner's own settings name.
     named: set[tuple[str, int]] = field(default_factory=set)
     # The proxy that they name for this program, or else for another.
-    proxy: str = field(default="", repr=False)
+    through: hosts.Through = field(default=hosts.UNNAMED, repr=False)
     # What went wrong with the relay's registries while the command ran, by host.
     failures: Mapping[str, str] = field(default_factory=dict)
 
@@ -282,12 +282,12 @@ class Carrier:
     def absolute(self, path: str) -> str:
         return str(self.home / path[2:]) if path.startswith("~/") else path
 
-    def use_proxy(self, proxy: str, *, as_variable: bool = True) -> None:
+    def use_proxy(self, proxy: str, exceptions: str = "", *, as_variable: bool = True) -> None:
         """For our own proxy to pass through. A command with the network gets it as a variable."""
         request, names = self.request, ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
-        is_outranked = self.carried.proxy or any(map(self.environ.get, names))
+        is_outranked = self.carried.through.proxy or any(map(self.environ.get, names))
         if proxy and (request.program in self.row.programs or not is_outranked):
-            self.carried.proxy = proxy
+            self.carried.through = hosts.Through(proxy, exceptions)
         is_given = as_variable and proxy and request.online and "@" not in proxy
         if is_given and not any(name in request.variables for name in names):
             self.carried.env |= dict.fromkeys(names, proxy)

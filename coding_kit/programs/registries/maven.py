@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from urllib.parse import quote
 from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, tostring
 
 from coding_kit.base.grant import Grant
@@ -39,7 +40,7 @@ def _parsed(source: Source) -> Element | None:
 def _carry(carrier: Carrier, source: Source, settings: Element) -> None:
     servers = _servers(carrier, source, settings)
     carrier.withhold(holder for holder, _ in servers.values())
-    carrier.use_proxy(_proxy(settings), as_variable=False)
+    carrier.use_proxy(*_proxy(settings), as_variable=False)
     # They would take the place of our own proxy.
     proxies = settings.findall("proxies") if carrier.request.proxied else []
     settings[:] = [each for each in settings if each not in proxies]
@@ -121,13 +122,15 @@ def _servers(carrier: Carrier, source: Source, settings: Element) -> Servers:
     return found
 
 
-def _proxy(settings: Element) -> str:
+def _proxy(settings: Element) -> tuple[str, str]:
+    """Its address, and the hosts that are reached without it."""
     for each in settings.findall("proxies/proxy"):
-        if _text(each, "active") != "false" and not _text(each, "nonProxyHosts"):
-            login = ":".join(filter(None, (_text(each, "username"), _text(each, "password"))))
+        if _text(each, "active") != "false":
+            parts = filter(None, (_text(each, "username"), _text(each, "password")))
+            login = ":".join(quote(part, safe="") for part in parts)
             host, port = _text(each, "host"), _text(each, "port") or 8080
-            return f"http://{login and login + '@'}{host}:{port}"
-    return ""
+            return f"http://{login and login + '@'}{host}:{port}", _text(each, "nonProxyHosts")
+    return "", ""
 
 
 def _drop_secrets(carrier: Carrier, settings: Element) -> bool:

@@ -134,7 +134,7 @@ def _is_copied(carrier: Carrier, setting: _Setting, near: list[Source]) -> bool:
 
 def _connection(carrier: Carrier, owners: dict[str, str]) -> Connection:
     proxy = next((owners[key] for key in _PROXIES if "://" in owners.get(key, "")), "")
-    carrier.use_proxy(proxy)
+    carrier.use_proxy(proxy, owners.get("noproxy", ""))
     certificates = (carrier.absolute(owners.get("cafile", "")), owners.get("ca", ""))
     return Connection(certificates, owners.get("strict-ssl") != "false")
 

@@ -48,6 +48,15 @@ def test_a_grant_stays_with_its_folder(panel, tmp_path):
     assert not panel.control.settings.grants.installs
 
 
+@harness.linux_only
+def test_a_host_is_granted_only_where_the_sandbox_can_hold_commands_to_it(panel, monkeypatch):
+    harness.need("bwrap")
+    panel.do("allow", kind="host", value="https://API.example.test/v1")
+    monkeypatch.setattr("coding_kit.sandbox.sandbox.Sandbox.level", "reduced")
+    panel.refused("allow", kind="host", value="other.example.test")
+    assert [given["line"] for given in panel.state()["allowed"]] == ["allow host api.example.test"]
+
+
 def test_the_panels_own_ports_cannot_be_granted(panel):
     for port in (panel.port, panel.control.port):
         assert "no grant opens it" in panel.refused("allow", kind="port", value=str(port))

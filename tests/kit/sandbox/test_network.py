@@ -171,6 +171,31 @@ def test_the_proxy_in_the_owners_settings_is_passed_through(project, site, root,
         assert "canary" not in (root / "env").read_text()
 
 
+def test_mavens_proxy_is_passed_through_but_for_its_exceptions(project, site, root, home):
+    need("mvn")
+    with outside.site() as owners, registries.serving("public") as mirror:
+        mirror.maven()
+        proxy = (
+            f"<host>localhost</host><port>{owners.port}</port><nonProxyHosts>m.*</nonProxyHosts>"
+        )
+        pom = "<project><modelVersion>4.0.0</modelVersion><artifactId>a</artifactId><parent>"
+        pom += "<groupId>acme</groupId><artifactId>parent</artifactId><version>1</version>"
+        write_tree(root, {"pom.xml": pom + "</parent></project>"})
+        hosts = [f"{name}.test:{mirror.server_port}" for name in "am"]
+        shell = project.serve("bubblewrap", config=f"[grants]\nhosts = {hosts}")
+        for host in hosts:
+            settings = f"<settings><proxies><proxy>{proxy}</proxy></proxies><mirrors><mirror>"
+            settings += f"<id>m</id><mirrorOf>*</mirrorOf><url>http://{host}/maven</url>"
+            write_tree(home, {".m2/settings.xml": settings + "</mirror></mirrors></settings>"})
+            if host == hosts[0]:
+                # The stand-in answers for itself, with what is no POM.
+                shell.run("mvn -C validate")
+                assert owners.requests and not mirror.requests
+                owners.requests.clear()
+        shell.passes("mvn -U validate")
+        assert mirror.requests and not owners.requests
+
+
 def test_npx_of_a_missing_package_and_a_tools_own_download_are_installs(
     shell, site, workspace, root, home
 ):

@@ -240,3 +240,8 @@ def test_the_owners_exceptions_to_a_proxy_hold():
     direct = [("x.corp.test", 443), ("b.test", 8443), ("10.1.1.1", 443), ("a.test", 80)]
     for host in (*direct, ("xcorp.test", 443), ("b.test", 443)):
         assert owners_proxy.chosen(environ, *host) == ("" if host in direct else "p:1")
+    mavens = hosts.Through("m:1", "*.a.test|192.168.*")
+    chosen = [
+        owners_proxy.chosen(environ, n, 443, mavens) for n in ("x.a.test", "192.168.1.1", "c.test")
+    ]
+    assert chosen == ["", "", "m:1"]
