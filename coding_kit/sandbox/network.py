@@ -49,8 +49,11 @@ def is_told_of_proxy(scan: Scan, mocks: Collection[str]) -> bool:
     request = scan.request
     if choice := request.variables.get(CHOICE):
         return choice != "off"
-    places = [*folders_up(scan.here.folder, request.cwd), *filter(None, [scan.virtualenv])]
-    found = (path for place in places for pattern in mocks for path in Path(place).glob(pattern))
+    places = [
+        *folders_up(scan.here.folder, request.cwd),
+        *map(Path, filter(None, [scan.virtualenv])),
+    ]
+    found = (path for place in places for pattern in mocks for path in place.glob(pattern))
     return not (request.tests and any(found))
 
 

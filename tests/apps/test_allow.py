@@ -174,6 +174,7 @@ def test_every_kind_is_stored_and_withdrawn_with_the_comments_kept(
     }
     assert vars(policy.grants) == {
         "installs": True,
+        "hosts": (),
         "ports": (6379, 5432),
         "env": ("DB_URL",),
         "read": (home / "sdk",),

@@ -294,5 +294,8 @@ def test_allow_installs_gives_the_network_to_install_commands_alone(agent, root,
         install = "npm install --offline --no-audit"
         assert "OFFLINE" in agent.ok("run_command", command=install)
         write_config(environ, "[grants]\ninstalls = true")
+        assert "OFFLINE" in agent.ok("run_command", command=install)
+        named = f"registry=http://127.0.0.1:{registry.getsockname()[1]}"
+        write_tree(root.parent / "home", {".npmrc": named})
         reply = agent.ok("run_command", command=install, then=["npm test", "npm run postinstall"])
         assert re.findall("O[NF]+LINE", reply) == ["ONLINE", "OFFLINE", "OFFLINE"]

@@ -102,6 +102,7 @@ def test_installs_gives_the_network_to_install_commands_alone(project, home, env
     with socket.create_server(("127.0.0.1", 0)) as listener:
         reach = f"import socket; socket.create_connection({listener.getsockname()})"
         write_tree(home, {".local/bin/npm": f'#!/bin/sh\nexec python3 -I -c "{reach}"'})
+        write_tree(home, {".npmrc": f"registry=http://127.0.0.1:{listener.getsockname()[1]}"})
         (home / ".local/bin/npm").chmod(0o755)
         environ["PATH"] = f"{home}/.local/bin:{environ['PATH']}"
         shell = project.serve("bubblewrap")
