@@ -45,7 +45,8 @@ class Listening:
                     raise ConnectionAbortedError
                 self._open.add(end)
             end.setblocking(True)
-            if end.family in (socket.AF_INET, socket.AF_INET6):
+            # One of a pair has no such option.
+            with suppress(OSError):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             yield end
         finally:

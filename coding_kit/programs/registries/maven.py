@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import replace
+from urllib.parse import quote
 from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, tostring
 
 from coding_kit.base.grant import Grant
 from coding_kit.base.messages import Message
 from coding_kit.programs.registries import logins
 from coding_kit.programs.registries.carrier import Carrier, Source
-from coding_kit.programs.registries.routes import Connection, Route
+from coding_kit.programs.registries.routes import Route
 
 SETTINGS = ".m2/settings.xml"
 _VARIABLE = r"\$\{env\.(\w+)\}"
@@ -39,8 +40,11 @@ def _parsed(source: Source) -> Element | None:
 def _carry(carrier: Carrier, source: Source, settings: Element) -> None:
     servers = _servers(carrier, source, settings)
     carrier.withhold(holder for holder, _ in servers.values())
-    connection = Connection(_proxy(settings))
-    is_changed = False
+    carrier.use_proxy(*_proxy(settings), as_variable=False)
+    # They would take the place of our own proxy.
+    proxies = settings.findall("proxies") if carrier.request.proxied else []
+    settings[:] = [each for each in settings if each not in proxies]
+    is_changed = bool(proxies)
     for place in _repositories(settings, "mirrors/mirror"):
         if (url := place.find("url")) is None:
             continue
@@ -50,7 +54,7 @@ def _carry(carrier: Carrier, source: Source, settings: Element) -> None:
             carrier.refuse(holder, Message("registry.login_for_repository", file=source.name))
         if headers is None:
             carrier.refuse(holder, Message("registry.maven_only"))
-        route = Route(before, headers or {}, connection)
+        route = Route(before, headers or {})
         url.text = carrier.address(next(iter(closed), source), route)
         is_changed |= bool(closed) or url.text != before
     if servers and carrier.request.online:
@@ -118,13 +122,15 @@ def _servers(carrier: Carrier, source: Source, settings: Element) -> Servers:
     return found
 
 
-def _proxy(settings: Element) -> str:
+def _proxy(settings: Element) -> tuple[str, str]:
+    """Its address, and the hosts that are reached without it."""
     for each in settings.findall("proxies/proxy"):
-        if _text(each, "active") != "false" and not _text(each, "nonProxyHosts"):
-            login = ":".join(filter(None, (_text(each, "username"), _text(each, "password"))))
+        if _text(each, "active") != "false":
+            parts = filter(None, (_text(each, "username"), _text(each, "password")))
+            login = ":".join(quote(part, safe="") for part in parts)
             host, port = _text(each, "host"), _text(each, "port") or 8080
-            return f"http://{login and login + '@'}{host}:{port}"
-    return ""
+            return f"http://{login and login + '@'}{host}:{port}", _text(each, "nonProxyHosts")
+    return "", ""
 
 
 def _drop_secrets(carrier: Carrier, settings: Element) -> bool:
