@@ -23,7 +23,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from coding_kit import VERSION, grants
-from coding_kit.base import limits, masking, tables
+from coding_kit.base import hosts, limits, masking, tables
 from coding_kit.base.errors import Refusal, explained, refusing
 from coding_kit.base.grant import Grant
 from coding_kit.base.messages import Message
@@ -329,6 +329,7 @@ _PYTHON = "pyproject.toml setup.py setup.cfg tox.ini noxfile.py"
 _GRADLE = "build.gradle build.gradle.kts settings.gradle settings.gradle.kts"
 _APP_DATA = "Library/Application Support"
 _CONFIG = "${XDG_CONFIG_HOME:.config}"
+_PROXY = "http://127.0.0.1:{port}"
 _NETRC = ["${NETRC:.netrc}", "_netrc"]
 _PYTHON_MANIFESTS = _words("pyproject.toml uv.toml requirements*.txt requirements*.in")
 
@@ -374,7 +375,8 @@ TOOLCHAINS = {
         installs=Rule(
             """python3|python pip install, pip install, uv sync|add|remove|lock|venv,
             uv pip install|sync|compile, poetry|pdm install|sync|add|remove|lock|update,
-            pipenv install|sync|lock|update, pixi install|add|update, pre-commit install-hooks""",
+            pipenv install|sync|lock|update, pixi install|add|update, pre-commit install-hooks,
+            python3|python playwright install, python3|python spacy download""",
             matches="python3 -m pip install six, pip -q install six, uv --project api sync",
             passes="python3 pip install, uv --project sync tree, uv pip list, poetry env use 3.12",
         ),
@@ -413,6 +415,7 @@ TOOLCHAINS = {
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         },
         offline_settings={"UV_OFFLINE": "1", "UV_NO_SYNC": "1"},
+        mocks=[f"lib/*/site-packages/{name}" for name in ("httpretty", "mocket", "vcr")],
         readable_in_home=_words("""
             .local/share/uv/tools .local/share/pipx .local/pipx .virtualenvs
             .local/share/virtualenvs .cache/pypoetry/virtualenvs .conda/envs miniconda3 anaconda3
@@ -525,7 +528,7 @@ TOOLCHAINS = {
     ),
     "Node": Toolchain(
         programs=_words("node npx bunx tsc tsx eslint prettier biome jest vitest mocha vite")
-        | {"playwright"},
+        | _words("playwright cypress puppeteer"),
         runners=_words("npm pnpm yarn bun deno"),
         options={
             "node": _words("""
@@ -560,16 +563,26 @@ TOOLCHAINS = {
             matches="npx -p frob frob, pnpm exec -c frob",
             passes="npx tsc -p web, npm ls -p",
         ),
+        # Packages of those two names are not these tools.
+        fetchers=Rule(
+            "npx|bunx *|!tsc|!biome, npm|bun x|exec|exe *|!tsc|!biome", "npx knip", "npx tsc"
+        ),
         # Only their own subcommands: any other word is a script of the project's.
         installs=Rule(
             """npm install|i|ci|add|update|uninstall|remove|dedupe|create|outdated|audit|view|info,
             pnpm install|i|add|update|remove|dedupe|fetch|create|outdated|audit, yarn $,
             yarn install|add|remove|create, bun install|i|add|update|remove|create|outdated,
-            deno install|add|cache, npm up|upgrade|clean-install""",
+            deno install|add|cache, npm up|upgrade|clean-install, playwright|cypress install,
+            pnpm|yarn playwright|cypress install, puppeteer browsers install""",
             matches="npm ci, pnpm --filter web add ms, yarn, yarn --immutable, npm up",
             passes="npm run install, pnpm --reporter install run x, pnpm Install, yarn -v",
         ),
-        offline=Rule("npm uninstall|remove", "npm remove ms", "npm add ms"),
+        offline=Rule(
+            """npm uninstall|remove, npx|bunx ... --no|--no-install|-w|--workspace*|--prefix,
+            npm exec|x ... --no|-w|--workspace*|--prefix""",
+            matches="npm remove ms, npx --no knip",
+            passes="npm add ms",
+        ),
         outward=Rule(
             f"""npm|pnpm|yarn|bun run|run-script {_OUTWARD}|!*.*s, node --run {_OUTWARD},
             npm pub|publi|publis""",
@@ -602,13 +615,19 @@ TOOLCHAINS = {
             NVM_DIR VOLTA_HOME PNPM_HOME COREPACK_HOME PLAYWRIGHT_BROWSERS_PATH NODE_EXTRA_CA_CERTS
         """),
         settings={"npm_config_update_notifier": "false", "COREPACK_ENABLE_DOWNLOAD_PROMPT": "0"},
-        offline_settings={"npm_config_offline": "true", "npm_config_yes": "false"},
+        offline_settings={"npm_config_offline": "true", "npm_config_yes": "false"}
+        | {"NEXT_TELEMETRY_DISABLED": "1", "CHECKPOINT_DISABLE": "1", "DO_NOT_TRACK": "1"},
+        proxy_settings=dict.fromkeys(("YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"), _PROXY)
+        | dict.fromkeys(("npm_config_proxy", "npm_config_https_proxy"), _PROXY)
+        | {"NODE_USE_ENV_PROXY": "1"},
+        mocks=_words("node_modules/nock node_modules/msw node_modules/.pnpm/@mswjs+interceptors@*"),
         readable_in_home=_words("""
             .config/nvm .fnm .local/share/fnm .bun/bin .local/share/pnpm .deno/bin .yarn/berry/cache
         """),
         linked_into_home=_words("""
             .nvm .volta .nodenv .cache/node/corepack .cache/ms-playwright .cache/Cypress
         """),
+        downloads_in_home=_words(".cache/ms-playwright .cache/Cypress"),
         version_files=[".node-version"],
         read_only_caches={"DENO_DIR": ".cache/deno"},
         mac_secrets=[".npmrc"],
@@ -646,6 +665,12 @@ TOOLCHAINS = {
                     package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml bun.lock
                     deno.lock node_modules/.package-lock.json node_modules/.modules.yaml
                     node_modules/.pnpm/lock.yaml node_modules/.yarn-integrity
+                """),
+            ),
+            "Browsers": Registry(
+                programs=_words("playwright cypress puppeteer"),
+                variables=_words("""
+                    PLAYWRIGHT_*DOWNLOAD_HOST CYPRESS_DOWNLOAD_MIRROR PUPPETEER_*DOWNLOAD_BASE_URL
                 """),
             ),
             "Corepack": Registry(programs=["pnpm", "yarn"], variables=["COREPACK_NPM_*"]),
@@ -742,6 +767,7 @@ TOOLCHAINS = {
     "Rust": Toolchain(
         programs=_words("rustc rustfmt rustdoc mdbook"),
         runners=["cargo"],
+        proxy_settings={"CARGO_HTTP_PROXY": _PROXY},
         options={"cargo": _words("-q -v --quiet --verbose --offline --locked --frozen --color=")},
         selectors=Rule("cargo +*", "cargo +nightly fetch", "cargo test +1"),
         installs=Rule("cargo fetch|add|update|generate-lockfile|vendor", "cargo add a", "cargo -V"),
@@ -849,6 +875,13 @@ TOOLCHAINS = {
         windows_folders=["$JAVA_HOME/bin"],
         variables=["GRADLE_USER_HOME"],
         path_variables=_words("JAVA_HOME MAVEN_HOME ANDROID_HOME ANDROID_SDK_ROOT"),
+        proxy_settings={
+            "JAVA_TOOL_OPTIONS": "-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort={port} "
+            "-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort={port} "
+            "-Dhttp.nonProxyHosts=localhost|127.0.0.1|[::1]|0.0.0.0 "
+            "-Daether.connector.http.useSystemProperties=true"
+        },
+        calls_itself=_words("gradle ./gradlew"),
         readable_in_home=_words(".gradle/jdks Android/Sdk"),
         linked_into_home=_words(".sdkman/candidates .jdks"),
         package_caches=[
@@ -1236,7 +1269,7 @@ TOOLCHAINS = {
         },
         launchers=Rule("mise exec|x", "mise exec -- pytest", "mise run lint"),
         downloads=Rule("mise ... -c|--command", "mise x -c ls", "mise x -- pytest -c a.ini"),
-        # Curl is for a dev server's pages.
+        # Curl is for a dev server's pages, and for a granted host.
         refused=Rule(
             f"curl ... http*://*|{_LOOPBACK}, curl *|!localhost|{_LOOPBACK} $, curl ... --url",
             matches="curl example.test, curl -s localhost:80 https://example.test",
@@ -1251,9 +1284,14 @@ TOOLCHAINS = {
         """),
         path_variables=_words("""
             ASDF_DIR ASDF_DATA_DIR MISE_DATA_DIR SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE
+            GIT_SSL_CAINFO GIT_SSL_CAPATH
         """),
         settings={"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_PAGER": "cat"}
         | {"GIT_EDITOR": ":", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"},
+        proxy_settings=dict.fromkeys(
+            "HTTP_PROXY HTTPS_PROXY http_proxy https_proxy".split(), _PROXY
+        )
+        | dict.fromkeys(("NO_PROXY", "no_proxy"), "localhost,.localhost,127.0.0.1,::1,0.0.0.0"),
         readable_in_home=_words(".local/bin .local/lib"),
         linked_into_home=_words("""
             .asdf .tool-versions .local/share/mise .config/mise/config.toml
@@ -1360,6 +1398,10 @@ CONFINED_GIT_OPTIONS: dict[str, set[str]] = {
     "cherry-pick": _words(_GIT_PICK + "-x --ff --allow-empty"),
     "revert": _words(_GIT_PICK),
     "mv": _words("-k -v --verbose"),
+    "fetch": _words("""
+        -q -v -p -t -n --quiet --verbose --all --prune --tags --no-tags --dry-run --unshallow
+        --depth= --deepen=
+    """),
     "bisect start": _words("--first-parent"),
     # `bisect end` is run as `bisect reset`.
     **{f"bisect {action}": set() for action in "good bad old new skip log end".split()},
@@ -1466,6 +1508,7 @@ def _check_command(
             programs=parts.programs,
             confined=parts.sandbox.level != "none",
             hides_files=parts.sandbox.choice.locks_files,
+            opens_hosts=parts.sandbox.level in hosts.LEVELS,
             cwd=folder,
             ahead=ahead,
         ).check(words)

@@ -11,13 +11,18 @@ import psutil
 
 from benchmarks import measures
 from benchmarks.client import Failure
+from benchmarks.downloads import download
 from benchmarks.inputs import DJANGO, Inputs, program
 from benchmarks.measures import Row
 from benchmarks.pages import pages
 from benchmarks.references import references
 from benchmarks.undo_measures import UNDO_MEASURES
 
-MEASURES = measures.MEASURES | UNDO_MEASURES | {"references": references, "pages": pages}
+MEASURES = (
+    measures.MEASURES
+    | UNDO_MEASURES
+    | {"references": references, "pages": pages, "download": download}
+)
 
 
 def _amount(value: float, unit: str) -> str:

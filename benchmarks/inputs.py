@@ -75,8 +75,9 @@ class Inputs:
             raise Failure(f"{' '.join(argv)} exited with {done.returncode}: {done.stderr[-500:]!r}")
         return done.stdout
 
-    def ours(self, folder: Path) -> Server:
-        return Server([sys.executable, "-m", "mcp_coding_agent", str(folder)], self._python_environ)
+    def ours(self, folder: Path, *flags: str, **variables: str) -> Server:
+        argv = [sys.executable, "-m", "mcp_coding_agent", str(folder), *flags]
+        return Server(argv, self._python_environ | variables)
 
     def empty(self) -> Server:
         return Server([sys.executable, "-m", "benchmarks.empty_server"], self._python_environ)

@@ -122,6 +122,8 @@ class Toolchain:
     # These start another program, which is checked in turn; `downloads` are their refused options.
     launchers: Rule = Rule()
     downloads: Rule = Rule()
+    # A launcher that downloads the program if it is missing, which then is an install.
+    fetchers: Rule = Rule()
     # With `allow installs` these get the network. Without, only the `offline` ones run.
     installs: Rule = Rule()
     offline: Rule = Rule()
@@ -166,12 +168,18 @@ class Toolchain:
     # Set for a launcher, and for a command that the sandbox keeps offline: use what is installed,
     # and fail at once if it is not, in place of a minute of retries.
     offline_settings: Mapping[str, str] = field(default_factory=dict)
+    # Set for a command behind our proxy, which is at `{port}`.
+    proxy_settings: Mapping[str, str] = field(default_factory=dict)
+    # But not for tests, if a folder above them or their virtualenv holds one of these libraries.
+    mocks: Collection[str] = ()
 
     # ── On Linux, where HOME is a private folder. Paths start at the real one ──
     # Never a whole folder such as .cargo or .local: credentials live there.
     readable_in_home: Collection[str] = ()
     # Readable too, and found by a link, for a program that looks under HOME.
     linked_into_home: Collection[str] = ()
+    # Those of them to which an install may add a version.
+    downloads_in_home: Collection[str] = ()
     # Version managers look for these in every folder up from the project.
     version_files: Collection[str] = ()
     package_caches: Sequence[PackageCache] = ()
@@ -184,6 +192,8 @@ class Toolchain:
     # Writable, as is what the variables name.
     mac_caches: Collection[str] = ()
     mac_cache_variables: Collection[str] = ()
+    # Programs that work through a process of their own on loopback, and so keep it in an install.
+    calls_itself: Collection[str] = ()
     # Inside the caches, but read-only: the owner's next build would run or obey them.
     mac_startup_files: Collection[str] = ()
 

@@ -20,6 +20,8 @@ class Policy(Access):
     blocked_ports: frozenset[int] = frozenset()
     # The ports outside its own loopback that it could reach as it started.
     open_ports: frozenset[int] = frozenset()
+    # On the host's loopback: whether those are all that it reaches there.
+    only_open_ports: bool = False
     # A pipe. The command starts once it is closed, so that ports can be let in first.
     start_after: int | None = None
     # The file that masks are filled with.

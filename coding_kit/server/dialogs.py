@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Self
 
 from coding_kit import PROGRAM
-from coding_kit.base import desktop
+from coding_kit.base import desktop, hosts
 from coding_kit.base.messages import Message
 from coding_kit.base.settings import Settings
 from coding_kit.processes.trees import Spawner
@@ -109,7 +109,7 @@ def is_within_reach(settings: Settings, env: Mapping[str, str], level: str) -> b
     for place in map(os.path.realpath, sockets):
         if any(os.path.commonpath((place, top)) in (place, top) for top in granted):
             return True
-    if not (settings.network or settings.grants.installs):
+    if not (settings.network or (settings.grants.installs and level not in hosts.LEVELS)):
         return False
     # Such a command shares the machine's network, and with that its abstract sockets.
     is_over_tcp = env.get("DISPLAY", "").partition(":")[0] not in ("", "unix")

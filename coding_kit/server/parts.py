@@ -117,8 +117,8 @@ class Parts:
     def commands(self) -> Commands:
         from coding_kit.commands.runner import Commands
 
-        for_tasks = self.tasks, self.secrets
-        return Commands(self.workspace, self.programs, self.sandbox, self.recorder, *for_tasks)
+        others = self.tasks, self.secrets, self.activity.record_hosts
+        return Commands(self.workspace, self.programs, self.sandbox, self.recorder, *others)
 
     @_on_first_use
     def language_servers(self) -> Questions:

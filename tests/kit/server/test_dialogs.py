@@ -153,8 +153,9 @@ def test_a_confined_command_cannot_reach_the_dialog(
     ("config", "display", "abi", "is_shown"),
     [
         ("", ":0", 5, True),
-        ("grants.installs = true", ":0", 5, False),
-        ("grants.installs = true", ":0", 6, True),
+        ("grants.installs = true", ":0", 5, True),
+        ("network = true", ":0", 5, False),
+        ("network = true", ":0", 6, True),
         ("network = true", "localhost:10.0", 6, False),
         ("grants.read = ['/tmp/.X11-unix']", ":0", 6, False),
     ],
