@@ -6,7 +6,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
-Level = Literal["full", "reduced", "seatbelt", "none"]
+Level = Literal["full", "reduced", "seatbelt", "container", "none"]
+# The levels at which a path inside the workspace can be made read-only, or hidden.
+LOCKING = ("full", "seatbelt", "container")
 # A utility and inline code see only what the file tools see. Any other command's is empty.
 Sight = Literal["", "utility", "code"]
 
@@ -16,6 +18,9 @@ def within(path: str, *folders: str) -> bool:
     # Most paths fail this far quicker test.
     if not path.startswith(folders):
         return False
+    if os.sep != "/":
+        # A name in the project has slashes on every system.
+        path, folders = path.replace("/", os.sep), tuple(f.replace("/", os.sep) for f in folders)
     return any(path == top or path.startswith(top.rstrip(os.sep) + os.sep) for top in folders)
 
 

@@ -1,7 +1,9 @@
-"""A short call of a trusted program that starts no others, for the server's own use."""
+"""A short call of a trusted program, for the server's own use."""
 
 import subprocess
+import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 _NO_WINDOW: int = getattr(subprocess, "CREATE_NO_WINDOW", 0)
@@ -16,7 +18,7 @@ def capture(
     stdin: bytes = b"",
     pass_fds: Sequence[int] = (),
 ) -> "subprocess.CompletedProcess[bytes] | None":
-    """None if the program cannot start or takes too long."""
+    """For one that starts no others. None if it cannot start or takes too long."""
     try:
         return subprocess.run(
             argv,
@@ -30,3 +32,26 @@ def capture(
         )
     except (OSError, subprocess.TimeoutExpired):
         return None
+
+
+def capture_tree(
+    argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], seconds: float, stdin: bytes = b""
+) -> "subprocess.CompletedProcess[bytes] | None":
+    """The same for one that starts others, which end with it."""
+    from coding_kit.processes.trees import Spawner
+
+    with ExitStack() as stack:
+        files = [stack.enter_context(tempfile.TemporaryFile(buffering=0)) for _ in range(3)]
+        files[0].write(stdin)
+        files[0].seek(0)
+        spawner = stack.enter_context(closing(Spawner()))
+        try:
+            tree = spawner.start(argv, cwd, env, {at: f.fileno() for at, f in enumerate(files)})
+        except OSError:
+            return None
+        if (code := tree.wait(seconds)) is None:
+            tree.end()
+            return None
+        for file in files:
+            file.seek(0)
+        return subprocess.CompletedProcess(argv, code, files[1].read(), files[2].read())
