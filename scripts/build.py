@@ -1,6 +1,7 @@
 """Build the wheel, the Windows ZIP and the .mcpb bundle, from the files allowed below.
 
-Usage: build.py [--into FOLDER] [wheel] [zip] [mcpb]. Needs git and uv; the ZIP, micromamba too.
+Usage: build.py [--into FOLDER] [wheel] [zip] [mcpb]. Needs git and uv; the ZIP, micromamba
+and npm too.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import fetch_mxc
 import windows_python
 from windows_python import CHECKOUT
 
@@ -54,6 +56,7 @@ def build_zip(work: Path, wheel: Path) -> Path:
     copy_tracked(IN_ZIP, folder)
     windows_python.assemble(folder / "python", windows_python.user_extras())
     windows_python.install(folder / "python", "--no-deps", wheel)
+    fetch_mxc.fetch(folder / "python" / fetch_mxc.RELEASE["FOLDER"])
     (folder / f"{NAME}.exe").write_bytes(movable_program(work))
     return pack(folder.parent, work / f"{NAME}-{VERSION}-windows-x64.zip")
 

@@ -132,7 +132,19 @@ def check_setup_and_doctor(program: Path, root: Path, environ: dict[str, str]) -
     assert entry["command"] == str(program), entry
     report = run("doctor", root, "--port", "0")
     print(report)
-    assert "workspace_info answered" in report and "Windows has no sandbox" in report
+    assert "workspace_info answered" in report
+    assert "container (mxc)" in report or "mxc is unavailable" in report
+
+
+def check_mxc(folder: Path, root: Path, environ: dict[str, str]) -> None:
+    """The ZIP's own Python finds the pinned program, which has its licence beside it."""
+    code = (
+        "import sys, types, pathlib; from coding_kit.sandbox.mxc import find_program;"
+        "found = find_program(types.SimpleNamespace(state_dir=pathlib.Path(sys.argv[1])));"
+        "assert b'MIT License' in found.with_name('LICENSE.md').read_bytes()"
+    )
+    command = [folder / "python/python.exe", "-I", "-c", code, root]
+    subprocess.run(command, env=environ, input=b"", check=True)
 
 
 def check(package: str, work: Path, only_stdio: bool) -> None:
@@ -155,6 +167,7 @@ def check(package: str, work: Path, only_stdio: bool) -> None:
         check_mcpb(folder, root, environ)
         return
     (folder,) = folder.iterdir()
+    check_mxc(folder, root, environ)
     if only_stdio:
         over_stdio([str(folder / "start_mcp.cmd"), str(root)], root, environ)
     else:
