@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import asyncio
 import os
-import platform
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TextIO, cast
 
 import mcp_coding_agent
+from coding_apps import bug_report
 from coding_apps.chat.command import chat_parser
 from coding_apps.chat.options import load_options as chat_options
 from coding_apps.delegate.agents import AGENTS
@@ -37,7 +37,6 @@ from coding_kit.base.settings import (
 from coding_kit.base.stores import private_folder
 from coding_kit.overview.projects import projects
 from coding_kit.programs.toolchains import candidates, system_folders
-from coding_kit.sandbox.backend_choice import choose
 from coding_kit.server.access_key import AccessKey
 from coding_kit.server.parts import Parts
 
@@ -45,13 +44,15 @@ if TYPE_CHECKING:
     from mcp import Client
 
 Outcome = Literal["ok", "warn", "FAIL"]
+# Takes an outcome, a topic and a text.
+Say = Callable[[Outcome, str, str], None]
 
 _ANSWER_SECONDS = 120
 _TOOLCHAIN_SECONDS = 30
 _FIRST_CALLS = ("workspace_info", "list_files")
 
 
-def _say(outcome: Outcome, topic: str, text: str) -> None:
+def _print(outcome: Outcome, topic: str, text: str) -> None:
     lines = valid_unicode(text).replace("\n", "\n" + " " * 17)
     print(f"{outcome:5} {topic:10} {lines}", flush=True)
 
@@ -59,37 +60,57 @@ def _say(outcome: Outcome, topic: str, text: str) -> None:
 def main(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
     parser = Parser(f"{PROGRAM} doctor", "Check the server, the sandbox and the project's tools.")
     parser.add_argument("workspace", nargs="?", metavar="WORKSPACE", help=WORKSPACE_HELP)
+    parser.add_argument(
+        "--report", action="store_true", help="print it for a bug report, with nothing personal"
+    )
     add_http_flags(parser)
     add_policy_flags(parser)
     flags = parser.parse_args(arguments)
-    print(f"{PROGRAM} {VERSION} on Python {sys.version.split()[0]} ({sys.executable})")
+    rows: list[tuple[str, str, str]] = []
+    say: Say = (lambda *row: rows.append(row)) if flags.report else _print
+    if not flags.report:
+        print(f"{PROGRAM} {VERSION} on Python {sys.version.split()[0]} ({sys.executable})")
     with ExitStack() as stack:
+        parts = _open(flags, environ, stack, say)
+        serves = parts and _check(parts, flags, say)
+        if flags.report:
+            print(valid_unicode(bug_report.text(rows, parts)))
+        return 0 if serves else 1
+
+
+def _open(
+    flags: argparse.Namespace, environ: Mapping[str, str], stack: ExitStack, say: Say
+) -> Parts | None:
+    try:
+        topic = "config"
+        settings = load_settings(flags, environ, _default_workspace(environ, stack))
+        path = settings.config_path
+        if faults := _faults_beyond_stdio(settings):
+            say("warn", topic, "\n".join(faults))
+        else:
+            say("ok", topic, str(path) if path.exists() else f"defaults; there is no {path}")
+        topic = "workspace"
+        parts = mcp_coding_agent.open_parts(mcp_coding_agent.open_workspace(settings))
+        say("ok", topic, str(parts.workspace.root))
+    except Refusal as error:
+        say("FAIL", topic, str(error))
+        return None
+    return parts
+
+
+def _check(parts: Parts, flags: argparse.Namespace, say: Say) -> bool:
+    for warning in privacy_warnings(parts.workspace.settings):
+        say("warn", "privacy", warning)
+    checks: dict[str, Callable[[Parts], tuple[Outcome, str]]]
+    checks = {"state": _state, "port": _port, "sandbox": _sandbox}
+    for topic, check in checks.items():
         try:
-            topic = "config"
-            settings = load_settings(flags, environ, _default_workspace(environ, stack))
-            path = settings.config_path
-            if faults := _faults_beyond_stdio(settings):
-                _say("warn", topic, "\n".join(faults))
-            else:
-                _say("ok", topic, str(path) if path.exists() else f"defaults; there is no {path}")
-            topic = "workspace"
-            parts = mcp_coding_agent.open_parts(mcp_coding_agent.open_workspace(settings))
-            _say("ok", topic, str(parts.workspace.root))
+            outcome, text = check(parts)
         except Refusal as error:
-            _say("FAIL", topic, str(error))
-            return 1
-        for warning in privacy_warnings(settings):
-            _say("warn", "privacy", warning)
-        checks: dict[str, Callable[[Parts], tuple[Outcome, str]]]
-        checks = {"state": _state, "port": _port, "sandbox": _sandbox}
-        for topic, check in checks.items():
-            try:
-                outcome, text = check(parts)
-            except Refusal as error:
-                outcome, text = "warn", str(error)
-            _say(outcome, topic, text)
-        log = stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace"))
-        return 0 if asyncio.run(_serves(parts, flags, cast(TextIO, log))) else 1
+            outcome, text = "warn", str(error)
+        say(outcome, topic, text)
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
+        return asyncio.run(_serves(parts, flags, cast(TextIO, log), say))
 
 
 def _default_workspace(environ: Mapping[str, str], stack: ExitStack) -> Path:
@@ -145,27 +166,22 @@ def _port(parts: Parts) -> tuple[Outcome, str]:
 
 
 def _sandbox(parts: Parts) -> tuple[Outcome, str]:
-    level, text = parts.sandbox.level, parts.sandbox.describe()
-    if level == "none" and sys.platform == "win32":
-        text = NO_SANDBOX_ON_WINDOWS
-    elif parts.workspace.settings.sandbox_mode == "off":
-        text += "\n--sandbox auto confines them."
-    elif level == "reduced" and parts.workspace.settings.sandbox_mode == "landlock":
-        text += "\n--sandbox auto takes bubblewrap where it works."
-    if level in ("reduced", "none"):
-        settings = parts.workspace.settings
-        for report in choose(settings, parts.programs, mcp_coding_agent.SANDBOX).reports:
-            text += "\n" + _for_a_bug_report(report, settings.home)
-    return ("ok" if level in ("full", "seatbelt") else "warn"), text
+    choice, mode = parts.sandbox.choice, parts.workspace.settings.sandbox_mode
+    lines = [parts.sandbox.describe()]
+    if mode == "off":
+        lines.append("--sandbox auto confines them.")
+    elif choice.level == "none" and sys.platform == "win32":
+        lines.append(NO_SANDBOX_ON_WINDOWS)
+    elif choice.level == "reduced" and mode == "landlock":
+        lines.append("--sandbox auto takes bubblewrap where it works.")
+    if choice.backend and choice.tests:
+        lines.append(f"Its self-test showed {count(len(choice.tests[-1].held), 'denial')}.")
+    if any(test.fault for test in choice.tests):
+        lines.append(f"`{PROGRAM} doctor --report` gives the failed self-test for a bug report.")
+    return ("ok" if choice.locks_files else "warn"), "\n".join(lines)
 
 
-def _for_a_bug_report(report: str, home: Path) -> str:
-    """A fenced block, without the name of the user's home folder."""
-    system = f"{PROGRAM} {VERSION}, Python {platform.python_version()}, {platform.platform()}"
-    return f"For a bug report:\n```\n{system}\n{report.replace(str(home), '~')}\n```"
-
-
-async def _serves(parts: Parts, flags: argparse.Namespace, log: TextIO) -> bool:
+async def _serves(parts: Parts, flags: argparse.Namespace, log: TextIO, say: Say) -> bool:
     """Start the very command that `setup` gives to clients, and call its tools."""
     from mcp import Client, StdioServerParameters, stdio_client
 
@@ -182,23 +198,23 @@ async def _serves(parts: Parts, flags: argparse.Namespace, log: TextIO) -> bool:
             offered = f"{count(len(tools), 'tool')} over stdio"
             first = next((name for name in _FIRST_CALLS if name in tools), None)
             if first is None or parts.activity.paused:
-                _say("ok", "server", offered)
+                say("ok", "server", offered)
                 return True
             worked, reply = await _call(client, first)
             if not worked:
-                _say("FAIL", "server", f"{first} failed: {reply}\n{_last_line(log)}".strip())
+                say("FAIL", "server", f"{first} failed: {reply}\n{_last_line(log)}".strip())
                 return False
-            _say("ok", "server", f"{offered}; {first} answered")
+            say("ok", "server", f"{offered}; {first} answered")
             # Each command has a timeout of its own.
             deadline.reschedule(None)
             if "run_command" in tools:
-                await _try_toolchains(parts, client, log)
+                await _try_toolchains(parts, client, log, say)
             return True
     except Exception as error:
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
         cause = _last_line(log) or str(error) or f"no answer in {_ANSWER_SECONDS} s"
-        _say("FAIL", "server", f"{cause}\nRunning {program} in a terminal shows the whole error.")
+        say("FAIL", "server", f"{cause}\nRunning {program} in a terminal shows the whole error.")
         return False
 
 
@@ -230,7 +246,7 @@ def _lost_on_a_bare_path(parts: Parts, name: str, folder: str) -> list[str]:
     ]
 
 
-async def _try_toolchains(parts: Parts, client: Client, log: TextIO) -> None:
+async def _try_toolchains(parts: Parts, client: Client, log: TextIO, say: Say) -> None:
     in_repository = any(
         (folder / ".git").exists()
         for folder in (parts.workspace.root, *parts.workspace.root.parents)
@@ -242,7 +258,7 @@ async def _try_toolchains(parts: Parts, client: Client, log: TextIO) -> None:
         for command in project.commands:
             folders.setdefault(command.split()[0], project.folder)
     if not folders:
-        _say("ok", "toolchains", "none to try: the folder has no manifest or tests")
+        say("ok", "toolchains", "none to try: the folder has no manifest or tests")
     for program, folder in folders.items():
         command = "go version" if program == "go" else f"{program} --version"
         worked, reply = await _call(
@@ -256,12 +272,12 @@ async def _try_toolchains(parts: Parts, client: Client, log: TextIO) -> None:
         if worked and status.startswith("exit code 0"):
             notes = [line for line in output if line.startswith("[") and line != "[unconfined]"]
             notes += _lost_on_a_bare_path(parts, program, folder)
-            _say("warn" if notes else "ok", program, "\n".join([*output[:1], *notes]) or "starts")
+            say("warn" if notes else "ok", program, "\n".join([*output[:1], *notes]) or "starts")
         elif worked:
             fix = (
                 f"If `{command}` works in a terminal, [grants] in the config file can give "
                 "commands the folder or variable that it lacks."
             )
-            _say("warn", program, "\n".join([f"{command}: {status}", *output[-6:], fix]))
+            say("warn", program, "\n".join([f"{command}: {status}", *output[-6:], fix]))
         else:
-            _say("warn", program, f"{reply}\n{_last_line(log)}".strip())
+            say("warn", program, f"{reply}\n{_last_line(log)}".strip())

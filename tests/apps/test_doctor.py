@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from coding_apps.bug_report import impersonal
 from coding_kit.programs.toolchains import candidates, system_folders
 from mcp_coding_agent import PROGRAMS, TOOLS
 from tests import harness
@@ -20,6 +21,18 @@ def doctor(root, environ):
         assert done.stderr == ""
         rows = re.findall(r"^(ok|warn|FAIL) +(\S+) +(.*(?:\n .*)*)", done.stdout, re.MULTILINE)
         return done.returncode, {topic: f"{outcome} {text}" for outcome, topic, text in rows}
+
+    return run
+
+
+@pytest.fixture
+def report(root, environ):
+    def run(*arguments, code=0):
+        command = [*harness.CLI, "doctor", "--report", "--port", "0", *arguments]
+        done = subprocess.run(command, cwd=root, env=environ, capture_output=True, encoding="utf-8")
+        before, block, after = done.stdout.split("```")
+        assert (done.returncode, before, after, done.stderr) == (code, "", "\n", "")
+        return block.strip()
 
     return run
 
@@ -71,15 +84,57 @@ def test_a_tool_that_a_desktop_app_would_not_find_is_a_warning_whose_fix_works(
 
 
 @harness.linux_only
-def test_a_failed_self_test_comes_in_a_form_to_paste(doctor, environ):
+def test_a_failed_self_test_comes_in_a_form_to_paste(doctor, report, environ):
     broken = Path(environ["HOME"], "bin/bwrap")
     harness.write_tree(broken.parent, {"bwrap": "#!/bin/sh\necho first cause >&2\nexit 71"})
     broken.chmod(0o755)
     environ["PATH"] = f"{broken.parent}:{environ['PATH']}"
-    block = doctor("--sandbox", "bubblewrap", "--read-only")[1]["sandbox"].split("```")[1]
+    assert "doctor --report" in doctor("--read-only")[1]["sandbox"]
+    block = report("--read-only")
     assert re.search(r"mcp-coding-agent \S+, Python 3\S+, Linux", block)
-    assert "command: ~/bin/bwrap " in block and environ["HOME"] not in block
-    assert "exit code: 71" in block and "output: first cause" in block
+    assert "command: <path> --unshare-user " in block and " <test>/project " in block
+    assert "exit code: 71" in block and "errors: first cause" in block
+    assert re.search(r"^landlock denied: write_outside .*network", block, re.MULTILINE)
+    assert environ["HOME"] not in block and sys.base_prefix + "/" not in block.replace("/usr/", "")
+
+
+@harness.posix_only
+def test_a_report_holds_no_secret_and_no_personal_path(report, root, environ, tmp_path):
+    key, password = "k3Yk3Y" * 8, "Zq81xPw0Lm44Tt"
+    environ |= {"MCP_ACCESS_KEY": key, "USER": "annlee"}
+    said = f"annlee: {root}/web, {password} {key}: see '/srv/Acme Merger/x' or https://acme.test/a"
+    npm = f'#!/bin/sh\necho "{said}"\nexit 3'
+    files = {"package.json": '{"scripts": {"test": "x"}}', "node_modules/.bin/npm": npm}
+    harness.write_tree(root, files | {".env": f"DB_PASSWORD={password}"})
+    (root / "node_modules/.bin/npm").chmod(0o755)
+    block = report("--sandbox", "off")
+    assert "npm --version: exit code 3" in block and "<name>: <path>" in block
+    for private in (key, password, "annlee", "Merger", "acme", tmp_path.name, "/srv"):
+        assert private not in block
+
+
+def test_a_report_of_a_bad_config_names_no_file(report, environ, tmp_path):
+    harness.write_config(environ, "netwrok = true")
+    assert report(code=1).splitlines()[1:] == ["FAIL  config"]
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        (r"open 'D:\\Acme Merger\\a.js' failed", "open '<path>' failed"),
+        (r"at C:\Users\Ann Lee\OneDrive - Acme\x.js: denied", "at <path>: denied"),
+        (r"\\files\acme\x", "<path>"),
+        ("no ~/Clients/Acme Ltd; try ../acme/x", "no <path>; try <path>"),
+        (
+            "--bind /usr/lib /Volumes/Ann Lee --dir <test>/a",
+            "--bind /usr/lib <path> --dir <test>/a",
+        ),
+        (r"C:\Program Files\nodejs\npm.cmd: 1/2", r"C:\Program Files\nodejs\npm.cmd: 1/2"),
+        ("ann@acme.test has mxc-sdk@1.0.1", "<name> has mxc-sdk@1.0.1"),
+    ],
+)
+def test_only_the_systems_paths_are_left(said, shown, root, environ):
+    assert impersonal(said, harness.settings_for([str(root)], environ)) == shown
 
 
 def test_a_bad_config_or_workspace_fails(doctor, root, environ):
