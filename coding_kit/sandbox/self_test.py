@@ -181,8 +181,10 @@ def confined(
 def complaint(ended: CompletedProcess[bytes] | None) -> Message:
     if ended is None:
         return Message("sandbox.does_not_start")
-    said = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-    return verbatim(clip(said, 160)) if said else Message("sandbox.fails_test")
+    lines = ended.stderr.decode(errors="replace").strip().splitlines()
+    # MXC's log follows its error.
+    said = [line for line in lines if "error" in line.lower()] or lines
+    return verbatim(clip(said[-1], 160)) if said else Message("sandbox.fails_test")
 
 
 def details(ended: CompletedProcess[bytes] | None, top: Path) -> str:

@@ -129,4 +129,5 @@ def test_any_other_mode_refuses(connect, mode, kind):
 def test_a_probe_that_promises_too_much_is_not_believed(root, environ, monkeypatch):
     monkeypatch.setattr(mxc, "_NEEDED", ())
     choice = harness.open_parts(root, environ).sandbox.choice
-    assert choice.level == "none" and choice.tests[0].fault and not choice.tests[0].held
+    assert choice.level == "none" and not choice.tests[0].held
+    assert "not supported by this version of Windows" in str(choice.tests[0].fault)
