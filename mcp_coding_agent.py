@@ -1459,10 +1459,11 @@ WHITELIST = tables.WhitelistTables(
 )
 
 # What `NAME=value` may not set, in any letter case. The variable also reaches the program that
-# starts the sandbox.
+# starts the sandbox. Where that is Python, two of these would move its library, even with -I.
 VARIABLES = tables.VariableTables(
     refused=_words("""
         LD_* DYLD_* GCONV_PATH LOCPATH NLSPATH GLIBC_TUNABLES MALLOC_* GIT_* PATH PATHEXT COMSPEC
+        PYTHONEXECUTABLE __PYVENV_LAUNCHER__ __COMPAT_LAYER SYSTEMROOT SYSTEMDRIVE WINDIR
     """),
     refused_unconfined=_words("""
         NODE_OPTIONS NPM_CONFIG_* YARN_* PNPM_* MAKEFLAGS MAKEFILES GOFLAGS RUSTC* RUSTDOC*
@@ -1509,6 +1510,7 @@ def _check_command(
             confined=parts.sandbox.level != "none",
             hides_files=parts.sandbox.choice.locks_files,
             opens_hosts=parts.sandbox.level in hosts.LEVELS,
+            runs_utilities=parts.sandbox.choice.runs_utilities,
             cwd=folder,
             ahead=ahead,
         ).check(words)
@@ -1729,6 +1731,45 @@ MACOS = tables.MacTables(
     reserved_variables={*VARIABLES.refused, "NODE_ENV"},
 )
 
+# On Windows a command sees what it would on Linux, and these. `$NAME` is a variable.
+WINDOWS = tables.WindowsTables(
+    system="$SYSTEMROOT $PROGRAMFILES $PROGRAMFILES(X86) $PROGRAMW6432".split(),
+    readable="""
+        $LOCALAPPDATA/Programs $LOCALAPPDATA/Python $SYSTEMDRIVE/Python3* $APPDATA/Python
+        $APPDATA/uv/python $APPDATA/uv/tools $APPDATA/pypoetry/venv ~/pipx/venvs ~/pipx/shared
+        $APPDATA/fnm ~/scoop/apps $PROGRAMDATA/chocolatey/lib $PROGRAMDATA/Microsoft/VisualStudio
+    """.split(),
+    # Readable too, and found by links in the private LOCALAPPDATA.
+    linked_into_local="Volta node/corepack ms-playwright Cypress Android/Sdk".split(),
+    # Where a package cache lies elsewhere than on Linux.
+    cache_places={"PUB_CACHE": "$LOCALAPPDATA/Pub/Cache"},
+    hoisted=LINUX.hoisted,
+    # Docker's, and those by which Windows shares its files and takes orders.
+    closed_ports=[*MACOS.closed_ports, 135, 139, 445, 3389, 5985, 5986],
+    # What must start before `auto` takes the container, in a project with one of these files.
+    trials={
+        "": ["git init"],
+        # Git starts a filter through its shell.
+        ".git/lfs/objects": ["git -c 'alias.shell=!exit 0' shell"],
+        "*.py pyproject.toml": [
+            "python -c 'import asyncio, tempfile; asyncio.new_event_loop(); "
+            "tempfile.mkstemp(dir=tempfile.mkdtemp())'"
+        ],
+        "uv.lock": ["uv --version"],
+        "package.json": ["npm --version", """node -e 'child_process.execSync("cd")'"""],
+        "pnpm-lock.yaml": ["pnpm --version"],
+        "go.mod": ["go env"],
+        "Cargo.toml": ["cargo --version"],
+        "pom.xml build.gradle*": ["java -version"],
+        "*.sln* *.csproj *.fsproj": ["dotnet --version"],
+        "Gemfile": ["ruby --version"],
+        "composer.json": ["php --version"],
+        "pubspec.yaml": ["dart --version"],
+        "Makefile": ["make --version"],
+    },
+    toolchains=_ALL,
+)
+
 GIT = tables.GitTables(
     # In a git folder, what decides which programs git runs. Read-only even to `git commit`.
     control_files=[
@@ -1791,6 +1832,7 @@ SANDBOX = tables.SandboxTables(
     written_by_others={".idea": "fsnotifier", ".claude/worktrees": ""},
     linux=LINUX,
     macos=MACOS,
+    windows=WINDOWS,
     git=GIT,
     registries=_ALL.registries,
     installs=rules.spelled_out(each.installs for each in TOOLCHAINS.values()),
@@ -1941,7 +1983,7 @@ def describe_workspace(parts: Parts, gate: Gate, *, with_notes: bool) -> str:
         toolchains=TOOLCHAINS.values(),
         commands=allowed if gate.may_run else {},
         confined=confined,
-        utilities=confined and parts.sandbox.choice.locks_files,
+        utilities=confined and parts.sandbox.choice.runs_utilities,
         describe_sandbox=lambda: parts.commands.describe_sandbox(),
         with_notes=with_notes,
     )

@@ -20,7 +20,7 @@ from coding_kit.server.gate import Reply
 from coding_kit.server.parts import Parts
 
 # At the level `reduced`, a command can still rewrite .git and read hidden files.
-CONFINING = ("full", "seatbelt")
+CONFINING = ("full", "seatbelt", "container")
 
 _WATCH_SECONDS = 0.25
 _WATCHED_CHARS = 4_000

@@ -14,7 +14,7 @@ from coding_kit.base.config import Shape, check_table, one_of, parse_config
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
 
-SANDBOX_CHOICES = ("auto", "require", "off", "bubblewrap", "landlock", "seatbelt")
+SANDBOX_CHOICES = ("auto", "require", "off", "bubblewrap", "landlock", "seatbelt", "mxc")
 ASK_CHOICES = ("auto", "off")
 
 # Tables that belong to an app, which checks their keys itself.

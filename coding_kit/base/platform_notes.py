@@ -6,9 +6,10 @@ from pathlib import Path
 from coding_kit.base.settings import PROGRAM, Settings
 
 NO_SANDBOX_ON_WINDOWS = (
-    "Windows has no sandbox: a test or script that the model runs can read and change all that you "
-    "can, and undo covers only the project's folder. --read-only runs nothing. In WSL 2 commands "
-    f"are confined: install there, and run `{PROGRAM} setup CLIENT --wsl`."
+    f"Windows has no sandbox unless `{PROGRAM} doctor` shows the level `container`. Without it, a "
+    "test or script that the model runs can read and change all that you can, and undo covers only "
+    "the project's folder. --read-only runs nothing. In WSL 2 commands are confined: install "
+    f"there, and run `{PROGRAM} setup CLIENT --wsl`."
 )
 
 # macOS lets each app into these only by the owner's leave. Terminal's leave is not the client's.

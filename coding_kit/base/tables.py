@@ -111,6 +111,18 @@ class MacTables:
 
 
 @dataclass(frozen=True, kw_only=True)
+class WindowsTables:
+    system: Sequence[str]
+    readable: Sequence[str]
+    linked_into_local: Sequence[str]
+    cache_places: Mapping[str, str]
+    hoisted: Sequence[str]
+    closed_ports: Sequence[int]
+    trials: Mapping[str, Sequence[str]]
+    toolchains: Toolchain
+
+
+@dataclass(frozen=True, kw_only=True)
 class GitTables:
     control_files: Sequence[str]
     personal_settings: Collection[str]
@@ -129,6 +141,7 @@ class SandboxTables:
     written_by_others: Mapping[str, str]
     linux: LinuxTables
     macos: MacTables
+    windows: WindowsTables
     git: GitTables
     registries: Mapping[str, Registry]
     installs: Mapping[str, set[str]]

@@ -25,7 +25,8 @@ from coding_kit.workspace.disk import read_small
 from coding_kit.workspace.project import Project
 
 DENIED = re.compile(
-    r"permission denied|not permitted|read-only file|resource busy|\b(EACCES|EPERM|EROFS|EBUSY)\b",
+    r"permission denied|not permitted|read-only file|resource busy|\b(EACCES|EPERM|EROFS|EBUSY)\b"
+    r"|access is denied|forbidden by its access",
     re.IGNORECASE,
 )
 _MISSING = re.compile(r"no such file|not found|ENOENT|not exist|cannot (find|open)", re.IGNORECASE)
@@ -112,6 +113,8 @@ def notes(failure: Failure, is_key: Callable[[str], bool]) -> list[str]:
         causes.append(_mask_cause(failure, not variable and bool(_UNSET.search(failure.output))))
         named = _named_paths(failure.output, failure.policy.cwd)
         causes.append(next(filter(None, (_path_cause(failure, *each) for each in named)), None))
+    if failure.level == "container" and "NtCreateDirectoryObject" in failure.output:
+        causes.insert(0, Cause(Message("mxc.msys")))
     is_root = sys.platform != "win32" and os.geteuid() == 0
     foreign = is_root and os.stat(failure.policy.workspace).st_uid != 0
     if foreign and DENIED.search(failure.output):
@@ -143,7 +146,7 @@ def _network_cause(failure: Failure) -> Cause | None:
         return port
     if failure.policy.only_open_ports and socket_denied and (named := _PORT.findall(output)):
         return Cause(Message("denial.port_closed", port=int(named[-1])), Grant("port", named[-1]))
-    if _NETWORK.search(output) or (level == "seatbelt" and socket_denied):
+    if _NETWORK.search(output) or (level in ("seatbelt", "container") and socket_denied):
         if failure.is_online or not _DOWNLOAD.search(output):
             if failure.policy.env.get(CHOICE) == "off":
                 return Cause(Message("denial.without_proxy", name=CHOICE))
@@ -223,6 +226,10 @@ def _interpreter_cause(failure: Failure) -> Cause | None:
     """Of the file that really has to be executed: what a script's first line or a link leads to."""
     real = os.path.realpath(failure.program)
     line = re.match(rb"#!\s*(/[^\s\0]+)", read_small(real))
+    if failure.level == "container":
+        # A virtualenv's programs are no links there, and start the Python that its settings name.
+        settings = read_small(Path(real).parent.parent / "pyvenv.cfg")
+        line = re.search(rb"(?m)^executable = (.+?)\r?$", settings)
     interpreter = os.path.realpath(os.fsdecode(line[1])) if line else real
     if not failure.is_outside(interpreter):
         return None
@@ -320,7 +327,8 @@ def _named_paths(output: str, cwd: str) -> Iterator[tuple[str, bool]]:
                 path = os.path.join(cwd, "".join(groups).replace("\0", ""))
                 # A web app's tests complain about routes, such as /home or /admin/users.
                 top, _, below = path.strip("/").partition("/")
-                if top in ("proc", "dev") or not below or not os.path.isdir(f"/{top}"):
+                is_route = not below or not os.path.isdir(f"/{top}")
+                if top in ("proc", "dev") or (is_route and not os.path.splitdrive(path)[0]):
                     continue
                 if denied or os.path.exists(os.path.dirname(path)):
                     yield os.path.realpath(path), denied

@@ -35,7 +35,7 @@ class DotenvViews:
         for name, file in self._all.items():
             if folder.relative(real := _real(folder, name)) not in masked:
                 continue
-            if level == "seatbelt" and file.plain and not file.has_secrets:
+            if level in ("seatbelt", "container") and file.plain and not file.has_secrets:
                 self._readable.append(str(real))
             else:
                 self._masked[name] = str(real)

@@ -16,6 +16,7 @@ from pathlib import Path
 from coding_kit.base.access import Access
 from coding_kit.base.stores import private_folder
 from coding_kit.base.toolchain import PackageCache, Toolchain
+from coding_kit.sandbox.windows_links import copy_into
 from coding_kit.workspace.disk import Disk, read_small
 from coding_kit.workspace.stamps import Stamp, settled_stamp, stamp
 
@@ -34,6 +35,9 @@ Mirrored = dict[str, tuple[Stamp | None, list[str]]]
 
 def point(home: Path, name: str, target: Path | None) -> None:
     """Make `name` in the home lead to `target`, whatever was there. None takes a link away."""
+    if os.name == "nt":
+        copy_into(home, name, target)
+        return
     disk = Disk(home)
     with suppress(OSError):
         _make_folder(disk, Path(name).parent)

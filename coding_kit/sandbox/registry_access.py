@@ -58,7 +58,7 @@ class RegistryAccess:
             proxied=scan.is_proxied,
             installs=policy.installs,
             confined=scan.level != "none",
-            has_private_home=scan.level in ("full", "reduced"),
+            has_private_home=scan.level in ("full", "reduced", "container"),
             masked=[each.folder.root / name for each in scan.reached for name in each.masked],
             temp_folders=self._tables.macos.temp_folders if scan.level == "seatbelt" else (),
         )
@@ -204,7 +204,7 @@ class RegistryAccess:
 
     def _open_and_close(self, carried: Carried, policy: Policy, level: Level) -> Access:
         settings = self._project.settings
-        named = carried.read + (carried.in_the_way if level == "reduced" else [])
+        named = carried.read + (carried.in_the_way if level in ("reduced", "container") else [])
         untrusted = [*map(os.path.realpath, (settings.state_dir, *settings.grants.write))]
         found = toolchain_paths.readable(named, policy, untrusted)
         wide = (os.path.realpath(settings.home), "/tmp", *policy.denied)

@@ -20,6 +20,7 @@ from coding_kit.base.stores import private_folder
 from coding_kit.base.tables import SandboxTables
 from coding_kit.finding.finder import Finder
 from coding_kit.git import Git, GitRun
+from coding_kit.processes.batch_files import refuse_shell_characters
 from coding_kit.programs.registries.carrier import Carried
 from coding_kit.programs.toolchains import Programs
 from coding_kit.sandbox import (
@@ -30,6 +31,7 @@ from coding_kit.sandbox import (
     outside_access,
     seatbelt,
     toolchain_paths,
+    windows_access,
 )
 from coding_kit.sandbox.backend_choice import Choice, choose
 from coding_kit.sandbox.denial_notes import Failure
@@ -50,6 +52,8 @@ _PROMISES = {
     "but .git and secret files such as .env are open to them",
     "seatbelt": "commands write only in {place}, temp folders and caches, "
     "and cannot read secret files such as .env",
+    "container": "commands write only in {place}, and cannot read the profile or secret files "
+    "such as .env; they reach loopback, and an allowed install reaches any host",
     "none": "commands run unconfined, on the whitelist alone",
 }
 
@@ -96,7 +100,7 @@ class Sandbox:
         with self._choosing, refusing(Message("sandbox.test")):
             settings = self._project.settings
             if (mode := settings.sandbox_mode) not in self._choice_by_mode:
-                self._choice_by_mode = {mode: choose(settings, self._programs, self._tables)}
+                self._choice_by_mode = {mode: choose(self._project, self._programs, self._tables)}
             return self._choice_by_mode[mode]
 
     @property
@@ -170,6 +174,8 @@ class Sandbox:
                 policy += outside_access.owners_grants(scan, policy)
             if level == "seatbelt":
                 policy += outside_access.real_home(scan, tables.macos, policy)
+            elif level == "container":
+                policy += windows_access.outside(scan, tables.windows, policy, scratch)
             elif level != "none":
                 home, caches = outside_access.own_home(scan, tables.linux, policy, scratch)
                 policy += outside_access.toolchains(scan, tables.linux, policy, caches)
@@ -215,6 +221,9 @@ class Sandbox:
             prefix = backend.prefix(policy, resources) if backend else Prefix()
             open_ports = ports.carry(prefix, resources) if ports else list
             argv = [*prefix.argv, program, *policy.arguments, *arguments]
+            if level == "container":
+                # Behind the prefix, the spawner would not see that it is a batch file.
+                refuse_shell_characters(argv[len(prefix.argv) :])
             watch = self._watcher.begin(scan, policy)
         return Launch(scan, policy, prefix, argv, carried, network, git, open_ports, watch)
 
@@ -299,7 +308,9 @@ def _temp_folder(level: Level, scratch: Path, resources: ExitStack) -> Access:
         # In memory, and gone with the command: what builds and tests leave is no use to the next.
         return Access(env=dict.fromkeys(_TEMP_VARIABLES, "/var/tmp"))
     # Not in the state folder, whose path is too long for a socket.
-    os.symlink(temp := _temporary(resources, None), scratch / "temp")
+    temp = _temporary(resources, None)
+    if level != "container":
+        os.symlink(temp, scratch / "temp")
     return Access(write=[temp], env=dict.fromkeys(_TEMP_VARIABLES, temp))
 
 

@@ -209,7 +209,7 @@ class FolderGuard:
         secret = [name for name in tops if name[-1] != "/" and folder.rules.is_hidden(name)]
         names = self._masks.closed(files, [*withheld, *secret])
         configs = filter(os.path.isfile, guarded.git.controls)
-        closed = [path for path in configs if path.endswith(("/config", "/config.worktree"))]
+        closed = [path for path in configs if Path(path).name in ("config", "config.worktree")]
         closed = outermost([*map(os.path.realpath, closed), *(str(folder.root / n) for n in names)])
         if not is_code:
             return replace(guarded, closed=closed)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 
 from coding_kit.base.access import Access, within
+from coding_kit.sandbox.windows_links import follow_on_windows
 
 # A folder above `bin` or `shims` that holds one of these is an installation, not a project.
 _INSTALLATION_MARKS = """
@@ -14,6 +15,8 @@ _INSTALLATION_MARKS = """
 
 def follow(path: str) -> tuple[str, dict[str, str]]:
     """The real path, and each symbolic link on the way to it with its target."""
+    if os.name == "nt":
+        return follow_on_windows(path)
     real, links, pending = "/", {}, path.split("/")[::-1]
     for _ in range(4096):
         if not pending:

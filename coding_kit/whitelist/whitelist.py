@@ -81,6 +81,7 @@ class Whitelist:
     hides_files: bool = False
     # Whether it can hold a command to the hosts that the owner grants.
     opens_hosts: bool = False
+    runs_utilities: bool = True
     cwd: Path
     # Whether an earlier command of the call may still install the program.
     ahead: bool = False
@@ -193,8 +194,9 @@ class Whitelist:
         return name if is_tool and is_listed else program
 
     def _use(self, name: str) -> Use:
+        has_utilities = self.hides_files and self.runs_utilities
         listing = (each for each in self.tables.toolchains if name in each)
-        usable = (each for each in listing if self.hides_files or not each.are_utilities)
+        usable = (each for each in listing if has_utilities or not each.are_utilities)
         toolchain, settings = next(usable, _NO_TOOLCHAIN), self.project.settings
         return Use(
             program=name,
@@ -402,7 +404,9 @@ class Whitelist:
             return outward_refusal([program, *subcommand])
         others = Message("whitelist.not_a_tool") if self.confined else listed
         if self.confined and name in utilities:
-            others = Message("whitelist.needs_full_sandbox")
+            others = Message(
+                "mxc.no_utilities" if self.hides_files else "whitelist.needs_full_sandbox"
+            )
         # What a launcher starts is checked by its own name, so that is the name to allow.
         return Refusal(sentences(unknown, others), wanted=Grant("command", program))
 

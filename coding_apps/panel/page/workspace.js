@@ -15,7 +15,7 @@ export function drawWorkspace(state) {
   setText($("folder-name"), workspace.name);
   setText($("folder-path"), workspace.shown_path);
   setText($("fact-sandbox"), t(`sandbox.${workspace.sandbox}`));
-  $("fact-sandbox").dataset.tone = ["full", "seatbelt"].includes(workspace.sandbox) ? "" : "warn";
+  $("fact-sandbox").dataset.tone = ["full", "seatbelt", "container"].includes(workspace.sandbox) ? "" : "warn";
   setText($("fact-network"), t(workspace.network ? "networkOn" : workspace.hosts ? "networkHosts" : workspace.installs ? "networkInstalls" : "networkOff"));
   setText($("fact-open"), t(`open.${connection.reach}`));
   setText($("fact-id"), workspace.id);
