@@ -8,7 +8,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TextIO, cast
@@ -102,7 +102,7 @@ def _check(parts: Parts, flags: argparse.Namespace, say: Say) -> bool:
     for warning in privacy_warnings(parts.workspace.settings):
         say("warn", "privacy", warning)
     checks: dict[str, Callable[[Parts], tuple[Outcome, str]]]
-    checks = {"state": _state, "port": _port, "sandbox": _sandbox}
+    checks = {"state": _state, "port": _port, "sandbox": _sandbox, "browser": _browser}
     for topic, check in checks.items():
         try:
             outcome, text = check(parts)
@@ -179,6 +179,12 @@ def _sandbox(parts: Parts) -> tuple[Outcome, str]:
     if any(test.fault for test in choice.tests):
         lines.append(f"`{PROGRAM} doctor --report` gives the failed self-test for a bug report.")
     return ("ok" if choice.locks_files else "warn"), "\n".join(lines)
+
+
+def _browser(parts: Parts) -> tuple[Outcome, str]:
+    with closing(parts.pages.start()) as browser:
+        held = "the commands' sandbox" if browser.is_confined else "its own sandbox alone"
+        return "ok", f"view_page uses {browser.version} ({browser.program}), in {held}"
 
 
 async def _serves(parts: Parts, flags: argparse.Namespace, log: TextIO, say: Say) -> bool:

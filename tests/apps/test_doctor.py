@@ -40,6 +40,7 @@ def report(root, environ):
 @harness.linux_only
 def test_problems_come_with_a_fix_and_do_not_fail_a_server_that_serves(doctor, root, environ):
     harness.need("bwrap")
+    harness.need("chromium")
     harness.git(root, environ, "init")
     harness.write_tree(root, {"test_a.py": "import unittest", "build.gradle": "", "gradlew": ""})
     harness.write_tree(root, {"package.json": '{"scripts": {"test": "x"}}'})
@@ -56,6 +57,9 @@ def test_problems_come_with_a_fix_and_do_not_fail_a_server_that_serves(doctor, r
     assert report["config"] == f"ok {environ['MCP_CONFIG']}"
     assert report["state"] == f"ok {environ['MCP_STATE_DIR']}"
     assert report["sandbox"].startswith("ok full")
+    assert re.fullmatch(
+        r"ok view_page uses Chrome/[\d.]+ .* the commands' sandbox", report["browser"]
+    )
     assert report["server"] == f"ok {len(TOOLS)} tools over stdio; workspace_info answered"
     assert re.match("warn .* in use. --port", report["port"])
     assert report["git"].startswith("ok git version")
