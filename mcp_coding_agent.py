@@ -1891,22 +1891,25 @@ def read_file(
     cells: Annotated[bool, "Show a notebook as cells"] = False,
     encoding: EncodingName = "",
 ) -> str | WithImage:
-    """Read a file as numbered lines, an image, or a PDF (its lines are pages). In `12|text`, the
-    `12|` is not part of the file."""
-    project, seen = parts.workspace, parts.seen
+    """Read a file as numbered lines, an image, a PDF (its lines are pages), docx, xlsx or pptx. In
+    `12|text`, the `12|` is not part of the file."""
+    project, seen, secrets = parts.workspace, parts.seen, parts.secrets
+
+    def learn(text: str) -> None:
+        secrets.add(secrets.masker.found_in(text))
 
     def read(spelled: str, room: int = limits.PAGE_CHARS) -> str | WithImage:
         name, start, end = several_files.wanted(project, spelled, start_line, end_line)
         file = _existing(parts, name, "file")
-        if symbol or outline:
-            return reading.read_structure(project, seen, file, symbol, encoding)
-        if start not in (0, 1) or start_column > 1:
-            parts.secrets.learn_keys_in(file)
         window = reading.Window(start or 1, end, start_column, room)
+        if symbol or outline:
+            return reading.read_structure(project, seen, file, symbol, encoding, window, learn)
+        if start not in (0, 1) or start_column > 1:
+            secrets.learn_keys_in(file)
         if cells:
             return reading.read_cells(project, seen, file, window, encoding)
         runs = partial(_would_run, parts, gate)
-        return reading.read_lines(project, seen, file, window, encoding, runs)
+        return reading.read_lines(project, seen, file, window, encoding, runs, learn)
 
     if paths:
         return several_files.read_each(project, [path, *paths] if path else paths, read)

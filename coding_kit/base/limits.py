@@ -13,6 +13,7 @@ READ_LINE_CHARS = 2_000
 HIT_LINE_CHARS = 240
 
 EDIT_FILE_BYTES = 20 * MB
+NOTEBOOK_BYTES = 100 * MB
 CONTENT_BYTES = 10 * MB
 REQUEST_BYTES = 16 * 1024 * 1024
 EDITS = 200
@@ -21,6 +22,9 @@ TREE_BYTES = 500 * MB
 MEDIA_FILE_BYTES = 100 * MB
 MEDIA_SECONDS = 15
 MEDIA_MEMORY_BYTES = 1_000 * MB
+# An Office file, unpacked: all that is read of it, and a part that is parsed whole, as no sheet is.
+DOCUMENT_BYTES = 600 * MB
+DOCUMENT_TREE_BYTES = 50 * MB
 IMAGE_PIXELS = 64_000_000
 IMAGE_SIDE = 1_568
 # In base64 it stays under the 1 MB that some clients take.

@@ -1,24 +1,55 @@
-"""An image, or a PDF's text, as `read_file` gives it."""
+"""An image, a PDF, or a Word, Excel or PowerPoint file, as `read_file` gives it."""
 
 import io
 import re
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-from coding_kit.base import limits, text
+from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
-from coding_kit.base.replies import Image, WithImage, count, size, take_within
+from coding_kit.base.replies import Image, WithImage, clip, count, size, take_within
 from coding_kit.structure.child import Child
+
+# Takes a text that is about to be cut, since half a key has no shape to be masked by.
+Learn = Callable[[str], None]
 
 _IMAGE_START = re.compile(
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0{4}|II\*\0|MM\0\*|....ftypavi[fs]",
     re.DOTALL,
 )
 _IMAGE_SUFFIXES = tuple(".png .jpg .jpeg .gif .webp .bmp .tif .tiff .ico .avif".split())
-_PAGE_CHARS = limits.REPLY_CHARS - 1_000
-_MOST_PAGES = 100
+# A zip whose first entry is one that Office files have.
+_DOCUMENT_START = re.compile(
+    rb"(?s)PK\x03\x04.{26}(?:\[Content_Types\]|_rels/|docProps/|word/|xl/|ppt/)"
+)
+_DOCUMENT_NAME = re.compile(r"(?i)\.(?:(?:do[ct]|xl[st]|pp[ts]|pot)([xm])?|xlsb)\Z")
+_DROPPED = "If no image follows this line, the client has dropped it"
+_LEFT_CHARS = 600
 
 _child = Child()
+
+
+class Wanted(NamedTuple):
+    """`start` and `end` count pages or lines, and `column` the characters of the first."""
+
+    start: int
+    end: int
+    column: int
+    room: int
+    learn: Learn
+
+    def fitted(self, texts: Sequence[str], first: int, last: int) -> tuple[list[str], str]:
+        """Those that fit, or the start of the first, and the arguments that go on to `last`."""
+        texts = [texts[0][self.column - 1 :], *texts[1:]]
+        rows = take_within(texts, self.room)
+        way_on = f"start_line={first + len(rows)}"
+        if not rows:
+            rows = [texts[0][: self.room]]
+            way_on += f", start_column={self.column + self.room}"
+        elif first + len(rows) > last:
+            return rows, ""
+        return rows, f"{way_on}{f', end_line={self.end}' if self.end else ''} continues"
 
 
 def is_image(name: str, head: bytes) -> bool:
@@ -32,50 +63,103 @@ def is_pdf(name: str, head: bytes) -> bool:
     return name.lower().endswith(".pdf") and (b"%PDF-" in head[:1024] or b"\0" in head)
 
 
-def show_image(name: str, file: io.FileIO) -> WithImage:
-    bounds = (limits.IMAGE_PIXELS, limits.IMAGE_SIDE, limits.IMAGE_BYTES)
-    kind, whole, frames, shown, media_type, data = _decoded(name, file, "image", *bounds)
+def is_document(name: str, head: bytes | None) -> bool:
+    """By its start. A file that does not exist yet, and so has none, goes by its name."""
+    named = _DOCUMENT_NAME.search(name)
+    if head is None:
+        # A web page saved as .doc or .xls opens in Office.
+        return bool(named and named[1])
+    return bool(_DOCUMENT_START.match(head) or (named and head.startswith((b"PK\3", b"\xd0\xcf"))))
+
+
+def show_image(name: str, file: io.FileIO, part: int = 1) -> WithImage:
+    kind, whole, frames, parts, number, box, shown, media_type, data = _decoded(
+        name, file, "image", part
+    )
+    if part > parts > 1:
+        raise Refusal.of("media.parts", name=name, n=parts)
     words = f"{name}: {kind} image, {whole[0]}×{whole[1]}, {size(file.tell())}"
-    if shown != whole:
+    left, top, right, bottom = box
+    if parts > 1:
+        span = f"y={top} to {bottom}" if whole[1] > whole[0] else f"x={left} to {right}"
+        words += f"; part {number} of {parts}, {span}"
+    if shown != (right - left, bottom - top):
         words += f"; shown at {shown[0]}×{shown[1]}"
     if frames > 1:
         words += f"; the first of {frames:,} frames"
-    words += ". If no image follows this line, the client has dropped it."
-    return WithImage(words, Image(data, media_type))
+    if number < parts:
+        words += f"; start_line={number + 1} continues"
+    return WithImage(f"{words}. {_DROPPED}.", Image(data, media_type))
 
 
-def show_pdf(name: str, file: io.FileIO, start: int, end: int, column: int) -> str:
-    """`start` and `end` count pages, and `column` the characters of the first."""
-    wanted = _PAGE_CHARS + column
-    total, first, texts = _decoded(name, file, "pdf", start, end, wanted, _MOST_PAGES)
+def show_pdf(name: str, file: io.FileIO, wanted: Wanted) -> str | WithImage:
+    start, end, column, room, learn = wanted
+    total, first, texts, before, shown = _decoded(name, file, "pdf", start, end, room + column)
     if not texts:
         raise Refusal.of("media.pages", name=name, n=total)
-    pages = [_page(number, body, column, first) for number, body in enumerate(texts, first)]
-    rows = take_within(pages, _PAGE_CHARS)
-    last = first + max(len(rows), 1) - 1
-    extent = f"pages {first} to {last} of {total}"
-    if not rows:
-        rows = [pages[0][:_PAGE_CHARS]]
-        reached = column + len(rows[0].partition("\n")[2])
-        extent += f"; start_line={first}, start_column={reached} continues"
-    elif last < (min(end, total) if end > 0 else total + end + bool(end)):
-        extent += f"; start_line={last + 1}{f', end_line={end}' if end else ''} continues"
-    elif len(rows) == total:
-        extent = count(total, "page")
-    return "\n".join([*rows, f"[PDF, {extent}]"])
+    learn("\n".join([before, *texts]))
+    # A page's first line is its label, which a column does not count.
+    label, _, texts[0] = texts[0].partition("\n")
+    rows, way_on = wanted.fitted(
+        texts, first, min(end, total) if end > 0 else total + end + bool(end)
+    )
+    last = first + len(rows) - 1
+    notes = [count(total, "page") if len(rows) == total and not way_on else ""]
+    notes = [notes[0] or f"pages {first} to {last} of {total}", way_on]
+    if has_image := shown and shown[0] <= last and column == 1:
+        others = ", as is any page that start_line and end_line both name" if total > 1 else ""
+        notes.append(f"page {shown[0]} is also sent as an image{others}. {_DROPPED}")
+    reply = "\n".join(filter(None, [label, *rows, f"[PDF, {'; '.join(filter(None, notes))}]"]))
+    return WithImage(reply, Image(shown[2], shown[1])) if has_image else reply
 
 
-def _page(number: int, body: str | None, column: int, first: int) -> str:
-    if body is None:
-        return f"[page {number} is damaged]"
-    # PDFium puts U+FFFE for a hyphen that ends a line, and controls for glyphs it cannot name.
-    body = re.sub("[\0-\x08\x0b-\x1f]", "", text.with_lf(body).replace("\ufffe", "-\n")).strip()
-    if not body:
-        return f"[page {number} has no text; it is blank or a picture]"
-    return f"[page {number}]\n{body[column - 1 :] if number == first else body}"
+def show_document(
+    name: str, file: io.FileIO, wanted: Wanted, symbol: str = "", *, outline: bool = False
+) -> str | None:
+    """Only what is under the heading `symbol`, if given. None for another kind of zip."""
+    start, end, column, room, learn = wanted
+    try:
+        found = _decoded(
+            name, file, "document", start, end, 0 if outline else room + column, symbol
+        )
+    except Refusal as refusal:
+        if not _DOCUMENT_NAME.search(name) and refusal.message.fields["why"].kind.endswith("other"):
+            return None
+        raise
+    total, first, texts, before, last, lead, kind, headings = found
+    if not total:
+        return f"[{kind}, with no text]"
+    if symbol and not texts:
+        raise Refusal.of("media.no_heading", name=name, symbol=clip(symbol, 80))
+    if not texts:
+        raise Refusal.of("media.lines", name=name, n=total)
+    learn("\n".join([*lead, before, *texts, *(heading for _, heading in headings)]))
+    if outline:
+        listed = [f"{at} {clip(heading, 200)}" for at, heading in headings if first <= at <= last]
+        rows = take_within(listed, room)
+        more = [f"[start_line={row.split()[0]} continues]" for row in listed[len(rows) :][:1]]
+        return "\n".join([f"{name}: {count(total, 'line')}", *rows, *more])
+    lead = [clip(row, room // 10) for row in lead]
+    room -= sum(map(len, lead)) + _LEFT_CHARS
+    rows, way_on = wanted._replace(room=room, end=last if symbol else end).fitted(
+        texts, first, last
+    )
+    after = first + len(rows)
+    is_whole = len(rows) == total and not way_on
+    notes = [
+        count(total, "line") if is_whole else f"lines {first} to {after - 1} of {total}",
+        way_on,
+    ]
+    ahead = [f"{at} {clip(heading, 60)}" for at, heading in headings if after <= at <= last]
+    if named := take_within(ahead, _LEFT_CHARS - 100):
+        rest = (
+            f" and {len(ahead) - len(named):,} more, in the outline" if ahead[len(named) :] else ""
+        )
+        notes.append(f"still to come, by line: {', '.join(named)}{rest}")
+    return "\n".join([*lead, *rows, f"[{kind}, {'; '.join(filter(None, notes))}]"])
 
 
-def _decoded(name: str, file: io.FileIO, job: str, *arguments: int) -> list[Any]:
+def _decoded(name: str, file: io.FileIO, job: str, *arguments: int | str) -> list[Any]:
     length = file.seek(0, io.SEEK_END)
     why = Message("media.too_big", most=limits.MEDIA_FILE_BYTES)
     if length <= limits.MEDIA_FILE_BYTES:

@@ -39,6 +39,9 @@ class Window(NamedTuple):
     room: int = limits.PAGE_CHARS
     dressed: Callable[[int, str], str] = lambda _, row: row
 
+    def of_media(self, learn: media.Learn) -> media.Wanted:
+        return media.Wanted(self.start, self.end, self.column, self.room, learn)
+
     def page(self, pieces: Iterator[str], total: int) -> _Page:
         if self.start > total:
             raise Refusal.of("reading.past_end", start=self.start, n=total)
@@ -71,6 +74,7 @@ def read_lines(
     window: Window,
     asked: str = "",
     runs: binary_files.Runs = lambda _: False,
+    learn: media.Learn = lambda _: None,
 ) -> str | WithImage:
     name, encodings = project.name(path), Encodings(project, asked)
     with refusing(Message("reading.read", name=name)), project.disk.open(path) as file:
@@ -80,13 +84,16 @@ def read_lines(
         file.seek(0)
         head = file.read(text.SNIFF_BYTES)
         encoding = encodings.of(project.relative(path), head)
-        if not asked and media.is_pdf(name, head):
+        is_pdf = not asked and media.is_pdf(name, head)
+        if is_pdf or encoding is None or media.is_document(name, head):
             seen.lines(path, before, range(0), 0)
-            return media.show_pdf(name, file, window.start, window.end, window.column)
-        if encoding is None:
-            seen.lines(path, before, range(0), 0)
+            wanted = window.of_media(learn)
+            if is_pdf:
+                return media.show_pdf(name, file, wanted)
+            if media.is_document(name, head) and (shown := media.show_document(name, file, wanted)):
+                return shown
             if media.is_image(name, head):
-                return media.show_image(name, file)
+                return media.show_image(name, file, window.start)
             return binary_files.describe(name, head, status.st_size, runs)
         page = _page(file, status.st_size, encoding, window)
         notes = _encoding_notes(file, status.st_size, encoding, page.text)
@@ -122,13 +129,27 @@ def read_cells(project: Project, seen: Seen, path: Path, window: Window, asked: 
     return _with_notes(heading + page.text, page.notes)
 
 
-def read_structure(project: Project, seen: Seen, path: Path, symbol: str, asked: str = "") -> str:
-    """One definition, or without `symbol` the outline."""
+def read_structure(
+    project: Project,
+    seen: Seen,
+    path: Path,
+    symbol: str,
+    asked: str = "",
+    window: Window = Window(),  # noqa: B008
+    learn: media.Learn = lambda _: None,
+) -> str:
+    """One definition, or without `symbol` the outline. Only a document's is paged."""
     from coding_kit.structure.symbol_replies import show_outline, show_symbol
 
-    name, data = project.name(path), _whole(project, path, Message("reading.structure"))
+    name = project.name(path)
     if notebooks.is_notebook(name):
         raise Refusal.of("notebook.no_outline", name=name, hint=_CELLS_HINT)
+    with refusing(Message("reading.read", name=name)), project.disk.open(path) as file:
+        if media.is_document(name, file.read(text.SNIFF_BYTES)):
+            wanted = window.of_media(learn)
+            if shown := media.show_document(name, file, wanted, symbol, outline=not symbol):
+                return shown
+    data = _whole(project, path, Message("reading.structure"))
     if media.is_pdf(name, data):
         raise Refusal.of("reading.pdf_outline", name=name)
     encoding = Encodings(project, asked).of(project.relative(path), data)
@@ -142,7 +163,7 @@ def read_structure(project: Project, seen: Seen, path: Path, symbol: str, asked:
 
 
 def _whole(project: Project, path: Path, purpose: Message | str) -> bytes:
-    name, most = project.name(path), limits.EDIT_FILE_BYTES
+    name, most = project.name(path), notebooks.most_bytes(path.name)
     with refusing(Message("reading.read", name=name)), project.disk.open(path) as file:
         if (length := os.fstat(file.fileno()).st_size) > most:
             raise Refusal.of("reading.too_big", name=name, n=length, most=most, what=purpose)

@@ -52,7 +52,7 @@ def read_each(
             refusals.append(refusal)
             shown = f"[{refusal}]"
         text = shown.text if isinstance(shown, WithImage) else shown
-        # A reply has one image. An outline or a PDF fills its own page.
+        # A reply has one image. An outline fills its own page.
         if blocks and (len(text) > room or (image and isinstance(shown, WithImage))):
             left.append(path)
             continue

@@ -7,6 +7,7 @@ from functools import cached_property, reduce
 from itertools import accumulate
 from typing import Any
 
+from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip, count
@@ -32,6 +33,11 @@ _NOT_BETWEEN = re.compile(r"[^ \t\r\n,:]")
 
 def is_notebook(name: str) -> bool:
     return name[-6:].lower() == ".ipynb"
+
+
+def most_bytes(name: str) -> int:
+    """Of a file that is taken whole. A notebook may be larger, as most of it is outputs."""
+    return limits.NOTEBOOK_BYTES if is_notebook(name) else limits.EDIT_FILE_BYTES
 
 
 class Cell:

@@ -3,17 +3,19 @@
 import base64
 import io
 import random
+import re
 import struct
 import zlib
 
+from inline_snapshot import snapshot
 from PIL import Image
 
 from coding_kit.base import limits
 from tests.harness import write_tree
 
 
-def shown(agent, name):
-    reply = agent.call("read_file", path=name)
+def shown(agent, name, **arguments):
+    reply = agent.call("read_file", path=name, **arguments)
     data = base64.b64decode(reply.image.data)
     picture = Image.open(io.BytesIO(data))
     assert reply.image.mime_type == picture.get_format_mimetype()
@@ -21,19 +23,20 @@ def shown(agent, name):
     return reply.text, picture
 
 
-def pdf(*contents, trailer=b""):
+def pdf(*contents, trailer=b"", catalog=b"", page_keys=b"", font_keys=b"", more=()):
     """A PDF with these page contents. A reader rebuilds the table of offsets that it lacks."""
     pages = b" ".join(b"%d 0 R" % (3 + 2 * n) for n in range(len(contents)))
     objects = [
-        b"<</Type/Catalog/Pages 2 0 R>>",
+        b"<</Type/Catalog/Pages 2 0 R%b>>" % catalog,
         b"<</Type/Pages/Kids[%b]/Count %d>>" % (pages, len(contents)),
     ]
     for content in contents:
-        font = b"/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
+        font = b"/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica%b>>>>>>"
         page = b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]%b/Contents %d 0 R>>"
         packed = zlib.compress(content)
         stream = b"<</Length %d/Filter/FlateDecode>>stream\n%b\nendstream" % (len(packed), packed)
-        objects += [page % (font, len(objects) + 2), stream]
+        objects += [page % (font % font_keys + page_keys, len(objects) + 2), stream]
+    objects += more
     body = b"".join(b"%d 0 obj\n%b\nendobj\n" % each for each in enumerate(objects, 1))
     return b"%PDF-1.4\n" + body + b"trailer<</Root 1 0 R" + trailer + b">>\n%%EOF"
 
@@ -91,8 +94,7 @@ def test_a_pdf_is_read_by_pages(agent, root):
     long = lines(*(f"row {n} " + "x" * 90 for n in range(400)))
     write_tree(root, {"a.pdf": pdf(lines("one", "two"), b"", long, lines("end"))})
     assert agent.ok("read_file", path="a.pdf") == (
-        "[page 1]\none\ntwo\n[page 2 has no text; it is blank or a picture]\n"
-        "[PDF, pages 1 to 2 of 4; start_line=3 continues]"
+        "[page 1]\none\ntwo\n[page 2 is blank]\n[PDF, pages 1 to 2 of 4; start_line=3 continues]"
     )
     start, _, note = agent.ok("read_file", path="a.pdf", start_line=3).rpartition("\n")
     column = int(note.partition("start_column=")[2].split()[0])
@@ -106,3 +108,70 @@ def test_a_pdf_is_read_by_pages(agent, root):
 def test_a_pdf_has_pages_and_no_outline(agent, root):
     (root / "a.pdf").write_bytes(b"%PDF-1.4\n\0")
     agent.refused_as("reading.pdf_outline", "read_file", path="a.pdf", outline=True)
+
+
+def test_a_long_screenshot_comes_in_parts_that_cover_it(agent, root):
+    whole = Image.linear_gradient("L").resize((1_280, 12_000))
+    whole.save(root / "a.png")
+    reached = 0
+    for part in range(1, 9):
+        text, picture = shown(agent, "a.png", start_line=part)
+        top, bottom = map(int, re.search(r"y=(\d+) to (\d+)", text).groups())
+        assert top <= reached and (f"start_line={part + 1}" in text) == (part < 8)
+        assert picture.convert("L").tobytes() == whole.crop((0, top, 1_280, bottom)).tobytes()
+        reached = bottom
+    assert reached == 12_000
+    assert agent.refused_as("media.parts", "read_file", path="a.png", start_line=9)["n"] == 8
+
+
+def test_a_form_has_its_values_and_a_page_its_comments(agent, root):
+    annotations = [
+        b"/Widget/FT/Tx/T(name)/TU(Full name)/V(Ada)",
+        b"/Widget/FT/Btn/T(agreed)/V/Yes/AS/Yes/AP<</N<</Yes 4 0 R>>>>",
+        b"/Widget/FT/Ch/Ff 131072/T(size)/V(l)/Opt[[(s)(Small)][(l)(Large)]]",
+        b"/Widget/FT/Tx/T(phone)",
+        b"/Text/T(Bo)/Contents(Too low)",
+        b"/Highlight/QuadPoints[0 800 99 800 0 780 99 780]",
+    ]
+    data = pdf(
+        lines("Price"),
+        catalog=b"/AcroForm<</Fields[5 0 R 6 0 R 7 0 R 8 0 R]>>",
+        page_keys=b"/Annots[5 0 R 6 0 R 7 0 R 8 0 R 9 0 R 10 0 R]",
+        more=[b"<</Type/Annot/Rect[0 0 9 9]/Subtype%b>>" % each for each in annotations],
+    )
+    write_tree(root, {"a.pdf": data})
+    assert agent.ok("read_file", path="a.pdf") == snapshot("""\
+[page 1]
+Price
+[field name (Full name): Ada]
+[field agreed: Yes]
+[field size: Large]
+[field phone is empty]
+[comment by Bo: Too low]
+[highlight on "Price"]
+[PDF, 1 page]\
+""")
+
+
+def test_a_scanned_page_comes_as_an_image(agent, root):
+    red, blue = (Image.new("RGB", (60, 80), colour) for colour in ("red", "blue"))
+    red.save(root / "a.pdf", save_all=True, append_images=[blue])
+    text, picture = shown(agent, "a.pdf")
+    assert text == snapshot("""\
+[page 1 is a picture]
+[page 2 is a picture]
+[PDF, 2 pages; page 1 is also sent as an image, as is any page that start_line and end_line both name. If no image follows this line, the client has dropped it]\
+""")
+    assert picture.height == limits.IMAGE_SIDE and picture.getpixel((99, 99))[0] > 250
+    assert shown(agent, "a.pdf", start_line=2, end_line=2)[1].getpixel((99, 99))[2] > 250
+
+
+def test_arabic_is_in_reading_order_and_comes_as_an_image(agent, root):
+    letters = zip(b"abcdef", "سعرفقط", strict=True)
+    pairs = b"".join(b"<%x><%04x>" % (code, ord(letter)) for code, letter in letters)
+    names = b"6 beginbfchar %b endbfchar" % pairs
+    stream = b"<</Length %d>>stream\n%b\nendstream" % (len(names), names)
+    # As it lies on the page, from the left.
+    data = pdf(lines("fed 25 cba"), font_keys=b"/ToUnicode 5 0 R", more=[stream])
+    write_tree(root, {"a.pdf": data})
+    assert shown(agent, "a.pdf")[0].split("\n")[1] == "سعر 25 فقط"

@@ -1,0 +1,145 @@
+"""A Word file's lines: headers and footers, then the body with its notes and changes in place."""
+
+import re
+from collections import Counter
+from copy import copy
+from functools import cache
+
+from coding_kit.structure.documents.list_numbers import WordLists, spelled
+from coding_kit.structure.documents.markup import HEADING, Markup, by, lines_of, noted
+from coding_kit.structure.documents.package import (
+    Element,
+    Part,
+    attribute,
+    every,
+    first,
+    is_on,
+    name_of,
+)
+
+_CHANGES = {"ins": "inserted", "del": "deleted", "moveTo": "moved here", "moveFrom": "moved away"}
+_LOOKS = {"vanish": "hidden", "strike": "struck out", "dstrike": "struck out"}
+_NOTES = ("footnote", "endnote", "comment")
+_WINGDINGS = {"6F": "☐", "A8": "☐", "FB": "✗", "FC": "✓", "FD": "☒", "FE": "☑", "E0": "→"}
+
+
+def sections(main: Part) -> list[list[str]]:
+    word = _Word(main)
+    return [lines_of(word.margins() + word.inside(first(main.root, "body")))]
+
+
+class _Word(Markup):
+    def __init__(self, main: Part) -> None:
+        super().__init__(main)
+        styles = every(main.related("styles").root, "style")
+        self._styles = {attribute(style, "styleId"): style for style in styles}
+        self._inherited = cache(self._from_style)
+        self._lists = WordLists(main.related("numbering").root)
+        self._counts = Counter[str]()
+        parts = {kind: main.related(f"{kind}s") for kind in _NOTES}
+        self._notes = {
+            (kind, attribute(note, "id")): (part, note)
+            for kind, part in parts.items()
+            for note in every(part.root, kind)
+        }
+
+    def _of(self, part: Part, element: Element) -> str:
+        """The text of an element of another part, which has its own links and pictures."""
+        other = copy(self)
+        other.part = part
+        return "\n".join(lines_of(other.inside(element)))
+
+    def margins(self) -> str:
+        root, settings = self.part.root, self.part.related("settings").root
+        shown = {
+            "first": any(is_on(each, default=True) for each in root.iter("{*}titlePg")),
+            "even": is_on(first(settings, "evenAndOddHeaders"), default=True),
+        }
+        rows = []
+        for reference in root.iter("{*}headerReference", "{*}footerReference"):
+            pages, part = attribute(reference, "type"), self.part.follow(reference)
+            if shown.get(pages, True) and (text := self._of(part, part.root)):
+                label = (f"{pages} page " if pages in shown else "") + name_of(reference)[:6]
+                rows.append(f"{noted(label, text)}\n")
+        return "".join(dict.fromkeys(rows))
+
+    def mark(self, element: Element) -> str:
+        match name := name_of(element):
+            case "r":
+                for look in element.iterfind("{*}rPr/*"):
+                    if name_of(look) in _LOOKS and is_on(look, default=True):
+                        return _LOOKS[name_of(look)]
+                    if attribute(look) == "superscript":
+                        return "^"
+            case _ if name in _CHANGES:
+                return _change(element)
+            case "hyperlink":
+                return self.link(element)
+            case "tr":
+                return "".join(_change(each) for each in every(element, "trPr/*"))
+            case "sdt" if is_on(first(element, "sdtPr/showingPlcHdr"), default=True):
+                return "not filled in"
+        return ""
+
+    def text(self, element: Element) -> str:
+        match name := name_of(element):
+            case "footnoteReference" | "endnoteReference" | "commentReference":
+                return self._note(name.removesuffix("Reference"), attribute(element, "id"))
+            case "instrText":
+                link = re.match(r'\s*HYPERLINK\s+"([^"]+)"', element.text or "")
+                return f"<{link[1]}> " if link else ""
+            case "checkBox":
+                states = every(element, "checked") + every(element, "default")
+                return "☒" if states and is_on(states[0], default=True) else "☐"
+            case "ddList":
+                chosen = int(attribute(first(element, "result")) or 0)
+                return "".join(map(attribute, every(element, "listEntry")[chosen : chosen + 1]))
+            case "sym":
+                font, code = attribute(element, "font"), attribute(element, "char").upper()
+                known = font == "Wingdings" and _WINGDINGS.get(code[-2:])
+                return known or noted("symbol", f"{font} {code}")
+        return super().text(element)
+
+    def _note(self, kind: str, key: str) -> str:
+        # Taken out, so that one that refers to itself ends.
+        part, note = self._notes.pop((kind, key), (self.part, None))
+        if note is None:
+            return ""
+        self._counts[kind] += 1
+        number = spelled(self._counts[kind], "lowerRoman" if kind == "endnote" else "")
+        label = by(kind, attribute(note, "author")) if kind == "comment" else f"{kind} {number}"
+        return noted(label, self._of(part, note))
+
+    def paragraph(self, element: Element) -> str:
+        style = attribute(first(element, "pPr/pStyle"))
+
+        def setting(path: str) -> str:
+            return attribute(first(element, path)) or self._inherited(style, path)
+
+        label, depth = "", min(8, int(setting("pPr/numPr/ilvl") or 0))
+        is_gone = every(element, "pPr/rPr/del") or every(element, "pPr/rPr/moveFrom")
+        # An empty paragraph that only ends a section is no item.
+        is_break = len(element) == 1 and every(element, "pPr/sectPr")
+        if (list_id := setting("pPr/numPr/numId")) and not is_gone and not is_break:
+            label = self._lists.label(list_id, depth)
+        text = self.inside(element)
+        if not text.strip() and label in ("", "- "):
+            return ""
+        named = re.fullmatch(r"(?i)heading (\d)|title", self._inherited(style, "name"))
+        level = int(named[1] or 1) if named else int(setting("pPr/outlineLvl") or 9) + 1
+        if level < 10:
+            return f"{HEADING}{'#' * level} {label}{text.lstrip()}\n"
+        return f"{'  ' * depth if label else ''}{label}{text}\n"
+
+    def _from_style(self, key: str, path: str) -> str:
+        for _ in self._styles:
+            style = self._styles.get(key)
+            if (value := attribute(first(style, path))) or style is None:
+                return value
+            key = attribute(first(style, "basedOn"))
+        return ""
+
+
+def _change(element: Element) -> str:
+    label = _CHANGES.get(name_of(element))
+    return by(label, attribute(element, "author")) if label else ""
