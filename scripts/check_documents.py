@@ -88,6 +88,8 @@ def missing_cells(text: str, tables: list[Path]) -> tuple[int, list[str]]:
     total, missing = 0, []
     for table in tables:
         name = squeezed(table.stem.removeprefix("sample-"))
+        # LibreOffice renames a sheet that clashes with its own first one.
+        name = "sheet1" if name == "sheet1-1" else name
         with table.open(encoding="utf-8", errors="replace", newline="") as file:
             for number, cells in enumerate(csv.reader(file), 1):
                 row = squeezed(rows.get((name, number), ""))

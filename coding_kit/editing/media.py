@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from coding_kit.base import limits
+from coding_kit.base import limits, text
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
 from coding_kit.base.replies import Image, WithImage, clip, count, size, take_within
@@ -19,10 +19,7 @@ _IMAGE_START = re.compile(
     re.DOTALL,
 )
 _IMAGE_SUFFIXES = tuple(".png .jpg .jpeg .gif .webp .bmp .tif .tiff .ico .avif".split())
-# A zip whose first entry is one that Office files have.
-_DOCUMENT_START = re.compile(
-    rb"(?s)PK\x03\x04.{26}(?:\[Content_Types\]|_rels/|docProps/|word/|xl/|ppt/)"
-)
+_DOCUMENT_ENTRY = re.compile(rb"(?s)PK\x03\x04.{26}(?:word|xl|ppt)/")
 _DOCUMENT_NAME = re.compile(r"(?i)\.(?:(?:do[ct]|xl[st]|pp[ts]|pot)([xm])?|xlsb)\Z")
 _DROPPED = "If no image follows this line, the client has dropped it"
 _LEFT_CHARS = 600
@@ -69,7 +66,9 @@ def is_document(name: str, head: bytes | None) -> bool:
     if head is None:
         # A web page saved as .doc or .xls opens in Office.
         return bool(named and named[1])
-    return bool(_DOCUMENT_START.match(head) or (named and head.startswith((b"PK\3", b"\xd0\xcf"))))
+    if named:
+        return head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0"))
+    return head.startswith(b"PK") and bool(_DOCUMENT_ENTRY.search(head, 0, text.SNIFF_BYTES))
 
 
 def show_image(name: str, file: io.FileIO, part: int = 1) -> WithImage:
@@ -100,32 +99,29 @@ def show_pdf(name: str, file: io.FileIO, wanted: Wanted) -> str | WithImage:
     learn("\n".join([before, *texts]))
     # A page's first line is its label, which a column does not count.
     label, _, texts[0] = texts[0].partition("\n")
-    rows, way_on = wanted.fitted(
-        texts, first, min(end, total) if end > 0 else total + end + bool(end)
-    )
+    wanted_last = min(end, total) if end > 0 else total + end + bool(end)
+    rows, way_on = wanted.fitted(texts, first, wanted_last)
     last = first + len(rows) - 1
-    notes = [count(total, "page") if len(rows) == total and not way_on else ""]
-    notes = [notes[0] or f"pages {first} to {last} of {total}", way_on]
+    notes = _extent("page", first, last, total, way_on)
     if has_image := shown and shown[0] <= last and column == 1:
-        others = ", as is any page that start_line and end_line both name" if total > 1 else ""
-        notes.append(f"page {shown[0]} is also sent as an image{others}. {_DROPPED}")
-    reply = "\n".join(filter(None, [label, *rows, f"[PDF, {'; '.join(filter(None, notes))}]"]))
+        others = ", as is any page read alone (start_line = end_line)" if len(rows) > 1 else ""
+        notes.append(f"page {shown[0]} is also an image{others}. {_DROPPED}")
+    reply = "\n".join(filter(None, [label, *rows, f"[PDF, {'; '.join(notes)}]"]))
     return WithImage(reply, Image(shown[2], shown[1])) if has_image else reply
 
 
 def show_document(
     name: str, file: io.FileIO, wanted: Wanted, symbol: str = "", *, outline: bool = False
 ) -> str | None:
-    """Only what is under the heading `symbol`, if given. None for another kind of zip."""
+    """Only what is under the heading `symbol`, if given. None for a zip that is no document."""
     start, end, column, room, learn = wanted
+    chars = 0 if outline else room + column
     try:
-        found = _decoded(
-            name, file, "document", start, end, 0 if outline else room + column, symbol
-        )
-    except Refusal as refusal:
-        if not _DOCUMENT_NAME.search(name) and refusal.message.fields["why"].kind.endswith("other"):
-            return None
-        raise
+        found = _decoded(name, file, "document", start, end, chars, symbol)
+    except Refusal:
+        if _DOCUMENT_NAME.search(name):
+            raise
+        return None
     total, first, texts, before, last, lead, kind, headings = found
     if not total:
         return f"[{kind}, with no text]"
@@ -141,22 +137,23 @@ def show_document(
         return "\n".join([f"{name}: {count(total, 'line')}", *rows, *more])
     lead = [clip(row, room // 10) for row in lead]
     room -= sum(map(len, lead)) + _LEFT_CHARS
-    rows, way_on = wanted._replace(room=room, end=last if symbol else end).fitted(
-        texts, first, last
-    )
+    wanted = wanted._replace(room=room, end=last if symbol else end)
+    rows, way_on = wanted.fitted(texts, first, last)
     after = first + len(rows)
-    is_whole = len(rows) == total and not way_on
-    notes = [
-        count(total, "line") if is_whole else f"lines {first} to {after - 1} of {total}",
-        way_on,
-    ]
+    notes = _extent("line", first, after - 1, total, way_on)
     ahead = [f"{at} {clip(heading, 60)}" for at, heading in headings if after <= at <= last]
     if named := take_within(ahead, _LEFT_CHARS - 100):
-        rest = (
-            f" and {len(ahead) - len(named):,} more, in the outline" if ahead[len(named) :] else ""
-        )
+        unnamed = len(ahead) - len(named)
+        rest = f" and {unnamed:,} more, in the outline" if unnamed else ""
         notes.append(f"still to come, by line: {', '.join(named)}{rest}")
-    return "\n".join([*lead, *rows, f"[{kind}, {'; '.join(filter(None, notes))}]"])
+    return "\n".join([*lead, *rows, f"[{kind}, {'; '.join(notes)}]"])
+
+
+def _extent(unit: str, first: int, last: int, total: int, way_on: str) -> list[str]:
+    shown = f"{unit}s {first} to {last} of {total}"
+    if way_on:
+        return [shown, way_on]
+    return [count(total, unit) if (first, last) == (1, total) else shown]
 
 
 def _decoded(name: str, file: io.FileIO, job: str, *arguments: int | str) -> list[Any]:

@@ -134,9 +134,9 @@ def read_structure(
     seen: Seen,
     path: Path,
     symbol: str,
-    asked: str = "",
-    window: Window = Window(),  # noqa: B008
-    learn: media.Learn = lambda _: None,
+    asked: str,
+    window: Window,
+    learn: media.Learn,
 ) -> str:
     """One definition, or without `symbol` the outline. Only a document's is paged."""
     from coding_kit.structure.symbol_replies import show_outline, show_symbol

@@ -2,7 +2,7 @@
 
 import ctypes
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -33,10 +33,14 @@ _MARKS = {
 def read(document: Any, number: int) -> tuple[str, bool]:
     """A line that labels the page, and its text; and whether that is not enough to know it."""
     try:
-        page = document[number - 1]
-        layer = page.get_textpage()
+        return _read(document, number)
     except pypdfium2.PdfiumError:
         return f"[page {number} is damaged]", False
+
+
+def _read(document: Any, number: int) -> tuple[str, bool]:
+    page = document[number - 1]
+    layer = page.get_textpage()
     body, remark = layer.get_text_range(), ""
     if _RIGHT_LETTER.search(body):
         body, remark = _in_reading_order(layer), ": right-to-left, so its order may be off"
@@ -44,7 +48,8 @@ def read(document: Any, number: int) -> tuple[str, bool]:
         remark = " is mostly a picture" if body.strip() else " is a picture"
     rows = [body.strip(), *_annotations(document, page, layer)]
     if number == 1:
-        rows += [f"[attached file: {each.get_name()}]" for each in _attachments(document)]
+        files = map(document.get_attachment, range(document.count_attachments()))
+        rows += [f"[attached file: {file.get_name()}]" for file in files]
         if document.get_formtype() == raw.FORMTYPE_XFA_FULL:
             rows.append("[this is an XFA form, whose fields only Adobe's reader shows]")
     # PDFium puts U+FFFE for a hyphen that ends a line, and controls for glyphs it cannot name.
@@ -52,10 +57,6 @@ def read(document: Any, number: int) -> tuple[str, bool]:
     body = re.sub("[\0-\x08\x0b-\x1f]", "", body).strip()
     label = f"[page {number}{remark or ('' if body else ' is blank')}]"
     return f"{label}\n{body}".strip(), bool(remark)
-
-
-def _attachments(document: Any) -> Iterator[Any]:
-    return map(document.get_attachment, range(document.count_attachments()))
 
 
 def _is_picture(page: Any, *, has_text: bool) -> bool:
@@ -93,7 +94,7 @@ def _line(layer: Any, line: re.Match[str]) -> str:
     return re.sub(r"\A([^()]*)\)([^()]*)\(", r"\1(\2)", turned(seen))
 
 
-def _annotations(document: Any, page: Any, layer: Any) -> Iterator[str]:
+def _annotations(document: Any, page: Any, layer: Any) -> list[str]:
     rows = []
     for index in range(raw.FPDFPage_GetAnnotCount(page)):
         annotation = raw.FPDFPage_GetAnnot(page, index)
@@ -104,7 +105,7 @@ def _annotations(document: Any, page: Any, layer: Any) -> Iterator[str]:
             rows.append(_comment(annotation, kind, layer))
         raw.FPDFPage_CloseAnnot(annotation)
     # A group of radio buttons says the same with each.
-    return iter(dict.fromkeys(rows))
+    return list(dict.fromkeys(rows))
 
 
 def _field(form: Any, widget: Any) -> str:

@@ -194,10 +194,10 @@ def _description(drawing: Element) -> str:
 
 
 def _chart(part: Part) -> str:
-    """Its kind and titles, and the values that it has stored, a row for each series."""
+    """Its kind, titles and labels, and the values that it has stored, a row for each series."""
     plots = (name_of(each) for each in every(part.root, "chart/plotArea/*"))
     kinds = dict.fromkeys(name.removesuffix("Chart") for name in plots if name.endswith("Chart"))
-    titles = (_words(title) for title in every(part.root, ".//title"))
+    titles = map(_words, every(part.root, ".//title") + every(part.root, ".//dLbl//rich"))
     rows, categories = [], None
     for series in every(part.root, ".//ser"):
         across = _points(first(series, "cat")) or _points(first(series, "xVal"))
@@ -206,6 +206,8 @@ def _chart(part: Part) -> str:
         if values := _points(first(series, "val")) or _points(first(series, "yVal")):
             rows.append(table_row([_words(first(series, "tx")), *values]))
     label = f"{' and '.join(kinds)} chart".strip()
+    shapes = part.related("chartUserShapes")
+    rows += lines_of(Markup(shapes).inside(shapes.root))
     return "\n".join([noted(label, "; ".join(filter(None, titles))), *rows])
 
 

@@ -22,18 +22,26 @@ LOCAL_FORMATS = {
 }
 
 _TOKEN = re.compile(
-    r'(?is)"[^"]*"?|[\\_*].|\[[^\]]*\]|general|am/pm|a/p|上午/下午|e[-+]|y+|m+|d+|h+|s+|a{3,}|.'
+    r'(?is)"[^"]*"?|[\\_*].|\[[^\]]*\]|general|am/pm|a/p|上午/下午|e[-+]|([ymdhsge])\1*|a{3,}|.'
 )
 _DATE_TOKEN = re.compile(r"(?i)y+|m+|d+|h+|s+|a{3,}|\[(?:h+|m+|s+)\]")
 _CONDITION = re.compile(r"\[([<>=]{1,2})\s*(-?\d*\.?\d+)\]")
 _COMPARE = {"<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge}
 _PLACES = ("0", "#", "?")
 _SECONDS = {"h": 3_600, "m": 60, "s": 1}
+# Japan's, each with its Latin initial.
+_ERAS = (
+    ("R令和", datetime(2019, 5, 1)),
+    ("H平成", datetime(1989, 1, 8)),
+    ("S昭和", datetime(1926, 12, 25)),
+    ("T大正", datetime(1912, 7, 30)),
+    ("M明治", datetime(1868, 1, 1)),
+)
 _EXACT = Context(prec=700, rounding=ROUND_HALF_UP)
 
 
 def formatted(number: float, code: str, *, from_1904: bool = False) -> str:
-    plain = f"{number + 0:.15g}".upper()
+    plain = _general(number)
     if code.lower() in ("", "general", "@") or not math.isfinite(number):
         return plain
     tokens, is_signed = _section(number, code)
@@ -51,10 +59,15 @@ def formatted(number: float, code: str, *, from_1904: bool = False) -> str:
     return sign + text if text or not number else f"[hidden: {plain}]"
 
 
+def _general(number: float) -> str:
+    text = f"{number + 0:.15G}"
+    return f"{Decimal(text):f}" if "E-0" in text else text
+
+
 def _section(number: float, code: str) -> tuple[list[str], bool]:
     """The tokens that apply, and whether a minus goes before them."""
     sections: list[list[str]] = [[]]
-    for token in _TOKEN.findall(code):
+    for token in (found[0] for found in _TOKEN.finditer(code)):
         if token == ";":
             sections.append([])
         else:
@@ -90,6 +103,8 @@ def _moment(days: float, tokens: list[str], from_1904: bool) -> str:
     seconds, part = divmod(round(days * 86_400 * 10**places), 10**places)
     # Excel counts a 29 February 1900, and a 0 January.
     start = datetime(1904, 1, 1) if from_1904 else datetime(1899, 12, 30 if days >= 60 else 31)
+    is_day_0 = seconds < 86_400 and not from_1904
+    start += timedelta(days=is_day_0)
     moment, codes = start + timedelta(seconds=seconds), [token.lower() for token in tokens]
     units = [(at, code.strip("[")[0]) for at, code in enumerate(codes) if _DATE_TOKEN.match(code)]
     minutes = {at for (_, unit), (at, _) in pairwise(units) if unit == "h"}
@@ -99,16 +114,20 @@ def _moment(days: float, tokens: list[str], from_1904: bool) -> str:
     names = {"mmm": month[:3], "mmmm": month, "mmmmm": month[0], "ddd": day[:3], "aaa": day[:3]}
     hour = (moment.hour - 1) % 12 + 1 if halves else moment.hour
     numbers = {"m": moment.month, "d": moment.day, "h": hour, "s": moment.second}
-    if days < 1 and not from_1904:
-        moment, numbers = moment.replace(year=1900), numbers | {"m": 1, "d": 0}
+    if is_day_0:
+        numbers["d"] = 0
+    era, began = next((each for each in _ERAS if moment >= each[1]), _ERAS[-1])
+    has_era = any(code[0] == "g" for code in codes)
     decimals, pieces = list(f"{part:0{places}}" * bool(places)), []
     for at, (token, code) in enumerate(zip(tokens, codes, strict=True)):
         if token == halves:
             pieces.append(token.split("/")[moment.hour >= 12])
         elif code == "0" and decimals:
             pieces.append(decimals.pop(0))
-        elif code == "e":
-            pieces.append(str(moment.year))
+        elif code in ("g", "gg", "ggg"):
+            pieces.append({"g": era[0], "gg": era[1], "ggg": era[1:]}[code])
+        elif code in ("e", "ee"):
+            pieces.append(f"{moment.year - (began.year - 1) * has_era:0{len(code)}}")
         elif not _DATE_TOKEN.fullmatch(code):
             pieces.append(_literal(token))
         elif code[0] == "[":
@@ -126,7 +145,7 @@ def _moment(days: float, tokens: list[str], from_1904: bool) -> str:
 def _number(amount: Decimal, tokens: list[str]) -> str:
     amount *= 100 ** tokens.count("%")
     if not any(token in _PLACES for token in tokens):
-        plain = f"{float(amount):.15g}".upper()
+        plain = _general(float(amount))
         return "".join(plain if t.lower() == "general" else _literal(t) for t in tokens)
     shape = "".join(token if len(token) == 1 else " " for token in tokens)
     if fraction := re.search(r"([0#?]+) *?/ *([1-9]\d*|[0#?]+)", shape):

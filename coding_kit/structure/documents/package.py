@@ -88,8 +88,8 @@ class Part:
 
 def parse(data: bytes | bytearray) -> Element:
     root = etree.fromstring(bytes(data), _PARSER)
-    # It says again, for older programs, what stands before it.
-    etree.strip_elements(root, "{*}Fallback")
+    # A fallback says again, for older programs, what stands before it.
+    etree.strip_elements(root, "{*}Fallback", etree.Entity, with_tail=False)
     return root
 
 

@@ -23,6 +23,7 @@ from coding_kit.structure.documents.number_formats import LOCAL_FORMATS, formatt
 from coding_kit.structure.documents.package import (
     Element,
     Part,
+    Unreadable,
     attribute,
     every,
     first,
@@ -69,7 +70,9 @@ class _Items:
         end = len(data)
         if self.starts:
             last = re.compile(rb"(?s)<%b[^>]*/>|.*?</%b\s*>" % (tag, tag))
-            end = next(last.finditer(data, self.starts[-1])).end()
+            if not (found := last.match(data, self.starts[-1])):
+                raise Unreadable("damaged", {})
+            end = found.end()
         self.starts.append(end)
         # All but the items.
         self.frame = parse(data[: self.starts[0]] + data[end:])

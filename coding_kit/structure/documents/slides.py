@@ -6,7 +6,7 @@ from coding_kit.structure.documents.markup import HEADING, Markup, by, lines_of,
 from coding_kit.structure.documents.package import Element, Part, attribute, every, first, is_on
 
 _SHAPES = "cSld/spTree"
-_NOTES_FRAME = ("sldNum", "hdr", "ftr", "dt")
+_NOTES_FRAME = ("sldNum", "dt")
 
 
 def sections(main: Part) -> Iterator[list[str]]:

@@ -25,7 +25,7 @@ _WINGDINGS = {"6F": "☐", "A8": "☐", "FB": "✗", "FC": "✓", "FD": "☒", "
 
 def sections(main: Part) -> list[list[str]]:
     word = _Word(main)
-    return [lines_of(word.margins() + word.inside(first(main.root, "body")))]
+    return [lines_of(word.margins() + word.inside(main.root))]
 
 
 class _Word(Markup):

@@ -20,6 +20,7 @@ from tests.harness import write_tree
 BASE = "http://schemas.openxmlformats.org"
 RELATIONS = f"{BASE}/officeDocument/2006/relationships"
 SPACES = f'xmlns:r="{RELATIONS}" xmlns="urn:main" xmlns:w="urn:w"'
+OFFICE_FOLDER = {"word/theme": ("theme", "")}
 TOKEN = "ghp" + "_" + "a1B2c3D4e5" * 4
 
 
@@ -110,14 +111,14 @@ def test_word_shows_changes_notes_and_what_stands_beside_the_text(agent, root):
             '<style w:styleId="Mine"><basedOn w:val="H"/></style>'
             '<style w:styleId="H"><pPr><outlineLvl w:val="1"/></pPr></style>',
         ),
-        comments=("comments", f'<comment w:id="0" w:author="Bo">{p("Too short")}</comment>'),
-        footnotes=("footnotes", f'<footnote w:id="7">{p("Working days")}</footnote>'),
+        comments=("comments", f'<comment w:id="0" w:author="Bo">{p("Why?")}</comment>'),
+        footnotes=("footnotes", f'<footnote w:id="7">{p("Weekdays")}</footnote>'),
         header=("hdr", p("Draft")),
     )  # fmt: skip
     assert read(agent, root, data) == snapshot("""\
 [header: Draft]
 ## Terms
-Pay in [deleted by Ada: 30][inserted by Ada: 14] days[comment by Bo: Too short][footnote 1: Working days]
+Pay in [deleted by Ada: 30][inserted by Ada: 14] days[comment by Bo: Why?][footnote 1: Weekdays]
 Site <https://a.test/> [hidden: x]
 5 m^2 [struck out: old]
 [not filled in: Your name]
@@ -310,11 +311,11 @@ def test_a_secret_is_masked_however_it_is_split_or_cut(agent, root):
 
 
 def test_the_content_decides_and_not_the_name(agent, root):
-    data = word(p("Hello"))
+    data = word(p("Hello"), **OFFICE_FOLDER)
     for name in ("a.xlsx", "a.doc", "a.zip", "a"):
         assert read(agent, root, data, name) == "Hello\n[Word, 1 line]"
     assert read(agent, root, "a,b\n", "a.xls") == "1|a,b"
-    assert "zip archive" in read(agent, root, package(("other", "")), "a.nupkg")
+    assert "zip archive" in read(agent, root, package(("other", ""), **OFFICE_FOLDER), "a.zip")
     assert "Hello" in agent.ok("read_file", paths=["a.xls", "a.doc"])
 
 
@@ -349,5 +350,5 @@ def test_an_entity_brings_in_no_other_file(agent, root):
     entity = f'<!DOCTYPE d [<!ENTITY e SYSTEM "{(root / "other.txt").as_uri()}">]>'
     with zipfile.ZipFile(root / "a.docx", "w") as archive:
         archive.writestr("_rels/.rels", zipfile.ZipFile(io.BytesIO(word())).read("_rels/.rels"))
-        archive.writestr("main", f"{entity}<document><body>{p('a&e;')}</body></document>")
-    assert agent.ok("read_file", path="a.docx") == "a\n[Word, 1 line]"
+        archive.writestr("main", f"{entity}<document><body>{p('a&e;b')}</body></document>")
+    assert agent.ok("read_file", path="a.docx") == "ab\n[Word, 1 line]"

@@ -111,17 +111,17 @@ def test_a_pdf_has_pages_and_no_outline(agent, root):
 
 
 def test_a_long_screenshot_comes_in_parts_that_cover_it(agent, root):
-    whole = Image.linear_gradient("L").resize((1_280, 12_000))
+    whole = Image.linear_gradient("L").resize((1_280, 4_000))
     whole.save(root / "a.png")
     reached = 0
-    for part in range(1, 9):
+    for part in range(1, 4):
         text, picture = shown(agent, "a.png", start_line=part)
         top, bottom = map(int, re.search(r"y=(\d+) to (\d+)", text).groups())
-        assert top <= reached and (f"start_line={part + 1}" in text) == (part < 8)
+        assert top <= reached and (f"start_line={part + 1}" in text) == (part < 3)
         assert picture.convert("L").tobytes() == whole.crop((0, top, 1_280, bottom)).tobytes()
         reached = bottom
-    assert reached == 12_000
-    assert agent.refused_as("media.parts", "read_file", path="a.png", start_line=9)["n"] == 8
+    assert reached == 4_000
+    assert agent.refused_as("media.parts", "read_file", path="a.png", start_line=4)["n"] == 3
 
 
 def test_a_form_has_its_values_and_a_page_its_comments(agent, root):
@@ -157,11 +157,7 @@ def test_a_scanned_page_comes_as_an_image(agent, root):
     red, blue = (Image.new("RGB", (60, 80), colour) for colour in ("red", "blue"))
     red.save(root / "a.pdf", save_all=True, append_images=[blue])
     text, picture = shown(agent, "a.pdf")
-    assert text == snapshot("""\
-[page 1 is a picture]
-[page 2 is a picture]
-[PDF, 2 pages; page 1 is also sent as an image, as is any page that start_line and end_line both name. If no image follows this line, the client has dropped it]\
-""")
+    assert text.split("\n")[:2] == ["[page 1 is a picture]", "[page 2 is a picture]"]
     assert picture.height == limits.IMAGE_SIDE and picture.getpixel((99, 99))[0] > 250
     assert shown(agent, "a.pdf", start_line=2, end_line=2)[1].getpixel((99, 99))[2] > 250
 

@@ -53,7 +53,8 @@ def test_a_batch_has_its_first_problem_as_the_message_and_quotes_the_rest(parts,
 
 
 def test_the_nearest_definitions_are_quoted(parts, root):
-    refusal = refusal_of(reading.read_structure, parts.workspace, parts.seen, root / "a.py", "totl")
+    given = (parts.workspace, parts.seen, root / "a.py", "totl", "", reading.Window(), print)
+    refusal = refusal_of(reading.read_structure, *given)
     assert refusal.reason == Message("reading.nearest", name="a.py", symbol="totl")
     assert is_only_quoted(refusal, "def total()")
 
