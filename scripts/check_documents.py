@@ -10,7 +10,6 @@ row. We may give more, such as hidden text and notes.
 import argparse
 import csv
 import hashlib
-import io
 import re
 import shutil
 import subprocess
@@ -23,19 +22,25 @@ from pathlib import Path
 
 import psutil
 
-from coding_kit.base.errors import Refusal
-from coding_kit.editing import media
+from coding_kit.base import limits
+from coding_kit.structure import media_jobs
+from coding_kit.structure.child import Child
 
 SUFFIX = re.compile(r"(?i)\.(do[ct]|xl[st]|pp[ts]|pot)[xmb]?")
 AS_SHOWN = "csv:Text - txt - csv (StarCalc):44,34,76,1,,0,false,true,true,false,false,-1"
 # LibreOffice writes these in the form of its own country.
 LOCAL_DATE = re.compile(r"\A(\d\d?)/(\d\d?)/(\d{4})")
 SECONDS = 60
+CHILD = Child()
 
 
-def ours(path: Path) -> str:
-    with io.FileIO(path) as file:
-        return media.show_document(path.name, file, media.Wanted(1, 0, 1, 10**9, len)) or ""
+def ours(path: Path) -> tuple[str, str]:
+    """The whole text, or else why there is none. The tool would start a child for each page."""
+    given = (path.read_bytes(), limits.MEDIA_MEMORY_BYTES, 1, 0, 10**9, "")
+    rows = CHILD.run(media_jobs.__name__, "document", given, limits.MEDIA_SECONDS)
+    if rows and len(rows) > 1:
+        return "\n".join(rows[2]), ""
+    return "", rows[0][0] if rows else "costly"
 
 
 def converted(path: Path, form: str, cache: Path) -> list[Path]:
@@ -109,16 +114,15 @@ def missing_cells(text: str, tables: list[Path]) -> tuple[int, list[str]]:
 
 def verdict(path: Path, cache: Path, totals: Counter[str]) -> tuple[str, str]:
     is_sheet = path.suffix.lower().startswith(".xl")
-    try:
-        text = ours(path)
-    except Refusal as refusal:
-        cause = refusal.message.fields["why"].kind.partition(".")[2].removeprefix("it_")
-        if cause in ("old", "encrypted") or not converted(
-            path, AS_SHOWN if is_sheet else "pdf", cache
-        ):
-            return f"refused: {cause}", ""
-        return f"refused: {cause}, though LibreOffice opens it", str(refusal)
-    if not (files := converted(path, AS_SHOWN if is_sheet else "pdf", cache)):
+    text, cause = ours(path)
+    if cause in ("old", "encrypted"):
+        return f"refused: {cause}", ""
+    files = converted(path, AS_SHOWN if is_sheet else "pdf", cache)
+    if cause:
+        return f"refused: {cause}" + ", though LibreOffice opens it" * bool(files), cause * bool(
+            files
+        )
+    if not files:
         return "read, though LibreOffice cannot open it", ""
     total, missing = (missing_cells if is_sheet else missing_words)(text, files)
     unit = "cells" if is_sheet else "words"

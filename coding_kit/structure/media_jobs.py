@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from typing import TYPE_CHECKING
 
 import psutil
@@ -27,6 +28,7 @@ _MOST_PAGES = 100
 _KEY_LINES = 110
 
 
+@cache
 def _exit_above(memory: int) -> None:
     """By watching, as macOS and Windows have no such limit. The decoders release the GIL."""
 
