@@ -46,13 +46,16 @@ LIMITS = f"""\
 characters |
 | File read or searched | any size. Over {size(limits.EDIT_FILE_BYTES)}, a tail is numbered from \
 the end (`-1` is the last line), which keeps it fast |
-| File patched, appended to or outlined | {size(limits.EDIT_FILE_BYTES)} |
+| File patched, appended to or outlined | {size(limits.EDIT_FILE_BYTES)}; a notebook, \
+{size(limits.NOTEBOOK_BYTES)} |
 | Content written; HTTP request | {size(limits.CONTENT_BYTES)}; {limits.REQUEST_BYTES >> 20} MiB |
 | Edits or files in one call | {limits.EDITS} |
 | A folder copied or deleted | {size(limits.TREE_BYTES)} |
-| An image or PDF | {size(limits.MEDIA_FILE_BYTES)}, {limits.IMAGE_PIXELS // 1_000_000} \
+| An image, PDF or Office file | {size(limits.MEDIA_FILE_BYTES)}, \
+{limits.IMAGE_PIXELS // 1_000_000} \
 megapixels and {limits.MEDIA_SECONDS} s. An image is sent at most {limits.IMAGE_SIDE:,} \
-pixels wide and high |
+pixels wide and high. An Office file may unpack to {size(limits.DOCUMENT_BYTES)}, and a Word \
+file's text to {size(limits.DOCUMENT_TREE_BYTES)} of XML |
 | One search | {limits.SEARCH_SECONDS} s, then what it has, marked partial |
 | Commands at once; in one call | {limits.COMMANDS_AT_ONCE}; {limits.COMMANDS_IN_CALL} |
 | A background job | {limits.JOB_SECONDS // 60} minutes; {size(limits.JOB_OUTPUT_BYTES)} of kept \

@@ -12,7 +12,14 @@ from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.messages import Message, listed
 from coding_kit.base.replies import size
 from coding_kit.base.text import BOM
-from coding_kit.editing import dotenv_writing, endings, patching, placeholder_checks, tree_steps
+from coding_kit.editing import (
+    dotenv_writing,
+    endings,
+    media,
+    patching,
+    placeholder_checks,
+    tree_steps,
+)
 from coding_kit.editing.drafts import Draft, checked, patch_reply, write_reply
 from coding_kit.editing.patching import Edit
 from coding_kit.editing.text_file import TextFile
@@ -23,6 +30,7 @@ from coding_kit.journal.holding import Approval
 from coding_kit.journal.journal import Journal
 from coding_kit.journal.task_rows import TaskStart
 from coding_kit.journal.transaction import CrossesDisks, Overtaken
+from coding_kit.structure import notebooks
 from coding_kit.workspace import locating
 from coding_kit.workspace.encodings import Encodings
 from coding_kit.workspace.project import Project
@@ -220,7 +228,10 @@ class Editor:
         self, path: Path, encodings: Encodings, *, as_text: bool, to_change: bool = True
     ) -> Draft:
         name = self.project.name(path)
-        entry = entries.read(self.project.disk, path, limits.EDIT_FILE_BYTES if as_text else None)
+        most = notebooks.most_bytes(name) if as_text else None
+        entry = entries.read(self.project.disk, path, most)
+        if to_change and media.is_document(name, (entry and entry.data) or None):
+            raise Refusal.of("edit.document", name=name)
         if entry and entry.state.kind != "file":
             raise Refusal.of(f"edit.is_{entry.state.kind}", name=name)
         if entry and to_change:

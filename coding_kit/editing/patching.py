@@ -278,8 +278,9 @@ class _Patch:
         return self.text.replace(self.search, self.replace)
 
     def _check_size(self, length: int) -> None:
-        if length > RESULT_CHARS:
-            raise Refusal.of("patch.grows", name=self.name, most=RESULT_CHARS)
+        # A notebook may be larger to begin with.
+        if length > (most := max(RESULT_CHARS, len(self.text) + limits.CONTENT_BYTES)):
+            raise Refusal.of("patch.grows", name=self.name, most=most)
 
     def _ambiguous(self, spans: Sequence[Span], tolerance: Tolerance) -> Refusal:
         more = Message("patch.more_than", n=_MOST_COUNTED)

@@ -47,7 +47,7 @@ class FileTexts:
     def whole(self, name: str) -> tuple[Chunk | None, os.stat_result]:
         """A file in one chunk, or None if it is too large. That of a binary file is BINARY."""
         is_notebook = notebooks.is_notebook(name)
-        most = limits.EDIT_FILE_BYTES if is_notebook else WHOLE_BYTES
+        most = limits.NOTEBOOK_BYTES if is_notebook else WHOLE_BYTES
         data, status = self._cursor.read(name, most)
         if data is None:
             return None, status
