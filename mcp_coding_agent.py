@@ -2113,8 +2113,11 @@ def move_or_rename_file(
     call: Call,
     source: FilePath,
     destination: Annotated[str, "The full new path, which must not exist"],
+    update_imports: Annotated[bool, "Mend Python and JS/TS imports"] = False,
 ) -> str:
     """Move or rename a file or a folder, making parent folders. It never overwrites."""
+    from coding_kit.moves.mover import Mover
+
     project = parts.workspace
     old = parts.finder.require(resolve_safe_path(source, project, write=True, follow_link=False))
     destination = locating.full_destination(project, old, destination)
@@ -2123,7 +2126,8 @@ def move_or_rename_file(
     if old == project.root:
         raise Refusal.of("tool.move_workspace")
     _check_contents(project, old, new, stays=False)
-    return parts.editor(call).move(old, new)
+    guard = partial(resolve_safe_path, workspace=project, write=True)
+    return Mover(parts.finder, parts.editor(call), guard, old, new, update_imports).run()
 
 
 @TOOLS.add("edit")

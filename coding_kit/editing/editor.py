@@ -48,8 +48,11 @@ class Editor:
     approval: Approval
     task: TaskStart | None = None
 
-    def _carry_out(self, summary: Message, steps: Sequence[Step]) -> Change:
-        return self.journal.apply(NewChange(summary, steps, during=self.task), {}, self.approval)
+    def _carry_out(
+        self, summary: Message, steps: Sequence[Step], contents: Mapping[str, bytes] | None = None
+    ) -> Change:
+        change = NewChange(summary, steps, during=self.task)
+        return self.journal.apply(change, contents or {}, self.approval)
 
     # ── write_file ──
 
@@ -198,17 +201,18 @@ class Editor:
         self, summary: Message, texts: Mapping[Path, tuple[str, str]], *, dry_run: bool
     ) -> Change | None:
         """Take each guarded file from the text that a language server read to a new one."""
-        encodings, drafts = Encodings(self.project), []
         with nullcontext() if dry_run else self.journal.changing():
-            for path, (old, new) in texts.items():
-                draft = self._read(path, encodings)
-                if draft.old != old:
-                    name = draft.name
-                    raise Refusal.of("rename.overtaken" if draft.entry else "edit.gone", name=name)
-                draft.new = new
-                draft.file.encode(new)
-                drafts.append(draft)
+            drafts = [self.redrafted(path, old, new) for path, (old, new) in texts.items()]
             return None if dry_run else self._save(summary, drafts)
+
+    def redrafted(self, path: Path, old: str | None, new: str) -> Draft:
+        """The file must hold `old`, which is None for a new one, and be able to take `new`."""
+        draft = self._read(path, Encodings(self.project))
+        if draft.old != old:
+            raise Refusal.of("rename.overtaken" if draft.entry else "edit.gone", name=draft.name)
+        draft.new = new
+        draft.file.encode(new)
+        return draft
 
     # ── Shared by all ──
 
@@ -273,7 +277,17 @@ class Editor:
         self, summary: Message, drafts: Sequence[Draft], *, durable: bool = True
     ) -> Change | None:
         """Write the drafts as one change; None if all are on disk already."""
-        folders: dict[str, Step] = {}
+        steps, contents = self._writes(drafts)
+        if not steps:
+            return None
+        parents = dict.fromkeys(draft.path.parent for draft in drafts if not draft.entry)
+        missing = (step for each in parents for step in tree_steps.folder_steps(self.project, each))
+        folders = {step.name: step for step in missing}
+        change = NewChange(summary, [*folders.values(), *steps], during=self.task)
+        return self.journal.apply(change, contents, self.approval, durable=durable)
+
+    def _writes(self, drafts: Sequence[Draft]) -> tuple[list[Step], dict[str, bytes]]:
+        """A step for each draft that is not on disk already, and the contents by digest."""
         steps: list[Step] = []
         contents = {}
         for draft in drafts:
@@ -287,18 +301,13 @@ class Editor:
             contents[digest], draft.digest = data, digest
             if entry:
                 contents[entry.state.digest] = entry.data
-            else:
-                missing = tree_steps.folder_steps(self.project, draft.path.parent)
-                folders |= {step.name: step for step in missing}
             steps.append(Step(name, entry.state if entry else None, after))
-        if not steps:
-            return None
-        change = NewChange(summary, [*folders.values(), *steps], during=self.task)
-        return self.journal.apply(change, contents, self.approval, durable=durable)
+        return steps, contents
 
     # ── The tree ──
 
-    def move(self, source: Path, destination: Path) -> str:
+    def move(self, source: Path, destination: Path, plan: Callable[[], Sequence[Draft]]) -> str:
+        """`plan` gives the edits that belong to the same change, at the paths before the move."""
         old, new = self.project.name(source), self.project.name(destination)
         summary = Message("change.move", old=old, new=new)
         with self.journal.changing(), refusing(summary):
@@ -307,12 +316,14 @@ class Editor:
             rename = Step(
                 self.project.relative(source), moved_to=self.project.relative(destination)
             )
+            writes, contents = self._writes(plan())
+            writes = [tree_steps.following(rename, step) for step in writes]
             try:
-                change = self._carry_out(summary, [*folders, rename])
+                change = self._carry_out(summary, [*folders, rename, *writes], contents)
             except CrossesDisks:
                 kept = tree_steps.KeptTree(self.project, self.journal, source, "cross")
-                steps = kept.creations_at(destination) + kept.removals()
-                change = self._carry_out(summary, [*folders, *steps])
+                steps = tree_steps.merged(kept.creations_at(destination), writes) + kept.removals()
+                change = self._carry_out(summary, [*folders, *steps], contents)
         return f"Moved {old} to {new} (change {change.id})."
 
     def delete(self, path: Path) -> str:

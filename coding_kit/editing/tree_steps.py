@@ -10,7 +10,7 @@ from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
 from coding_kit.journal import entries
-from coding_kit.journal.changes import State, Step, in_workable_order, is_unkept
+from coding_kit.journal.changes import State, Step, in_workable_order, is_under, is_unkept, renamed
 from coding_kit.journal.entries import Entry
 from coding_kit.journal.journal import Journal
 from coding_kit.workspace import locating
@@ -38,6 +38,21 @@ def executable(state: State) -> State:
     """Whoever may read the file may run it."""
     mode = 0o666 & ~_UMASK if state.mode is None else state.mode
     return dataclasses.replace(state, mode=mode | (mode & 0o444) >> 2)
+
+
+def following(move: Step, step: Step) -> Step:
+    """A step, for the name that its file has after the move."""
+    if not is_under(step.name, move.name):
+        return step
+    return dataclasses.replace(step, name=renamed(step.name, move.name, move.moved_to))
+
+
+def merged(creations: Sequence[Step], writes: Sequence[Step]) -> list[Step]:
+    """One step for each name: a file that is created and then written gets its last content."""
+    steps = {step.name: step for step in creations}
+    for step in writes:
+        steps[step.name] = Step(step.name, None, step.after) if step.name in steps else step
+    return list(steps.values())
 
 
 def check_distinct(project: Project, files: Sequence[Path]) -> None:

@@ -144,7 +144,10 @@ class Finder:
                 chosen.complete &= places.complete
             elif found:
                 rows = page_rows(texts, matcher, found, context, offset, max_results, deadline)
-        notes += listing.notes_on(chosen) + listing.link_notes(project, chosen, glob)
+        notes += listing.notes_on(chosen)
+        notes += listing.link_notes(project, chosen, glob) or listing.unsearched_links(
+            project, chosen
+        )
         if not (rows and query.isascii()):
             notes += no_hits.encoding_notes(results, encoding)
         if not rows:
@@ -168,10 +171,9 @@ class Finder:
         return project.holding(path) or project.main, path
 
     def hits(
-        self, matcher: Matcher, *, include_ignored: bool, encoding: str
+        self, matcher: Matcher, *, include_ignored: bool, encoding: str, glob: str = ""
     ) -> tuple[dict[str, FileHits], Listing]:
         """The files of all the project's folders that match, and all that were looked at."""
-        parser_process.start_early()
         found: dict[str, FileHits] = {}
         for folder in self._project.folders:
             results, listed = self.of(folder).search(
@@ -180,6 +182,7 @@ class Finder:
                 time.monotonic() + limits.SEARCH_SECONDS,
                 include_ignored=include_ignored,
                 encoding=encoding,
+                glob=glob,
                 is_shown=False,
             )
             found |= results.under(folder.lead).found

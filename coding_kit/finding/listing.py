@@ -51,6 +51,19 @@ def link_notes(project: Project, listing: Listing, glob: str) -> list[str]:
     return notes[:3]
 
 
+def unsearched_links(project: Project, listing: Listing) -> list[str]:
+    """For links that lead out of the folder that was searched, to another place in the project."""
+    links, start = [], project.path(listing.start or ".")
+    for link in listing.others if listing.start else ():
+        target = Path(os.path.realpath(project.path(link)))
+        if project.holding(target) and target.exists() and not target.is_relative_to(start):
+            if not any(map(project.rules.is_hidden, (link, project.relative(target)))):
+                links.append(f"{link} -> {project.relative(target)}")
+    return (
+        [f"Links are not followed: {named(links, 5)}. As path, a link is searched"] if links else []
+    )
+
+
 def left_out_notes(project: Project, listing: Listing) -> Iterator[str]:
     if listing.withheld_files:
         yield f"Withheld by {project.withholding_list}: {count(listing.withheld_files, 'file')}"
