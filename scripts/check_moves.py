@@ -19,6 +19,8 @@ import tempfile
 from collections import Counter
 from pathlib import Path, PurePosixPath
 
+from rapidfuzz.distance import Prefix
+
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from tests import harness
@@ -62,7 +64,7 @@ def failure(root: Path, checks: list[str]) -> str:
 def respelled(line: str, old: str, new: str) -> str:
     """With the longest end of the old name that it holds, as a path or with dots, made new."""
     was, now = (re.sub(r"\.\w+$", "", name).split("/") for name in (old, new))
-    for start in range(len(os.path.commonprefix([was, now])) + 1):
+    for start in range(Prefix.similarity(was, now) + 1):
         for joint in "/.":
             if (name := joint.join(was[start:])) in line:
                 return re.sub(rf"\b{re.escape(name)}\b", joint.join(now[start:]), line)

@@ -170,10 +170,26 @@ class Finder:
             return found[0], found[0].root
         return project.holding(path) or project.main, path
 
+    def matching(self, matcher: Matcher, files: list[str], survey: Listing) -> list[str]:
+        """Those of a survey's files that match, with no new walk. It notes what was not read."""
+        found: list[str] = []
+        deadline = time.monotonic() + limits.SEARCH_SECONDS
+        for folder in self._project.folders:
+            lead = folder.lead
+            own = [n[len(lead) :] for n in files if n.startswith(lead) and (lead or n[:3] != "../")]
+            lists = None if lead else survey.listed_folders
+            results = self.of(folder).search_among(own, matcher, deadline, lists)
+            found += (lead + name for name in results.found)
+            survey.unreadable += (lead + name for name in results.unreadable)
+            survey.complete &= results.complete
+        withheld = self._project.withheld(survey.listed_folders)
+        return [name for name in found if not withheld.covers(name)]
+
     def hits(
-        self, matcher: Matcher, *, include_ignored: bool, encoding: str, glob: str = ""
+        self, matcher: Matcher, *, include_ignored: bool, encoding: str
     ) -> tuple[dict[str, FileHits], Listing]:
         """The files of all the project's folders that match, and all that were looked at."""
+        parser_process.start_early()
         found: dict[str, FileHits] = {}
         for folder in self._project.folders:
             results, listed = self.of(folder).search(
@@ -182,7 +198,6 @@ class Finder:
                 time.monotonic() + limits.SEARCH_SECONDS,
                 include_ignored=include_ignored,
                 encoding=encoding,
-                glob=glob,
                 is_shown=False,
             )
             found |= results.under(folder.lead).found

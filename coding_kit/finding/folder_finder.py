@@ -59,13 +59,7 @@ class FolderFinder:
         Without `is_shown` it has the source that listings leave out, which a rename must not miss.
         """
         folder, lead = self.folder, self.folder.lead
-        # The owner may have hidden a file whose text is cached.
-        if self._cached_under is not folder.settings:
-            self._cache, self._cached_under = TextCache(), folder.settings
-        with (
-            open_cursor(folder.disk) as cursor,
-            closing(Scan(cursor, folder.rules, self._cache, matcher, deadline)) as scan,
-        ):
+        with open_cursor(folder.disk) as cursor, self._scan(cursor, matcher, deadline) as scan:
             everything = path == folder.root and not glob.strip()
             if everything:
                 # The cache holds little else, so work on it need not wait for the walk.
@@ -84,6 +78,19 @@ class FolderFinder:
         chosen.unreadable += results.unreadable
         chosen.complete &= results.complete
         return results, chosen
+
+    def search_among(
+        self, names: list[str], matcher: Matcher, deadline: float, listed_folders: list[str] | None
+    ) -> Results:
+        with open_cursor(self.folder.disk) as cursor, self._scan(cursor, matcher, deadline) as scan:
+            texts = FileTexts(cursor, Encodings(self.folder, "", listed_folders))
+            return scan.run(names, texts, keep=True, everything=False)
+
+    def _scan(self, cursor: Cursor, matcher: Matcher, deadline: float) -> closing[Scan]:
+        # The owner may have hidden a file whose text is cached.
+        if self._cached_under is not self.folder.settings:
+            self._cache, self._cached_under = TextCache(), self.folder.settings
+        return closing(Scan(cursor, self.folder.rules, self._cache, matcher, deadline))
 
     def _select(
         self, cursor: Cursor, path: Path, include_ignored: bool, deadline: float, *, is_shown: bool

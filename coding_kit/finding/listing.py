@@ -56,9 +56,11 @@ def unsearched_links(project: Project, listing: Listing) -> list[str]:
     links, start = [], project.path(listing.start or ".")
     for link in listing.others if listing.start else ():
         target = Path(os.path.realpath(project.path(link)))
-        if project.holding(target) and target.exists() and not target.is_relative_to(start):
-            if not any(map(project.rules.is_hidden, (link, project.relative(target)))):
-                links.append(f"{link} -> {project.relative(target)}")
+        if not (project.holding(target) and target.exists()) or target.is_relative_to(start):
+            continue
+        name = project.relative(target)
+        if not (any(map(project.rules.is_hidden, (link, name))) or project.withheld().covers(name)):
+            links.append(f"{link} -> {name}")
     return (
         [f"Links are not followed: {named(links, 5)}. As path, a link is searched"] if links else []
     )

@@ -13,6 +13,7 @@ from coding_kit.base.replies import clip, count, join_limited, printable
 from coding_kit.base.text import split_lines
 from coding_kit.finding.excerpts import window
 from coding_kit.finding.finder import Finder
+from coding_kit.finding.listing import named
 from coding_kit.finding.ranking import kind_of_file
 from coding_kit.language_servers.changed_names import changed_symbols, dropped_words
 from coding_kit.language_servers.connection import Declined, Slow, Unavailable
@@ -20,7 +21,8 @@ from coding_kit.language_servers.positions import Problem
 from coding_kit.language_servers.server import Server
 from coding_kit.language_servers.servers import Call, Servers
 from coding_kit.language_servers.sources import find_word, lines_with, place_of_name
-from coding_kit.structure.parse_results import unpaired
+from coding_kit.language_servers.unchecked_callers import EMBEDDING, blind_to
+from coding_kit.structure.parse_results import Symbol, unpaired
 
 _MOST_USERS = 60
 _MOST_SYMBOLS = 20
@@ -38,6 +40,10 @@ class Check:
     # Each file's old and new text.
     edited: Mapping[str, tuple[str, str]]
     _errors: dict[str, list[Problem]] = field(default_factory=dict)
+    # The files that use the change and could not be checked, each with the reason.
+    _unchecked: dict[str, str] = field(default_factory=dict)
+    # The files that use each changed symbol, by its own file and itself.
+    _uses: dict[tuple[str, Symbol], set[str]] = field(default_factory=dict)
 
     def reply(self) -> str:
         for name, (_, new) in self.edited.items():
@@ -58,11 +64,13 @@ class Check:
             raise Slow(Message("language_server.indexing", server=server.name))
         self.call.notes += server.warnings()
         users = self._users(old, server)
-        if len(users) > _MOST_USERS:
-            extent = f"{_MOST_USERS} of the {len(users):,} files"
-            self.call.notes.append(f"Only {extent} that use the change were checked")
+        self._unchecked |= dict.fromkeys(users[_MOST_USERS:], f"past the limit of {_MOST_USERS}")
         server.show({name: sources.text(name) for name in names})
         after = server.errors([*names, *users[:_MOST_USERS]])
+        for (name, symbol), files in self._uses.items():
+            blind = blind_to(server, sources, name, symbol, files, after) if name in old else []
+            why = f"{server.name} does not check the uses of {symbol.name} there"
+            self._unchecked |= dict.fromkeys(blind, why)
         server.show(old)
         before = server.errors([name for name in after if after[name]])
         for name, problems in after.items():
@@ -87,7 +95,16 @@ class Check:
             if server.row.loads_only_open_files:
                 server.prepare_for(find_word(self.finder, sources, symbol.name), name)
             with suppress(Declined):
-                users.update(each.file for each in server.references(place))
+                self._uses[name, symbol] = {each.file for each in server.references(place)}
+                users |= self._uses[name, symbol]
+        suffixes = EMBEDDING.get(server.row.language, ())
+        if any(file.endswith(suffixes) for file in self.call.listing.files):
+            words = {symbol.name for _, symbol in changed[:_MOST_SYMBOLS]}
+            # A default export goes by any name.
+            words |= {PurePosixPath(name).stem for name in old if "export default" in old[name]}
+            naming = (file for word in words for file in find_word(self.finder, sources, word).hits)
+            unread = sorted(file for file in {*users, *naming} if file.endswith(suffixes))
+            self._unchecked |= dict.fromkeys(unread, f"{server.name} does not read such files")
         served = filter(server.serves, users.difference(old))
         own = (name for name in served if not self.servers.in_package(name, self.call))
         return sorted(filter(sources.text, own), key=lambda name: (kind_of_file(name), name))
@@ -105,8 +122,18 @@ class Check:
     # ── The reply ──
 
     def _rows(self) -> list[str]:
-        checked = f"{count(len(self._errors), 'file')} checked"
+        by_reason: dict[str, list[str]] = {}
+        for name, why in self._unchecked.items():
+            by_reason.setdefault(why, []).append(name)
+        rows = [f"Callers not checked ({why}): {named(by_reason[why], 20)}" for why in by_reason]
+        return [*self._error_rows(), *rows]
+
+    def _error_rows(self) -> list[str]:
         found = [(name, each) for name in self._errors for each in sorted(self._errors[name])]
+        files = self._errors.keys() - self._unchecked.keys() | {name for name, _ in found}
+        checked = f"{count(len(files), 'file')} checked"
+        if not found and self._unchecked:
+            return [f"The check is incomplete. It found nothing new in the {checked}."]
         if not found:
             return [f"No new errors ({checked})."]
         rows, last = [f"{count(len(found), 'new error')} ({checked}):"], ("", -1)

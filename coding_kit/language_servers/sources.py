@@ -14,7 +14,6 @@ from coding_kit.finding.listing import named, notes_on
 from coding_kit.finding.matching import Matcher
 from coding_kit.finding.ranking import ranked
 from coding_kit.language_servers.positions import Place, Position, column_of, for_server, index_of
-from coding_kit.structure import parser_process
 from coding_kit.structure.symbols import Symbol, symbols_around
 from coding_kit.workspace.encodings import Encodings
 from coding_kit.workspace.project import Project
@@ -149,7 +148,6 @@ def place_of_name(name: str, symbol: Symbol, lines: Sequence[str]) -> Place | No
 
 
 def find_word(finder: Finder, sources: Sources, word: str, *, ignored: bool = False) -> Word:
-    parser_process.start_early()
     matcher = Matcher(word, regex=False, case_sensitive=True)
     found, listing = finder.hits(matcher, include_ignored=ignored, encoding=sources.encoding)
     names = ranked(found)

@@ -1,78 +1,84 @@
 """Where strings, configs and docs still name the old place. They are listed, and never changed."""
 
-import posixpath
 import re
 from collections.abc import Iterator
 
+from coding_kit.base.text import line_start
 from coding_kit.journal.changes import is_under
-from coding_kit.moves import python_modules, python_source
-from coding_kit.moves.move import Move, above, base, joined, parent
-from coding_kit.moves.python_modules import Modules, dotted, module_of
+from coding_kit.moves import python_modules, python_source, script_source
+from coding_kit.moves.move import Move, base, folders_of, joined, parent
+from coding_kit.moves.python_modules import Modules, dotted
 
-_BEFORE_NAME = re.compile(r"(?:[\w.@~$-]{0,100}[/\\]){0,30}\Z")
+_WAY = re.compile(r"(?<![\w.@~$-])(?:[\w.@~$-]*+[/\\])++\Z")
+_FOLDER_NAME = re.compile(r"[.@]?\w[\w.-]*")
+_JOINING = re.compile(r"(?i)path|join|resolve|dir| / ")
 _OWN_PLACE = re.compile(r"__file__|__dirname|__filename|import\.meta\.(?:dirname|filename)")
 _RELATIVE = re.compile(r"""(?<=["'`(=\s])\.\.?/[\w./@-]*""")
-
-
-def stem_of(move: Move) -> str:
-    name = base(move.old)
-    return name if move.is_folder else posixpath.splitext(name.removesuffix(".d.ts"))[0]
+# For a search among the files that move.
+OWN_WAYS = rf"{_OWN_PLACE.pattern}|\./"
 
 
 class Mentions:
     def __init__(self, move: Move, modules: Modules | None) -> None:
-        self._move, self._stem = move, stem_of(move)
-        self._word = re.compile(rf"{re.escape(self._stem)}(?![\w-])((?:\.\w+)*)(/[\w./-]*)?")
-        self._folders = {
-            up for folder in set(map(parent, move.after)) for up in above(folder + "/")
-        }
-        self._stems = {posixpath.splitext(file)[0] for file in move.after}
+        self._move, self._modules = move, modules
+        word = re.escape(move.stem)
+        self._word = re.compile(rf"{word}(?<![\w-]{word})(?![\w-])((?:\.\w+)*)(/[\w./-]*)?")
+        self._suffixes = {"", base(move.old)[len(move.stem) :]}
+        self._suffixes |= {".js"} if move.old.endswith((".ts", ".tsx")) else set()
+        self._places = move.after | folders_of(move.after)
         self._dotted = _dotted_pattern(move, modules) if modules else None
 
-    def offsets(self, file: str, text: str) -> Iterator[int]:
+    def line_pattern(self) -> str:
+        """For a search: a mention has punctuation beside it, or the look of an import."""
+        word = re.escape(base(self._modules.old) if self._modules else self._move.stem)
+        return rf"""[./\\"'`]{word}|{word}[./:]|(?:from|import|-m|::) .*{word}"""
+
+    def offsets(self, file: str, text: str) -> list[int]:
         """`file` is a path before the move, and `text` its mended text."""
-        found = [*self._paths(file, text), *self._own_ways(file, text)]
-        if self._dotted:
-            found += (each.start() for each in self._dotted.finditer(text))
+        found = [each.start() for each in self._word.finditer(text) if self._is_old(file, each)]
+        found += self._own_ways(file, text)
+        found += (each.start() for each in self._dotted.finditer(text)) if self._dotted else ()
+        # Code and imports have been judged as what they are.
         if found and file.endswith(python_modules.SUFFIXES):
-            # Its code has been read as code.
             code = python_source.code_of(text)
-            found = [at for at in found if code[at] == " " or text.startswith("__file__", at)]
-        return iter(found)
+            return [at for at in found if code[at] == " " or text.startswith("__file__", at)]
+        if found and file.endswith(script_source.SUFFIXES):
+            imports = script_source.specifiers(file, text)
+            judged = {
+                i for at, way, _ in imports if "${" not in way for i in range(at, at + len(way))
+            }
+            return [at for at in found if at not in judged]
+        return found
 
-    def _exists(self, path: str) -> bool:
-        stem = posixpath.splitext(path)[0] if path.endswith("js") else path
-        return path in self._move.after or path in self._folders or stem in self._stems
-
-    def _paths(self, file: str, text: str) -> Iterator[int]:
-        move, folder = self._move, parent(self._move.moved(file))
-        suffixes = {base(move.old)[len(self._stem) :]}
-        suffixes |= {".js"} if move.old.endswith((".ts", ".tsx")) else set()
-        for found in self._word.finditer(text):
-            at, suffix, rest = found.start(), found[1], found[2] or ""
-            if suffix not in ("", *suffixes) or re.match(r"[\w-]", text[at - 1 : at]):
-                continue
-            leading = _BEFORE_NAME.search(text, max(0, at - 200), at)
-            way = leading[0].replace("\\", "/") if leading else ""
-            whole = (way + self._stem + suffix + rest.rstrip(".")).lstrip("/")
-            starts = [folder] if way.startswith(".") else [folder, move.top]
-            is_gone = joined(parent(file), way.lstrip("/") or ".") == parent(move.old)
-            if any(self._exists(joined(each, whole)) for each in starts):
-                continue
-            parts = [part for part in way.split("/") if re.fullmatch(r"[.\w][\w.-]*\w|\w", part)]
-            tail, place = "/".join(["", *parts]), "/" + move.name(parent(move.old))
-            if parts:
-                is_named = parent(move.old).endswith(tail) or tail.endswith(place)
-                is_named = is_named or (place == "/." and bool(suffix))
-                is_named = is_named and not move.new.endswith(f"{tail}/{base(move.old)}")
-            else:
-                # A bare word counts only in quotes, and near the place.
-                is_quoted = re.fullmatch(r"""["'`]\.?""", text[at - 2 : at].lstrip(" ([,=:\t\n"))
-                is_near = is_gone and bool(way or is_quoted)
-                is_named = bool(suffix or (rest and move.is_folder and is_gone)) or is_near
-                is_named = is_named or way.startswith(("@/", "~/"))
-            if is_named or (is_gone and way):
-                yield at
+    def _is_old(self, file: str, found: re.Match[str]) -> bool:
+        """Whether the word stands in a path that led to what moves, and now leads nowhere."""
+        move, text, at, suffix = self._move, found.string, found.start(), found[1]
+        if suffix not in self._suffixes or (found[2] and not move.is_folder):
+            return False
+        leading = _WAY.search(text, max(0, at - 300), at) if text[at - 1 : at] in "/\\" else None
+        way = leading[0].replace("\\", "/") if leading else ""
+        folder, place = parent(move.moved(file)), parent(move.old)
+        whole = (way + found[0].rstrip(".")).lstrip("/")
+        starts = [folder] if way.startswith(".") else [folder, move.top]
+        if any(joined(start, whole) in self._places for start in starts):
+            return False
+        is_beside = joined(parent(file), way.lstrip("/")) == place
+        if names := [name for name in way.split("/") if _FOLDER_NAME.fullmatch(name)]:
+            tail = "/" + "/".join(names).removeprefix("@")
+            holds_all = tail.endswith("/" + move.name(place)) or (
+                place == move.top and bool(suffix)
+            )
+            is_new = move.new.endswith(f"{tail}/{base(move.old)}")
+            return is_beside or ((place.endswith(tail) or holds_all) and not is_new)
+        if suffix or ((way or found[2]) and (is_beside or place == move.top or "." not in way)):
+            return True
+        # A word alone: in `__all__`, as a relative module, or as a part of a folder's path.
+        line = text[line_start(text, at) : at]
+        if not (line.endswith(("'", '"', "'.", '".')) and text.startswith(("'", '"'), found.end())):
+            return False
+        if file.endswith(python_modules.SUFFIXES) and is_beside:
+            return base(file) == "__init__.py" or line.endswith(".") or move.is_folder
+        return move.is_folder and (is_beside or bool(_JOINING.search(line)))
 
     def _own_ways(self, file: str, text: str) -> Iterator[int]:
         """What a file that moves says of its surroundings."""
@@ -81,19 +87,16 @@ class Mentions:
             return
         yield from (found.start() for found in _OWN_PLACE.finditer(text))
         for found in _RELATIVE.finditer(text):
-            now = joined(new_folder, found[0])
-            was = joined(folder, found[0])
-            if not is_under(was, move.old) and not self._exists(now):
+            was, now = joined(folder, found[0]), joined(new_folder, found[0])
+            if was != now and not is_under(was, move.old):
                 yield found.start()
 
 
 def _dotted_pattern(move: Move, modules: Modules) -> re.Pattern[str] | None:
     """For the name of a Python module, as `mock.patch` and Django's settings take it."""
-    module = move.old if move.is_folder else module_of(move.old)
-    roots = {modules.root_of(module, after=False), move.top}
     patterns = []
-    for root in sorted(roots):
-        old, new = dotted(module, root), modules.absolute(module, root)
+    for root in sorted({modules.root_of(modules.old, after=False), move.top}):
+        old, new = dotted(modules.old, root), modules.absolute(modules.old, root)
         if not old or old == new:
             continue
         package, _, last = map(re.escape, old.rpartition("."))

@@ -31,18 +31,29 @@ class Move:
         self.top = "/" + sources.project.root.as_posix().strip("/")
         self.old, self.new = self.path(old), self.path(new)
         self.before = set(map(self.path, names))
-        self.moving = sorted(path for path in self.before if is_under(path, self.old))
+        inside = self.old + "/"
+        self.moving = [path for path in self.before if path == self.old or path.startswith(inside)]
         self.is_folder = self.old not in self.before
+        # What an import or a mention of it is sure to hold.
+        name = base(self.old)
+        self.stem = name if self.is_folder else posixpath.splitext(name.removesuffix(".d.ts"))[0]
 
     @cached_property
     def after(self) -> set[str]:
         return self.before.difference(self.moving).union(map(self.moved, self.moving))
 
+    @cached_property
+    def folders(self) -> set[str]:
+        """Before the move."""
+        return folders_of(self.before)
+
     def path(self, name: str) -> str:
         return joined(self.top, name) if name.startswith("..") else f"{self.top}/{name}"
 
     def name(self, path: str) -> str:
-        return posixpath.relpath(path, self.top)
+        if path.startswith(self.top + "/"):
+            return path[len(self.top) + 1 :]
+        return way_to(path, self.top)
 
     def moved(self, path: str) -> str:
         return renamed(path, self.old, self.new) if is_under(path, self.old) else path
@@ -54,6 +65,10 @@ class Move:
 
 def joined(folder: str, way: str) -> str:
     return posixpath.normpath(posixpath.join(folder, way))
+
+
+def way_to(path: str, folder: str) -> str:
+    return posixpath.relpath(path or "/", folder or "/")
 
 
 def parent(path: str) -> str:
@@ -68,6 +83,14 @@ def above(path: str) -> Iterator[str]:
     """The folders that hold it, nearest first."""
     while path := parent(path):
         yield path
+
+
+def folders_of(files: Iterable[str]) -> set[str]:
+    found: set[str] = set()
+    for file in files:
+        while (file := parent(file)) and file not in found:
+            found.add(file)
+    return found
 
 
 def mended(text: str, breaks: Iterable[Break]) -> str:

@@ -2,7 +2,6 @@
 
 import re
 
-from coding_kit.moves.mentions import stem_of
 from coding_kit.moves.move import Move, base, parent
 
 # Files of one row import each other.
@@ -28,7 +27,7 @@ def importing(move: Move) -> tuple[tuple[str, ...], str]:
     """The suffixes of the files that may import what moves, and a pattern for such a line."""
     own = {"." + file.rpartition(".")[2] for file in move.moving}
     suffixes = [each for row in _FAMILIES if own & {*row.split()} for each in row.split()]
-    word = re.escape(stem_of(move))
+    word = re.escape(move.stem)
     pattern = rf"{_LEAD}\b{word}\b"
     if ".go" in own and move.is_folder:
         pattern += rf'|^\s*(?:[\w.]+ )?"[^" ]*/{word}(?:/[^" ]*)?"$'
@@ -39,4 +38,5 @@ def importing(move: Move) -> tuple[tuple[str, ...], str]:
         pattern = rf'^\s*(?:import )?(?:[\w.]+ )?"[^" ]*/{re.escape(base(parent(move.old)))}"$'
     if ".py" in own:
         suffixes.append(".ipynb")
+        pattern += rf"|^\s*from [\w.]*\b{word}\b|^\s*from \S+ import .*\b{word}\b"
     return tuple(suffixes), pattern

@@ -9,19 +9,19 @@ import posixpath
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cache
 
 from coding_kit.journal.changes import is_under
 from coding_kit.moves import python_source
-from coding_kit.moves.move import Move, above, base, parent
+from coding_kit.moves.move import Move, above, base, folders_of, parent
 
 SUFFIXES = (".py", ".pyi", ".pyw")
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "manage.py")
 
 
 def module_of(file: str) -> str:
-    return posixpath.splitext(file)[0].removesuffix("/__init__")
+    return file.rpartition(".")[0].removesuffix("/__init__")
 
 
 def dotted(module: str, root: str) -> str | None:
@@ -35,36 +35,56 @@ def below(folder: str, name: str) -> str:
     return f"{folder}/{name.replace('.', '/')}" if name else folder
 
 
+def _packages_among(files: Iterable[str]) -> set[str]:
+    return {parent(file) for file in files if file.endswith(("/__init__.py", "/__init__.pyi"))}
+
+
 class Modules:
     def __init__(self, move: Move) -> None:
         self.move = move
         files = sorted((f for f in move.before if f.endswith(SUFFIXES)), reverse=True)
         # A module's source wins over its stub.
         self._files = {module_of(file): file for file in files}
-        self._folders = {up for folder in set(map(parent, files)) for up in above(folder + "/")}
-        self._packages = {parent(file) for file in files if base(file).startswith("__init__.")}
+        self._folders = folders_of(files)
+        self._packages = _packages_among(files)
         self.new_packages = self._missing_packages()
-        inits = (move.moved(file) for file in files)
-        self._packages_after = {parent(f) for f in inits if base(f).startswith("__init__.")}
+        self._packages_after = _packages_among(move.after)
         self._packages_after.update(self.new_packages)
         # By the name of each module or package that stands in no package: its folders.
         self._tops: dict[str, list[str]] = defaultdict(list)
-        for module in sorted(self._folders.union(self._files)):
-            if parent(module) not in self._packages or base(parent(module)) == "src":
-                self._tops[base(module)].append(parent(module))
+        for module in self._folders.union(self._files):
+            folder, _, name = module.rpartition("/")
+            if folder not in self._packages or folder.endswith("/src"):
+                self._tops[name].append(folder)
+        # What moves, as a module.
+        self.old = move.old if move.is_folder else module_of(move.old)
         self.binding = cache(self._binding)
 
     def _missing_packages(self) -> list[str]:
         """The folders that the move brings code to inside a package, which need an `__init__`."""
-        folders = []
+        folders: list[str] = []
         for folder in above(self.move.new):
             if folder in self._folders:
-                is_code = self.move.moved(self.move.old).endswith(SUFFIXES)
-                is_code = is_code or self.move.old in self._packages
+                is_code = self.move.new.endswith(SUFFIXES) or self.move.old in self._packages
                 wanted = folders if is_code and folder in self._packages else []
                 return [each for each in wanted if f"{each}/__init__.py" not in self.move.after]
             folders.append(folder)
         return []
+
+    def import_pattern(self) -> str:
+        """For a search: every file that imports what moves has a line like this."""
+        word = re.escape(base(self.old))
+        edge = r"\b" if word.isascii() else ""
+        in_list = rf"^[\s(]*(?:[^,.()]+, *)*{word} *(?:as |[,)#\\]|$)"
+        pattern = rf"\.{word}{edge}|(?:from|import)[\s(](?:.*[\s,(])?{word}{edge}|{in_list}"
+        return pattern + r"|from \.+ import" * (self.move.stem == "__init__")
+
+    def may_import(self, file: str) -> bool:
+        """From outside its package, a module is reached by the name of that."""
+        package = parent(self.old)
+        if package not in self._packages or base(package) == "src" or is_under(file, package):
+            return True
+        return base(package) in self.move.text(file)
 
     def exists(self, module: str) -> bool:
         return module in self._files or module in self._folders
@@ -103,9 +123,9 @@ class Modules:
             is_inside = is_under(root, self.move.top) and first != module_of(file)
             return is_inside and (is_declared or is_near)
 
-        def nearness(root: str) -> tuple[bool, int, bool, int]:
+        def nearness(root: str) -> tuple[bool, int, bool, int, str]:
             shared = len(posixpath.commonpath([root, file]))
-            return below(root, top) in self._files, shared, self.is_declared(root), -len(root)
+            return below(root, top) in self._files, shared, self.is_declared(root), -len(root), root
 
         return max(filter(is_root, self._tops.get(top, ())), key=nearness, default=None)
 

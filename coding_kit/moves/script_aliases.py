@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from coding_kit.moves.move import Move, above, base, joined, parent
 from coding_kit.structure.jsonc import as_json
@@ -13,7 +13,7 @@ from coding_kit.structure.jsonc import as_json
 _TSCONFIG = re.compile(r"[tj]sconfig(?:\.[\w.-]+)?\.json")
 _BUILT = re.compile(r"^(?:\./)?(?:dist|lib|build|out)/")
 # Bundlers and frameworks set these in code, or in files that they generate.
-_CUSTOMARY = {"@/*": ("src/*", "*"), "~/*": ("src/*", "app/*", "*"), "$lib/*": ("src/lib/*",)}
+_CUSTOMARY = {"@/*": "/*", "~/*": "/*", "$lib/*": "/lib/*"}
 _MOST_EXTENDS = 10
 
 
@@ -22,8 +22,9 @@ class Alias(NamedTuple):
 
     name: str
     target: str
-    # The file that says so. Empty if it is only customary.
+    # The file that says so, or beside which it is customary.
     config: str
+    kind: Literal["stated", "package", "customary"] = "stated"
 
     def path_for(self, specifier: str) -> str | None:
         return _swapped(specifier, self.name, self.target)
@@ -50,6 +51,8 @@ class Aliases:
         own = (f for f in move.before if f.endswith(".json") and "/node_modules/" not in f)
         configs = sorted(own, key=lambda file: (len(file), file))
         manifests = [file for file in configs if base(file) == "package.json"]
+        # Those that have a manifest.
+        self.folders = list(map(parent, manifests))
         self._packages = {str(self._json(f).get("name")): parent(f) for f in manifests[::-1]}
         for file in configs:
             if _TSCONFIG.fullmatch(base(file)):
@@ -62,26 +65,35 @@ class Aliases:
 
     def before(self, folder: str) -> list[Alias]:
         """For a file in this folder, in the order in which they are tried."""
-        local = [alias for up in above(folder + "/") for alias in self._local.get(up, ())]
-        return sorted([*local, *self._of_packages], key=lambda alias: not alias.config)
+        return self._in_force(folder, self._local)
 
     def after(self, folder: str) -> list[Alias]:
         """What a config file names goes along with it, if both move."""
-        move = self._move
-        local = {move.moved(home): aliases for home, aliases in self._local.items()}
-        found = [alias for up in above(folder + "/") for alias in local.get(up, ())]
+        move, local = self._move, self._local.items()
         return [
             alias._replace(target=move.moved(alias.target))
             if move.is_folder and move.moved(alias.config) != alias.config
             else alias
-            for alias in sorted([*found, *self._of_packages], key=lambda alias: not alias.config)
+            for alias in self._in_force(folder, {move.moved(home): each for home, each in local})
         ]
+
+    def _in_force(self, folder: str, by_folder: dict[str, list[Alias]]) -> list[Alias]:
+        local = [alias for up in above(folder + "/") for alias in by_folder.get(up, ())]
+        stated = [alias for alias in (*local, *self._of_packages) if alias.kind != "customary"]
+        taken = {alias.name for alias in stated}
+        guessed = {alias.name: alias for alias in reversed(local) if alias.name not in taken}
+        return [*stated, *guessed.values()]
 
     def entries(self, folder: str) -> list[str]:
         """The files that a package's folder stands for."""
         manifest = self._json(f"{folder}/package.json")
         ways = [manifest.get(key) for key in ("source", "module", "main", "types")]
         return [joined(folder, way) for way in _with_sources(ways)]
+
+    def is_dependency(self, name: str) -> bool:
+        """Or the scope of one."""
+        named = re.compile(rf'"{re.escape(name)}["/]')
+        return any(named.search(self._move.text(f"{each}/package.json")) for each in self.folders)
 
     def _read(self, file: str) -> dict[str, Any]:
         try:
@@ -125,17 +137,19 @@ class Aliases:
         def mapped(table: dict[str, Any], lead: str) -> Iterator[Alias]:
             for key in _longest_first(table):
                 for way in _with_sources(table[key]):
-                    yield Alias(lead + key.removeprefix("."), joined(folder, way), file)
+                    name = lead + key.removeprefix(".")
+                    yield Alias(name, joined(folder, way), file, "package" if lead else "stated")
 
         self._local[folder] += mapped(_table(manifest.get("imports")), "")
-        for key, ways in _CUSTOMARY.items():
-            self._local[folder] += (Alias(key, f"{folder}/{way}", "") for way in ways)
+        top = f"{folder}/src" if f"{folder}/src" in self._move.folders else folder
+        for key, way in _CUSTOMARY.items():
+            self._local[folder].append(Alias(key, top + way, file, "customary"))
         name, exports = manifest.get("name"), manifest.get("exports")
         if not isinstance(name, str):
             return
         if not exports:
             entries = [*self.entries(folder), f"{folder}/index"]
-            self._of_packages += (Alias(name, entry, file) for entry in entries)
+            self._of_packages += (Alias(name, entry, file, "package") for entry in entries)
             exports = {"./*": "./*"}
         has_keys = any(key.startswith(".") for key in _table(exports))
         self._of_packages += mapped(exports if has_keys else {".": exports}, name)

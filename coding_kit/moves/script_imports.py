@@ -9,11 +9,14 @@ from collections.abc import Container, Iterator
 from functools import cache
 
 from coding_kit.journal.changes import is_under
-from coding_kit.moves.move import Break, Move, above, base, joined, parent
+from coding_kit.moves.move import Break, Move, above, base, joined, parent, way_to
 from coding_kit.moves.script_aliases import Alias, Aliases
 from coding_kit.moves.script_source import Specifier, specifiers
 
 _RELATIVE = re.compile(r"\.\.?(?:/|$)")
+# SvelteKit and React Router generate these for wherever a route stands.
+_BESIDE_ROUTE = re.compile(r"\./[$+]types\b")
+_UNQUOTABLE = re.compile(r"""["'`\\\r\n]""")
 # The suffixes that a specifier may leave out, in the order in which they are tried.
 _IMPLIED = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".cts", ".d.ts", ".json", ".vue")
 _IMPLIED_IN_STYLES = (".scss", ".sass", ".less", ".css")
@@ -49,14 +52,22 @@ class Scripts:
         self._before, self._after = cache(self._aliases.before), cache(self._aliases.after)
         self._mend = cache(self._mended)
 
-    def alias_names(self) -> set[str]:
-        """What an import of something that moves may hold in place of its name."""
+    def import_pattern(self) -> str:
+        """For a search: every file that imports what moves has a line like this."""
+        move, names = self._move, {self._move.stem.lstrip("_") or "_"}
+        for alias in self._aliases.every():
+            if is_under(_file_at(alias.target, move.before, False) or alias.target, move.old):
+                names.add(alias.name.partition("*")[0].rstrip("/"))
+        if names & {"index"} or any(map(self._is_entry_moved, self._aliases.folders)):
+            # A folder stands for its index, or for what its package.json names.
+            names |= {".", "..", *(base(up) for up in above(move.old) if is_under(up, move.top))}
+        words = "|".join(map(re.escape, sorted(names - {""})))
+        return rf"""["'`(/]_*(?:{words})(?:\.[\w.]+)?["'`)/?#]"""
+
+    def _is_entry_moved(self, folder: str) -> bool:
         move = self._move
-        return {
-            alias.name.partition("*")[0]
-            for alias in self._aliases.every()
-            if is_under(_file_at(alias.target, move.before, False) or alias.target, move.old)
-        }
+        entries = (_file_at(each, move.before, False) for each in self._aliases.entries(folder))
+        return move.moved(folder) == folder and any(e and move.moved(e) != e for e in entries)
 
     def breaks(self, file: str) -> Iterator[Break]:
         folders = parent(file), parent(self._move.moved(file))
@@ -72,7 +83,7 @@ class Scripts:
         files = self._move.after if after else self._move.before
         if is_url and text.startswith("/"):
             # From the top of the site, which is beside the page.
-            aliases = [Alias("/*", f"{folder}/*", "")]
+            aliases = [Alias("/*", f"{folder}/*", "", "customary")]
         else:
             aliases = self._after(folder) if after else self._before(folder)
             if is_url or _RELATIVE.match(text):
@@ -100,37 +111,44 @@ class Scripts:
 
         if leads_there(text):
             return None
-        if alias and alias.config and alias.name != "*" and alias in self._after(new_folder):
-            is_stale = move.moved(alias.target) != alias.target
-            if is_stale or ("*" not in alias.target and move.moved(file) != file):
-                return Break(0, 0, None, (alias.config, alias.name))
-        # Of styles that spell the old file alike, the shortest is meant; but `.js` stays.
+        if alias and alias.name != "*" and alias in self._after(new_folder):
+            is_exact = "*" not in alias.target and move.moved(file) != file
+            if is_exact or move.moved(alias.target) != alias.target:
+                stated = None if alias.kind == "customary" else (alias.config, alias.name)
+                return Break(0, 0, None, stated)
         old, new = _spellings(file), _spellings(move.moved(file))
         style = old.index(path) if path in old else len(old) - 1
         paths = [*new[style:], *reversed(new[:style])]
         is_bare = not alias and not _RELATIVE.match(text)
         relative = [_way(new_folder, each, is_bare=is_bare) for each in paths]
-        aliases = [alias, *self._after(new_folder)] if alias else self._after(new_folder)
-        named = [name for each in aliases for p in paths if (name := each.specifier_for(p))]
-        is_across = self._package(new_folder) != self._package(parent(move.moved(file)))
-        was_across = self._package(folder) != self._package(parent(file))
-        if alias and is_across and was_across:
-            # A way into another package by `..` is seldom allowed.
-            relative = []
-        choices = named + relative if alias or (is_across and not was_across) else relative
+        # A way into another package by `..` is seldom allowed, unless the project had one.
+        is_across = self._is_across(new_folder, move.moved(file), after=True)
+        is_across &= bool(alias) or not self._is_across(folder, file, after=False)
+        aliases = [alias] if alias else []
+        for other in self._after(new_folder):
+            is_alike = (
+                alias and alias.kind == other.kind == "stated" and alias.config == other.config
+            )
+            if is_alike or (is_across and other.kind != "customary"):
+                aliases.append(other)
+        choices = [name for each in aliases for p in paths if (name := each.specifier_for(p))]
+        if not (alias and alias.kind == "package" and is_across):
+            choices += relative
         mending = next(filter(leads_there, choices), None)
-        return Break(0, 0, None if re.search("[\"'`\\\\\n]", mending or "") else mending)
+        return Break(0, 0, None if _UNQUOTABLE.search(mending or "") else mending)
 
     def _unresolved(self, folder: str, new_folder: str, specifier: Specifier) -> Break | None:
         """Such as the way to a package's folder, a generated file, or `./pages/${name}.js`."""
         move, text = self._move, specifier.text
-        if not _RELATIVE.match(text):
+        if _BESIDE_ROUTE.match(text):
             return None
+        if not _RELATIVE.match(text):
+            return Break(0, 0, None) if self._may_be_alias(text) else None
         fixed, mark, rest = text.partition("${")
-        fixed, slash, start = fixed.rpartition("/") if mark else (fixed, "", "")
+        is_cut = mark or fixed.endswith("/")
+        fixed, slash, start = fixed.rpartition("/") if is_cut else (fixed, "", "")
         path = joined(folder, fixed)
-        entries = (_file_at(each, move.before, False) for each in self._aliases.entries(path))
-        if move.moved(path) == path and any(e and move.moved(e) != e for e in entries):
+        if self._is_entry_moved(path):
             return Break(0, 0, None, (f"{path}/package.json", "main"))
         if joined(new_folder, fixed) == move.moved(path):
             return None
@@ -139,15 +157,24 @@ class Scripts:
             return Break(0, 0, None)
         return Break(0, 0, _way(new_folder, move.moved(path)) + slash + start + mark + rest)
 
-    def _package(self, folder: str) -> str:
-        """The nearest folder with a manifest. One that moves counts at both its places."""
-        move = self._move
-        for up in above(folder + "/"):
-            if f"{up}/package.json" in move.before or f"{up}/package.json" in move.after:
-                return move.moved(up)
-        return ""
+    def _may_be_alias(self, text: str) -> bool:
+        """As `@ui/Button`, if only a bundler's code says what `@ui` is."""
+        head, _, rest = text.partition("/")
+        if not rest or self._aliases.is_dependency(head):
+            return False
+        paths = (path for file in self._move.moving for path in _spellings(file))
+        return any(path.endswith(f"/{rest}") for path in paths) and (
+            head[:1] in ("@", "~", "#", "$") or f"/{head}/" in self._move.old + "/"
+        )
+
+    def _is_across(self, folder: str, file: str, *, after: bool) -> bool:
+        """Whether the file belongs to a package that the folder is not in."""
+        files = self._move.after if after else self._move.before
+        return not is_under(
+            folder, next((up for up in above(file) if f"{up}/package.json" in files), "")
+        )
 
 
 def _way(folder: str, path: str, *, is_bare: bool = False) -> str:
-    way = posixpath.relpath(path, folder)
+    way = way_to(path, folder)
     return way if is_bare or _RELATIVE.match(way) else f"./{way}"

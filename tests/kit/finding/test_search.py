@@ -9,6 +9,7 @@ import tracemalloc
 from types import SimpleNamespace
 
 import pytest
+from inline_snapshot import snapshot
 
 from coding_kit.base import limits
 from coding_kit.finding import file_text, scan
@@ -320,3 +321,17 @@ def test_what_is_unreadable_is_skipped_and_said(root, environ):
         "1|word",
         "[Skipped as unreadable: locked/, shut.txt]",
     ]
+
+
+@posix_only
+def test_a_link_that_leads_out_of_the_searched_folder_is_named(agent, root):
+    write_tree(root, {"packages/ui/a.ts": "needle\n", "apps/web/b.ts": "", ".env": "K=needle\n"})
+    for link, target in {"ui": "../../packages/ui", "c.ts": "b.ts", "env": "../../.env"}.items():
+        (root / "apps/web" / link).symlink_to(target)
+    assert agent.ok("search_code", query="needle", path="apps/web") == snapshot("""\
+No hits in 1 file
+[Links are not followed: apps/web/ui -> packages/ui. As path, a link is searched]\
+""")
+    assert "packages/ui/a.ts\n1|needle" in agent.ok(
+        "search_code", query="needle", path="apps/web/ui"
+    )

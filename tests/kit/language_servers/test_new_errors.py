@@ -1,5 +1,6 @@
 """`patch_file(check=true)`, against the real Python server."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -82,7 +83,7 @@ def test_many_errors_and_many_users_are_cut_and_said(agent, root):
     reply = check(agent, "f()", "f(x)", "a.py")
     assert "60 new errors (61 files checked):" in reply
     assert "[40 more, in u20.py" in reply
-    assert "[Only 60 of the 70 files that use the change were checked]" in reply
+    assert reply.endswith(", ".join(f"u{n}.py" for n in range(60, 70)))
 
 
 LINES = st.lists(st.sampled_from(["bad a", "bad b", "fine", "also fine", ""]), max_size=12)
@@ -97,3 +98,28 @@ def test_an_insertion_introduces_just_the_errors_that_it_holds(old, added, at):
     found = introduced(old, new, errors(old), errors(new))
     assert sorted(each.message for each in found) == sorted(each.message for each in errors(added))
     assert introduced(new, old, errors(new), errors(old)) == []
+
+
+@pytest.mark.parametrize(
+    ("decorator", "last_line"),
+    [
+        ("untyped", "Callers not checked (ty does not check the uses of price there): a.py"),
+        ("cache", "Callers not checked (ty does not check the uses of price there): a.py"),
+        ("typed", "No new errors (3 files checked)."),
+    ],
+)
+def test_callers_behind_a_decorator_that_loses_the_signature_are_named(
+    agent, root, decorator, last_line
+):
+    cart = (
+        "from functools import cache\nfrom typing import TypeVar\nT = TypeVar('T')\n"
+        "def typed(f: T) -> T: return f\n"
+        "def untyped(f): return lambda *a: f(*a)\n"
+        f"@{decorator}\ndef price(amount: int): ...\n"
+    )
+    users = {"a.py": "from cart import price\nprice(1)\n", "b.py": "from cart import price\n"}
+    write_tree(root, {"cart.py": cart} | users)
+    rate = "rate: int = 1" if decorator == "typed" else "rate: int"
+    reply = check(agent, "amount: int)", f"amount: int, {rate})", "cart.py")
+    assert reply.splitlines()[-1] == last_line
+    assert ("No new errors" in reply) == (decorator == "typed")

@@ -77,3 +77,20 @@ def test_an_edit_outside_the_workspace_is_refused(connect, root):
     assert "outside.ts" not in agent.ok("search_code", query="price", references=True)
     assert (root / "src/cart.ts").read_text() == WEB["src/cart.ts"]
     assert (root.parent / "outside.ts").read_text() == outside
+
+
+@both_versions
+def test_callers_that_the_server_does_not_check_are_named(agent, root, version):
+    call = 'import { price } from "./cart";\nprice(1);\n'
+    callers = {f"src/{name}": f"<script>{call}</script>" for name in ("A.vue", "B.svelte")}
+    config = '{"compilerOptions": {"allowJs": true, "noEmit": true, "types": [], "lib": ["es5"]}}'
+    files = {"tsconfig.json": config, "src/pay.ts": "", "src/old.js": call, "src/C.vue": "<p/>"}
+    write_tree(root, WEB | callers | files)
+    install_typescript(root, version)
+    edit = {"path": "src/cart.ts", "search": "amount: number", "replace": "amount: number, n: 1"}
+    reply = agent.ok("patch_file", check=True, **edit)
+    named = [row.rpartition("): ")[2] for row in reply.splitlines()[-2:]]
+    assert named == ["src/A.vue, src/B.svelte", "src/old.js"]
+    assert "No new errors" not in reply
+    edit |= {"search": "price", "replace": "cost"}
+    assert agent.ok("patch_file", check=True, **edit).endswith("): src/old.js")

@@ -1,10 +1,12 @@
 """What a move says and writes, whatever the language."""
+# ruff: noqa: E501 (a snapshot holds a reply whole)
 
 import errno
 
 import pytest
 from inline_snapshot import snapshot
 
+from coding_kit.base.replies import printable
 from coding_kit.journal import entries
 from tests.harness import posix_only, write_tree
 from tests.kit.moves.support import files_of, move
@@ -131,3 +133,27 @@ Moved shop/cart.py to cart.py
 -from . import tax
 +from shop import tax\
 """)
+
+
+def test_a_stub_that_stays_behind_is_named(agent, root):
+    write_tree(root, {"a.js": "", "a.d.ts": ""})
+    assert move(agent, "a.js", "b.js", update_imports=False).endswith(" a.d.ts]")
+
+
+def test_a_file_that_is_withheld_is_neither_named_nor_mended(agent, root):
+    write_tree(
+        root, SHOP | USERS | {".aiexclude": "user0.py\nb.rs\n", "x/a.rs": "", "b.rs": "mod a;"}
+    )
+    assert "user0" not in move(agent, "shop/cart.py", "shop/basket.py")
+    assert (root / "user0.py").read_text() == USERS["user0.py"]
+    assert "b.rs" not in move(agent, "x/a.rs", "x/c.rs")
+
+
+@posix_only
+@pytest.mark.parametrize(
+    "name", ["a b(+.py", "a\tb.ts", "a\nb", "说明.py", "$&.js", "_", ".a", "index"]
+)
+def test_any_name_can_be_moved(agent, root, name):
+    write_tree(root, SHOP | {name: "", "a.ts": "", "a.go": ""})
+    move(agent, printable(name), "x/new")
+    assert (root / "x/new").exists()

@@ -1,4 +1,5 @@
 """Python's imports after a move."""
+# ruff: noqa: E501 (a snapshot holds a reply whole)
 
 import random
 import subprocess

@@ -148,6 +148,21 @@ def package(name, **fields):
             id="a package with its configs",
         ),
         pytest.param(
+            {"package.json": package("app"), "tsconfig.json": CONFIG.replace("@app", "@")}
+            | {"src/lib/b.ts": "", "src/a.ts": imports("@/lib/b")},
+            "src/lib",
+            "lib",
+            {"src/a.ts": imports("../lib/b")},
+            id="no alias is made up",
+        ),
+        pytest.param(
+            {"a/+page.ts": imports("./$types", "../b"), "b.ts": ""},
+            "a/+page.ts",
+            "a/c/+page.ts",
+            {"a/c/+page.ts": imports("./$types", "../../b")},
+            id="a route's generated types",
+        ),
+        pytest.param(
             {"logo.png": b"\0", "a.ts": imports("./logo.png?url"), "a.css": "a{b:url(logo.png#x)}"}
             | {"a.vue": '<img src="./logo.png"><style>a{b:url("./logo.png")}</style>'},
             "logo.png",
@@ -187,15 +202,24 @@ def test_a_name_that_a_config_gives_stays_and_the_config_is_listed(agent, root):
     write_tree(root, files | {"vite.config.js": "input: resolve(__dirname, 'src/cart.ts')\n"})
     assert move(agent, "src/cart.ts", "src/basket.ts") == snapshot("""\
 Moved src/cart.ts to src/basket.ts (change c1).
-"cart" in tsconfig.json still leads to the old place. Until it is changed, imports fail in 1 file: src/a.ts
-"main" in ui/package.json still leads to the old place. Until it is changed, imports fail in 1 file: ui/a.js
-Text that may still mean the old place, left as it is, 4 lines in 4 files:
-src/a.ts
-1|import 'cart'
+"cart" in tsconfig.json names the old place, which breaks 1 file: src/a.ts
+"main" in ui/package.json names the old place, which breaks 1 file: ui/a.js
+Text that may still mean the old place, left as it is, 3 lines in 3 files:
 vite.config.js
 1|input: resolve(__dirname, 'src/cart.ts')
 tsconfig.json
 1|{"compilerOptions": {"paths": {"@app/*": ["./src/*"], /* c */ "cart": ["./src/cart.ts"],}}}
 ui/package.json
 1|{"main": "../src/cart.ts"}\
+""")
+
+
+def test_an_alias_that_only_a_bundler_knows_is_not_guessed_at(agent, root):
+    files = {"package.json": package("a", dependencies={"@mui/b": "1"}), "src/ui/b.ts": ""}
+    write_tree(root, files | {"a.ts": imports("@ui/b", "@mui/b", "lodash/b")})
+    assert move(agent, "src/ui/b.ts", "src/ui/c.ts") == snapshot("""\
+Moved src/ui/b.ts to src/ui/c.ts (change c1).
+Imports that may be broken, and could not be mended, 1 line in 1 file:
+a.ts
+1|import '@ui/b'\
 """)
