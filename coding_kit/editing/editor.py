@@ -306,7 +306,9 @@ class Editor:
 
     # ── The tree ──
 
-    def move(self, source: Path, destination: Path, plan: Callable[[], Sequence[Draft]]) -> str:
+    def move(
+        self, source: Path, destination: Path, plan: Callable[[], Sequence[Draft]] = list
+    ) -> str:
         """`plan` gives the edits that belong to the same change, at the paths before the move."""
         old, new = self.project.name(source), self.project.name(destination)
         summary = Message("change.move", old=old, new=new)

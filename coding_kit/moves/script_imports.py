@@ -58,7 +58,7 @@ class Scripts:
         for alias in self._aliases.every():
             if is_under(_file_at(alias.target, move.before, False) or alias.target, move.old):
                 names.add(alias.name.partition("*")[0].rstrip("/"))
-        if names & {"index"} or any(map(self._is_entry_moved, self._aliases.folders)):
+        if "index" in names or any(map(self._is_entry_moved, self._aliases.folders)):
             # A folder stands for its index, or for what its package.json names.
             names |= {".", "..", *(base(up) for up in above(move.old) if is_under(up, move.top))}
         words = "|".join(map(re.escape, sorted(names - {""})))
@@ -129,7 +129,7 @@ class Scripts:
             is_alike = (
                 alias and alias.kind == other.kind == "stated" and alias.config == other.config
             )
-            if is_alike or (is_across and other.kind != "customary"):
+            if is_alike or (is_across and other.kind != "customary" and other.name != "*"):
                 aliases.append(other)
         choices = [name for each in aliases for p in paths if (name := each.specifier_for(p))]
         if not (alias and alias.kind == "package" and is_across):
@@ -160,19 +160,17 @@ class Scripts:
     def _may_be_alias(self, text: str) -> bool:
         """As `@ui/Button`, if only a bundler's code says what `@ui` is."""
         head, _, rest = text.partition("/")
-        if not rest or self._aliases.is_dependency(head):
+        is_like = head.startswith(("@", "~", "#", "$")) or f"/{head}/" in self._move.old + "/"
+        if not (head and rest and is_like) or self._aliases.is_dependency(head):
             return False
         paths = (path for file in self._move.moving for path in _spellings(file))
-        return any(path.endswith(f"/{rest}") for path in paths) and (
-            head[:1] in ("@", "~", "#", "$") or f"/{head}/" in self._move.old + "/"
-        )
+        return any(path.endswith(f"/{rest}") for path in paths)
 
     def _is_across(self, folder: str, file: str, *, after: bool) -> bool:
         """Whether the file belongs to a package that the folder is not in."""
         files = self._move.after if after else self._move.before
-        return not is_under(
-            folder, next((up for up in above(file) if f"{up}/package.json" in files), "")
-        )
+        home = next((up for up in above(file) if f"{up}/package.json" in files), "")
+        return not is_under(folder, home)
 
 
 def _way(folder: str, path: str, *, is_bare: bool = False) -> str:

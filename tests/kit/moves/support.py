@@ -1,11 +1,11 @@
 """Move something in a small project, and see what changed."""
 
+from tests import trees
 from tests.harness import write_tree
 
 
 def files_of(root):
-    found = (path for path in root.rglob("*") if "__pycache__" not in path.parts)
-    return {p.relative_to(root).as_posix(): p.read_bytes() if p.is_file() else None for p in found}
+    return {name: content for name, (_, content) in trees.snapshot(root).items()}
 
 
 def move(agent, source, destination, **options):

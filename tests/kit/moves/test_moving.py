@@ -2,13 +2,17 @@
 # ruff: noqa: E501 (a snapshot holds a reply whole)
 
 import errno
+import json
 
 import pytest
 from inline_snapshot import snapshot
 
+from coding_apps.history import commands as history
+from coding_kit import grants
+from coding_kit.base.grant import Grant
 from coding_kit.base.replies import printable
 from coding_kit.journal import entries
-from tests.harness import posix_only, write_tree
+from tests.harness import open_workspace, posix_only, write_tree
 from tests.kit.moves.support import files_of, move
 
 USERS = {f"user{number}.py": "from shop.cart import total\n" for number in range(7)}
@@ -157,3 +161,27 @@ def test_any_name_can_be_moved(agent, root, name):
     write_tree(root, SHOP | {name: "", "a.ts": "", "a.go": ""})
     move(agent, printable(name), "x/new")
     assert (root / "x/new").exists()
+
+
+def test_the_owner_reviews_one_row_a_file_and_takes_all_back(
+    agent, root, environ, capsys, monkeypatch
+):
+    write_tree(root, SHOP | {"a.py": "import shop.cart as c\n"})
+    before = files_of(root)
+    move(agent, "shop/cart.py", "cart.py")
+    monkeypatch.chdir(root)
+    history.status(["--json"], environ)
+    files = json.loads(capsys.readouterr().out)["files"]
+    rows = [(file["path"], file["moved_from"], file["added"]) for file in files]
+    assert sorted(rows) == [("a.py", None, 1), ("cart.py", "shop/cart.py", 1)]
+    assert history.undo(["--all"], environ) == 0
+    assert files_of(root) == before
+
+
+def test_importers_in_an_allowed_folder_are_mended(connect, root, environ):
+    other = root.parent / "web"
+    write_tree(root, {"a.ts": ""})
+    write_tree(other, {"b.ts": f"import '../{root.name}/a'\n"})
+    grants.grant(open_workspace(root, environ), Grant("folder", "../web"))
+    move(connect(), "a.ts", "../web/lib/a.ts")
+    assert (other / "b.ts").read_text() == "import './lib/a'\n"
