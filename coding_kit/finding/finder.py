@@ -144,7 +144,10 @@ class Finder:
                 chosen.complete &= places.complete
             elif found:
                 rows = page_rows(texts, matcher, found, context, offset, max_results, deadline)
-        notes += listing.notes_on(chosen) + listing.link_notes(project, chosen, glob)
+        notes += listing.notes_on(chosen)
+        notes += listing.link_notes(project, chosen, glob) or listing.unsearched_links(
+            project, chosen
+        )
         if not (rows and query.isascii()):
             notes += no_hits.encoding_notes(results, encoding)
         if not rows:
@@ -166,6 +169,21 @@ class Finder:
         if path == project.root and (found := project.split(glob.strip())):
             return found[0], found[0].root
         return project.holding(path) or project.main, path
+
+    def matching(self, matcher: Matcher, files: list[str], survey: Listing) -> list[str]:
+        """Those of a survey's files that match, with no new walk. It notes what was not read."""
+        found: list[str] = []
+        deadline = time.monotonic() + limits.SEARCH_SECONDS
+        for folder in self._project.folders:
+            lead = folder.lead
+            own = [n[len(lead) :] for n in files if n.startswith(lead) and (lead or n[:3] != "../")]
+            lists = None if lead else survey.listed_folders
+            results = self.of(folder).search_among(own, matcher, deadline, lists)
+            found += (lead + name for name in results.found)
+            survey.unreadable += (lead + name for name in results.unreadable)
+            survey.complete &= results.complete
+        withheld = self._project.withheld(survey.listed_folders)
+        return [name for name in found if not withheld.covers(name)]
 
     def hits(
         self, matcher: Matcher, *, include_ignored: bool, encoding: str
