@@ -149,6 +149,8 @@ TABLE = [
     Spelling(_MOVE, "dest_path new_path", "destination"),
     Spelling(_MOVE, "new_name", read.new_name),
     Spelling(_MOVE, "overwrite", read.nothing_if(False)),
+    Spelling("move_or_rename_file", "fix_imports rewrite_imports update_refs", "update_imports"),
+    Spelling("move_or_rename_file", "update_references update_import_paths", "update_imports"),
     Spelling("rename_symbol", "old_name symbol_name", "symbol"),
     Spelling("undo_patch", "id change_id", "change"),
     Spelling("undo_patch", "task task_id", read.if_id("change", r"t\d+")),

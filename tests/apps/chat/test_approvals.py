@@ -250,3 +250,16 @@ Change a.py
 -print(1)
 +print(2)\
 """)
+
+
+def test_a_move_is_shown_with_the_imports_that_it_mends(open_chat, model, root):
+    write_tree(root, {"b.py": "from a import x\n"})
+    move = call("move_or_rename_file", source="a.py", destination="c.py", update_imports=True)
+    model.will(move, "Done.")
+    chat = open_chat()
+    chat.answers += [True]
+    chat.ok("Move it")
+    assert [asked.preview for asked in chat.asked] == snapshot(
+        ["Move a.py to c.py\nChange b.py\n@@ -1,1 +1,1 @@\n-from a import x\n+from c import x"]
+    )
+    assert (root / "b.py").read_text() == "from c import x\n"

@@ -43,7 +43,7 @@ def plain_calls(path):
         "write_file": {"path": path, "content": "text\n"},
         "patch_file": {"path": path, **EDIT, "replace_all": True, "dry_run": False},
         "rename_symbol": {"path": path + ".txt", "symbol": "one", "new_name": "x", "dry_run": True},
-        "move_or_rename_file": {"source": "src/b.js", "destination": path},
+        "move_or_rename_file": {"source": "src/b.js", "destination": path, "update_imports": True},
         "copy_file": {"source": path, "destination": "copy"},
         "delete_file": {"path": path},
         "delete_directory": {"path": path},
