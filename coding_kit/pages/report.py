@@ -4,16 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote, unquote_plus, urlsplit
 
 from coding_kit import grants
 from coding_kit.base import limits
-from coding_kit.base.errors import cause
+from coding_kit.base.errors import Refusal, cause
 from coding_kit.base.messages import Message
 from coding_kit.base.replies import clip, count, printable, take_within
 from coding_kit.pages import addresses
 from coding_kit.pages.browser import Json
 from coding_kit.pages.events import STACK_LINE, Events, Problem, Request
+from coding_kit.pages.files import Guard
 from coding_kit.pages.reach import Reach
 from coding_kit.workspace.project import Project
 
@@ -48,6 +49,8 @@ class Visit:
     places: Sequence[Json | None] = ()
     # By request.
     bodies: Mapping[str, str] = field(default_factory=dict)
+    # The text in the screenshot.
+    drawn: str = ""
 
 
 def shown_problems(events: Events) -> list[Problem]:
@@ -60,10 +63,15 @@ def shown_problems(events: Events) -> list[Problem]:
 
 class Report:
     def __init__(
-        self, project: Project, visit: Visit, reach: Reach, file_names: Callable[[], list[str]]
+        self,
+        project: Project,
+        visit: Visit,
+        reach: Reach,
+        file_names: Callable[[], list[str]],
+        guard: Guard,
     ) -> None:
         self._project, self._visit, self._reach = project, visit, reach
-        self._events, self._file_names = visit.events, file_names
+        self._events, self._file_names, self._guard = visit.events, file_names, guard
         # Its top says what is wrong, and its layout is not the project's.
         self._is_error_page = bool(
             visit.events.page and visit.events.page.status in (400, 403, 500)
@@ -87,9 +95,14 @@ class Report:
         return rows + [f"[and {len(lines) - len(rows):,} more]"] * (len(rows) < len(lines))
 
     def _line(self, text: str, most: int = _LINE_CHARS) -> str:
-        return printable(
-            clip(self._project.masked(" ".join(self._project.masked(text).split())), most)
-        )
+        masked = self._project.masked
+        text = masked(text)
+        # A secret may stand in an address, or in a form's data.
+        for decoded in (unquote(text), unquote_plus(text)):
+            if decoded != text and masked(decoded) != decoded:
+                text = masked(decoded)
+                break
+        return printable(clip(masked(" ".join(text.split())), most))
 
     def _short(self, url: str) -> str:
         """Without the origin that was asked for."""
@@ -151,8 +164,8 @@ class Report:
         if not code:
             return if_unknown
         try:
-            lines = self._project.disk.read(self._project.path(name)).split(b"\n", line + 1)
-        except OSError:
+            lines = self._project.disk.read(self._guard(name)).split(b"\n", line + 1)
+        except (Refusal, OSError):
             return False
         return line < len(lines) and code.encode(errors="replace") in lines[line]
 

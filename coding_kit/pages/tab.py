@@ -120,6 +120,27 @@ class Tab:
             return "" if answer["base64Encoded"] else str(answer["body"])
         return ""
 
+    def drawn_text(self) -> str:
+        """All that a screenshot may show, uncut, with what styles and other ports' frames draw."""
+        taken = self._call("DOMSnapshot.captureSnapshot", computedStyles=[])
+        strings, texts = taken["strings"], []
+        for document in taken["documents"]:
+            nodes, layout = document["nodes"], document["layout"]
+            texts.append("".join(strings[at] for at in layout["text"] if at >= 0))
+            values = {
+                node: strings[at]
+                for kind in (nodes["inputValue"], nodes["textValue"])
+                for node, at in zip(kind["index"], kind["value"], strict=True)
+                if at >= 0
+            }
+            for node in layout["nodeIndex"]:
+                pairs = iter(strings[at] if at >= 0 else "" for at in nodes["attributes"][node])
+                attributes = dict(zip(pairs, pairs, strict=True))
+                texts += [attributes.get("placeholder", ""), attributes.get("alt", "")]
+                if attributes.get("type") != "password":
+                    texts.append(values.get(node, ""))
+        return "\n".join(filter(None, texts))
+
     def screenshot(self) -> Image:
         for quality in (80, 30):
             taken = self._call("Page.captureScreenshot", format="jpeg", quality=quality)

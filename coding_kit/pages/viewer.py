@@ -67,10 +67,9 @@ class Viewer:
             raise Refusal.of("page.busy")
         try:
             with closing(reach):
-                self._reach = reach
-                return self._visit(
-                    self._ready_tab(running), url, parsed, width, screenshot, reach, deadline
-                )
+                self._reach, tab = reach, self._ready_tab(running)
+                visit = Visit(url, width, tab.begin(deadline))
+                return self._visit(tab, visit, parsed, screenshot, reach, guard)
         finally:
             self._reach = None
             self._rest()
@@ -103,17 +102,15 @@ class Viewer:
     def _visit(
         self,
         tab: Tab,
-        url: str,
+        visit: Visit,
         parsed: Sequence[steps.Step],
-        width: int,
         screenshot: bool,
         reach: Reach,
-        deadline: float,
+        guard: Guard,
     ) -> str | WithImage:
         missed, image = None, None
-        visit = Visit(url, width, tab.begin(deadline))
         with suppress(CutOff):
-            tab.load(url, width)
+            tab.load(visit.url, visit.width)
             _refuse_closed(visit, reach)
             try:
                 for visit.events.step, step in enumerate(parsed, 1):
@@ -121,23 +118,19 @@ class Viewer:
             except Missed as error:
                 missed = error
             image = _read(tab, visit, screenshot and not missed)
-        written = Report(self._project, visit, reach, functools.cache(self._finder.file_names))
+        names = functools.cache(self._finder.file_names)
+        written = Report(self._project, visit, reach, names, guard)
         text = written.text()
         if missed:
             number = visit.events.step
             quote = "\n".join([*written.quoted(missed.there), "The page now:", text])
             step_text = self._project.masked(str(parsed[number - 1]))
             raise Refusal.of(f"page.step_{missed.problem}", n=number, step=step_text, quote=quote)
-        if image and self._shows_a_secret(visit):
+        if image and self._project.masked(visit.drawn) != visit.drawn:
             return (
                 f"{text}\n[No screenshot, since the page shows a secret, which no image can mask]"
             )
         return WithImage(text, image) if image else text
-
-    def _shows_a_secret(self, visit: Visit) -> bool:
-        outline = visit.outline or {}
-        shown = "\n".join([outline["overlay"], *(text for text, _ in outline["lines"])])
-        return self._project.masked(shown) != shown
 
     def _ready_tab(self, running: list[Job]) -> Tab:
         if self._is_closed:
@@ -221,4 +214,8 @@ def _read(tab: Tab, visit: Visit, screenshot: bool) -> Image | None:
     visit.bodies = {each.id: tab.body(each.id) for each in answered[: report.MOST_ROWS]}
     if stacks := [each.frames for each in report.shown_problems(events)]:
         visit.places = tab.places(stacks)
-    return tab.screenshot() if screenshot else None
+    if not screenshot:
+        return None
+    before, image = tab.drawn_text(), tab.screenshot()
+    visit.drawn = "\n".join([before, tab.drawn_text()])
+    return image
