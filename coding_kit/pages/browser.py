@@ -108,7 +108,10 @@ class Browser(PipedProcess):
         )
         argv = [*prefix.argv, str(self.program), *_FLAGS, *tables.flags]
         argv.append(f"--disable-features={','.join([*_FEATURES_OFF, *tables.features_off])}")
-        argv.append(f"--user-data-dir={self.profile}")
+        # A snap may not write in the home folder's hidden parts, and has a /tmp of its own.
+        is_snap = self.program.resolve().name == "snap"
+        profile = f"/tmp/{self.profile.parent.name}" if is_snap else self.profile
+        argv.append(f"--user-data-dir={profile}")
         if is_confined or _IS_ROOT:
             argv.append("--no-sandbox")
         if sys.platform == "win32":
