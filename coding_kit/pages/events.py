@@ -1,8 +1,9 @@
 """What happens in a tab during one call: errors, requests and dialogs."""
 
+import json
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -25,6 +26,7 @@ _REQUEST_SECONDS = 5.0
 _BODY_SECONDS = 0.2
 STACK_LINE = re.compile(r"^ *at (.*:\d+:\d+\)?|.*<anonymous>\)?|\w+)$", re.MULTILINE)
 _FRAME = re.compile(r"([a-z-]+://\S+):(\d+):(\d+)\)?$", re.MULTILINE)
+_NOT_REACHED = re.compile(r"(Access to \w+ at|WebSocket connection to) '([^']+)'")
 _PLACEHOLDER = re.compile("%[sdifoOc]")
 
 
@@ -81,12 +83,11 @@ class Events:
         self.asides: list[tuple[str, str]] = []
         # Why the page was cut off: "flood", "crash", "hang" or "slow".
         self.cut_off = ""
-        # Set once the page has been read. What is fetched then is not its doing.
-        self.is_over = False
+        self._is_over = False
         self._logged = self._requests = self._chars = 0
 
     def take(self, method: str, event: Json) -> None:
-        if self.cut_off or self.is_over:
+        if self.cut_off or self._is_over:
             return
         if method.startswith("Network."):
             self._take_network(method.removeprefix("Network."), event)
@@ -121,6 +122,17 @@ class Events:
             or self._chars > _MOST_CHARS
         ):
             self.cut_off = "flood"
+
+    def end(self, blocked: Collection[tuple[str, int]]) -> None:
+        """What is fetched once the page has been read is not its doing."""
+        self._is_over = True
+        # The browser takes our proxy's refusal for the host's, and blames CORS.
+        for key in [*self.problems]:
+            with suppress(ValueError):
+                if (found := _NOT_REACHED.match(key[1])) and addresses.endpoint(
+                    found[2]
+                ) in blocked:
+                    del self.problems[key]
 
     def awaited(self) -> list[Request]:
         now = time.monotonic()
@@ -191,7 +203,7 @@ class Events:
         if not kind:
             return
         said = said[: 10 * _KEPT_CHARS]
-        text = STACK_LINE.sub("", said).strip()[:_KEPT_CHARS]
+        text = " ".join(STACK_LINE.sub("", said).split())
         if known := self.problems.get((kind, text)):
             known.times += 1
         elif len(self.problems) < _MOST_KEPT:
@@ -220,11 +232,15 @@ def _formatted(arguments: list[Json]) -> str:
         return "" if found[0] == "%c" else text
 
     first = _PLACEHOLDER.sub(filled, texts.pop(0)) if texts else ""
-    return " ".join([first, *texts])
+    # An error's stack ends with its line.
+    return "\n".join([first, *texts])
 
 
 def _text(value: Json) -> str:
     if "preview" in value and value.get("subtype") != "error":
         properties = value["preview"]["properties"]
+        if value.get("subtype") == "array":
+            return "[" + ", ".join(str(each.get("value")) for each in properties) + "]"
         return "{" + ", ".join(f"{each['name']}: {each.get('value')}" for each in properties) + "}"
-    return str(value.get("description", value.get("value", value["type"])))
+    shown = value.get("description", value.get("value", value["type"]))
+    return shown if isinstance(shown, str) else json.dumps(shown)

@@ -1,6 +1,7 @@
 """The reply of `view_page`. What a page wrote is masked, and kept to one line or behind `|`."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -34,6 +35,7 @@ _ASIDES = {
     "tab": "It opened a new tab, which was closed: {}",
     "download": "It began a download, which was not saved: {}",
 }
+_OVERLAYS_BUTTONS = re.compile(r"^(Open in Editor$|Call Stack\n.*)", re.MULTILINE | re.DOTALL)
 # What bundlers put before a source's own path.
 _BUNDLERS_PART = re.compile(r"^.*(/@fs|\[project\]|/\.)(?=/)")
 
@@ -127,7 +129,9 @@ class Report:
         ]
         for problem, place in zip(shown, self._visit.places or served, strict=True):
             kind = problem.kind if problem.kind == "Uncaught" else f"{problem.kind}:"
-            said = self._line(problem.text, 300)
+            said = self._line(problem.text, sys.maxsize)
+            # React names the component last.
+            said = said if len(said) <= 350 else f"{said[:200]} … {said[-150:]}"
             yield f"{kind} {said}{_when(problem.step, problem.times)}"
             if place:
                 yield f"  at {self._place(place)}"
@@ -211,7 +215,8 @@ class Report:
 
     def _overlay(self, outline: Json) -> list[str]:
         text = self._project.masked(outline["overlay"]).replace(f"{self._project.root}/", "")
-        lines = [line for line in STACK_LINE.sub("", text).splitlines() if line.strip()]
+        text = _OVERLAYS_BUTTONS.sub("", STACK_LINE.sub("", text))
+        lines = [line for line in text.splitlines() if line.strip()]
         return (
             ["The dev server's error overlay covers the page:", *self.quoted(lines)]
             if lines
@@ -235,6 +240,8 @@ class Report:
         if outline["isBlank"]:
             yield "The page is blank."
             return
+        if not (outline["lines"] or outline["overlay"]):
+            yield "The page shows pictures or shapes, and no text."
         rows = [f"| {self._line(text)}" for text, _ in outline["lines"]]
         budget = _ERROR_PAGE_CHARS if self._is_error_page else limits.VIEW_TEXT_CHARS
         shown = take_within(rows, budget)

@@ -1,7 +1,7 @@
 // From the frames of an error to a place in the source, by the script's source map.
 // It runs in the browser, which has the page's cookies and decodes a large map far sooner.
 const DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-const PACKAGES = /node_modules|\/@vite\/|@react-refresh|\/webpack\/(runtime|bootstrap)/;
+const PACKAGES = /^about:|node_modules|\/@vite\/|@react-refresh|\/webpack\/(runtime|bootstrap)/;
 const scripts = new Map();
 
 async function fetched(url) {

@@ -14,9 +14,19 @@ _VERBS = {
     "hover": "hover( over| on)?",
     "type": "type( in(to)?)?|fill( in)?",
     "select": "select|choose",
+    "check": "check|tick",
+    "uncheck": "uncheck|untick",
     "press": "press",
-    "wait": "wait( for| until)?",
+    "scroll": r"scroll( to( the)?)?(?=\s+(up|down|top|bottom|end)\Z)",
+    "wait": "wait( for| until)?|scroll( down| up)? to",
 }
+# A field and its value, as a person puts them. A value without quotes could hold these words.
+_PAIRS = (
+    r"""(?P<value>"[^"]*"|'[^']*'|[^=\s]+) (in|into|from) (?P<name>[^=]+)""",
+    r"(?P<name>.+?) = ?(?P<value>.*)",
+    r"""(?P<name>[^=]+?) with (?P<value>"[^"]*"|'[^']*'|[^=\s]+)""",
+    r"(?P<name>[^=]+)=(?P<value>.*)",
+)
 _SECONDS = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(ms|s|sec|seconds?)")
 _MODIFIERS = {"alt": 1, "control": 2, "ctrl": 2, "meta": 4, "cmd": 4, "shift": 8}
 _KEY_CODES = {
@@ -54,11 +64,13 @@ def parse(text: str) -> Step:
                 return Step("click", rest)
             if verb == "wait" and (time := _SECONDS.fullmatch(rest)):
                 return Step("pause", str(float(time[1]) / (1000 if time[2] == "ms" else 1)))
+            if verb == "scroll":
+                return Step(verb, "up" if rest.lower() in ("up", "top") else "down")
             if verb not in ("type", "select"):
                 return Step(verb, rest)
-            name, equals, value = rest.partition(" = " if " = " in rest else "=")
-            if equals and name.strip():
-                return Step(verb, name.strip(), _unquoted(value.strip()))
+            for pattern in _PAIRS:
+                if (pair := re.fullmatch(pattern, rest, re.S)) and pair["name"].strip():
+                    return Step(verb, pair["name"].strip(), _unquoted(pair["value"].strip()))
     raise Refusal.of("page.bad_step", step=printable(clip(text.partition("=")[0], 80)))
 
 

@@ -13,7 +13,8 @@ const INPUTS = {
   submit: "button", button: "button", reset: "button", image: "button", checkbox: "checkbox",
   radio: "radio", file: "upload",
 };
-const URGENT = "dialog,[role=dialog],[role=alertdialog],[role=alert],[role=status],[aria-live]";
+const DIALOGS = "dialog,[role=dialog],[role=alertdialog]";
+const URGENT = `${DIALOGS},[role=alert],[role=status],[aria-live]`;
 // Each framework's overlay, and the parts of it that tell the error.
 const OVERLAYS = {
   "vite-error-overlay": ".message,.file,.frame",
@@ -21,7 +22,7 @@ const OVERLAYS = {
   "#webpack-dev-server-client-overlay": "body",
 };
 
-const tidy = (text) => (text ?? "").replace(/\s+/g, " ").trim().slice(0, MOST_CHARS);
+const tidy = (text) => (text ?? "").replace(/[\s\u200b]+/g, " ").trim().slice(0, MOST_CHARS);
 const isElement = (node) => node.nodeType === Node.ELEMENT_NODE;
 const parentOf = (node) => node.assignedSlot ?? node.parentElement ?? node.getRootNode().host;
 
@@ -44,25 +45,30 @@ function isHidden(element, style) {
 }
 
 // With what is there only for screen readers, since that names an icon.
-function textOf(node, without) {
+function textOf(node, isLeftOut) {
   if (!isElement(node)) return node.nodeType === Node.TEXT_NODE ? node.data : "";
   const { display } = getComputedStyle(node);
-  if (node === without || display === "none" || node.matches("style,select,textarea")) return "";
-  const text = node.alt ?? [...childrenOf(node)].map((child) => textOf(child, without)).join("");
+  if (isLeftOut?.(node) || display === "none" || node.matches("style,select,textarea")) return "";
+  const text = node.alt ?? [...childrenOf(node)].map((child) => textOf(child, isLeftOut)).join("");
   return display === "inline" && node.localName !== "br" ? text : ` ${text} `;
 }
 
 function kindOf(element, style, parentStyle) {
   const tag = element.localName;
-  if (tag === "input") return INPUTS[element.type] ?? "field";
+  if (tag === "input") return INPUTS[element.type] ?? (element.readOnly && element.role === "combobox" ? "select" : "field");
   if (tag === "textarea" || (element.isContentEditable && element.contentEditable !== "inherit")) return "field";
   if (tag === "select") return "select";
   if (Object.hasOwn(ROLES, element.role)) return ROLES[element.role];
   if (tag === "a" && element.hasAttribute("href")) return "link";
   if (tag === "button" || tag === "summary") return "button";
   const invites = style.cursor === "pointer" && parentStyle?.cursor !== "pointer";
-  return invites && !element.control && !element.querySelector(CONTROLS) ? "button" : "";
+  if (!invites || element.control || element.querySelector(CONTROLS)) return "";
+  // Without a text, what stands beside a checkbox only draws it.
+  return element.parentElement?.querySelector("[type=checkbox]") && element.parentElement.offsetWidth < 100 && !tidy(textOf(element)) ? "" : "button";
 }
+
+// A list that the page draws may hold the field that has its name and takes its keys.
+const fieldIn = (element) => (element.role === "combobox" && element.querySelector("input:not([type=hidden])")) || element;
 
 // The first is the one that is shown.
 function namesOf(element, kind) {
@@ -73,18 +79,20 @@ function namesOf(element, kind) {
   const own = element.localName === "input" ? kind === "button" && (element.value || element.alt || element.type) : textOf(element);
   const names = [
     !isValue && /[\p{L}\p{N}]/u.test(own || "") && own,
-    ...labels.filter(Boolean).map((label) => textOf(label, element)),
+    ...labels.filter(Boolean).map((label) => textOf(label, (node) => node === element)),
     ...["aria-label", "placeholder", "title"].map((name) => element.getAttribute(name)),
     element.querySelector("[aria-label]")?.ariaLabel,
     element.localName !== "select" && kind !== "field" && own,
     // As in a row of a list.
     kind === "checkbox" && element.parentElement?.querySelectorAll("input").length === 1 && textOf(element.parentElement),
+    kind === "button" && /menu|true/.test(element.ariaHasPopup) && "menu",
     element.getAttribute("name"),
     element.getAttribute("id"),
   ];
   return names.map((name) => tidy(name || "")).filter(Boolean);
 }
 
+const isOn = (element) => element.checked || [element.ariaChecked, element.ariaSelected, element.ariaPressed].includes("true");
 const isDisabled = (element) => element.matches(":disabled,[aria-disabled=true]");
 
 function describe({ element, kind, names }) {
@@ -94,13 +102,15 @@ function describe({ element, kind, names }) {
     const listed = options.slice(0, 8).join(", ") + (options.length > 8 ? ", …" : "");
     state = ` = ${[...element.selectedOptions].map((option) => tidy(option.label))} (of ${listed})`;
   } else if (kind === "field" || kind === "select") {
-    const value = tidy(element.value ?? textOf(element));
+    const held = element.ariaValueNow ?? textOf(element, (node) => node.localName === "label");
+    const value = tidy(element.matches("input,textarea") ? element.value : tidy(held) || fieldIn(element).value);
     if (value && value !== names[0]) state = ` = ${element.type === "password" ? "•••" : value}`;
-  } else if (element.checked || [element.ariaChecked, element.ariaSelected, element.ariaPressed].includes("true")) {
+  } else if (isOn(element)) {
     state = " (on)";
   }
   if (isDisabled(element)) state += " (disabled)";
   if (element.matches(":user-invalid")) state += ` (invalid: ${element.validationMessage})`;
+  else if (element.ariaInvalid === "true") state += " (invalid)";
   return `[${tidy(`${kind} ${names[0] ?? ""}`)}${state}]`;
 }
 
@@ -156,12 +166,14 @@ function survey() {
     if (isCell && node.previousElementSibling) lines.at(-1).text += " | ";
 
     const isSeen = style.visibility === "visible";
+    if (isSeen && node.matches(DIALOGS) && !outer.isInDialog) add(" [dialog] ", within);
+    within.isInDialog ||= node.matches(DIALOGS);
     const kind = isSeen && !outer.isInControl ? kindOf(node, style, outer.style) : "";
     if (kind) {
-      const thing = { element: node, target: label, kind, names: namesOf(node, kind) };
+      const thing = { element: node, target: label, kind, names: namesOf(fieldIn(node), kind) };
       add(` ${describe(thing)} `, within, thing);
       within.isNamed = true;
-      within.isInControl = !node.querySelector(CONTROLS);
+      within.isInControl = kind === "select" || !node.querySelector(CONTROLS);
     } else if (isSeen && !within.isNamed) {
       const picture = pictureOf(node);
       if (picture) add(` [${picture}] `, within);
@@ -181,6 +193,7 @@ function pictureOf(element) {
   if (tag === "img" && element.complete && !element.naturalWidth) return tidy(`broken image ${element.alt}`);
   if (tag === "img") return element.alt || element.width > 40 ? tidy(`image ${element.alt}`) : "";
   if (tag === "iframe") return element.contentDocument ? "" : tidy(`frame of another site: ${element.src}`);
+  if (tag === "progress" || element.role === "progressbar") return element.ariaHidden === "true" ? "" : "progress";
   return ["canvas", "video", "audio", "embed"].includes(tag) ? tag : "";
 }
 
@@ -188,7 +201,8 @@ function overlayText() {
   const texts = Object.entries(OVERLAYS).flatMap(([host, parts]) => {
     const overlay = document.querySelector(host);
     const inside = overlay?.shadowRoot ?? overlay?.contentDocument;
-    return [...(inside?.querySelectorAll(parts) ?? [])].map((part) => part.innerText);
+    // Next.js keeps it folded into a badge for an error that the page survives.
+    return [...(inside?.querySelectorAll(parts) ?? [])].filter((part) => part.checkVisibility()).map((part) => part.innerText);
   });
   return texts.join("\n").slice(0, 4 * MOST_CHARS);
 }
@@ -208,6 +222,9 @@ function overflow() {
   const found = [];
   const range = document.createRange();
 
+  const isWholePage = (node, { overflowX }) =>
+    node === document.body || (/hidden|clip/.test(overflowX) && node.offsetHeight >= document.body.offsetHeight && node.offsetWidth >= document.body.offsetWidth);
+
   function look(node, parent) {
     if (node.nodeType === Node.TEXT_NODE && node.data.trim()) range.selectNodeContents(node);
     else if (!isElement(node) || node.localName === "iframe" && !node.offsetWidth) return;
@@ -218,7 +235,7 @@ function overflow() {
     // If the page cannot be scrolled sideways, only what cuts off a text matters.
     const matters = scrolled > width || (left < width && tidy(textOf(node)));
     if (right > width + 1 && matters) found.push({ element: style ? node : parent, right, isText: !style });
-    else if (style && node.localName !== "iframe" && (style.overflowX === "visible" || node.localName === "body")) {
+    else if (style && node.localName !== "iframe" && (style.overflowX === "visible" || isWholePage(node, style))) {
       for (const child of childrenOf(node)) look(child, node);
     }
   }

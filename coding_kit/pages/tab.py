@@ -22,7 +22,7 @@ def _script(name: str) -> str:
 _WAITING = _script("waiting")
 _FUNCTIONS = (
     f"(name, ...given) => {{{''.join(map(_script, ('survey', 'steps', 'sources')))}\n"
-    "return { outline, step, places }[name](...given) }"
+    "return { outline, step, scroll, places }[name](...given) }"
 )
 _HEIGHT = 800
 # Timers, animations and polling are waited for this long after the last script has come.
@@ -88,6 +88,8 @@ class Tab:
             self._pause(min(float(step.name), _WAIT_SECONDS))
         elif step.verb == "press":
             self._press(step.name)
+        elif step.verb == "scroll":
+            self._run("scroll", step.name)
         elif (found := self._find(step)).get("then") == "keys":
             # The last comes as a key, for pages that listen for keys.
             if step.value[:-1]:
@@ -95,10 +97,10 @@ class Tab:
             self._press(step.value[-1:] or "Delete")
         elif found:
             self._click(found, _CLICKS.get(step.verb, 1))
-            if step.verb == "select":
+            if found["then"] == "option":
                 # A list that the page draws itself is open now.
                 self._settle()
-                self._click(self._find(Step("click", step.value)), 1)
+                self._click(self._find(Step("option", step.value)), 1)
         self._settle()
 
     def outline(self) -> Json:

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
+from pathlib import Path
 
 from coding_kit.base import hosts, limits
 from coding_kit.base.errors import Refusal, cause
@@ -89,15 +90,18 @@ class Viewer:
                 self._origin = addresses.origin(meant)
             return meant
         # As in `/login`.
-        is_route = has_jobs and meant.path.startswith("/")
-        if is_route and (meant.path == "/" or not meant.path.lower().endswith((".html", ".htm"))):
+        if has_jobs and meant.path.startswith("/") and not self._is_html_file(meant.path):
             last = addresses.endpoint(self._origin)[1]
             port = reach.await_port(None, or_else=last)
             # Cookies go by the host's spelling.
-            origin = self._origin if port == last else f"http://localhost:{port}"
-            return origin + meant.path + meant.rest
+            self._origin = self._origin if port == last else f"http://localhost:{port}"
+            return self._origin + meant.path + meant.rest
         reach.files = Files(self._project, guard, meant)
         return reach.files.url
+
+    def _is_html_file(self, path: str) -> bool:
+        is_html = path.lower().endswith((".html", ".htm")) and "\0" not in path
+        return is_html and bool(self._project.holding(Path(os.path.realpath(path))))
 
     def _visit(
         self,
@@ -117,7 +121,7 @@ class Viewer:
                     tab.take(step)
             except Missed as error:
                 missed = error
-            image = _read(tab, visit, screenshot and not missed)
+            image = _read(tab, visit, reach, screenshot and not missed)
         names = functools.cache(self._finder.file_names)
         written = Report(self._project, visit, reach, names, guard)
         text = written.text()
@@ -206,10 +210,12 @@ def _refuse_closed(visit: Visit, reach: Reach) -> None:
         )
 
 
-def _read(tab: Tab, visit: Visit, screenshot: bool) -> Image | None:
-    visit.outline = tab.outline()
+def _read(tab: Tab, visit: Visit, reach: Reach, screenshot: bool) -> Image | None:
+    outline = tab.outline()
+    # The browser's own page for one that did not come.
+    visit.outline = None if outline["url"].startswith("chrome-error:") else outline
     events = visit.events
-    events.is_over = True
+    events.end(blocked=[*reach.refused, *reach.unreachable])
     answered = [each for each in events.failed if each.status and each.type in ("XHR", "Fetch")]
     visit.bodies = {each.id: tab.body(each.id) for each in answered[: report.MOST_ROWS]}
     if stacks := [each.frames for each in report.shown_problems(events)]:

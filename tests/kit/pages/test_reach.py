@@ -144,6 +144,15 @@ def test_a_jobs_page_gets_no_files(agent, root):
     assert not site.ok(f"{site.serve()}").startswith('"ran"')
 
 
+def test_a_path_alone_is_the_jobs_unless_it_is_a_file_of_the_project(agent, root):
+    site = Site(agent, root)
+    site.write("Up")
+    first = f"http://localhost:{site.serve()}/"
+    assert site.ok("/index.html").startswith(first)
+    assert site.serve() and site.ok("/").startswith(first)
+    assert site.ok(str(root / "index.html")).startswith("index.html")
+
+
 def test_a_failing_form_shows_the_servers_answer(agent, root):
     site = Site(agent, root)
     send = "fetch('/slow').then(() => fetch('/users', {method: 'POST', body: 'x'}))"

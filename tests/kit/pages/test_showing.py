@@ -72,6 +72,13 @@ The page is blank.\
 """)
 
 
+def test_a_long_error_keeps_its_end(site):
+    reply = site.view(
+        "<script>console.error('Mismatch' + ' advice'.repeat(500), '<Cart>')</script>"
+    )
+    assert reply.splitlines()[0].endswith("advice <Cart>") and len(reply) < 600
+
+
 def test_a_page_that_draws_late_is_not_called_blank(site):
     late = "setTimeout(() => setTimeout(() => document.body.append('Here'), 100), 300)"
     assert site.view(f"<body><script>{late}</script>") == f"{CLEAN}\n| Here"
@@ -123,6 +130,40 @@ The dev server's error overlay covers the page:
 """)
 
 
+def test_an_overlay_that_is_folded_away_covers_nothing(site):
+    inside = "<div data-nextjs-dialog hidden>Runtime error</div>"
+    script = f"overlay.attachShadow({{mode: 'open'}}).innerHTML = '{inside}'"
+    html = f"Here<nextjs-portal id=overlay></nextjs-portal><script>{script}</script>"
+    assert site.view(html) == f"{CLEAN}\n| Here"
+
+
+def test_dialogs_spinners_and_logged_values(site):
+    html = """<progress></progress><button id=r1 aria-haspopup=menu></button>
+        <div role=dialog><dialog open>Sure?</dialog></div>
+        <script>console.error(new Error("no"), [1, 2], null, true)</script>"""
+    assert site.view(html) == snapshot("""\
+console.error: Error: no [1, 2] null true
+  at index.html:3: <script>console.error(new Error("no"), [1, 2], null, true)</script>
+| [progress] [button menu]
+| [dialog]
+| Sure?\
+""")
+    assert site.view("<svg></svg>") == snapshot("""\
+No errors, failed requests or overflow.
+The page shows pictures or shapes, and no text.\
+""")
+
+
+def test_a_blocked_host_is_not_taken_for_a_fault_of_cors(site):
+    html = "<a href=https://b.example.test>Go</a>"
+    html += "<script>fetch('http://a.example.test').catch(() => 0)</script>"
+    assert [row[:8] for row in site.view(html).splitlines()] == ["Blocked:", "| [link "]
+    heading, *rows = site.ok("index.html", "click Go").splitlines()
+    assert heading.startswith("https://b.example.test/") and {row[:8] for row in rows} == {
+        "Blocked:"
+    }
+
+
 def test_what_overflows_the_width(site):
     html = """<main><div class="cards" style="min-width:600px">Cards</div>
         <div style="overflow-x:auto"><p style="width:900px">scrolls by itself</div>
@@ -134,11 +175,13 @@ def test_what_overflows_the_width(site):
     assert word.startswith("  main > p#code") and word.endswith("its text does not wrap")
 
 
-def test_text_that_is_cut_off_overflows_too(site):
-    html = """<style>html, body {overflow-x: clip}</style><p style="width:600px">Total</p>
+@pytest.mark.parametrize("top", ["html, body", "main"])
+def test_text_that_is_cut_off_overflows_too(site, top):
+    html = f"""<style>{top} {{overflow-x: clip; position: relative}} body {{margin: 0}}</style>
+        <main><p style="width:600px">Total</p>
         <nav style="position:absolute; left:100%; width:200px">Drawer</nav>"""
     rows = [row for row in site.view(html, width=375).splitlines() if "Overflow" in row]
-    assert rows == ['Overflow, cut off: body > p "Total" ends at 608 px: 600 px wide']
+    assert rows == ['Overflow, cut off: main > p "Total" ends at 600 px: 600 px wide']
 
 
 def test_a_long_page_says_how_to_get_the_rest(site):
@@ -154,7 +197,7 @@ def test_a_long_page_says_how_to_get_the_rest(site):
             "| Not saved",
         ]
     )
-    later = site.view(html, "wait Part 7")
+    later = site.view(f"<a href=#7>Part 7</a>{html}", "wait Part 7")
     assert "| ## Part 7\n" in later and "| ## Part 1\n" not in later
 
 
@@ -187,6 +230,40 @@ def test_a_secret_is_masked_even_where_a_line_is_cut_and_is_in_no_screenshot(sit
     reply = site.agent.call("view_page", url="index.html", screenshot=True)
     assert KEY[:12] not in reply.text and reply.image is None
     assert reply.text.endswith("which no image can mask]")
+
+
+@pytest.mark.parametrize(
+    ("html", "is_drawn"),
+    [
+        (f"<p>{'word ' * 500}{KEY}", True),
+        (f"<style>p::after {{content: '{KEY}'}}</style><p>Key", True),
+        (f"<label>Key <input placeholder={KEY}></label>", True),
+        (f"<textarea>{'word ' * 500}{KEY}</textarea>", True),
+        (f"<iframe srcdoc='<input value={KEY}>'></iframe>", True),
+        (f"<input type=password value={KEY}><input type=hidden value={KEY}><p hidden>{KEY}", False),
+    ],
+    ids=range(6),
+)
+def test_a_secret_that_only_the_screenshot_would_show(site, html, is_drawn):
+    site.write(html, _env=f"API_TOKEN={KEY}\n")
+    reply = site.agent.call("view_page", url="index.html", screenshot=True)
+    assert not reply.is_error and (reply.image is None) == is_drawn
+
+
+def test_a_secret_is_masked_in_an_address(site):
+    secret = "p@ss w0rd/Zq71&é"
+    script = f"""fetch('/a?' + encodeURIComponent('{secret}'));
+        history.pushState(0, 0, '?' + new URLSearchParams({{p: '{secret}'}}))"""
+    site.write(f"<script>{script}</script>", _env=f'DB_PASSWORD="{secret}"\n')
+    reply = site.ok("index.html")
+    assert "Zq71" not in reply and reply.count("hidden DB_PASSWORD") == 2
+
+
+def test_a_source_map_confirms_no_guess_at_a_closed_file(site):
+    guess = {"sources": [".env"], "sourcesContent": ["API_TOKEN=sk"], "mappings": "AAAA"}
+    bundle = "boom()\n//# sourceMappingURL=b.map"
+    site.write(_env=f"API_TOKEN={KEY}\n", b_js=bundle, b_map=json.dumps(guess))
+    assert "/.env:1 as served" in site.view("<script src=b.js></script>")
 
 
 @pytest.mark.parametrize(

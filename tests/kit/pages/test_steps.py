@@ -96,6 +96,60 @@ def test_a_list_that_the_page_draws_and_a_button_far_down_in_a_frame(site):
     assert site.ok("index.html", "select Size = L", "click Add").startswith('"L1" at')
 
 
+def test_a_part_of_a_word_or_another_number_names_nothing(site, monkeypatch):
+    monkeypatch.setattr(tab, "_WAIT_SECONDS", 0.1)
+    html = "<p><button>Unfollow</button><p><button>Order #3</button><p>Unsaved<p><button>保存草稿"
+    for step in ("click Follow", "click Order #1", "click Unfollow #2"):
+        assert site.missed("no_match", html, step)
+    assert site.missed("not_shown", html, "wait Saved") == []
+    site.view(html, "click Order #3", "click 草稿", "wait Unsav")
+
+
+def test_the_button_of_the_form_that_was_filled_beats_a_link(site):
+    html = f"<a href=b.html>Save</a>{FORM}"
+    assert len(site.missed("several", html, "click Save")) == 2
+    assert site.view(html, "type Email = a", "click Save").endswith('| ["a","","","S"]')
+
+
+def test_check_and_uncheck_say_how_it_ends(site):
+    assert site.view(FORM, "check Gift", "check Gift", "click Save").endswith('"S","on"]')
+    twice = ["click Gift", "uncheck Gift", "uncheck Gift"]
+    assert site.view(FORM, *twice, "click Save").endswith('"S"]')
+
+
+def test_lists_as_component_libraries_draw_them(site):
+    html = """<div onclick="list.hidden = false" style="position:relative">
+        <div><input readonly role=combobox aria-label=Zone></div>
+        <div id=zone style="position:absolute; inset:0">Pick</div></div>
+        <div id=list hidden onclick="zone.textContent = event.target.textContent; hidden = true">
+        <p role=option>East<p role=option>West</div>
+        <p><button role=combobox aria-label=Fruit aria-invalid=true>Pear</button>
+        <button>West</button>
+        <div role=combobox><label for=c>City</label><input id=c></div>
+        <div role=radiogroup aria-label=Plan><label><input type=radio>Pro</label></div>"""
+    steps = ["select Zone = West", "type City = O", "select Plan = Pro"]
+    assert site.view(html, *steps).splitlines()[1:] == snapshot(
+        [
+            "| [select Zone]",
+            "| West",
+            "| [select Fruit = Pear (invalid)] [button West]",
+            "| [select City = O]",
+            "| [radio Pro (on)]",
+        ]
+    )
+    assert site.missed("no_option", html, "select Zone = North") == ["| East", "| West"]
+
+
+def test_keys_do_not_go_to_a_dialog_that_keeps_the_focus(site):
+    html = "<input aria-label=Name onfocus=other.focus()><input id=other>"
+    assert site.missed("covered", html, "type Name = Ada") == []
+
+
+def test_scrolling_loads_more(site):
+    html = """<body onscroll="out.textContent = 'More'"><p id=out style="height:3000px">Top"""
+    assert site.view(html, "scroll down").endswith("| More")
+
+
 def test_wait(site, monkeypatch):
     html = "<body><script>setTimeout(() => document.body.append('Saved'), 1100)</script>Saving"
     assert site.view(html, "wait Saved").endswith("Saved")
@@ -124,7 +178,7 @@ def test_a_link_is_followed(site):
 
 
 def test_bad_steps_are_refused_before_any_is_taken(agent):
-    agent.refused_as("page.bad_step", "view_page", url="a.html", steps=["click A", "scroll down"])
+    agent.refused_as("page.bad_step", "view_page", url="a.html", steps=["click A", "drag B"])
     many = ["click A"] * (limits.VIEW_STEPS + 1)
     agent.refused_as("page.too_many_steps", "view_page", url="a.html", steps=many)
 
@@ -135,6 +189,13 @@ def test_bad_steps_are_refused_before_any_is_taken(agent):
         ("Click on Save", Step("click", "Save")),
         ("fill Email='a b'", Step("type", "Email", "a b")),
         ("type x=1 = y = 2", Step("type", "x=1", "y = 2")),
+        ('type "a in b" into Log in', Step("type", "Log in", "a in b")),
+        ("type Search=made in China", Step("type", "Search", "made in China")),
+        ("type Pay with = card", Step("type", "Pay with", "card")),
+        ("fill Email with a@b.test", Step("type", "Email", "a@b.test")),
+        ("select L from Size", Step("select", "Size", "L")),
+        ("scroll to the bottom", Step("scroll", "down")),
+        ("scroll to Prices", Step("wait", "Prices")),
         ("wait for Saved", Step("wait", "Saved")),
         ("wait 500ms", Step("pause", "0.5")),
         ("wait 404", Step("wait", "404")),
