@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
+from pathlib import Path
 
 from coding_kit.base import hosts, limits
 from coding_kit.base.errors import Refusal, cause
@@ -67,10 +68,9 @@ class Viewer:
             raise Refusal.of("page.busy")
         try:
             with closing(reach):
-                self._reach = reach
-                return self._visit(
-                    self._ready_tab(running), url, parsed, width, screenshot, reach, deadline
-                )
+                self._reach, tab = reach, self._ready_tab(running)
+                visit = Visit(url, width, tab.begin(deadline))
+                return self._visit(tab, visit, parsed, screenshot, reach, guard)
         finally:
             self._reach = None
             self._rest()
@@ -90,54 +90,51 @@ class Viewer:
                 self._origin = addresses.origin(meant)
             return meant
         # As in `/login`.
-        is_route = has_jobs and meant.path.startswith("/")
-        if is_route and (meant.path == "/" or not meant.path.lower().endswith((".html", ".htm"))):
+        if has_jobs and meant.path.startswith("/") and not self._is_html_file(meant.path):
             last = addresses.endpoint(self._origin)[1]
             port = reach.await_port(None, or_else=last)
             # Cookies go by the host's spelling.
-            origin = self._origin if port == last else f"http://localhost:{port}"
-            return origin + meant.path + meant.rest
+            self._origin = self._origin if port == last else f"http://localhost:{port}"
+            return self._origin + meant.path + meant.rest
         reach.files = Files(self._project, guard, meant)
         return reach.files.url
+
+    def _is_html_file(self, path: str) -> bool:
+        is_html = path.lower().endswith((".html", ".htm")) and "\0" not in path
+        return is_html and bool(self._project.holding(Path(os.path.realpath(path))))
 
     def _visit(
         self,
         tab: Tab,
-        url: str,
+        visit: Visit,
         parsed: Sequence[steps.Step],
-        width: int,
         screenshot: bool,
         reach: Reach,
-        deadline: float,
+        guard: Guard,
     ) -> str | WithImage:
         missed, image = None, None
-        visit = Visit(url, width, tab.begin(deadline))
         with suppress(CutOff):
-            tab.load(url, width)
+            tab.load(visit.url, visit.width)
             _refuse_closed(visit, reach)
             try:
                 for visit.events.step, step in enumerate(parsed, 1):
                     tab.take(step)
             except Missed as error:
                 missed = error
-            image = _read(tab, visit, screenshot and not missed)
-        written = Report(self._project, visit, reach, functools.cache(self._finder.file_names))
+            image = _read(tab, visit, reach, screenshot and not missed)
+        names = functools.cache(self._finder.file_names)
+        written = Report(self._project, visit, reach, names, guard)
         text = written.text()
         if missed:
             number = visit.events.step
             quote = "\n".join([*written.quoted(missed.there), "The page now:", text])
             step_text = self._project.masked(str(parsed[number - 1]))
             raise Refusal.of(f"page.step_{missed.problem}", n=number, step=step_text, quote=quote)
-        if image and self._shows_a_secret(visit):
+        if image and self._project.masked(visit.drawn) != visit.drawn:
             return (
                 f"{text}\n[No screenshot, since the page shows a secret, which no image can mask]"
             )
         return WithImage(text, image) if image else text
-
-    def _shows_a_secret(self, visit: Visit) -> bool:
-        outline = visit.outline or {}
-        shown = "\n".join([outline["overlay"], *(text for text, _ in outline["lines"])])
-        return self._project.masked(shown) != shown
 
     def _ready_tab(self, running: list[Job]) -> Tab:
         if self._is_closed:
@@ -213,12 +210,18 @@ def _refuse_closed(visit: Visit, reach: Reach) -> None:
         )
 
 
-def _read(tab: Tab, visit: Visit, screenshot: bool) -> Image | None:
-    visit.outline = tab.outline()
+def _read(tab: Tab, visit: Visit, reach: Reach, screenshot: bool) -> Image | None:
+    outline = tab.outline()
+    # The browser's own page for one that did not come.
+    visit.outline = None if outline["url"].startswith("chrome-error:") else outline
     events = visit.events
-    events.is_over = True
+    events.end(blocked=[*reach.refused, *reach.unreachable])
     answered = [each for each in events.failed if each.status and each.type in ("XHR", "Fetch")]
     visit.bodies = {each.id: tab.body(each.id) for each in answered[: report.MOST_ROWS]}
     if stacks := [each.frames for each in report.shown_problems(events)]:
         visit.places = tab.places(stacks)
-    return tab.screenshot() if screenshot else None
+    if not screenshot:
+        return None
+    before, image = tab.drawn_text(), tab.screenshot()
+    visit.drawn = "\n".join([before, tab.drawn_text()])
+    return image
