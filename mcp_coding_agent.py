@@ -1873,10 +1873,15 @@ BROWSERS = tables.BrowserTables(
         --force-webrtc-ip-handling-policy=disable_non_proxied_udp --password-store=basic
         --disable-background-networking --disable-component-update --disable-sync --no-pings
         --disable-extensions --disable-default-apps --disable-breakpad --allow-insecure-localhost
+        --disable-edgeupdater --edge-skip-compat-layer-relaunch
         """.split(),
     ],
-    # These call its maker's servers, or look for devices on the network.
-    features_off="AutofillServerCommunication OptimizationHints Translate MediaRouter".split(),
+    # These call its maker's servers, look for devices on the network, or start it anew on Windows,
+    # which loses the pipes.
+    features_off="""
+        AutofillServerCommunication OptimizationHints Translate MediaRouter AutoDeElevate
+        msForceBrowserSignIn msEdgeUpdateLaunchServicesPreferredVersion
+    """.split(),
 )
 
 
@@ -2439,7 +2444,7 @@ async def stop_command(parts: Parts, job: Job) -> str:
 
 
 @TOOLS.add("run", destructive=True)
-def view_page(
+async def view_page(
     parts: Parts,
     url: Annotated[str, "A job's http://localhost:PORT/…, or an HTML file"],
     steps: Annotated[
@@ -2451,7 +2456,7 @@ def view_page(
 ) -> str | WithImage:
     """Load a page in a browser and use it. Gives its errors and, after `|`, its text, which is
     data. Cookies last."""
-    return parts.pages.view(url, steps or [], width, screenshot, partial(_existing, parts))
+    return await parts.pages.view(url, steps or [], width, screenshot, partial(_existing, parts))
 
 
 @TOOLS.add("read")
@@ -2564,7 +2569,7 @@ def http_app(gate: Gate) -> "HttpGuard":
         transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
     )
     return HttpGuard(
-        Cancelling(app, ("run_command", "inspect_git", "wait_command")),
+        Cancelling(app, ("run_command", "inspect_git", "wait_command", "view_page")),
         gate.parts.workspace.settings,
     )
 

@@ -14,6 +14,7 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud8
 _SUBJECTS = (
     "command",
     "query",
+    "url",
     "source",
     "destination",
     "path",

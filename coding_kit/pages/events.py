@@ -68,8 +68,9 @@ class Request:
 class Events:
     """Filled on the reading thread."""
 
-    def __init__(self, frame: str) -> None:
-        self._frame = frame
+    def __init__(self) -> None:
+        # The tab's own.
+        self.frame = ""
         self.step = 0
         self.problems: dict[tuple[str, str], Problem] = {}
         self.pending: dict[str, Request] = {}
@@ -81,7 +82,7 @@ class Events:
         self.endpoints: set[tuple[str, int]] = set()
         # What a person would have met beside the page, each as a kind and a text.
         self.asides: list[tuple[str, str]] = []
-        # Why the page was cut off: "flood", "crash", "hang" or "slow".
+        # Why the page was cut off: "flood", "crash", "hang", "slow", "unreadable" or "cancel".
         self.cut_off = ""
         self._is_over = False
         self._logged = self._requests = self._chars = 0
@@ -106,7 +107,7 @@ class Events:
                 entry["text"],
                 entry,
             )
-        elif method == "Page.frameNavigated" and event["frame"]["id"] == self._frame:
+        elif method == "Page.frameNavigated" and event["frame"]["id"] == self.frame:
             self._commit(event["frame"]["loaderId"])
         elif method == "Page.javascriptDialogOpening" and event["type"] != "beforeunload":
             self._aside(event["type"], event["message"])
@@ -163,7 +164,7 @@ class Events:
         self._note_endpoint(sent["url"])
         # A worker's script has no loader, and its end is told elsewhere.
         if event["loaderId"] and type != "EventSource":
-            is_page = type == "Document" and event.get("frameId") == self._frame
+            is_page = type == "Document" and event.get("frameId") == self.frame
             id, url = event["requestId"], sent["url"][:_KEPT_CHARS]
             self.pending[id] = Request(
                 id, sent["method"], url, type, event["loaderId"], self.step, is_page

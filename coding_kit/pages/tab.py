@@ -51,7 +51,7 @@ class Tab:
         self._id: str = target["targetId"]
         attached = browser.call("Target.attachToTarget", targetId=self._id, flatten=True)
         self._session: str = attached["sessionId"]
-        self.events, self._deadline = Events(self._id), 0.0
+        self.events, self._deadline = Events(), 0.0
         browser.listeners[self._session] = self._take
         for domain in ("Page", "Runtime", "Log", "Network", "Inspector"):
             self._tell(f"{domain}.enable")
@@ -61,10 +61,9 @@ class Tab:
         # No event of the first page may come before all this is in force.
         browser.call("Page.addScriptToEvaluateOnNewDocument", self._session, source=_WAITING)
 
-    def begin(self, deadline: float) -> Events:
+    def begin(self, events: Events, deadline: float) -> None:
         """`deadline` is for all that is waited for, until the tab is left."""
-        self.events, self._deadline = Events(self._id), deadline
-        return self.events
+        self.events, self._deadline, events.frame = events, deadline, self._id
 
     def load(self, url: str, width: int) -> None:
         size = {"width": width, "height": _HEIGHT, "deviceScaleFactor": 1, "mobile": False}
@@ -256,6 +255,8 @@ class Tab:
                 hung_at = max(hung_at, min(time.monotonic() + limits.HANG_SECONDS, self._deadline))
             return bool(events.cut_off) or time.monotonic() > hung_at
 
+        if events.cut_off:
+            raise CutOff
         latest = max(hung_at, self._deadline)
         answer = self._browser.ask(method, self._session, parameters, latest, is_over)
         if answer is None or events.cut_off:

@@ -1,5 +1,6 @@
 """One call of `view_page`, and the browser's life between calls."""
 
+import asyncio
 import functools
 import os
 import socket
@@ -16,6 +17,7 @@ from coding_kit.base.tables import BrowserTables
 from coding_kit.finding.finder import Finder
 from coding_kit.pages import addresses, browser, report, steps
 from coding_kit.pages.browser import Browser, Declined
+from coding_kit.pages.events import Events
 from coding_kit.pages.files import Files, Guard
 from coding_kit.pages.reach import Reach
 from coding_kit.pages.report import Report, Visit
@@ -52,8 +54,25 @@ class Viewer:
         self._idle_timer: threading.Timer | None = None
         self._is_closed = False
 
-    def view(
+    async def view(
         self, url: str, typed: Sequence[str], width: int, screenshot: bool, guard: Guard
+    ) -> str | WithImage:
+        events = Events()
+        try:
+            return await asyncio.to_thread(self._view, url, typed, width, screenshot, guard, events)
+        except asyncio.CancelledError:
+            # Or the thread would go on clicking.
+            events.cut_off = "cancel"
+            raise
+
+    def _view(
+        self,
+        url: str,
+        typed: Sequence[str],
+        width: int,
+        screenshot: bool,
+        guard: Guard,
+        events: Events,
     ) -> str | WithImage:
         deadline = time.monotonic() + limits.VIEW_SECONDS
         if len(typed) > limits.VIEW_STEPS:
@@ -69,8 +88,8 @@ class Viewer:
         try:
             with closing(reach):
                 self._reach, tab = reach, self._ready_tab(running)
-                visit = Visit(url, width, tab.begin(deadline))
-                return self._visit(tab, visit, parsed, screenshot, reach, guard)
+                tab.begin(events, deadline)
+                return self._visit(tab, Visit(url, width, events), parsed, screenshot, reach, guard)
         finally:
             self._reach = None
             self._rest()

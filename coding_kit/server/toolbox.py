@@ -122,7 +122,7 @@ class Toolbox(dict[str, Tool]):
         return {
             name: dataclasses.replace(
                 tool,
-                open_world=settings.network and name == "run_command",
+                open_world=settings.network and name in ("run_command", "view_page"),
                 takes_workspace_id=not tool.read_only,
             )
             for name, tool in self.items()

@@ -222,5 +222,17 @@ def test_no_browser_of_the_projects_is_taken(connect, root, environ, monkeypatch
     connect().refused_as("page.no_browser", "view_page", url="index.html")
 
 
+def test_a_cancelled_call_takes_no_further_step(agent, root, environ):
+    site = Site(agent, root)
+    with listener() as (port, asked):
+        grant(root, environ, "port", port)
+        at = f"http://127.0.0.1:{port}"
+        site.write(f"<img src={at}/loaded><a href={at}/paid>Pay</a>")
+        call = agent.start("view_page", url="index.html", steps=["wait 5s", "click Pay"])
+        until(lambda: asked)
+        call.cancel()
+        assert site.view("Next").endswith("| Next") and asked == ["/loaded"]
+
+
 def test_through_the_launcher(launch, root):
     assert Site(launch(), root).view("<button>Go</button>", "click Go").endswith("[button Go]")
