@@ -3,7 +3,9 @@
 import os
 import shlex
 import sys
+import threading
 
+from coding_kit.base.stores import read_record, write_record
 from tests.command_support import alive, job_in, output_of, script, sleepers, started
 from tests.harness import until, write_tree
 
@@ -70,3 +72,11 @@ def test_python_runs_each_of_several_quick_edits_of_one_length(agent, root):
         assert output_of(agent.ok("run_command", command=command)) == str(cents)
     agent.ok("undo_patch")
     assert output_of(agent.ok("run_command", command=command)) == "4"
+
+
+def test_a_store_is_replaced_although_another_process_is_reading_it(tmp_path):
+    write_record(store := tmp_path / "grants.json", 1, {"granted": False})
+    with store.open() as reader:
+        threading.Timer(0.03, reader.close).start()
+        write_record(store, 1, {"granted": True})
+    assert read_record(store, 1)["granted"]

@@ -28,6 +28,15 @@ def private_folder(path: Path) -> Path:
     return path
 
 
+def replace_file(source: str | Path, target: str | Path) -> None:
+    """`os.replace`, which Windows refuses while a reader or a virus scanner has either open."""
+    for pause in (0.01, 0.05, 0.2, 0.5) if os.name == "nt" else ():
+        with suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(pause)
+    return os.replace(source, target)
+
+
 def write_private(path: Path, data: bytes) -> None:
     """Replace a file in one step, readable by its owner alone."""
     private_folder(path.parent)
@@ -38,7 +47,7 @@ def write_private(path: Path, data: bytes) -> None:
                 file.write(data)
                 file.flush()
                 os.fsync(descriptor)
-            os.replace(temporary, path)
+            replace_file(temporary, path)
         except BaseException:
             with suppress(OSError):
                 os.unlink(temporary)

@@ -14,7 +14,7 @@ from typing import IO
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, os_error
 from coding_kit.base.messages import Message
-from coding_kit.base.stores import private_folder
+from coding_kit.base.stores import private_folder, replace_file
 from coding_kit.journal import platform_files, room
 from coding_kit.journal.changes import digest_of
 from coding_kit.journal.connection import LARGE_FOLDER, Database
@@ -127,7 +127,7 @@ class Contents:
             os.utime(temporary)
             with open(temporary, "rb") as stored:
                 digest = digest_of_file(stored)
-            os.replace(temporary, self.folder / digest)
+            replace_file(temporary, self.folder / digest)
         finally:
             temporary.unlink(missing_ok=True)
         return digest

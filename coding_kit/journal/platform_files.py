@@ -5,12 +5,12 @@ import functools
 import os
 import stat
 import sys
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from coding_kit.base.stores import replace_file
 from coding_kit.journal.changes import State
 from coding_kit.workspace.disk import NOFOLLOW, READ_FLAGS
 
@@ -131,11 +131,8 @@ def remove(place: Place, *, folder: bool = False) -> None:
 
 def replace(source: Place, target: Place) -> None:
     with _despite_read_only(target):
-        # Virus scanners and indexers on Windows hold a file open for a moment after it is written.
-        for pause in (0.01, 0.05, 0.2, 0.5) if sys.platform == "win32" else ():
-            with suppress(PermissionError):
-                return os.replace(source[1], target[1])
-            time.sleep(pause)
+        if sys.platform == "win32":
+            return replace_file(source[1], target[1])
         return os.replace(source[1], target[1], src_dir_fd=source[0], dst_dir_fd=target[0])
 
 
