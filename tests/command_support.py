@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.harness import SERVER, until
+from tests.harness import SERVER, stand_in, until
 
 # A plain child, one in a session of its own, and an orphan.
 SLEEPERS = """
@@ -68,9 +68,8 @@ def output_of(reply):
 
 
 def fake_program(path: Path, says):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f'#!/bin/sh\necho {says} "$@"\n')
-    path.chmod(0o755)
+    """A stand-in that prints this and its arguments."""
+    return stand_in(path, f"import sys; print({says!r}, *sys.argv[1:])")
 
 
 class RawServer:

@@ -2,6 +2,8 @@
 
 import atexit
 import functools
+import importlib.resources
+import io
 import itertools
 import os
 import random
@@ -10,12 +12,15 @@ import shutil
 import socket
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
+import zipfile
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import pytest
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
@@ -23,10 +28,13 @@ from mcp import Client, StdioServerParameters
 import mcp_coding_agent
 from coding_kit.base.messages import Message
 from coding_kit.base.settings import load_settings
+from tests.wine import UNDER_WINE
 
 PROJECT = Path(__file__).resolve().parent.parent
 SERVER = [sys.executable, str(PROJECT / "mcp_coding_agent.py")]
 CLI = [sys.executable, "-m", "coding_apps.cli"]
+# Where a virtualenv has its programs.
+SCRIPTS = "Scripts" if sys.platform == "win32" else "bin"
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs a POSIX system")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -43,9 +51,10 @@ def isolated_environ(folder):
     (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
     (folder / "config.toml").touch()
     kept = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP", "TMPDIR")
+    own = dict.fromkeys([str(Path(sys.executable).parent), sysconfig.get_path("scripts")])
     return {
         **{name: os.environ[name] for name in kept if name in os.environ},
-        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+        "PATH": os.pathsep.join([*own, os.environ["PATH"]]),
         "PYTHONPATH": str(PROJECT),
         "LANG": "C.UTF-8",
         "HOME": str(home),
@@ -68,7 +77,36 @@ def write_tree(root, files):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
 
 
+def stand_in(path, source):
+    """Make Python source a program, and give its file: the path, on Windows with `.exe`.
+
+    It has the standard library alone, and its streams are UTF-8.
+    """
+    options = "-I -S -Xutf8"
+    if sys.platform == "win32":
+        # A batch file would have its arguments read again by a shell. This is how pip makes one.
+        archive = io.BytesIO()
+        with zipfile.ZipFile(archive, "w") as files:
+            files.writestr("__main__.py", source)
+        starter = importlib.resources.files("distlib").joinpath("t64.exe").read_bytes()
+        path = path.with_name(f"{path.name}.exe")
+        content = starter + f'#!"{sys.executable}" {options}\n'.encode() + archive.getvalue()
+    else:
+        # The first line cannot name a path with a space. To Python, the second is a string.
+        start = f'{shlex.quote(sys.executable)} {options} "$0" "$@"'
+        content = f"#!/bin/sh\n'''exec' {start} #'''\n{source}"
+    write_tree(path.parent, {path.name: content})
+    path.chmod(0o755)
+    return path
+
+
+def put_on_path(environ, folder):
+    environ["PATH"] = f"{folder}{os.pathsep}{environ['PATH']}"
+
+
 def git(root, environ, *arguments):
+    if UNDER_WINE and {"clone", "push", "submodule"} & {*arguments}:
+        pytest.skip("the git under Wine has no sh, through which it reaches another repository")
     command = [need("git"), *arguments]
     return subprocess.run(
         command, cwd=root, env=environ, check=True, capture_output=True, text=True
@@ -98,12 +136,7 @@ def until(condition, seconds=30):
 
 
 def is_alive(pid):
-    """For POSIX alone: on Windows, signal 0 is Ctrl+C."""
-    try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
-        return False
-    return True
+    return psutil.pid_exists(pid)
 
 
 # Below the ports that the system hands out, and other ones in each process of a parallel run.

@@ -10,3 +10,12 @@ UNDER_WINE = sys.platform == "win32" and hasattr(ctypes.WinDLL("ntdll"), "wine_g
 
 def wine_cannot_show(what):
     return pytest.mark.skipif(UNDER_WINE, reason=f"Wine cannot show {what}")
+
+
+# Wine 8 reports success, and makes none.
+needs_links = wine_cannot_show("symbolic links")
+
+
+def without_wines_own(variables):
+    """Wine adds its own to every process's environment."""
+    return {name for name in variables if not (UNDER_WINE and name.startswith("WINE"))}

@@ -9,7 +9,7 @@ from inline_snapshot import snapshot
 from coding_apps.chat.conversation import NOT_RUN
 from coding_apps.chat.events import Decision
 from tests.apps.chat.stand_in import Say, call
-from tests.harness import is_alive, linux_only, need, posix_only, until, write_tree
+from tests.harness import is_alive, linux_only, need, until, write_tree
 
 PATCH = call("patch_file", path="a.py", search="1", replace="2")
 RUN = call("run_command", command="python3 a.py")
@@ -214,7 +214,6 @@ def test_an_interrupt_at_a_question_leaves_every_call_answered(open_chat, model,
     assert (root / "a.py").read_text() == "print(1)\n"
 
 
-@posix_only
 def test_an_interrupt_ends_the_running_command(open_chat, model, root):
     script = "import os, time\nopen('pid', 'w').write(str(os.getpid()))\ntime.sleep(100)\n"
     write_tree(root, {"a.py": script})

@@ -187,8 +187,7 @@ def test_an_editors_flags_go_with_events(environ):
         command.main(["--trace", "-p", "Hi"], environ)
 
 
-@posix_only
-@pytest.mark.parametrize("end", ["kill", "terminate"])
+@pytest.mark.parametrize("end", ["kill", pytest.param("terminate", marks=posix_only)])
 def test_a_chat_ended_during_a_call_leaves_no_process_and_resumes(
     end, chat, open_chat, model, root
 ):
@@ -199,7 +198,8 @@ def test_a_chat_ended_during_a_call_leaves_no_process_and_resumes(
     with chat(*flags, stdin=subprocess.DEVNULL) as process:
         pid = int(until(lambda: (root / "pid").exists() and (root / "pid").read_text(), 120))
         getattr(process, end)()
-        assert process.wait(60) == (130 if end == "terminate" else -9)
+        killed = 1 if os.name == "nt" else -9
+        assert process.wait(60) == (130 if end == "terminate" else killed)
     until(lambda: not is_alive(pid))
     assert open_chat(api="gemini").ok("Again") == "Back."
     assert model.last.texts("result")[1:] == [CUT_SHORT, NOT_RUN]

@@ -9,7 +9,7 @@ import uvicorn
 
 from tests.apps.chat import other_server
 from tests.apps.chat.stand_in import Say, call
-from tests.harness import free_port, is_alive, posix_only, until
+from tests.harness import free_port, is_alive, until
 
 TOKEN = "the-other-servers-token"
 
@@ -33,7 +33,6 @@ def serving(app, seen):
         thread.join()
 
 
-@posix_only
 def test_a_stdio_server_needs_approval_gets_no_key_survives_a_crash_and_is_closed(
     open_chat, model, environ, monkeypatch, key
 ):

@@ -1,7 +1,5 @@
 """A repository, the stand-in for agy, and real MCP clients of delegate servers."""
 
-import shlex
-import sys
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 
@@ -25,11 +23,10 @@ def project(root, environ):
 
 @pytest.fixture
 def agy(tmp_path, environ):
-    program = tmp_path / "bin" / "agy"
-    command = shlex.join([sys.executable, "-IS", str(Path(__file__).with_name("stand_in_agy.py"))])
-    harness.write_tree(tmp_path, {"bin/agy": f'#!/bin/sh\nexec {command} "$@"\n'})
-    program.chmod(0o755)
-    environ |= {"PATH": f"{program.parent}:{environ['PATH']}", "AGY_MCP_ALLOW_EXECUTE": "1"}
+    source = Path(__file__).with_name("stand_in_agy.py").read_text(encoding="utf-8")
+    program = harness.stand_in(tmp_path / "bin/agy", source)
+    harness.put_on_path(environ, program.parent)
+    environ["AGY_MCP_ALLOW_EXECUTE"] = "1"
     return StandIn(program, Path(environ["HOME"], "agy"))
 
 

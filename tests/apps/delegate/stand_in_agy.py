@@ -12,7 +12,7 @@ import sys
 import time
 from pathlib import Path
 
-HOME = Path(os.environ["HOME"], "agy")
+HOME = Path.home() / "agy"
 WITH_VALUE = {"p", "add-dir", "conversation", "mode", "output-format", "print-timeout"}
 
 

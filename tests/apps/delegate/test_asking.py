@@ -1,5 +1,6 @@
 """agy_ask, and what holds for every turn: the prompt, the environment and the errors."""
 
+import os
 import re
 from pathlib import Path
 
@@ -10,8 +11,7 @@ from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from tests import harness
 from tests.apps.delegate.support import AWS_KEY, session_of
-
-pytestmark = harness.posix_only
+from tests.wine import needs_links, without_wines_own
 
 
 def test_ask_answers_in_plan_mode_and_a_second_turn_remembers(delegate, agy, root):
@@ -80,6 +80,7 @@ def test_an_allowed_folder_is_not_open_to_agents(serve, project, tmp_path):
         assert "outside" in reply and "allow folder" not in reply
 
 
+@needs_links
 def test_the_workspace_argument_must_lie_inside(delegate, agy, project, tmp_path):
     (project.root / "out").symlink_to(tmp_path / "bin")
     for outside in ("..", str(tmp_path / "bin"), "out"):
@@ -99,7 +100,10 @@ def test_the_agent_gets_only_five_variables_and_those_listed(serve, agy, environ
     # The stand-in's own shell, and macOS, add these.
     added = {"PWD", "OLDPWD", "SHLVL", "_", "__CF_USER_TEXT_ENCODING", "MCP_COMMAND_TREE"}
     passed = agy.last_call["env"].keys() - added - {"GIT_CEILING_DIRECTORIES"}
-    assert passed == {"PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "MY_PROXY", "MCP_ASK"}
+    expected = {"PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "MY_PROXY", "MCP_ASK"}
+    if os.name == "nt":
+        expected |= {"USERPROFILE", "TEMP", "TMP", "SYSTEMROOT", "COMSPEC", "PATHEXT"}
+    assert without_wines_own(passed) == expected
 
 
 @pytest.mark.parametrize(
@@ -119,7 +123,7 @@ def test_a_bad_config_table_is_named_at_the_start(root, environ, table, problem)
 
 
 def test_agy_bin_names_the_program(serve, agy, environ):
-    agy.program.rename(Path(environ["HOME"], "my agy"))
+    agy.program.rename(Path(environ["HOME"], "my agy" + agy.program.suffix))
     environ["AGY_BIN"] = "~/my agy"
     assert "heard a" in serve().ok("agy_ask", prompt="a")
     environ["AGY_BIN"] = "~/other"
@@ -127,8 +131,9 @@ def test_agy_bin_names_the_program(serve, agy, environ):
 
 
 def test_a_program_in_the_workspace_is_not_taken_for_the_agent(serve, agy, environ, root):
-    agy.program.rename(root / "no-such-agent")
-    environ |= {"PATH": f"{root}:{environ['PATH']}", "AGY_BIN": "no-such-agent"}
+    agy.program.rename(root / f"no-such-agent{agy.program.suffix}")
+    harness.put_on_path(environ, root)
+    environ["AGY_BIN"] = "no-such-agent"
     assert "no program" in serve().refused("agy_ask", prompt="a")
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from coding_apps.delegate.worktree import remove
 from tests import harness
 from tests.apps.delegate.support import session_of
-
-pytestmark = harness.posix_only
+from tests.wine import needs_links
 
 
 def test_execute_commits_to_a_branch_and_leaves_the_users_work_alone(delegate, project, agy):
@@ -29,7 +29,7 @@ def test_execute_commits_to_a_branch_and_leaves_the_users_work_alone(delegate, p
     assert project.git("log", "-1", "--format=%s by %an", f"agy/{session}") == "Raise x by Test"
     assert project.git("show", f"agy/{session}:app.py") == "x = 2"
     assert project.git("status", "--short", cwd=project.worktree(session)) == ""
-    assert str(project.worktree(session)) in project.git("worktree", "list")
+    assert project.worktree(session).as_posix() in project.git("worktree", "list")
 
 
 def test_each_turn_adds_a_commit_and_the_branch_merges(delegate, project):
@@ -121,6 +121,7 @@ def test_a_sparse_checkout_loses_no_file_on_the_branch(delegate, project):
     assert project.changed_on(session) == ["web/new.txt"] and project.state() == before
 
 
+@harness.posix_only
 def test_every_kind_of_change_reaches_the_commit(delegate, project):
     project.commit({"file": "f\n", "folder/inner": "i\n", "piped": "p\n"})
     code = """
@@ -164,9 +165,8 @@ def test_a_user_with_no_git_identity_still_gets_the_commit(delegate, project, en
 @pytest.fixture
 def tripwire(tmp_path):
     """A program that leaves `tripwire.ran` beside itself."""
-    harness.write_tree(tmp_path, {"tripwire": '#!/bin/sh\necho "$@" >> "$0.ran"\n'})
-    (tmp_path / "tripwire").chmod(0o755)
-    return tmp_path / "tripwire"
+    source = f"import sys; print(*sys.argv, file=open({str(tmp_path / 'tripwire.ran')!r}, 'a'))"
+    return harness.stand_in(tmp_path / "tripwire", source)
 
 
 def test_no_hook_monitor_filter_or_signer_of_the_user_runs(delegate, project, tripwire):
@@ -174,14 +174,13 @@ def test_no_hook_monitor_filter_or_signer_of_the_user_runs(delegate, project, tr
     hooks = "post-checkout pre-commit post-commit reference-transaction post-index-change".split()
     (project.root / ".git/hooks").mkdir(exist_ok=True)
     for hook in hooks:
-        (project.root / ".git/hooks" / hook).write_text(f"#!/bin/sh\n{tripwire} {hook}\n")
-        (project.root / ".git/hooks" / hook).chmod(0o755)
+        shutil.copy(tripwire, project.root / ".git/hooks" / (hook + tripwire.suffix))
         project.git("config", "--add", "hook.odd.event", hook)
     for key in (
         "core.fsmonitor filter.odd.clean filter.odd.smudge gpg.program diff.odd.textconv "
         "diff.external hook.odd.command"
     ).split():
-        project.git("config", key, f"{tripwire}")
+        project.git("config", key, tripwire.as_posix())
     for key in ("commit.gpgSign", "filter.odd.required"):
         project.git("config", key, "true")
     harness.write_tree(project.root, {"web/page.txt": "edit\n"})
@@ -210,10 +209,11 @@ def test_no_hook_monitor_filter_or_signer_of_the_user_runs(delegate, project, tr
     ids=["new repository", "pointer", "shared config", "index"],
 )
 def test_nothing_that_the_agent_did_to_git_acts_on_our_calls(delegate, project, tripwire, spoil):
-    plan = f"RUN: wire = {str(tripwire)!r}; {spoil}; write('web/page.txt')"
+    plan = f"RUN: wire = {tripwire.as_posix()!r}; {spoil}; write('web/page.txt')"
     session = session_of(delegate.ok("agy_execute", plan=plan))
     worktree = project.worktree(session)
-    assert (worktree / ".git").read_text() == f"gitdir: {project.root}/.git/worktrees/{session}\n"
+    records = project.root / ".git/worktrees" / session
+    assert (worktree / ".git").read_text() == f"gitdir: {records.as_posix()}\n"
     delegate.ok("agy_close_session", session_id=session, remove_worktree=True)
     assert not tripwire.with_suffix(".ran").exists() and not worktree.exists()
     assert project.git("show", f"agy/{session}:web/page.txt") == "new"
@@ -255,6 +255,7 @@ def test_a_deleted_worktree_is_not_committed_as_deleted_files(delegate, project)
     assert project.changed_on(session) == ["a.py"]
 
 
+@needs_links
 def test_closing_keeps_the_branch_and_says_what_a_removal_discards(delegate, project):
     session = session_of(delegate.ok("agy_execute", plan="RUN: write('a.py'); write('run.log')"))
     worktree = project.worktree(session)
@@ -276,6 +277,6 @@ def test_closing_keeps_the_branch_and_says_what_a_removal_discards(delegate, pro
 
 def test_a_session_closes_after_its_repository_has_gone(delegate, project):
     session = session_of(delegate.ok("agy_execute", plan="RUN: write('a.py')"))
-    shutil.rmtree(project.root / ".git")
+    remove(project.root / ".git")
     reply = delegate.ok("agy_close_session", session_id=session, remove_worktree=True)
     assert "git cannot compare" in reply and not project.worktree(session).exists()

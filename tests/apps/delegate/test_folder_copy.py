@@ -10,8 +10,7 @@ from coding_kit.base import limits
 from tests import harness
 from tests.apps.delegate.support import session_of
 from tests.harness import write_tree
-
-pytestmark = harness.posix_only
+from tests.wine import needs_links
 
 READ_ALL = (
     "RUN: seen = {str(p): p.read_text() for p in Path().rglob('*') if p.is_file()}; "
@@ -24,6 +23,7 @@ def seen_by(delegate, agy, **arguments):
     return json.loads((agy.home / "seen.json").read_text())
 
 
+@needs_links
 def test_an_agent_that_proceeds_by_itself_changes_only_its_copy(project, environ, agy):
     (project.root / "whole").symlink_to(project.root / "web")
     before = project.state()
@@ -44,6 +44,7 @@ def test_an_agent_that_proceeds_by_itself_changes_only_its_copy(project, environ
     assert str(project.root) not in json.dumps([agy.last_call["flags"], agy.last_call["prompt"]])
 
 
+@needs_links
 def test_the_copy_has_uncommitted_work_and_no_secret(delegate, project, agy):
     project.commit({".env": "A=canary\n", "id_rsa": "canary\n", "gone.txt": "bye\n"})
     (project.root / "gone.txt").unlink()
@@ -70,6 +71,7 @@ def test_each_turn_sees_the_folder_and_the_config_as_they_are_now(delegate, agy,
     assert seen_by(delegate, agy, workspace="node_modules/p") == {"i.js": "p"}
 
 
+@harness.posix_only
 def test_what_cannot_be_copied_is_named(delegate, agy, root, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "TREE_BYTES", 1_000)
     write_tree(root, {"large": "x" * 900, "small": "x" * 200})

@@ -7,8 +7,7 @@ import pytest
 
 from tests import harness
 from tests.apps.delegate.support import AWS_KEY, session_of
-
-pytestmark = harness.posix_only
+from tests.wine import needs_links
 
 GITHUB_TOKEN = "ghp_" + "a1B2c3" * 6
 SLACK_TOKEN = "xoxb-" + "123456789-abcDEF123456"
@@ -37,6 +36,7 @@ def test_a_secret_blocks_the_commit_until_a_later_turn_takes_it_out(delegate, pr
     assert AWS_KEY not in project.stored()
 
 
+@needs_links
 def test_each_kind_of_secret_is_named_by_file_and_line_and_never_by_value(serve, project, environ):
     environ["MY_KEY"] = "an-odd-shape-of-key"
     files = {

@@ -14,12 +14,11 @@ from coding_kit.processes import job_registry
 from tests import harness
 from tests.apps.delegate.support import AWS_KEY, session_of
 
-pytestmark = harness.posix_only
-
 OWN = "5b1c7a52-0d0e-4c55-9a52-6f1f3c1e8a10"
 # A child that leaves the process group, as a daemon does.
 DAEMON = (
-    "child = subprocess.Popen(['sleep', '600'], start_new_session=True); "
+    "sleep = [sys.executable, '-S', '-c', 'import time; time.sleep(600)']; "
+    "child = subprocess.Popen(sleep, start_new_session=True); "
     "write(HOME / 'child.reached', str(child.pid))"
 )
 
@@ -175,6 +174,7 @@ def test_agys_own_timeout_is_reported_and_its_conversation_goes_on(delegate, cod
     assert "one | two" in delegate.ok("agy_ask", prompt="two", session_id=session_of(reply))
 
 
+@harness.posix_only
 def test_a_server_killed_in_a_turn_loses_no_work_and_skips_no_scan(serve, project, agy, environ):
     pid_file = Path(environ["HOME"], "server.pid")
     launch = ["-c", f'echo $$ > "{pid_file}"; exec "$@"', "sh", *harness.CLI, "delegate"]

@@ -5,10 +5,8 @@ import datetime
 import json
 import logging
 import re
-import shlex
 import ssl
 import subprocess
-import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -155,10 +153,8 @@ class Cloudflared:
         folder.mkdir()
         (folder / "log").touch()
         (folder / "runs").touch()
-        self.program = folder / "cloudflared"
-        start = shlex.join([sys.executable, "-S", str(STAND_INS / "cloudflared.py"), str(folder)])
-        self.program.write_text(f'#!/bin/sh\nexec {start} "$@"\n')
-        self.program.chmod(0o755)
+        source = (STAND_INS / "cloudflared.py").read_text(encoding="utf-8")
+        self.program = harness.stand_in(folder / "cloudflared", source)
 
     def run(self, number=1):
         """Wait for its nth start."""

@@ -17,7 +17,7 @@ from tests.apps.panel.pages import (
 )
 from tests.apps.panel.rig import HOSTILE
 from tests.command_support import job_in
-from tests.harness import posix_only, until
+from tests.harness import until
 from tests.kit.journal.support import finish, paused_job
 
 LINES = "".join(f"line {number}\n" for number in range(1, 61))
@@ -214,7 +214,6 @@ def test_what_a_command_destroyed_is_shown_though_no_file_was_recorded(visit, pa
     expect(page.get_by_role("button", name="Undo c1")).to_have_count(0)
 
 
-@posix_only
 def test_names_stay_text_and_a_hidden_file_keeps_its_secret(visit, panel, agent, root):
     agent.ok("write_file", path=HOSTILE, content=HOSTILE)
     harness.write_tree(root, {"make.py": "open('deploy.pem', 'w').write('SECRET' + '-VALUE')"})

@@ -60,7 +60,6 @@ def access(panel):
     return local, workspace["held"], workspace["permission"], panel.control.settings.sandbox_mode
 
 
-@posix_only
 def test_nothing_changes_for_a_tunnel_that_never_opens(panel, cloudflared, root):
     with panel.agent() as agent:
         rig.start_job(panel, agent, root)
@@ -82,7 +81,6 @@ def test_nothing_changes_for_a_tunnel_that_never_opens(panel, cloudflared, root)
     assert panel.state()["jobs"]
 
 
-@posix_only
 def test_a_job_that_starts_while_the_tunnel_connects_is_not_ended_unasked(panel, cloudflared, root):
     panel.do("preferences", provider="cloudflared")
     panel.do("tunnel", open=True)
@@ -182,7 +180,6 @@ def test_a_silent_ngrok_session_is_replaced(panel, ngrok, monkeypatch):
     assert problems(panel) == ["ngrok does not answer."]
 
 
-@posix_only
 def test_cloudflared_is_connected_only_while_it_holds_a_connection(start, cloudflared, environ):
     environ |= {"TUNNEL_URL": "http://127.0.0.1:1", "MCP_ACCESS_KEY": "key-from-the-environment"}
     panel = start()
@@ -215,7 +212,6 @@ def test_cloudflared_is_connected_only_while_it_holds_a_connection(start, cloudf
     assert not harness.is_alive(run["pid"])
 
 
-@posix_only
 def test_cloudflared_is_started_again_and_its_new_name_replaces_the_old(panel, cloudflared):
     open_cloudflared(panel, cloudflared)
     cloudflared.say('failed to request quick Tunnel: Post "https://api.tunnel.test/tunnel"', "exit")
@@ -230,7 +226,6 @@ def test_cloudflared_is_started_again_and_its_new_name_replaces_the_old(panel, c
         assert panel.http.post(url, json=rig.PING, headers={"Host": host}).status_code == status
 
 
-@posix_only
 def test_a_cloudflared_that_stays_offline_is_replaced(panel, cloudflared, monkeypatch):
     first = open_cloudflared(panel, cloudflared)
     monkeypatch.setattr(cloudflared_module, "OFFLINE_SECONDS", 0.05)

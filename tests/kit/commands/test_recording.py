@@ -377,7 +377,6 @@ def test_a_job_that_ends_beside_a_command_takes_what_is_in_doubt(agent, root, en
     assert recorded_names(root, environ) == (["command"], ["notes.md", "result"])
 
 
-@posix_only
 def test_after_the_server_dies_all_is_the_jobs_and_nothing_is_removed(connect, root, environ):
     server = RawServer(root, environ, "off")
     with server.process:

@@ -253,7 +253,6 @@ def test_a_full_state_folder_refuses_a_command_or_has_it_recorded_at_a_later_cal
     assert (root / "a").read_text() == "1"
 
 
-@posix_only
 def test_undo_works_after_the_state_folder_was_cleared(connect, root, environ, monkeypatch):
     monkeypatch.setattr(stamps, "FINE_TICK_NS", 0)
     write_tree(root, {"a": "1"})
@@ -363,7 +362,6 @@ def test_closing_the_folder_ends_a_call_in_flight_and_records_it(parts, root):
     assert "[change c1: created started]" in reply
 
 
-@posix_only
 def test_a_write_through_a_hard_link_elsewhere_is_seen(parts, root):
     write_tree(root, {"a": "1"})
     other = root.parent / "other"

@@ -13,7 +13,7 @@ from contextlib import closing
 import pytest
 
 from coding_kit.editing import binary_files
-from tests.harness import linux_only, need, posix_only
+from tests.harness import linux_only, need
 
 
 def database(path):
@@ -59,7 +59,6 @@ def test_the_kind_is_named_and_no_command_where_none_may_run(name, root, connect
     assert connect("--sandbox", "off").ok("read_file", path=name) == said
 
 
-@posix_only
 @pytest.mark.parametrize("name", [*KINDS, "host:a.tar"])
 def test_every_command_opens_its_kind(name, root):
     KINDS.get(name, KINDS["a.tar"])[0](root / name)
@@ -81,7 +80,6 @@ def test_in_a_sandbox_the_command_that_is_named_runs(name, root, connect):
     assert "inner_name" in agent.ok("run_command", command=command)
 
 
-@posix_only
 def test_with_no_sandbox_a_command_that_the_owner_allowed_is_named(root, connect):
     need("tar")
     tarred("gz")(root / "my data.tgz")

@@ -10,8 +10,6 @@ from tests.command_support import change_in
 from tests.harness import linux_only, need, write_config, write_tree
 from tests.kit.sandbox.probes import confined
 
-pytestmark = linux_only
-
 DATES = "2020-01-01T00:00:00Z"
 
 # A dict is written to the files, and a line with `!` is meant to fail.
@@ -91,7 +89,7 @@ def unreachable(project):
 @pytest.mark.parametrize(
     ("layout", "backend"),
     [
-        ("plain", "landlock"),
+        pytest.param("plain", "landlock", marks=linux_only),
         ("worktree", "bubblewrap"),
         ("subfolder", "bubblewrap"),
         ("several", "bubblewrap"),
@@ -142,7 +140,7 @@ def test_a_new_repository_takes_the_owners_default_branch(project, backend, root
 def test_what_git_does_to_the_files_is_undone(project, root):
     start(project, {"a.txt": "one\n"})
     write_tree(root, {"a.txt": "never committed\n"})
-    shell = project.serve("bubblewrap")
+    shell = project.serve_git()
     change = change_in(shell.passes("git restore a.txt"))
     assert (root / "a.txt").read_text() == "one\n"
     shell.agent.ok("undo_patch", change=change)
@@ -153,7 +151,7 @@ def test_no_commit_or_stash_becomes_unreachable(project, root):
     start(project, {"a.txt": "one\n"})
     other_branch(project, {"b.txt": "b\n"})
     project.commit({"c.txt": "c\n"})
-    shell = project.serve("bubblewrap")
+    shell = project.serve_git()
     assert "kept/main-" in shell.passes("git rebase other")
     write_tree(root, {"a.txt": "two\n"})
     assert "kept/popped" in shell.passes("git stash", then=["git stash pop"])
@@ -233,7 +231,7 @@ def test_a_rejected_merge_leaves_a_changed_never_written_file_and_all_else(proje
     project.commit({"c.txt": ""})
     write_tree(root, dict.fromkeys((".envrc", "a.txt", "b.txt"), "mine\n"))
     before = state(project, root)
-    assert "would be overwritten" in project.serve("bubblewrap").run("git merge other")
+    assert "would be overwritten" in project.serve_git().run("git merge other")
     assert state(project, root) == before
 
 
@@ -254,7 +252,7 @@ def test_a_branch_made_from_a_remotes_follows_it(project, root, tmp_path):
     for name in ("one", "two"):
         project.git("branch", name, at=tmp_path / "origin")
     project.git("clone", "-q", str(tmp_path / "origin"), ".")
-    shell = project.serve("bubblewrap")
+    shell = project.serve_git()
     commands = ["git checkout -t origin/two", "git switch -c three origin/one", "git switch -c own"]
     assert "Warning" not in shell.passes("git switch one", then=commands)
     rows = project.git("branch", "--format=%(refname:short) %(upstream:short)").split()
@@ -330,7 +328,7 @@ def test_git_lfs_stores_and_restores_in_a_nested_repository(project, backend, ro
 def test_inspect_git_looks_and_changes_nothing(project, root):
     start(project, {"api/a.txt": "one\n"})
     write_tree(root, {"api/a.txt": "two\n"})
-    agent = project.serve("bubblewrap").agent
+    agent = project.serve_git().agent
     assert agent.ok("inspect_git", command="status -s") == "exit code 0\n M api/a.txt"
     assert "+two" in agent.ok("inspect_git", command="git diff a.txt", directory="api")
     for command in ("branch -a", "tag", "stash list", "reflog -1"):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from coding_kit.git import config as git_files
 from mcp_coding_agent import GIT
-from tests.harness import linux_only, posix_only, write_tree
+from tests.harness import linux_only, posix_only, stand_in, write_tree
 from tests.kit.sandbox.probes import confined, every_level, writes
 
 
@@ -121,16 +121,14 @@ def test_an_ignore_file_cannot_get_a_masked_file_staged(project, root):
         assert project.git("ls-files") == ".gitignore\n"
 
 
-@posix_only
 @every_level
 def test_no_hook_or_monitor_runs(project, backend, root):
     project.commit({"a.txt": ""})
     for name in (".git/hooks/pre-commit", ".git/hooks/post-commit", "monitor"):
-        write_tree(root, {name: "#!/bin/sh\ntouch ran\n"})
-        (root / name).chmod(0o755)
-    project.git("config", "core.fsmonitor", "./monitor")
+        monitor = stand_in(root / name, "open('ran', 'w')").as_posix()
+    project.git("config", "core.fsmonitor", monitor)
     project.git("config", "hook.x.event", "pre-commit")
-    project.git("config", "hook.x.command", "touch ran")
+    project.git("config", "hook.x.command", monitor)
     shell = project.serve(backend)
     shell.passes("git add -A")
     assert "skip the repository's hooks" in shell.passes("git commit -m x")

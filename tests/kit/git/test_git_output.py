@@ -1,10 +1,9 @@
 """Names and contents that git prints are readable, and clones that lack objects work or say why."""
 
 from tests.command_support import output_of
-from tests.harness import linux_only, write_tree
+from tests.harness import write_tree
 from tests.kit.git.test_everyday_git import refused_unchanged, start
-
-pytestmark = linux_only
+from tests.wine import wine_cannot_show
 
 
 def test_status_gives_names_as_the_other_tools_do(project, root):
@@ -23,7 +22,7 @@ def test_a_diff_shows_files_as_read_file_does(project, root):
         (root / "named.txt").write_bytes(f"{word}\n".encode("gbk"))
         (root / "cr.txt").write_bytes(f"one\r{word}\r".encode())
         (root / "unnamed.txt").write_bytes(f"{word}\n".encode("gbk"))
-    shell = project.serve("bubblewrap")
+    shell = project.serve_git()
     rows = output_of(shell.passes("git diff cr.txt named.txt")).splitlines()
     changed = [row for row in rows if row[0] in "+-" and row[:3] not in ("+++", "---")]
     assert changed == ["-one", "-旧的", "+one", "+新的", "-旧的", "+新的"]
@@ -31,6 +30,7 @@ def test_a_diff_shows_files_as_read_file_does(project, root):
     assert "unnamed.txt is not UTF-8" in shell.passes("git diff unnamed.txt")
 
 
+@wine_cannot_show("git's iconv, which that build lacks")
 def test_gbk_that_is_also_utf8_is_read_as_gbk_and_gits_own_words_are_not(project, root):
     attributes = "converted.c working-tree-encoding=GBK\n"
     start(project, {".editorconfig": "[*.txt]\ncharset = gbk\n", ".gitattributes": attributes})
@@ -38,7 +38,7 @@ def test_gbk_that_is_also_utf8_is_read_as_gbk_and_gits_own_words_are_not(project
         (root / name).write_bytes("目录\n新的\n".encode("gbk"))
         project.git("add", name)
         project.git("commit", "-qm", "提交", "--author", "作者 <a@example.invalid>")
-    shell = project.serve("bubblewrap")
+    shell = project.serve_git()
     for options in ("", "--no-prefix"):
         rows = output_of(shell.passes(f"git log -2 -p --format=%s {options}")).splitlines()
         assert [*map(rows.count, ("提交", "+目录", "+新的"))] == [2, 2, 2]
@@ -52,7 +52,7 @@ def test_gbk_that_is_also_utf8_is_read_as_gbk_and_gits_own_words_are_not(project
 def test_a_shared_clone_works(project, root, home):
     start(project, {"a.txt": "one\n"}, at=home / "origin")
     project.git("clone", "-q", "--shared", str(home / "origin"), ".")
-    shell = project.serve("bubblewrap")
+    shell = project.serve_git()
     shell.passes("git log -p", then=["git commit --allow-empty -m x"])
     shell.agent.ok("undo_patch")
     assert project.git("log", "--format=%s") == "start\n"

@@ -11,10 +11,8 @@ from coding_kit.base.errors import Refusal
 from coding_kit.git import GoingBack, Witness
 from coding_kit.undo import UndoRequest
 from tests.command_support import change_in
-from tests.harness import linux_only, open_parts, write_tree
+from tests.harness import need, open_parts, write_tree
 from tests.kit.git.test_everyday_git import files_of, other_branch, start, state, unreachable
-
-pytestmark = linux_only
 
 ALL = UndoRequest(unreviewed=True, by_owner=True)
 
@@ -54,7 +52,7 @@ def with_remote(project, tmp_path):
 def test_a_commit_has_an_id_and_is_undone_and_brought_back(project, root):
     start(project, {"a.txt": "one\n"})
     write_tree(root, {"a.txt": "two\n"})
-    shell, before = project.serve("bubblewrap"), everything(project)
+    shell, before = project.serve_git(), everything(project)
     assert change_in(shell.passes("git commit -am second")) == "c1"
     after = everything(project)
     shell.agent.ok("undo_patch")
@@ -74,7 +72,7 @@ def test_a_commit_has_an_id_and_is_undone_and_brought_back(project, root):
 def test_a_commit_stays_with_the_reason(project, tmp_path, owners_step, why):
     start(project, {"a.txt": ""})
     with_remote(project, tmp_path)
-    shell = project.serve("bubblewrap")
+    shell = project.serve_git()
     shell.agent.ok("write_file", path="b.txt", content="b")
     shell.passes("git add -A", then=["git commit -m model"])
     project.git(*owners_step)
@@ -90,7 +88,7 @@ def test_the_owners_staged_work_survives_before_since_and_a_gc(project, root, ow
     project.git("add", "a.txt")
     project.git("add", "-N", "intended")
     write_tree(root, {"a.txt": "unstaged\n"})
-    shell = project.serve("bubblewrap")
+    shell = project.serve_git()
     shell.passes("git add -A", then=["git commit --amend -m model"])
     write_tree(root, {"b.txt": "since\n"})
     project.git("add", "b.txt")
@@ -134,7 +132,7 @@ def test_a_bisect_finds_its_commit_and_is_ended_or_undone(project, root, owner):
     start(project, {"n": "0", ".envrc": "old"})
     for number in range(1, 9):
         project.commit({"n": str(number)} | ({".envrc": "new"} if number == 2 else {}))
-    shell, before = project.serve("bubblewrap"), everything(project)
+    shell, before = project.serve_git(), everything(project)
     refused = shell.agent.refused_as
     refused("git_run.would_write", "run_command", command="git bisect start HEAD~6 HEAD~8")
     reply = shell.passes("git bisect start", then=["git bisect bad", "git bisect good HEAD~6"])
@@ -158,6 +156,7 @@ def test_a_bisect_finds_its_commit_and_is_ended_or_undone(project, root, owner):
 
 @pytest.mark.parametrize("command", ["git commit --allow-empty -m model", "git tag v1", "make"])
 def test_the_owners_commit_during_a_command_is_not_the_models(project, monkeypatch, owner, command):
+    need(command.split()[0])
     start(project, {"Makefile": "all:\n"})
     end = Witness.end
 
@@ -179,7 +178,7 @@ def test_the_owners_switch_during_a_command_is_not_the_models(project, monkeypat
     start(project, {"a.txt": ""})
     if refs == "reftable" and not (project.root / ".git/reftable").exists():
         pytest.skip("this git has no reftable")
-    shell, end = project.serve("bubblewrap"), Witness.end
+    shell, end = project.serve_git(), Witness.end
     shell.passes("git commit --allow-empty -m first")
     shell.agent.ok("undo_patch")
     shell.agent.ok("write_file", path="b.txt", content="b")
@@ -201,7 +200,7 @@ def test_a_renamed_or_deleted_branch_gets_its_settings_back(project, owner):
     project.git("config", "branch.main.mergeOptions", "--no-ff")
     project.git("config", "branch.old.description", "two\nlines")
     settings = sorted(project.git("config", "--local", "-lz").split("\0"))
-    project.serve("bubblewrap").passes("git branch -m trunk", then=["git branch -d old"])
+    project.serve_git().passes("git branch -m trunk", then=["git branch -d old"])
     owner()
     assert sorted(project.git("config", "--local", "-lz").split("\0")) == settings
 
@@ -211,7 +210,7 @@ def test_an_undo_waits_for_an_editors_git_status(project, root, owner, monkeypat
     start(project, {"a.txt": "one\n"})
     write_tree(root, {"a.txt": "two\n"})
     before, lock, real = everything(project), root / ".git/index.lock", getattr(GoingBack, step)
-    project.serve("bubblewrap").passes("git commit -am model")
+    project.serve_git().passes("git commit -am model")
 
     def while_locked(*arguments, **options):
         lock.touch()
@@ -225,7 +224,7 @@ def test_an_undo_waits_for_an_editors_git_status(project, root, owner, monkeypat
 
 def test_git_follows_an_undo_whose_process_died(project, root, owner, monkeypatch):
     start(project, {"a.txt": "one\n"})
-    shell, before = project.serve("bubblewrap"), everything(project)
+    shell, before = project.serve_git(), everything(project)
     shell.agent.ok("write_file", path="b.txt", content="b")
     shell.passes("git switch -c fix", then=["git add -A", "git commit -m model"])
 
@@ -269,7 +268,7 @@ def test_an_undo_starts_no_program_and_follows_no_link(project, root, tmp_path, 
 
 def test_a_branch_that_another_worktree_has_stays(project, tmp_path, owner):
     start(project, {"a.txt": ""})
-    project.serve("bubblewrap").passes("git branch fix")
+    project.serve_git().passes("git branch fix")
     project.git("worktree", "add", "-q", str(tmp_path / "linked"), "fix")
     with pytest.raises(Refusal, match="another worktree"):
         owner()
@@ -303,7 +302,7 @@ def test_any_work_is_undone_and_brought_back(project, root, tmp_path, owner, see
         write_tree(top / inner, {"staged": "staged\n"})
         project.git("add", "-A", at=top)
         write_tree(top / inner, {"staged": "and changed\n"})
-    shell, before = project.serve("bubblewrap", workspace=top / inner), everything(project, top)
+    shell, before = project.serve_git(workspace=top / inner), everything(project, top)
     settings, done = sorted(project.git("config", "--local", "-l").split()), []
     shell.passes("git tag begun")
     for n in range(14):
@@ -327,7 +326,7 @@ def test_any_work_is_undone_and_brought_back(project, root, tmp_path, owner, see
 def test_a_bisect_works_in_a_subfolder(project, root):
     for number in range(5):
         project.commit({"top.txt": "top", "app/n": str(number)})
-    shell, before = project.serve("bubblewrap", workspace=root / "app"), everything(project)
+    shell, before = project.serve_git(workspace=root / "app"), everything(project)
     shell.passes("git bisect start HEAD HEAD~4")
     assert (root / "app/n").read_text() == "2"
     shell.passes("git bisect good", then=["git bisect end"])
@@ -343,7 +342,7 @@ def test_what_git_checked_out_stays_with_its_part(project, root, owner, command,
     project.commit({"a.txt": "other\n", "new/b.txt": "b\n"})
     project.git("switch", "-q", "main")
     project.commit({"main.txt": "main\n"})
-    shell = project.serve("bubblewrap")
+    shell = project.serve_git()
     shell.passes(f"git {command}")
     project.git("commit", "--allow-empty", "-qm", "mine")
     before = everything(project)
@@ -367,7 +366,7 @@ def test_what_git_checked_out_stays_with_its_part(project, root, owner, command,
 def test_a_switch_is_not_redone_in_the_files_alone(project):
     start(project, {"a.txt": "one\n"})
     other_branch(project, {"a.txt": "other\n"})
-    shell = project.serve("bubblewrap")
+    shell = project.serve_git()
     shell.passes("git switch other")
     shell.agent.ok("undo_patch")
     project.git("commit", "--allow-empty", "-qm", "mine")
@@ -381,7 +380,7 @@ def test_a_conflict_that_the_owner_concluded_stays(project, owner, command):
     start(project, {"a.txt": "one\n"})
     other_branch(project, {"a.txt": "other\n", "b.txt": "b\n"})
     project.commit({"a.txt": "main\n"})
-    shell = project.serve("bubblewrap")
+    shell = project.serve_git()
     shell.run(f"git {command} other")
     shell.agent.ok("read_file", path="a.txt")
     shell.agent.ok("write_file", path="a.txt", content="both\n")
@@ -397,7 +396,7 @@ def test_work_on_the_branch_that_was_left_is_not_undone_in_another(project, root
     start(project, {"a.txt": "one\n", "b.txt": "one\n"})
     other_branch(project, {"a.txt": "other\n", "b.txt": "other\n"})
     write_tree(root, {"b.txt": "the owner's\n"})
-    shell, main = project.serve("bubblewrap"), project.git("rev-parse", "main")
+    shell, main = project.serve_git(), project.git("rev-parse", "main")
     shell.agent.ok("read_file", path="a.txt")
     shell.agent.ok("write_file", path="a.txt", content="model\n")
     shell.passes("git commit -m model a.txt", then=["git stash", "git switch other"])
@@ -412,7 +411,7 @@ def test_work_on_the_branch_that_was_left_is_not_undone_in_another(project, root
 def test_a_tag_stays_if_a_remote_is_known_to_have_it(project, tmp_path, owner, tag, steps):
     start(project, {"a.txt": ""})
     with_remote(project, tmp_path)
-    shell = project.serve("bubblewrap")
+    shell = project.serve_git()
     shell.agent.ok("write_file", path="b.txt", content="b")
     shell.passes("git add -A", then=["git commit -m model", f"git tag {tag}"])
     for step in steps:
@@ -430,7 +429,7 @@ def test_undone_line_endings_leave_a_clean_status(project, root, owner, autocrlf
     start(project, {"b.txt": "", "to.py": f"open('a.txt', 'wb').write({b'one' + endings[1]})"})
     project.git("add", "-A")
     project.git("commit", "--allow-empty", "-qm", "all")
-    shell = project.serve("bubblewrap")
+    shell = project.serve_git()
     shell.passes("python3 to.py", then=["git commit --allow-empty -am endings"])
     owner()
     assert (root / "a.txt").read_bytes() == b"one" + endings[0]
@@ -441,7 +440,7 @@ def test_popped_stashes_share_one_ref_and_outlast_a_gc(project, root, owner):
     start(project, {"a.txt": "one\n"})
     write_tree(root, {"a.txt": "the owner's\n"})
     project.git("stash", "-q")
-    shell, before = project.serve("bubblewrap"), everything(project)
+    shell, before = project.serve_git(), everything(project)
     shell.passes("git stash pop")
     for name in ("b", "c"):
         shell.agent.ok("write_file", path=name, content=name)

@@ -12,7 +12,7 @@ import pytest
 from coding_apps.history import commands as history
 from tests import harness
 from tests.command_support import RawServer, change_in
-from tests.harness import git, linux_only, posix_only, until, write_tree
+from tests.harness import git, linux_only, until, write_tree
 from tests.kit.journal.support import command_for, finish, paused_job, run, short_lived, tree
 
 LINES = "".join(f"line {number}\n" for number in range(1, 61))
@@ -157,7 +157,6 @@ def test_a_formatters_change_is_its_own_when_a_dev_server_is_stopped_meanwhile(a
     assert list(tree(root)) == ["older"]
 
 
-@posix_only
 @pytest.mark.parametrize("marks_survive", [True, False])
 def test_a_command_whose_server_was_killed_is_recorded_later(connect, root, environ, marks_survive):
     write_tree(root, {".gitignore": "*.db", "a.db": "only copy"})

@@ -2,7 +2,6 @@
 
 import json
 import socket
-import sys
 import time
 
 import psutil
@@ -16,7 +15,7 @@ from coding_kit.language_servers.references import References
 from coding_kit.language_servers.servers import Call, Servers
 from coding_kit.language_servers.sources import Sources, find_word, name_query
 from tests import harness
-from tests.harness import linux_only, posix_only, until, write_tree
+from tests.harness import linux_only, posix_only, stand_in, until, write_tree
 from tests.kit.language_servers.projects import CART, SHOP, running_in
 
 GO = {"go.mod": "module a\n", "a.go": "package a\n\nfunc Price() {}\n"}
@@ -51,9 +50,8 @@ def has_ended(process):
 
 def put_gopls(root, code):
     """A program of the project's, in the place of Go's server."""
-    program = root / "node_modules/.bin/gopls"
-    write_tree(root, GO | {"node_modules/.bin/gopls": f"#!{sys.executable}\n{code}"})
-    program.chmod(0o755)
+    write_tree(root, GO)
+    stand_in(root / "node_modules/.bin/gopls", code)
 
 
 @pytest.fixture
@@ -130,7 +128,6 @@ def test_a_slow_server_takes_one_line(kit, root):
     assert "1 new error" in Check(servers, parts.finder, call_of(parts, 60), edited).reply()
 
 
-@posix_only
 def test_an_answer_given_while_indexing_is_called_partial(kit, root):
     put_gopls(root, ALWAYS_INDEXING)
     parts, servers = kit
@@ -187,7 +184,6 @@ def test_it_is_read_only_and_offline_whatever_commands_may_do(
         assert f"gopls ended: {expected}." in ask(agent, "Price")
 
 
-@posix_only
 def test_with_no_sandbox_only_our_own_server_answers_a_reader(connect, root):
     write_tree(root, SHOP)
     put_gopls(root, "open('ran', 'w')")

@@ -12,9 +12,8 @@ import pytest
 from coding_kit.git.asking import overrides
 from tests import harness
 from tests.command_support import fake_program, output_of, script
-from tests.harness import linux_only, need, posix_only, write_tree
-
-pytestmark = posix_only
+from tests.harness import SCRIPTS, linux_only, need, posix_only, write_tree
+from tests.wine import wine_cannot_show
 
 BARE = "/usr/bin:/bin"
 TOOL = "[commands]\nrare-tool = true"
@@ -28,7 +27,7 @@ def home(environ):
 def virtualenv(folder, *programs):
     harness.write_tree(folder, {"pyvenv.cfg": ""})
     for program in programs:
-        fake_program(folder / "bin" / program, f"{folder.parent.name}/{program}")
+        fake_program(folder / SCRIPTS / program, f"{folder.parent.name}/{program}")
 
 
 def run(agent, command, **arguments):
@@ -39,9 +38,9 @@ def run(agent, command, **arguments):
     "folder",
     [
         ".local/bin",
-        ".nvm/versions/node/v22.1.0/bin",
-        ".pyenv/shims",
-        ".linuxbrew/bin",
+        pytest.param(".nvm/versions/node/v22.1.0/bin", marks=posix_only),
+        pytest.param(".pyenv/shims", marks=posix_only),
+        pytest.param(".linuxbrew/bin", marks=posix_only),
         ".cargo/bin",
     ],
 )
@@ -51,6 +50,7 @@ def test_a_toolchain_is_found_from_a_desktop_apps_bare_path(connect, environ, ho
     assert run(connect(config=TOOL), "rare-tool") == "found"
 
 
+@posix_only
 def test_nvm_gives_its_default_version_else_the_newest(connect, environ, home):
     environ["PATH"] = BARE
     for version in ("v9.0.0", "v20.3.0", "v22.1.0"):
@@ -61,6 +61,7 @@ def test_nvm_gives_its_default_version_else_the_newest(connect, environ, home):
     assert run(agent, "rare-tool") == "v20.3.0"
 
 
+@posix_only
 def test_a_missing_program_is_refused_with_where_it_was_sought(connect, root, environ, home):
     environ["PATH"] = BARE
     virtualenv(root / ".venv")
@@ -90,6 +91,7 @@ def test_a_program_from_outside_the_virtualenv_is_pointed_out(agent, root):
     assert ".venv has no working pytest" in agent.ok("run_command", command="pytest --version")
 
 
+@wine_cannot_show("the scripts of packages, which were installed from Linux")
 def test_the_servers_own_program_is_the_last_resort(connect, environ, home):
     environ["PATH"] = BARE
     agent = connect(config="[commands]\nhypothesis = true")
@@ -100,6 +102,7 @@ def test_the_servers_own_program_is_the_last_resort(connect, environ, home):
     assert "server's own" not in agent.ok("run_command", command="hypothesis --version")
 
 
+@posix_only
 def test_git_never_comes_from_the_workspace(connect, root, environ, home):
     virtualenv(root / ".venv", "git")
     fake_program(root / "git", "planted")
@@ -110,10 +113,10 @@ def test_git_never_comes_from_the_workspace(connect, root, environ, home):
 
 
 def test_gradlew_is_the_projects_own_wrapper(agent, root):
-    fake_program(root / "android/gradlew", "wrapper")
+    wrapper = fake_program(root / "android/gradlew", "wrapper")
     assert run(agent, "./gradlew test", directory="android").startswith("wrapper")
     assert "no ./gradlew in" in agent.refused("run_command", command="./gradlew test")
-    (root / "android/gradlew").chmod(0o644)
+    wrapper.rename(root / "android/gradlew").chmod(0o644)
     agent.refused_as(
         "program.not_executable", "run_command", command="./gradlew test", directory="android"
     )
@@ -122,9 +125,10 @@ def test_gradlew_is_the_projects_own_wrapper(agent, root):
 @pytest.mark.parametrize("spelling", ["python3 -m pip", "python -mpip", "python3 -u -m pip"])
 def test_pip_installs_only_into_the_projects_virtualenv(connect, root, spelling):
     agent, command = connect("--network"), f"{spelling} install --no-index nothing"
-    agent.refused_as("running.needs_venv", "run_command", command=command)
+    lack = "running.owner_makes_venv" if sys.platform == "win32" else "running.needs_venv"
+    agent.refused_as(lack, "run_command", command=command)
     virtualenv(root / ".venv")
-    agent.refused_as("running.needs_venv", "run_command", command=command)
+    agent.refused_as(lack, "run_command", command=command)
     virtualenv(root / ".venv", "python")
     assert run(agent, command).startswith("project/python")
 
@@ -132,7 +136,7 @@ def test_pip_installs_only_into_the_projects_virtualenv(connect, root, spelling)
 def test_a_real_virtualenv_is_the_one_that_runs(agent, root):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", root / ".venv"], check=True)
     command = script(root, "import os, sys; print(sys.prefix, os.environ['VIRTUAL_ENV'])")
-    assert run(agent, command) == f"{root}/.venv {root}/.venv"
+    assert run(agent, command) == f"{root / '.venv'} {root / '.venv'}"
 
 
 def test_flutter_skips_pub_get_only_while_the_network_is_off(connect, home, environ):
@@ -160,8 +164,9 @@ def test_the_servers_own_git_calls_run_nothing_from_the_repository(root, environ
     harness.write_tree(root, {"a.txt": "one\n", ".gitattributes": "*.txt filter=x diff=x\n"})
     for words in ("init", "add .", "commit -m first"):
         harness.git(root, environ, *words.split())
+    tripwire = harness.stand_in(tmp_path / "tripwire", f"open({str(canary)!r}, 'w')")
     for key in ("core.fsmonitor", "filter.x.clean", "diff.x.textconv", "diff.external"):
-        harness.git(root, environ, "config", key, f"touch '{canary}'; cat </dev/null #")
+        harness.git(root, environ, "config", key, tripwire.as_posix())
     harness.git(root, environ, "config", "filter.x.required", "true")
     (root / "a.txt").write_text("two\n")
     index = (root / ".git/index").read_bytes()

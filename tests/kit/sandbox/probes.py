@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import sys
 import textwrap
 
 import pytest
@@ -25,6 +26,12 @@ class Project:
             need("bwrap")
         workspace = options.setdefault("workspace", self.root)
         return Shell(self.connect("--sandbox", backend, *flags, **options), workspace)
+
+    def serve_git(self, **options):
+        """Everyday git runs: on Linux in the sandbox, and elsewhere by the owner's grant."""
+        if sys.platform == "linux":
+            return self.serve("bubblewrap", **options)
+        return self.serve("off", config="[commands]\ngit = true", **options)
 
     def git(self, *arguments, at=None):
         return git(at or self.root, self.environ, *arguments)

@@ -18,6 +18,7 @@ from tests.harness import linux_only, need, posix_only, write_tree
 from tests.kit.commands.support import while_running
 from tests.kit.journal.support import finish, paused_job, run, tree
 from tests.kit.sandbox.probes import BUBBLEWRAP, LANDLOCK, every_level
+from tests.wine import wine_cannot_show
 
 GIT = "import subprocess\ndef git(*words): subprocess.run(['git', *words], check=True)\n"
 IDENTITY = "'-c', 'user.name=a', '-c', 'user.email=a@example.test'"
@@ -85,6 +86,7 @@ git('config', 'core.hooksPath', '.husky/_')
         assert (root / name).read_text() == name
 
 
+@wine_cannot_show("a clone, for which its git lacks sh")
 def test_a_plain_new_repository_or_clone_raises_no_question(project, unconfined, root, ws):
     project.commit({"a": "1"}, at=root / "first")
     reply = run(unconfined, root, GIT + "git('init', '-q'); git('clone', '-q', 'first', 'second')")

@@ -1,6 +1,7 @@
 """A call that lacks only a grant asks the owner. Here the client shows the question."""
 
 import json
+import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -19,17 +20,18 @@ from tests.harness import until, write_tree
 from tests.kit.server import owner
 from tests.kit.server.owner import NO, YES, granted, notes, waiting
 
-pytestmark = harness.linux_only
 both_protocols = pytest.mark.parametrize("mode", ["legacy", "auto"])
 WRITE = {"path": ".envrc", "content": "use nix\n", "mode": "append"}
 EDIT = "edit ./.envrc"
 
 
 @pytest.fixture
-def environ(environ, tmp_path):
-    fake_program(tmp_path / "bin/frob", "frobbed")
-    path = f"{tmp_path / 'bin'}:{environ['PATH']}"
-    return environ | {"MCP_ASK": "", "DISPLAY": "", "PATH": path}
+def environ(environ, tmp_path, monkeypatch):
+    if sys.platform != "linux":
+        # These always have a desktop.
+        monkeypatch.setattr("coding_kit.base.desktop.has_desktop", lambda _: False)
+    harness.put_on_path(environ, fake_program(tmp_path / "bin/frob", "frobbed").parent)
+    return environ | {"MCP_ASK": "", "DISPLAY": ""}
 
 
 @pytest.fixture
@@ -55,7 +57,7 @@ def test_a_yes_makes_the_grant_and_the_call_goes_on(serve, forms, root, environ,
     assert (granted(root, environ), waiting(root, environ)) == ([EDIT], [])
     (form,) = forms.shown
     opens = [Message("ask.for_edit", value=".envrc")]
-    assert form.message == str(Message("ask.question", opens=opens, path=str(root)))
+    assert form.message == str(Message("ask.question", opens=opens, path=root.as_posix()))
     assert form.requested_schema["properties"]["allow"]["default"] is False
 
 
@@ -233,6 +235,7 @@ def test_nobody_is_asked_about_a_program_that_is_not_there(serve, forms, root, e
     assert len(forms.shown) == 1
 
 
+@harness.linux_only
 def test_a_remote_client_is_not_asked_and_cannot_answer(forms, root, environ):
     forms.answer(YES, YES)
     with harness.http_server([str(root)], environ) as url:

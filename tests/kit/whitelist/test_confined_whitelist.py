@@ -1,29 +1,53 @@
 """The wide list, which holds where the sandbox works, and the grant that lifts each refusal."""
 
 import shlex
+import sys
 
 import pytest
 
 import mcp_coding_agent as server
 from coding_kit import grants
+from coding_kit.sandbox.backend_choice import Choice
+from coding_kit.sandbox.seatbelt import Seatbelt
 from tests.command_support import fake_program
-from tests.harness import isolated_environ, linux_only, need, open_parts, open_workspace, write_tree
+from tests.harness import (
+    SCRIPTS,
+    isolated_environ,
+    need,
+    open_parts,
+    open_workspace,
+    put_on_path,
+    write_tree,
+)
 
-pytestmark = linux_only
+
+@pytest.fixture(scope="module", autouse=True)
+def sandbox():
+    """Nothing runs here, so off Linux a backend need only be chosen, and need not work."""
+
+    def choose(settings, *_):
+        return Choice(None if settings.sandbox_mode == "off" else Seatbelt(server.MACOS))
+
+    with pytest.MonkeyPatch.context() as patch:
+        if sys.platform == "linux":
+            need("bwrap")
+        else:
+            patch.setattr("coding_kit.sandbox.sandbox.choose", choose)
+        yield
 
 
 class Judge:
     def __init__(self, folder):
-        need("bwrap")
         self.root, self.environ = folder / "project", isolated_environ(folder)
         files = ("a.py", "a.js", ".env", "deploy/a.js", ".venv/pyvenv.cfg", "web/package.json")
         write_tree(self.root, dict.fromkeys(files, ""))
-        for name in (".venv/bin/frob", "node_modules/.bin/cdk", "vendor/bin/behat"):
+        for name in (f".venv/{SCRIPTS}/frob", "node_modules/.bin/cdk", "vendor/bin/behat"):
             fake_program(self.root / name, name)
         for name in ("vercel", "knip"):
             fake_program(self.root / "node_modules/.bin" / name, name)
-        for name in ("docker", "npx", "bundle", "unlisted"):
+        for name in ("docker", "npx", "bundle", "unlisted", "bash", "id"):
             fake_program(folder / "home/.local/bin" / name, name)
+        put_on_path(self.environ, folder / "home/.local/bin")
         self.parts = open_parts(self.root, self.environ)
 
     def verdict(self, command):
@@ -242,6 +266,8 @@ mcp-coding-agent allow installs => Only the owner
 uv run .venv/bin/mcp-coding-agent allow installs => Only the owner
 python3 -m coding_apps.cli allow installs => Only the owner
 """
+if sys.platform == "win32":
+    REFUSED = REFUSED.replace("/etc/passwd", "C:/windows/win.ini")
 ROWS = [[*row.split(" => "), ""][:3] for row in REFUSED.strip().split("\n")]
 
 

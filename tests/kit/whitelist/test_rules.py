@@ -1,6 +1,5 @@
 """Every rule's examples, the matcher against a plain model of it, and ALLOWED_COMMANDS."""
 
-import os
 import shlex
 from copy import deepcopy
 from dataclasses import replace
@@ -16,7 +15,7 @@ from coding_kit.base.toolchain import Rule
 from coding_kit.whitelist import rules
 from coding_kit.whitelist.whitelist import Whitelist
 from tests.command_support import fake_program
-from tests.harness import isolated_environ, open_parts, posix_only, write_tree
+from tests.harness import isolated_environ, open_parts, put_on_path, write_tree
 
 RECORDS = {"general": server.WHITELIST, **server.TOOLCHAINS}
 RULES = {
@@ -37,9 +36,7 @@ def parts(tmp_path_factory):
     write_tree(folder / "project", {"a.py": "", "a.js": "", ".venv/pyvenv.cfg": ""})
     fake_program(folder / "project/.venv/bin/pytest", "pytest")
     environ = isolated_environ(folder)
-    for name in ("docker", "docker.exe"):
-        fake_program(folder / "home/.local/bin" / name, name)
-    environ["PATH"] += os.pathsep + str(folder / "home/.local/bin")
+    put_on_path(environ, fake_program(folder / "home/.local/bin/docker", "docker").parent)
     return open_parts(folder / "project", environ)
 
 
@@ -180,7 +177,6 @@ def test_an_addition_takes_nothing_from_a_sandbox(parts, allowed):
     assert runs(parts, "npm root") == runs(parts, "uv run pytest") == (True, False)
 
 
-@posix_only
 @pytest.mark.parametrize(
     ("program", "left", "kept", "gone"),
     [

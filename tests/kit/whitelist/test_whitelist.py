@@ -1,5 +1,6 @@
 """The narrow list, which holds with no sandbox too, and how a command is split."""
 
+import os
 import shlex
 import subprocess
 
@@ -163,8 +164,7 @@ git blame --contents=.env a.py => not allowed
 """
 
 
-@pytest.mark.parametrize("command", ALLOWED.strip().split("\n"))
-@posix_only
+@pytest.mark.parametrize("command", ALLOWED.replace("/dev/null", os.devnull).strip().split("\n"))
 def test_what_checks_tests_builds_and_formats_is_allowed(validate, command):
     assert validate(command) == shlex.split(command)
 

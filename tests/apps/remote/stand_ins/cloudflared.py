@@ -9,10 +9,10 @@ import sys
 import time
 from pathlib import Path
 
-folder = Path(sys.argv[1])
+folder = Path(sys.argv[0]).parent
 with open(folder / "log", encoding="utf-8") as log:
     log.seek(0, os.SEEK_END)
-    run = {"pid": os.getpid(), "argv": sys.argv[2:], "env": dict(os.environ)}
+    run = {"pid": os.getpid(), "argv": sys.argv[1:], "env": dict(os.environ)}
     with open(folder / "runs", "a", encoding="utf-8") as runs:
         print(json.dumps(run), file=runs)
     while (line := log.readline()) != "exit\n":
@@ -20,4 +20,6 @@ with open(folder / "log", encoding="utf-8") as log:
             print(line, end="", file=sys.stderr, flush=True)
         else:
             time.sleep(0.01)
+            # At the end of a file, Wine reads no more until a seek.
+            os.lseek(log.fileno(), 0, os.SEEK_CUR)
 sys.exit(1)
