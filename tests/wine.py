@@ -18,4 +18,5 @@ needs_links = wine_cannot_show("symbolic links")
 
 def without_wines_own(variables):
     """Wine adds its own to every process's environment."""
-    return {name for name in variables if not (UNDER_WINE and name.startswith("WINE"))}
+    own = ("WINE", "SYSTEMDRIVE") if UNDER_WINE else ()
+    return {name for name in variables if not name.startswith(own)}
