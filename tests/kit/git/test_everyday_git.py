@@ -328,7 +328,7 @@ def test_git_lfs_stores_and_restores_in_a_nested_repository(project, backend, ro
 def test_inspect_git_looks_and_changes_nothing(project, root):
     start(project, {"api/a.txt": "one\n"})
     write_tree(root, {"api/a.txt": "two\n"})
-    agent = project.serve_git().agent
+    agent = project.serve("bubblewrap").agent
     assert agent.ok("inspect_git", command="status -s") == "exit code 0\n M api/a.txt"
     assert "+two" in agent.ok("inspect_git", command="git diff a.txt", directory="api")
     for command in ("branch -a", "tag", "stash list", "reflog -1"):
