@@ -13,6 +13,7 @@ from coding_kit.undo import UndoRequest
 from tests.command_support import change_in
 from tests.harness import need, open_parts, write_tree
 from tests.kit.git.test_everyday_git import files_of, other_branch, start, state, unreachable
+from tests.wine import wine_cannot_show
 
 ALL = UndoRequest(unreviewed=True, by_owner=True)
 
@@ -128,6 +129,7 @@ def test_a_pushed_commit_is_not_amended(project, tmp_path):
     project.serve("bubblewrap", config="[commands]\ngit = ['commit --amend']").passes(command)
 
 
+@wine_cannot_show("a bisect, for which its git lacks sh")
 def test_a_bisect_finds_its_commit_and_is_ended_or_undone(project, root, owner):
     start(project, {"n": "0", ".envrc": "old"})
     for number in range(1, 9):
@@ -323,6 +325,7 @@ def test_any_work_is_undone_and_brought_back(project, root, tmp_path, owner, see
     assert everything(project, top) == after, (done, str(said))
 
 
+@wine_cannot_show("a bisect, for which its git lacks sh")
 def test_a_bisect_works_in_a_subfolder(project, root):
     for number in range(5):
         project.commit({"top.txt": "top", "app/n": str(number)})
