@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from coding_kit.base.errors import Refusal
+from coding_kit.base.stores import replace_file
 from coding_kit.git.repository import Repository
 from coding_kit.workspace.stamps import stamp
 
@@ -65,7 +66,7 @@ class PrivateIndex:
                 if self.path.is_symlink() or not (self._update(*unmark) and self._swap(1)):
                     raise Refusal.of("git_run.index_not_updated")
                 shutil.copy2(self.path, lock)
-                os.replace(lock, self.repository.index)
+                replace_file(lock, self.repository.index)
                 installed = True
         finally:
             if not installed:

@@ -16,7 +16,13 @@ from coding_kit.base.file_locks import sole_writer
 from coding_kit.base.grant import Grant
 from coding_kit.base.messages import Message, sentences
 from coding_kit.base.replies import printable
-from coding_kit.base.stores import private_folder, read_record, write_private, write_record
+from coding_kit.base.stores import (
+    private_folder,
+    read_record,
+    replace_file,
+    write_private,
+    write_record,
+)
 from coding_kit.workspace.project import Project
 from coding_kit.workspace.versions import Version, content_at, remove, write
 
@@ -56,7 +62,7 @@ class SetAside:
                 os.fsync(copy.fileno())
                 version = Version.of(mode, copy) if mode else Version()
             if mode and not stat.S_ISDIR(mode):
-                os.replace(temporary, self.copy_path(name, version))
+                replace_file(temporary, self.copy_path(name, version))
         finally:
             temporary.unlink(missing_ok=True)
         return version

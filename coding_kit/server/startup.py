@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import asyncio
+import errno
 import gc
 import importlib
 import io
@@ -49,7 +50,11 @@ def exit_code(program: Callable[[], int]) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:
+    except OSError as error:
+        # On Windows, a write to a closed pipe is an invalid argument.
+        is_pipe = os.name == "nt" and error.errno == errno.EINVAL and error.filename is None
+        if not (is_pipe or isinstance(error, BrokenPipeError)):
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
 

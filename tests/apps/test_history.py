@@ -74,7 +74,6 @@ def test_a_terminal_gets_colour_and_none_of_the_files_own_escapes(changed, root,
     assert "\x1b[31m--- one\x1b[0m" in shown.decode() and "\x1b[32m+\\x1b[2Jé" in shown.decode()
 
 
-@posix_only
 def test_a_reader_that_has_gone_gets_no_traceback(changed, root, environ):
     reader, writer = os.pipe()
     os.close(reader)

@@ -166,7 +166,6 @@ def test_the_trace_holds_both_directions_and_no_secret(chat, model, root, key):
     assert [line for line in trace if any(leak in line for leak in leaks)] == []
 
 
-@posix_only
 def test_a_command_ends_with_an_editor_that_dies(chat, model, root):
     script = "import os, time\nopen('pid', 'w').write(str(os.getpid()))\ntime.sleep(100)\n"
     write_tree(root, {"check.py": script})
