@@ -257,6 +257,7 @@ def test_a_cloudflared_that_stays_offline_is_replaced(panel, cloudflared, monkey
     assert not harness.is_alive(first["pid"])
 
 
+@posix_only
 @pytest.mark.parametrize("ending", ["quit", "Ctrl+C", "kill"])
 def test_no_tunnel_or_automatic_pause_outlives_the_panel(
     root, environ, cloudflared, connect, tmp_path, stack, ending
@@ -308,6 +309,7 @@ def test_the_token_goes_to_the_keyring_when_there_is_one(tmp_path):
     assert (backend.kept, TokenStore(tmp_path).load()) == ({}, "")
 
 
+@posix_only
 @pytest.mark.parametrize("lack", ["fails", "keeps nothing", "is not installed"])
 def test_the_token_goes_to_a_private_file_when_the_keyring(tmp_path, monkeypatch, lack):
     if lack == "keeps nothing":
