@@ -77,6 +77,8 @@ class Site:
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     """One browser for a whole file of tests."""
+    # Inside the session, a skip would arrive as a group of errors.
+    harness.need("chromium")
     folder = tmp_path_factory.mktemp("site").resolve()
     (root := folder / "project").mkdir()
     with harness.session("memory", [str(root)], harness.isolated_environ(folder)) as agent:

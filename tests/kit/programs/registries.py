@@ -7,6 +7,7 @@ import io
 import json
 import os
 import ssl
+import sys
 import tarfile
 import threading
 import zipfile
@@ -197,6 +198,9 @@ def write_certificate(path, host="localhost"):
     name, day = x509.Name.from_rfc4514_string(f"CN={host}"), datetime.timedelta(1)
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
     builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), False)
+    if sys.platform != "linux":
+        # These systems are handed only authorities. Rust's clients refuse one as a server's own.
+        builder = builder.add_extension(x509.BasicConstraints(ca=True, path_length=None), True)
     pem = serialization.Encoding.PEM
     public = builder.sign(key, hashes.SHA256()).public_bytes(pem)
     secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
