@@ -1,6 +1,5 @@
 """OAuth for the HTTP server: the SDK's routes, under whatever public name the server has now."""
 
-import time
 from urllib.parse import urlencode, urlsplit
 
 from mcp.server.auth.handlers.metadata import MetadataHandler
@@ -11,8 +10,9 @@ from mcp.server.auth.routes import (
     create_auth_routes,
     create_protected_resource_routes,
 )
-from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions, RevocationOptions
+from mcp.server.auth.settings import ClientRegistrationOptions, RevocationOptions
 from mcp.server.transport_security import RequestBodyLimitMiddleware
+from pydantic import AnyHttpUrl
 from starlette.applications import Starlette
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
@@ -31,10 +31,10 @@ from coding_kit.server.http_guard import HttpGuard
 
 # These routes take requests from anyone, and keep some of what they are sent.
 BODY_BYTES = 16_384
-# How long after one request of a client the next ones of its set-up may come.
-DISCOVERY_SECONDS = 30
-_RESOURCE_PATH = "/.well-known/oauth-protected-resource"
-_SERVER_PATH = "/.well-known/oauth-authorization-server"
+# Some clients sign in if the site's root has metadata, though their URL holds the key. So all of
+# it lies under /mcp, which is the issuer's path too (RFC 8414, section 3.1).
+_RESOURCE_PATH = "/.well-known/oauth-protected-resource/mcp"
+_SERVER_PATH = "/.well-known/oauth-authorization-server/mcp"
 
 
 class OAuth:
@@ -47,33 +47,13 @@ class OAuth:
         self._provider = Provider(grants, self.approvals, lambda: http_guard.public_hosts)
         self._host = ""
         self._routes: dict[str, ASGIApp] = {}
-        # When a client last came with the access key, and when one came to sign in.
-        self._key_time = self._sign_in_time = 0.0
 
     def route(self, path: str) -> ASGIApp | None:
         if not self._http_guard.public_hosts:
             return None
         if (host := self._http_guard.public_hosts[0]) != self._host:
             self._host, self._routes = host, self._routes_for(f"https://{host}")
-        if path == f"{_RESOURCE_PATH}/mcp":
-            self.saw_client(with_key=False)
-        return None if self._would_mislead(path) else self._routes.get(path)
-
-    def saw_client(self, *, with_key: bool) -> None:
-        if with_key:
-            self._key_time = time.time()
-        else:
-            self._sign_in_time = time.time()
-
-    def _would_mislead(self, path: str) -> bool:
-        """Some clients sign in if they find either of these, though their URL holds the key.
-
-        Others need them, and neither request says who asks. The requests just before it do.
-        """
-        since = time.time() - DISCOVERY_SECONDS
-        if self._sign_in_time > since:
-            return False
-        return path == _RESOURCE_PATH or (path == _SERVER_PATH and self._key_time > since)
+        return self._routes.get(path)
 
     def accepts(self, token: str) -> bool:
         return self._provider.grant_of(token) is not None
@@ -81,36 +61,24 @@ class OAuth:
     def challenge(self) -> str:
         if not (hosts := self._http_guard.public_hosts):
             return "Bearer"
-        return f'Bearer resource_metadata="https://{hosts[0]}{_RESOURCE_PATH}/mcp"'
+        return f'Bearer resource_metadata="https://{hosts[0]}{_RESOURCE_PATH}"'
 
     def _routes_for(self, base: str) -> dict[str, ASGIApp]:
-        # This model keeps the issuer free of a trailing slash, which clients compare exactly.
-        urls = AuthSettings.model_validate(
-            {
-                "issuer_url": base,
-                "resource_server_url": f"{base}/mcp",
-                "validate_token_resource": False,
-            }
-        )
-        assert urls.resource_server_url
-        (resource,) = create_protected_resource_routes(
-            urls.resource_server_url, [urls.issuer_url], resource_name=PROGRAM
-        )
+        site, issuer = AnyHttpUrl(base), AnyHttpUrl(f"{base}/mcp")
+        # The endpoints stay at the root, where a client that finds no metadata expects them.
         options = ClientRegistrationOptions(enabled=True), RevocationOptions(enabled=True)
-        metadata = build_metadata(urls.issuer_url, None, *options)
-        metadata.authorization_response_iss_parameter_supported = True
+        endpoints = create_auth_routes(self._provider, site, None, *options)
+        metadata = build_metadata(site, None, *options)
+        metadata.issuer, metadata.authorization_response_iss_parameter_supported = issuer, True
         describe, methods = MetadataHandler(metadata).handle, ["GET", "OPTIONS"]
         routes = [
-            # In place of the SDK's, which says nothing of `iss`.
+            *(route for route in endpoints if not route.path.startswith("/.well-known/")),
+            *create_protected_resource_routes(issuer, [issuer], resource_name=PROGRAM),
             Route(_SERVER_PATH, cors_middleware(describe, methods), methods=methods),
-            *create_auth_routes(self._provider, urls.issuer_url, None, *options),
-            resource,
-            # Some clients look here without the /mcp suffix.
-            Route(_RESOURCE_PATH, resource.endpoint, methods=methods),
             Route(WAITING_PATH, self._wait),
         ]
         app = Starlette(routes=routes, exception_handlers={Refusal: _unavailable})
-        signed = _naming_issuer(app, str(metadata.issuer))
+        signed = _naming_issuer(app, str(issuer))
         limited = RequestBodyLimitMiddleware(noting_sender(signed), BODY_BYTES)
         return {route.path: limited for route in routes}
 

@@ -16,8 +16,6 @@ from coding_kit.server.access_key import AccessKey
 
 # Decided on the raw path: a request's URL is rebuilt from its Host header.
 _MCP_PATH = re.compile(r"(?:/([^/]+))?/mcp/?")
-# Where a client asks whether the URL /KEY/mcp needs a sign-in.
-_ASKING_PATH = re.compile(r"/\.well-known/[^/]+/([^/]+)/mcp/?")
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:/@\[\]]+))(?::[0-9]+)?")
 _PROXY_HEADERS = "forwarded x-forwarded-for x-forwarded-host x-real-ip cf-connecting-ip".split()
 _ANY_ADDRESS = ("0.0.0.0", "::", "")
@@ -35,9 +33,6 @@ class Authorizer(Protocol):
     def route(self, path: str) -> ASGIApp | None: ...
 
     def accepts(self, token: str) -> bool: ...
-
-    def saw_client(self, *, with_key: bool) -> None:
-        """One came with the access key, or was refused at /mcp for the lack of a credential."""
 
     def challenge(self) -> str:
         """The WWW-Authenticate header of a 401."""
@@ -123,27 +118,23 @@ class HttpGuard:
 
     def _choose(self, scope: Scope) -> ASGIApp:
         headers, path = Headers(scope=scope), scope["path"]
-        authorizer = self._authorizer if self.locked else None
-        if open_route := authorizer and authorizer.route(path):
+        if open_route := self.locked and self._authorizer and self._authorizer.route(path):
             return self._wrong_site(headers) or open_route
-        found = _MCP_PATH.fullmatch(path)
-        key_in_path = named[1] if (named := found or _ASKING_PATH.fullmatch(path)) else None
-        has_key = key_in_path is not None and self.key.matches(key_in_path)
-        if authorizer and has_key:
-            authorizer.saw_client(with_key=True)
         # A client takes a 401 here for an order to sign in, and tries the next place after a 404.
         if "/.well-known/" in path:
             return self._wrong_site(headers) or _error(404, "not_found", _ENDPOINT)
-        has_credential = has_key or self._has_token(headers)
+        found = _MCP_PATH.fullmatch(path)
+        key_in_path = (found[1] or "") if found else ""
+        # A key that is only left from an earlier tunnel opens nothing more on a keyless server.
+        is_keyed = self.locked or self.key.from_environment
+        has_credential = is_keyed and self._has_credential(key_in_path, headers)
         if self.locked and not has_credential:
-            if authorizer and found and not key_in_path:
-                authorizer.saw_client(with_key=False)
-            challenge = authorizer.challenge() if authorizer else "Bearer"
+            challenge = self._authorizer.challenge() if self._authorizer else "Bearer"
             return _error(401, "unauthorized", _NEEDS_KEY, {"WWW-Authenticate": challenge})
         # A browser adds neither credential by itself, so no page has one that it was not given.
         if refusal := self._wrong_site(headers, any_origin=has_credential):
             return refusal
-        if not found or (key_in_path and not has_key):
+        if not found or (key_in_path and not self.key.matches(key_in_path)):
             return _error(404, "not_found", _ENDPOINT)
         if scope["method"] != "POST":
             message = "This is an MCP server; it takes POST requests from an MCP client."
@@ -163,7 +154,9 @@ class HttpGuard:
             {**scope, "path": "/mcp", "raw_path": b"/mcp", "headers": headers}, receive, send
         )
 
-    def _has_token(self, headers: Headers) -> bool:
+    def _has_credential(self, key_in_path: str, headers: Headers) -> bool:
+        if key_in_path and self.key.matches(key_in_path):
+            return True
         scheme, _, token = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not (token := token.strip()):
             return False

@@ -13,10 +13,12 @@ import pytest
 from mcp.client.oauth import BrowserAuth
 from mcp.client.streamable_http import streamable_http_client
 
-from coding_apps.remote import approvals, grants, oauth, provider
+from coding_apps.remote import approvals, grants, provider
 from tests import harness
 from tests.apps.panel import rig
 from tests.apps.remote.oauth_client import WebApp, code_on, query_of
+
+SERVER_METADATA = "/.well-known/oauth-authorization-server/mcp"
 
 
 @pytest.fixture
@@ -65,16 +67,14 @@ def test_without_a_credential_the_answer_is_401_with_json_and_the_way_to_sign_in
     response = http.post("/mcp", json=rig.PING)
     assert (response.status_code, response.json()["error"]) == (401, "unauthorized")
     metadata = response.headers["www-authenticate"].split('"')[1]
-    for url in (metadata, "/.well-known/oauth-protected-resource"):
-        resource = http.get(url).json()
-        assert resource["resource"] == f"{proxy.base}/mcp"
-        assert resource["authorization_servers"] == [proxy.base]
-    assert http.get("/.well-known/oauth-authorization-server").json()["issuer"] == proxy.base
+    resource = http.get(metadata).json()
+    assert [resource["resource"]] == resource["authorization_servers"] == [f"{proxy.base}/mcp"]
+    server = http.get(SERVER_METADATA).json()
+    assert server["issuer"] == f"{proxy.base}/mcp"
+    assert server["token_endpoint"] == f"{proxy.base}/token"
 
 
-def test_a_client_with_the_private_url_finds_no_sign_in_and_one_without_it_does(
-    panel, http, monkeypatch
-):
+def test_a_client_with_the_private_url_finds_no_sign_in_whoever_else_comes(panel, http):
     own = httpx2.URL(panel.url).path
     names = ("oauth-protected-resource", "oauth-authorization-server", "openid-configuration")
 
@@ -86,15 +86,10 @@ def test_a_client_with_the_private_url_finds_no_sign_in_and_one_without_it_does(
         assert {*answers.values()} <= {200, 404}
         return [place.removeprefix("/.well-known/") for place in places if answers[place] == 200]
 
-    assert found(own) == []
-    assert found("/mcp") == [f"{names[0]}/mcp", *names[:2]]
-    # The other client's calls do not break a sign-in off.
-    assert http.post(own, json=rig.PING).status_code == 200
-    assert http.get(f"/.well-known/{names[1]}").status_code == 200
-    let_time_pass(monkeypatch, oauth, oauth.DISCOVERY_SECONDS + 1)
-    assert found(own) == []
-    assert http.post("/mcp", json=rig.PING).status_code == 401
-    assert http.get(f"/.well-known/{names[1]}").status_code == 200
+    for path, status in ((own, 200), ("/mcp", 401)):
+        assert http.post(path, json=rig.PING).status_code == status
+        assert found(own) == []
+        assert found("/mcp") == [f"{name}/mcp" for name in names[:2]]
 
 
 @pytest.mark.parametrize("registered", ["client_secret_basic", "client_secret_post", None])
@@ -115,15 +110,15 @@ def test_a_secret_may_come_either_way_but_must_come(panel, http, registered):
 
 
 def test_each_redirect_to_a_client_names_the_issuer(panel, http, proxy):
-    metadata = http.get("/.well-known/oauth-authorization-server").json()
+    metadata = http.get(SERVER_METADATA).json()
     assert metadata["authorization_response_iss_parameter_supported"] is True
     for approved in (True, False):
         app = WebApp(http)
         panel.do("approval", code=app.ask(), approved=approved)
         assert "iss" not in query_of(app.waiting_url)
-        assert app.outcome()["iss"] == metadata["issuer"] == proxy.base
+        assert app.outcome()["iss"] == metadata["issuer"] == f"{proxy.base}/mcp"
     refused = http.get("/authorize", params=app.query(code_challenge=None))
-    assert query_of(refused.headers["location"])["iss"] == proxy.base
+    assert query_of(refused.headers["location"])["iss"] == metadata["issuer"]
 
 
 def test_a_token_is_served_from_any_origin_but_no_page_can_ask_for_one(panel, http):
@@ -273,8 +268,8 @@ def test_a_new_public_name_moves_oauth_there_and_leaves_old_tokens_behind(panel,
     panel.do("tunnel", open=True)
     panel.tunnel_becomes("connected")
     http.headers["Host"] = "other.tunnel.test"
-    issuer = http.get("/.well-known/oauth-authorization-server").json()["issuer"]
-    assert issuer == "https://other.tunnel.test"
+    issuer = http.get(SERVER_METADATA).json()["issuer"]
+    assert issuer == "https://other.tunnel.test/mcp"
     assert (app.ping(), app.refresh().status_code) == (401, 400)
     assert panel.state()["grants"][0]["current"] is False
 

@@ -213,3 +213,14 @@ def test_any_origin_is_served_with_the_key_and_none_without(root, environ, flags
             for path in ("/mcp", "/wrong/mcp", f"/{key}"):
                 for token in ({}, {"Authorization": "Bearer wrong"}):
                     assert post(url + path, site | token).status_code == without
+
+
+def test_a_keyless_server_serves_no_page_with_the_key_of_an_earlier_tunnel(root, environ):
+    key = AccessKey(settings_for([str(root)], environ))
+    site = {"Origin": "https://page.test"}
+    with http_server([str(root)], environ) as url:
+        assert post(f"{url}/guess/mcp", site).status_code == 403 and not key.path.exists()
+        assert post(f"{url}/{key.current()}/mcp").status_code == 200
+        assert post(f"{url}/{key.current()}/mcp", site).status_code == 403
+        bearer = {"Authorization": f"Bearer {key.current()}"}
+        assert post(f"{url}/mcp", site | bearer).status_code == 403
