@@ -96,18 +96,83 @@ def test_several_folders_are_joined_and_a_second_journal_is_kept_whole(home, cap
     assert f"MCP_STATE_DIR={moved(home) / second}" in capsys.readouterr().err
 
 
-def test_two_config_files_lose_no_rule_and_no_grant(home):
-    older = "hide = ['a']\ntools = ['x']\nread_only = true\n[projects.p.grants]\nenv = ['A']"
+@pytest.mark.parametrize("older", ["hide = 1", "projects = 1", "[", "projects.p = []"])
+def test_a_broken_second_config_file_does_not_stop_the_move(home, older):
     write_old(home / PLAIN, {"config.toml": older})
-    newer = "# Mine\nhide = ['b']\ntools = ['y']\n[projects.p.grants]\nenv = ['B', 'A']"
+    write_tree(home / STORE, {"config.toml": "hide = ['b']"})
+    assert (moved(home) / "config.toml").read_text() == "hide = ['b']"
+
+
+def notes(home):
+    return [note.kind for note in windows_folder.left_behind({}, home)]
+
+
+def test_two_config_files_lose_no_limit_and_bring_back_no_grant(home):
+    older = "hide = ['a']\ntools = ['x']\nread_only = true\nnetwork = true\n[projects.q]\n"
+    older += "protect = ['c']\n[projects.p.grants]\nenv = ['A']"
+    write_old(home / PLAIN, {"config.toml": older})
+    newer = "# Mine\nhide = ['b']\ntools = ['y']\n[projects.p.grants]\nenv = ['B']"
     write_tree(home / STORE, {"config.toml": newer})
     joined = (moved(home) / "config.toml").read_text()
-    assert joined.startswith("# Mine") and tomllib.loads(joined) == {
+    assert "# Mine" in joined and tomllib.loads(joined) == {
         "hide": ["b", "a"],
         "tools": ["y"],
         "read_only": True,
-        "projects": {"p": {"grants": {"env": ["B", "A"]}}},
+        "projects": {"p": {"grants": {"env": ["B"]}}, "q": {"protect": ["c"]}},
     }
+    assert notes(home) == ["store.second_config"]
+
+
+def test_a_rotated_key_stays_dead_and_a_pause_stays_on(home):
+    write_old(home / PLAIN, {"workspaces/a/journal.db": "old", "workspaces/a/paused.json": ""})
+    write_tree(home / PLAIN, {"access-key.json": "rotated"})
+    write_old(home / STORE, {"access-key.json": "leaked"})
+    write_tree(home / STORE, {"workspaces/a/journal.db": "new", "panel.lock": ""})
+    os.utime(home / PLAIN, (1e9, 1e9))
+    found = texts(moved(home))
+    assert found["access-key.json"] == "rotated" and "workspaces/a/paused.json" in found
+    assert found["workspaces/a/journal.db"] == "new" and notes(home) == ["store.second_journal"]
+
+
+def test_a_folder_that_the_owner_made_first_does_not_stop_the_move(home):
+    write_old(home / PLAIN, {"workspaces/a/journal.db": "a", "config.toml": "hide = ['a']"})
+    write_tree(home / f".{PROGRAM}", {"config.toml": "hide = ['b']"})
+    found = texts(moved(home))
+    assert found["workspaces/a/journal.db"] == "a"
+    assert tomllib.loads(found["config.toml"]) == {"hide": ["b", "a"]}
+
+
+def test_a_folder_that_appears_later_is_named_and_gives_no_grant(home):
+    write_tree(moved(home), {"workspaces/a/journal.db": "a"})
+    write_tree(home / CLAUDE, {"config.toml": "network = true"})
+    assert texts(moved(home)) == {"workspaces/a/journal.db": "a"}
+    assert notes(home) == ["store.old_folder"]
+
+
+@pytest.fixture(params=["one disk", "two disks"])
+def disks(request, monkeypatch):
+    """Inside a package, a folder cannot be renamed out of AppData."""
+    rename = Path.rename
+
+    def within_a_disk(path, target):
+        if "AppData" in path.parts[-6:] and path != target:
+            raise OSError(errno.EXDEV, "another disk")
+        return rename(path, target)
+
+    monkeypatch.setattr(windows_folder, "_PAUSE_SECONDS", 0)
+    if request.param == "two disks":
+        monkeypatch.setattr(Path, "rename", within_a_disk)
+
+
+@windows_only
+@pytest.mark.parametrize("disks", ["two disks"], indirect=True)
+def test_a_release_that_still_runs_keeps_its_files(home, disks):
+    """On one disk, Windows itself refuses. Wine does not."""
+    files = {"workspaces/a/journal.db": "a", "config.toml": ""}
+    write_tree(home / PLAIN, files)
+    with open(home / PLAIN / "workspaces/a/journal.db"), pytest.raises(Refusal):
+        moved(home)
+    assert texts(home / PLAIN) == files == texts(moved(home))
 
 
 @pytest.mark.parametrize("beside", ["nothing", "its own database", "a database written since"])
@@ -123,10 +188,10 @@ def test_a_log_in_a_package_goes_only_to_its_own_database(home, beside):
     assert found[journal] == "plain" and (f"{journal}-wal" in found) == (beside == "nothing")
 
 
-@pytest.mark.parametrize("number", [errno.EACCES, errno.EXDEV])
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, PermissionError])
 @pytest.mark.parametrize("failing", range(6))
-def test_a_move_that_fails_at_any_step_is_finished_by_the_next_start(
-    home, monkeypatch, failing, number
+def test_a_move_outlasts_a_kill_or_a_scanner_at_any_step(
+    home, monkeypatch, disks, failing, failure
 ):
     files = {"workspaces/a/journal.db": "a"}, {"access-key.json": "key", "config.toml": ""}
     write_tree(home / CLAUDE, files[0])
@@ -136,16 +201,15 @@ def test_a_move_that_fails_at_any_step_is_finished_by_the_next_start(
     def fail_once(path, target):
         calls.append(path)
         if len(calls) == failing + 1:
-            raise OSError(number, "refused")
+            raise failure
         return rename(path, target)
 
     monkeypatch.setattr(Path, "rename", fail_once)
-    # An old folder on another disk is copied.
-    if number != errno.EXDEV or failing > 1:
-        with pytest.raises(Refusal) as refusal:
+    if failure is KeyboardInterrupt:
+        with pytest.raises(failure):
             moved(home)
-        assert refusal.value.reason.kind == "store.move"
     assert texts(moved(home)) == files[0] | files[1]
+    assert not texts(home / "AppData") and not notes(home)
 
 
 def test_a_variable_that_names_an_old_folder_follows_it(home, tmp_path):
@@ -166,4 +230,5 @@ def test_the_ngrok_token_keeps_its_name_in_the_keyring(home):
     import platformdirs
 
     old = Path(platformdirs.user_state_dir(PROGRAM, appauthor=False))
-    assert TokenStore(moved(home))._account == TokenStore(old)._account
+    for inner in ("", "work"):
+        assert TokenStore(moved(home) / inner)._account == TokenStore(old / inner)._account
