@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import stat
+import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -33,6 +34,8 @@ def save(path: Path, client: Client, name: str, entry: Mapping[str, Any]) -> Sav
     """Only the entry's own keys change, so that one such as `trust` survives a second run."""
     # A link, as into a dotfiles repository, stays a link.
     target = Path(os.path.realpath(path))
+    if _goes_to_a_copy(target if path.is_symlink() else path):
+        raise Refusal(f"Windows sends what this Python writes in {path} to a copy. {_UNCHANGED}")
     status, data = _read(path, target)
     encoding = text.sniff(data)
     if encoding is None:
@@ -58,12 +61,16 @@ def save(path: Path, client: Client, name: str, entry: Mapping[str, Any]) -> Sav
         raise Refusal(f"{path} is read-only. {_UNCHANGED}")
     backup = _back_up(path, data) if status else None
     _replace(target, encoding.bom + after.encode(encoding.codec, errors), status)
-    # Windows gives the Store's Python, and whatever a packaged app starts, a copy of AppData.
-    written = Path(os.path.realpath(target))
-    if "LocalCache" in written.parts and "LocalCache" not in target.parts:
-        written.unlink()
-        raise Refusal(f"Windows sends what this Python writes in {path} to a copy. {_UNCHANGED}")
     return Saved(True, backup, old)
+
+
+def _goes_to_a_copy(path: Path) -> bool:
+    """Windows gives the Store's Python, and whatever a packaged app starts, a copy of AppData."""
+    if "AppData" not in path.parts or "LocalCache" in path.parts:
+        return False
+    folder = next(filter(os.path.isdir, path.parents))
+    with refusing(f"write {path}"), tempfile.NamedTemporaryFile(dir=folder) as trial:
+        return "LocalCache" in Path(os.path.realpath(trial.name)).parts
 
 
 def _read(path: Path, target: Path) -> tuple[os.stat_result | None, bytes]:

@@ -13,6 +13,7 @@ from mcp import StdioServerParameters
 from coding_apps.setup.clients import CLIENTS, Machine
 from coding_apps.setup.command import main
 from coding_apps.setup.merging import with_value
+from coding_apps.setup.saving import save
 from coding_kit.base.errors import Refusal
 from coding_kit.structure.jsonc import as_json
 from tests import harness
@@ -256,14 +257,10 @@ def test_the_real_gemini_cli_uses_the_written_entry(root, environ):
 
 
 @posix_only
-def test_a_write_that_windows_sends_to_a_packages_copy_is_not_called_done(
-    setup, environ, tmp_path, monkeypatch
-):
-    def redirected(path, data):
-        harness.write_tree(tmp_path, {"LocalCache/mcp.json": data})
-        path.symlink_to(tmp_path / "LocalCache/mcp.json")
-
-    monkeypatch.setattr("coding_apps.setup.saving.write_private", redirected)
+def test_a_file_that_windows_would_write_in_a_packages_copy_is_left_alone(tmp_path):
+    harness.write_tree(tmp_path, {"LocalCache/mcp.json": "{}"})
+    (tmp_path / "AppData").symlink_to(tmp_path / "LocalCache")
     with pytest.raises(Refusal):
-        setup("cursor", "--write")
-    assert not os.listdir(tmp_path / "LocalCache")
+        save(tmp_path / "AppData/mcp.json", CLIENTS["cursor"], "ours", {"command": "a"})
+    assert [file.read_text() for file in (tmp_path / "LocalCache").iterdir()] == ["{}"]
+    assert save(tmp_path / "LocalCache/mcp.json", CLIENTS["cursor"], "ours", {"a": 1}).changed
