@@ -16,8 +16,8 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message, listed
 from coding_kit.base.replies import printable
 from coding_kit.base.tables import ProgramTables
+from coding_kit.base.windows_variables import with_defaults
 from coding_kit.programs import virtualenvs
-from coding_kit.programs.windows_variables import with_defaults
 from coding_kit.workspace.disk import read_small
 from coding_kit.workspace.project import Folder, Project
 

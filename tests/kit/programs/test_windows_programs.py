@@ -44,7 +44,7 @@ def test_a_program_is_found_on_the_path_of_the_sign_in(root, environ):
 
 
 def test_the_stores_stub_never_runs_but_the_stores_python_does(root, environ, apps, monkeypatch):
-    monkeypatch.setattr("coding_kit.programs.windows_variables._of_sign_in", dict)
+    monkeypatch.setattr("coding_kit.base.windows_variables._of_sign_in", dict)
     environ["PATH"] = str(apps)
     programs = harness.open_parts(root, environ).programs
     for name in ("python", "python3"):
