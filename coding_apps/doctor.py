@@ -35,6 +35,7 @@ from coding_kit.base.settings import (
     load_settings,
 )
 from coding_kit.base.stores import private_folder
+from coding_kit.base.windows_folder import left_behind
 from coding_kit.overview.projects import projects
 from coding_kit.programs.toolchains import candidates, system_folders
 from coding_kit.server.access_key import AccessKey
@@ -101,6 +102,9 @@ def _open(
 def _check(parts: Parts, flags: argparse.Namespace, say: Say) -> bool:
     for warning in privacy_warnings(parts.workspace.settings):
         say("warn", "privacy", warning)
+    if sys.platform == "win32":
+        for note in left_behind(parts.workspace.settings.environ, parts.workspace.settings.home):
+            say("warn", "upgrade", str(note))
     checks: dict[str, Callable[[Parts], tuple[Outcome, str]]]
     checks = {"state": _state, "port": _port, "sandbox": _sandbox, "browser": _browser}
     for topic, check in checks.items():

@@ -23,6 +23,7 @@ from coding_kit.base.config_file import (
     absolute,
 )
 from coding_kit.base.errors import Refusal
+from coding_kit.base.windows_variables import with_defaults
 
 SUBCOMMANDS = """
     serve status keep log diff undo allow setup doctor panel chat chat-endpoint chat-servers init
@@ -197,7 +198,7 @@ def load_settings(
         state_dir=own_path("MCP_STATE_DIR", platformdirs.user_state_path),
         config_path=config_path,
         home=home,
-        environ=dict(environ),
+        environ=dict(with_defaults(environ)),
         http=chosen("http", False),
         host=chosen("host", "127.0.0.1", "MCP_HOST").strip("[]"),
         port=parse_port(chosen("port", 8000, "MCP_PORT")),

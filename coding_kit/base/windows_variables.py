@@ -10,7 +10,8 @@ def with_defaults(given: Mapping[str, str]) -> Mapping[str, str]:
     """With what a program gets from the Start menu, for each that is missing or empty."""
     if sys.platform != "win32":
         return given
-    usual = _of_sign_in()
+    # Our own settings have been read, from what was given alone.
+    usual = {name: value for name, value in _of_sign_in().items() if not name.startswith("MCP_")}
     environ = usual | {name: value for name, value in given.items() if value}
     # PowerShell turns a missing one into `.CPL`, with which no program is found by its name.
     if ".EXE" not in environ.get("PATHEXT", "").upper():

@@ -16,7 +16,6 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message, listed
 from coding_kit.base.replies import printable
 from coding_kit.base.tables import ProgramTables
-from coding_kit.base.windows_variables import with_defaults
 from coding_kit.programs import virtualenvs
 from coding_kit.workspace.disk import read_small
 from coding_kit.workspace.project import Folder, Project
@@ -44,7 +43,6 @@ def system_folders(
     tables: ProgramTables, environ: Mapping[str, str], home: Path, platform: str = sys.platform
 ) -> list[Path]:
     """The server's PATH, then the usual homes of toolchains; only those that exist."""
-    environ = with_defaults(environ)
     given = [Path(entry) for entry in environ.get("PATH", "").split(os.pathsep)]
     # `uv run` and `uvx` put the server's own environment before the user's.
     if "UV" in environ and given[0] == Path(sysconfig.get_path("scripts")):
@@ -98,7 +96,7 @@ class Programs:
     ) -> dict[str, str]:
         """For a command with this PATH: an allowlist, and settings that keep it from asking."""
         settings, tables = self._project.settings, self._tables
-        given = with_defaults(settings.environ)
+        given = settings.environ
         names = list(tables.passed_variables)
         if settings.network or network:
             names += [name for name in tables.network_variables if "@" not in given.get(name, "")]
@@ -118,7 +116,7 @@ class Programs:
     def withheld_variables(self) -> list[str]:
         """Those that the owner granted and that still never reach a command."""
         settings = self._project.settings
-        key, given = settings.access_key, with_defaults(settings.environ)
+        key, given = settings.access_key, settings.environ
         granted = (name for name in settings.grants.env if name in given)
         return [name for name in granted if self.is_key(name) or (key and key in given[name])]
 

@@ -63,3 +63,15 @@ def test_the_launcher_finds_a_python_behind_the_stub(tmp_path, environ, apps):
     start = [os.environ["COMSPEC"], "/c", str(scripts / "prepare.cmd"), "server"]
     done = subprocess.run(start, env=environ, input="", capture_output=True, text=True)
     assert (done.returncode, Path((done.stdout + done.stderr).strip())) == (0, real)
+
+
+def test_the_browser_is_found_in_a_folder_that_the_client_left_out(
+    root, environ, tmp_path, monkeypatch
+):
+    harness.write_tree(tmp_path, {"x86/Edge/msedge.exe": ""})
+    usual = {"PROGRAMFILES(X86)": str(tmp_path / "x86"), "MCP_PORT": "1"}
+    monkeypatch.setattr("coding_kit.base.windows_variables._of_sign_in", lambda: usual)
+    environ.pop("PROGRAMFILES(X86)", None)
+    parts = harness.open_parts(root, environ)
+    assert parts.programs.system_program("msedge", also_in=["$PROGRAMFILES(X86)/Edge"])
+    assert "MCP_PORT" not in parts.workspace.settings.environ
