@@ -10,6 +10,7 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
 from coding_kit.base.replies import Image, WithImage, clip, count, size, take_within
 from coding_kit.structure.child import Child
+from coding_kit.structure.documents import DOCUMENT_NAME
 
 # Takes a text that is about to be cut, since half a key has no shape to be masked by.
 Learn = Callable[[str], None]
@@ -20,9 +21,10 @@ _IMAGE_START = re.compile(
 )
 _IMAGE_SUFFIXES = tuple(".png .jpg .jpeg .gif .webp .bmp .tif .tiff .ico .avif".split())
 _DOCUMENT_ENTRY = re.compile(rb"(?s)PK\x03\x04.{26}(?:word|xl|ppt)/")
-_DOCUMENT_NAME = re.compile(r"(?i)\.(?:(?:do[ct]|xl[st]|pp[ts]|pot)([xm])?|xlsb)\Z")
 _DROPPED = "If no image follows this line, the client has dropped it"
 _LEFT_CHARS = 600
+# Where a page's edge may have broken a long word, such as a key.
+_WRAP = re.compile(r"\n(?:(?<=\S{16}\n)|(?<=-\n))")
 
 _child = Child()
 
@@ -62,7 +64,7 @@ def is_pdf(name: str, head: bytes) -> bool:
 
 def is_document(name: str, head: bytes | None) -> bool:
     """By its start. A file that does not exist yet, and so has none, goes by its name."""
-    named = _DOCUMENT_NAME.search(name)
+    named = DOCUMENT_NAME.search(name)
     if head is None:
         # A web page saved as .doc or .xls opens in Office.
         return bool(named and named[1])
@@ -91,22 +93,32 @@ def show_image(name: str, file: io.FileIO, part: int = 1) -> WithImage:
     return WithImage(f"{words}. {_DROPPED}.", Image(data, media_type))
 
 
-def show_pdf(name: str, file: io.FileIO, wanted: Wanted) -> str | WithImage:
+def show_pdf(
+    name: str, file: io.FileIO, wanted: Wanted, masked: Callable[[str], str]
+) -> str | WithImage:
     start, end, column, room, learn = wanted
     total, first, texts, before, shown = _decoded(name, file, "pdf", start, end, room + column)
     if not texts:
         raise Refusal.of("media.pages", name=name, n=total)
-    learn("\n".join([before, *texts]))
+    learn(whole := "\n".join([before, *texts]))
+    learn(_WRAP.sub("", whole))
+    drawn = texts[shown[0] - first] if shown else ""
+    labels = [page.partition("\n")[0] for page in texts]
     # A page's first line is its label, which a column does not count.
-    label, _, texts[0] = texts[0].partition("\n")
+    texts[0] = texts[0].partition("\n")[2]
     wanted_last = min(end, total) if end > 0 else total + end + bool(end)
     rows, way_on = wanted.fitted(texts, first, wanted_last)
     last = first + len(rows) - 1
     notes = _extent("page", first, last, total, way_on)
-    if has_image := shown and shown[0] <= last and column == 1:
-        others = ", as is any page read alone (start_line = end_line)" if len(rows) > 1 else ""
-        notes.append(f"page {shown[0]} is also an image{others}. {_DROPPED}")
-    reply = "\n".join(filter(None, [label, *rows, f"[PDF, {'; '.join(notes)}]"]))
+    has_image = shown and shown[0] <= last and column == 1
+    if (len(rows) > 1 or not has_image) and "picture" in "".join(labels[: len(rows)]):
+        notes.append("a page read alone (start_line = end_line) comes with its image")
+    if has_image and masked(drawn) != drawn:
+        has_image = False
+        notes.append(f"page {shown[0]} has no image here, since that would show a secret")
+    elif has_image:
+        notes.append(f"page {shown[0]} is also an image. {_DROPPED}")
+    reply = "\n".join(filter(None, [labels[0], *rows, f"[PDF, {'; '.join(notes)}]"]))
     return WithImage(reply, Image(shown[2], shown[1])) if has_image else reply
 
 
@@ -119,7 +131,7 @@ def show_document(
     try:
         found = _decoded(name, file, "document", start, end, chars, symbol)
     except Refusal:
-        if _DOCUMENT_NAME.search(name):
+        if DOCUMENT_NAME.search(name):
             raise
         return None
     total, first, texts, before, last, lead, kind, headings = found

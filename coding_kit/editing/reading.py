@@ -89,7 +89,7 @@ def read_lines(
             seen.lines(path, before, range(0), 0)
             wanted = window.of_media(learn)
             if is_pdf:
-                return media.show_pdf(name, file, wanted)
+                return media.show_pdf(name, file, wanted, project.masked)
             if media.is_document(name, head) and (shown := media.show_document(name, file, wanted)):
                 return shown
             if media.is_image(name, head):

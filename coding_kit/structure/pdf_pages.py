@@ -4,6 +4,7 @@ import ctypes
 import re
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import pypdfium2
@@ -16,14 +17,19 @@ _LEFT = _LEFT_LETTER.pattern
 # What keeps its own direction within a line of the other.
 _LEFT_RUN = re.compile(rf"{_LEFT}(?:[^{_RIGHT_TO_LEFT}]*[^\W{_RIGHT_TO_LEFT}])?|\d(?:[.,:/-]?\d)*")
 _RIGHT_RUN = re.compile(rf"[{_RIGHT_TO_LEFT}](?:(?:(?!{_LEFT}).)*[{_RIGHT_TO_LEFT}])?")
+# PDFium gives these for glyphs that it cannot name.
+_CONTROLS = re.compile("[\0-\x08\x0b-\x1f]")
 _WORD = re.compile(r"\S+")
 # A scan can carry a stamp or a page number as text.
 _SCAN_CHARS = 200
+# A smaller picture is a logo. A plot can have millions of objects.
+_FIGURE_SHARE, _MOST_OBJECTS = 0.04, 5_000
 _MARKS = {
     raw.FPDF_ANNOT_HIGHLIGHT: "highlight",
     raw.FPDF_ANNOT_UNDERLINE: "underline",
     raw.FPDF_ANNOT_SQUIGGLY: "underline",
     raw.FPDF_ANNOT_STRIKEOUT: "strikeout",
+    raw.FPDF_ANNOT_REDACT: "marked for redaction",
     raw.FPDF_ANNOT_INK: "ink",
     raw.FPDF_ANNOT_STAMP: "stamp",
     raw.FPDF_ANNOT_FILEATTACHMENT: "attached file",
@@ -41,30 +47,31 @@ def read(document: Any, number: int) -> tuple[str, bool]:
 def _read(document: Any, number: int) -> tuple[str, bool]:
     page = document[number - 1]
     layer = page.get_textpage()
-    body, remark = layer.get_text_range(), ""
+    body, remark, share = layer.get_text_range(), "", _share_of_pictures(page)
     if _RIGHT_LETTER.search(body):
         body, remark = _in_reading_order(layer), ": right-to-left, so its order may be off"
-    elif len(body) < _SCAN_CHARS and _is_picture(page, has_text=bool(body.strip())):
-        remark = " is mostly a picture" if body.strip() else " is a picture"
+    elif not _CONTROLS.sub("", body).strip() and raw.FPDFPage_CountObjects(page):
+        remark = " is a picture"
+    elif len(body) < _SCAN_CHARS and share > 0.5:
+        remark = " is mostly a picture"
     rows = [body.strip(), *_annotations(document, page, layer)]
     if number == 1:
         files = map(document.get_attachment, range(document.count_attachments()))
         rows += [f"[attached file: {file.get_name()}]" for file in files]
         if document.get_formtype() == raw.FORMTYPE_XFA_FULL:
             rows.append("[this is an XFA form, whose fields only Adobe's reader shows]")
-    # PDFium puts U+FFFE for a hyphen that ends a line, and controls for glyphs it cannot name.
+    # PDFium puts U+FFFE for a hyphen that ends a line.
     body = re.sub(r"\r\n?", "\n", "\n".join(filter(None, rows))).replace("\ufffe", "-\n")
-    body = re.sub("[\0-\x08\x0b-\x1f]", "", body).strip()
-    label = f"[page {number}{remark or ('' if body else ' is blank')}]"
+    body = _CONTROLS.sub("", body).strip()
+    other = " has a picture" if share > _FIGURE_SHARE else "" if body else " is blank"
+    label = f"[page {number}{remark or other}]"
     return f"{label}\n{body}".strip(), bool(remark)
 
 
-def _is_picture(page: Any, *, has_text: bool) -> bool:
-    if not has_text:
-        return bool(raw.FPDFPage_CountObjects(page))
-    width, height = page.get_size()
-    boxes = (each.get_bounds() for each in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
-    return bool(sum((c - a) * (d - b) for a, b, c, d in boxes) > width * height / 2)
+def _share_of_pictures(page: Any) -> float:
+    (width, height), objects = page.get_size(), islice(page.get_objects(), _MOST_OBJECTS)
+    boxes = (each.get_bounds() for each in objects if each.type == raw.FPDF_PAGEOBJ_IMAGE)
+    return float(sum((c - a) * (d - b) for a, b, c, d in boxes) / (width * height or 1))
 
 
 def _in_reading_order(layer: Any) -> str:
@@ -98,11 +105,13 @@ def _annotations(document: Any, page: Any, layer: Any) -> list[str]:
     rows = []
     for index in range(raw.FPDFPage_GetAnnotCount(page)):
         annotation = raw.FPDFPage_GetAnnot(page, index)
-        kind = raw.FPDFAnnot_GetSubtype(annotation)
+        kind, said = raw.FPDFAnnot_GetSubtype(annotation), ""
         if kind == raw.FPDF_ANNOT_WIDGET:
-            rows.append(_field(document.formenv, annotation))
+            said = _field(document.formenv, annotation)
         elif kind not in (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP):
-            rows.append(_comment(annotation, kind, layer))
+            said = _comment(annotation, kind, layer)
+        is_hidden = raw.FPDFAnnot_GetFlags(annotation) & raw.FPDF_ANNOT_FLAG_HIDDEN
+        rows.append(said and f"[{'hidden ' if is_hidden else ''}{said}]")
         raw.FPDFPage_CloseAnnot(annotation)
     # A group of radio buttons says the same with each.
     return list(dict.fromkeys(rows))
@@ -126,9 +135,11 @@ def _field(form: Any, widget: Any) -> str:
         )
     elif kind == raw.FPDF_FORMFIELD_SIGNATURE and raw.FPDFAnnot_HasKey(widget, b"V"):
         value = "signed"
+    elif value and raw.FPDFAnnot_GetFormFieldFlags(form, widget) & raw.FPDF_FORMFLAG_TEXT_PASSWORD:
+        value = "a password, not shown"
     if (tip := _entry(widget, b"TU")) and tip != name:
         name += f" ({tip})"
-    return f"[field {name}: {value}]" if value else f"[field {name} is empty]"
+    return f"field {name}: {value}" if value else f"field {name} is empty"
 
 
 def _comment(annotation: Any, kind: int, layer: Any) -> str:
@@ -140,7 +151,7 @@ def _comment(annotation: Any, kind: int, layer: Any) -> str:
         marked += layer.get_text_bounded(min(across), min(up), max(across), max(up)).split()
     label = _MARKS.get(kind, "comment" if said else "drawn mark")
     label += (f' on "{" ".join(marked)}"' if marked else "") + (f" by {author}" if author else "")
-    return f"[{label}: {said}]" if said else f"[{label}]"
+    return f"{label}: {said}" if said else label
 
 
 def _entry(annotation: Any, key: bytes) -> str:

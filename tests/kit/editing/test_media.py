@@ -11,6 +11,7 @@ from inline_snapshot import snapshot
 from PIL import Image
 
 from coding_kit.base import limits
+from coding_kit.base.masking import MASK
 from tests.harness import write_tree
 
 
@@ -130,13 +131,15 @@ def test_a_form_has_its_values_and_a_page_its_comments(agent, root):
         b"/Widget/FT/Btn/T(agreed)/V/Yes/AS/Yes/AP<</N<</Yes 4 0 R>>>>",
         b"/Widget/FT/Ch/Ff 131072/T(size)/V(l)/Opt[[(s)(Small)][(l)(Large)]]",
         b"/Widget/FT/Tx/T(phone)",
+        b"/Widget/FT/Tx/Ff 8192/T(pin)/V(4711)",
+        b"/FreeText/F 2/Contents(Old)",
         b"/Text/T(Bo)/Contents(Too low)",
         b"/Highlight/QuadPoints[0 800 99 800 0 780 99 780]",
     ]
     data = pdf(
         lines("Price"),
-        catalog=b"/AcroForm<</Fields[5 0 R 6 0 R 7 0 R 8 0 R]>>",
-        page_keys=b"/Annots[5 0 R 6 0 R 7 0 R 8 0 R 9 0 R 10 0 R]",
+        catalog=b"/AcroForm<</Fields[5 0 R 6 0 R 7 0 R 8 0 R 9 0 R]>>",
+        page_keys=b"/Annots[5 0 R 6 0 R 7 0 R 8 0 R 9 0 R 10 0 R 11 0 R 12 0 R]",
         more=[b"<</Type/Annot/Rect[0 0 9 9]/Subtype%b>>" % each for each in annotations],
     )
     write_tree(root, {"a.pdf": data})
@@ -147,6 +150,8 @@ Price
 [field agreed: Yes]
 [field size: Large]
 [field phone is empty]
+[field pin: a password, not shown]
+[hidden comment: Old]
 [comment by Bo: Too low]
 [highlight on "Price"]
 [PDF, 1 page]\
@@ -160,6 +165,25 @@ def test_a_scanned_page_comes_as_an_image(agent, root):
     assert text.split("\n")[:2] == ["[page 1 is a picture]", "[page 2 is a picture]"]
     assert picture.height == limits.IMAGE_SIDE and picture.getpixel((99, 99))[0] > 250
     assert shown(agent, "a.pdf", start_line=2, end_line=2)[1].getpixel((99, 99))[2] > 250
+
+
+def test_a_picture_among_text_is_named(agent, root):
+    figure = b" q 300 0 0 200 10 10 cm BI /W 1/H 1/BPC 8/CS/G ID \x80 EI Q"
+    write_tree(root, {"a.pdf": pdf(lines("Figure 1") + figure)})
+    assert agent.ok("read_file", path="a.pdf") == snapshot("""\
+[page 1 has a picture]
+Figure 1
+[PDF, 1 page; a page read alone (start_line = end_line) comes with its image]\
+""")
+
+
+def test_a_secret_is_in_neither_a_pages_text_nor_its_image(agent, root):
+    token, password = "ghp" + "_Zq8Xw3Kd9Lm2Vb7Nc4Rt6Yh1Jp5Fs0Ga8Ue3", "q7Zr2Lm9Xw4Tb8Kd3"
+    pages = lines("Use", token[:22], token[22:], "here"), lines(password), lines("Plain")
+    write_tree(root, {"a.pdf": pdf(*pages), ".env": f"DB_PASSWORD={password}\n"})
+    replies = [agent.call("read_file", path="a.pdf", start_line=n, end_line=n) for n in (1, 2, 3)]
+    assert [bool(reply.image) for reply in replies] == [False, False, True]
+    assert MASK.sub("■", replies[0].text).split("\n")[1:-1] == ["Use", "■", "■", "here"]
 
 
 def test_arabic_is_in_reading_order_and_comes_as_an_image(agent, root):
