@@ -25,7 +25,7 @@ _JPEG_QUALITIES = (85, 65, 45, 25, 10)
 _PASSWORD_ERRORS = (4, 5)
 _MOST_PAGES = 100
 # As far back as a private key can begin.
-_KEY_LINES = 110
+_KEY_LINES, _KEY_CHARS = 110, 20_000
 
 
 @cache
@@ -181,19 +181,20 @@ def document(
             numbers = range(max(first, numbers.start), min(last + 1, numbers.stop))
         texts = []
         for number in numbers:
-            texts.append(lines.line(number))
+            # One row can be many times the file's size, and the server has no limit of memory.
+            texts.append(lines.line(number)[: chars + _KEY_CHARS])
             if (chars := chars - len(texts[-1]) - 1) < 0:
                 break
         earlier = range(1, numbers.start)[-_KEY_LINES:] if texts else ()
-        before = "\n".join(map(lines.line, earlier))
-        lead = lines.lead(numbers.start) if texts else []
+        before = "\n".join(lines.line(number)[-_KEY_CHARS:] for number in earlier)
+        lead = [row[:_KEY_CHARS] for row in lines.lead(numbers.start)] if texts else []
     except Unreadable as problem:
         return [problem.args]
     # zipfile, lxml and a value of the wrong form raise many kinds.
     except Exception:
         return [("damaged", {})]
     page = [lines.total, numbers.start, texts, before]
-    return [*page, numbers.stop - 1, lead, lines.kind, lines.headings]
+    return [*page, numbers.stop - 1, lead, lines.kind, [(n, h[:1_000]) for n, h in lines.headings]]
 
 
 def _range(start: int, end: int, total: int) -> range:

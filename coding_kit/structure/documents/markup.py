@@ -19,6 +19,7 @@ from coding_kit.structure.documents.package import (
     is_on,
     name_of,
 )
+from coding_kit.structure.documents.symbol_fonts import as_drawn
 
 # Starts a line that is a heading. XML cannot hold it.
 HEADING = "\x01"
@@ -37,7 +38,11 @@ _AROUND = {
     "rt": "({})",
 }
 _LABELS = {"oMath": "equation", "txbxContent": "text box"}
-_UNSEEN = {"pPr", "rPr", "endParaRPr", "lstStyle", "spPr", "sectPr", "sdtPr", "tcPr", "extLst"}
+_LOOKS = {"vanish": "hidden", "strike": "struck out", "dstrike": "struck out", "vertAlign": "^"}
+_LOOK_TAGS = [f"{{*}}{name}" for name in _LOOKS]
+# The last is the phonetic guide that Japanese input leaves in a cell.
+_UNSEEN = {*"pPr rPr endParaRPr lstStyle spPr sectPr sdtPr tcPr extLst rPh".split()}
+_MOST_COLUMNS = 63
 _NAMED = {"videoFile": "video", "audioFile": "sound", "contentPart": "ink"}
 _LOOSE_BAR = re.compile(r"(?<!\S)\|(?!\S)")
 
@@ -69,6 +74,18 @@ def lines_of(text: str) -> list[str]:
     return [line.rstrip() for line in text.split("\n") if line.strip()]
 
 
+def looks_of(settings: Element) -> dict[str, bool]:
+    """Which of the looks that change its meaning a run, a style or a font turns on or off."""
+    return {
+        name_of(look): is_on(look, default=True) or attribute(look) == "superscript"
+        for look in (() if settings is None else settings.iterchildren(_LOOK_TAGS))
+    }
+
+
+def mark_of(looks: dict[str, bool]) -> str:
+    return next((mark for name, mark in _LOOKS.items() if looks.get(name)), "")
+
+
 class Markup:
     def __init__(self, part: Part) -> None:
         self.part = part
@@ -97,7 +114,8 @@ class Markup:
                     return "struck out"
                 if (link := first(looks, "hlinkClick")) is not None:
                     return self.link(link)
-                return "^" if re.match("[1-9]", attribute(looks, "baseline")) else ""
+                is_raised = re.match("[1-9]", attribute(looks, "baseline"))
+                return "^" if is_raised else mark_of(looks_of(looks))
             case "sp" | "pic" | "grpSp" | "graphicFrame":
                 return "hidden" if is_on(first(element, "*/cNvPr"), "hidden") else ""
         return ""
@@ -109,7 +127,7 @@ class Markup:
     def text(self, element: Element) -> str:
         match name := name_of(element):
             case "t" | "delText":
-                return element.text or ""
+                return as_drawn(element.text or "", element.getparent())
             case _ if name in _UNSEEN:
                 return ""
             case _ if name in _CHARACTERS:
@@ -126,6 +144,9 @@ class Markup:
                 return f"({', '.join(map(self.inside, every(element, 'e')))})"
             case "nary":
                 return attribute(first(element, "naryPr/chr"), default="∫") + self.inside(element)
+            case "acc" | "bar":
+                sign = "\u0302" if name == "acc" else "\u0305"
+                return self.inside(element) + attribute(first(element, "*/chr"), default=sign)
             case "grpSp":
                 inner = self.inside(element)
                 return inner and f"{noted('group', inner)}\n"
@@ -141,18 +162,20 @@ class Markup:
         return f"{drawing_label(element)}{text}\n" if text.strip() else ""
 
     def _cells(self, row: Element) -> Iterator[str]:
-        yield from [""] * int(attribute(first(row, "trPr/gridBefore")) or 0)
+        yield from [""] * min(_MOST_COLUMNS, int(attribute(first(row, "trPr/gridBefore")) or 0))
         for cell in row.iter("{*}tc"):
             if next(cell.iterancestors("{*}tr")) is not row:
                 continue
             text, merge = self.inside(cell).strip(), first(cell, "tcPr/vMerge")
+            if (change := first(cell, "tcPr/cellDel")) is not None:
+                text = noted(by("deleted", attribute(change, "author")), text)
             # Word leaves out the cells that a wide one covers, and PowerPoint keeps them.
             omitted = int(attribute(first(cell, "tcPr/gridSpan")) or 1) - 1
             width = int(cell.get("gridSpan", omitted + 1))
             if is_on(cell, "vMerge") or (merge is not None and attribute(merge) != "restart"):
                 text = f"{text} [merged with above]"
             yield f"{text} [spans {width} columns]" if width > 1 else text
-            yield from [""] * omitted
+            yield from [""] * min(_MOST_COLUMNS, omitted)
 
     def _drawing(self, name: str, element: Element) -> str:
         match name:

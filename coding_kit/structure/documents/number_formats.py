@@ -7,6 +7,7 @@ import re
 from datetime import datetime, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
 from fractions import Fraction
+from functools import cache
 from itertools import pairwise
 
 _DATE, _TIME = "yyyy-mm-dd", "h:mm:ss"
@@ -59,20 +60,34 @@ def formatted(number: float, code: str, *, from_1904: bool = False) -> str:
     return sign + text if text or not number else f"[hidden: {plain}]"
 
 
+def formatted_text(text: str, code: str) -> str:
+    """A fourth section, or one with `@`, is for text."""
+    sections = _sections(code)
+    if not text or (len(sections) < 4 and "@" not in sections[-1]):
+        return text
+    shown = "".join(text if t.lower() in ("@", "general") else _literal(t) for t in sections[-1])
+    return shown if shown.strip() else f"[hidden: {text}]"
+
+
 def _general(number: float) -> str:
     text = f"{number + 0:.15G}"
     return f"{Decimal(text):f}" if "E-0" in text else text
 
 
-def _section(number: float, code: str) -> tuple[list[str], bool]:
-    """The tokens that apply, and whether a minus goes before them."""
+@cache
+def _sections(code: str) -> list[list[str]]:
     sections: list[list[str]] = [[]]
     for token in (found[0] for found in _TOKEN.finditer(code)):
         if token == ";":
             sections.append([])
         else:
             sections[-1].append(token)
-    sections = [tokens for tokens in sections[:3] if "@" not in tokens] or [["General"]]
+    return sections
+
+
+def _section(number: float, code: str) -> tuple[list[str], bool]:
+    """The tokens that apply, and whether a minus goes before them."""
+    sections = [tokens for tokens in _sections(code)[:3] if "@" not in tokens] or [["General"]]
     usual = [(">=" if len(sections) == 2 else ">", "0"), ("<", "0")]
     for index, tokens in enumerate(sections):
         stated = next(filter(None, map(_CONDITION.fullmatch, tokens)), None)

@@ -7,7 +7,7 @@ import io
 import posixpath
 import zipfile
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
@@ -103,9 +103,14 @@ def every(element: Element, path: str) -> list[Element]:
 
 
 def first(element: Element, path: str) -> Element:
-    return None if element is None else element.find(_in_any_namespace(path))
+    if element is None:
+        return None
+    steps = _in_any_namespace(path)
+    # Several times as quick, and each run of a long document asks.
+    return element.find(steps) if "/" in path else next(element.iterchildren(steps), None)
 
 
+@cache
 def _in_any_namespace(path: str) -> str:
     return "/".join(f"{{*}}{step}" if step.isalnum() else step for step in path.split("/"))
 

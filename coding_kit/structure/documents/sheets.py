@@ -7,6 +7,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 
@@ -18,8 +19,17 @@ from openpyxl.utils.datetime import to_excel
 
 from coding_kit.base import limits
 from coding_kit.base.replies import count
-from coding_kit.structure.documents.markup import HEADING, Markup, by, lines_of, noted, table_row
-from coding_kit.structure.documents.number_formats import LOCAL_FORMATS, formatted
+from coding_kit.structure.documents.markup import (
+    HEADING,
+    Markup,
+    by,
+    lines_of,
+    looks_of,
+    mark_of,
+    noted,
+    table_row,
+)
+from coding_kit.structure.documents.number_formats import LOCAL_FORMATS, formatted, formatted_text
 from coding_kit.structure.documents.package import (
     Element,
     Part,
@@ -43,6 +53,9 @@ _MARGIN_CODE = re.compile(r'&(?:"[^"]*"|K[0-9A-Fa-f+-]{6}|\d+|[BIUESXYG])')
 def sections(main: Part) -> Iterator[Sequence[str]]:
     book = _Book(main)
     for number, entry in enumerate(every(main.root, "sheets/sheet"), 1):
+        # A module of macros from an old Excel is listed too, with no part.
+        if not attribute(entry, "id"):
+            continue
         sheet = _Sheet(book, main.follow(entry))
         hidden = "" if entry.get("state", "visible") == "visible" else "hidden, "
         name = " ".join(_unescaped(entry.get("name", "")).split())
@@ -60,7 +73,7 @@ class _Items:
     def __init__(self, part: Part, name: bytes) -> None:
         data = part.package.read(part.name, limits.DOCUMENT_BYTES) or b"<missing/>"
         if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
-            data = re.sub(r"\A<\?.*?\?>", "", data.decode("utf-16")).encode()
+            data = re.sub(r"\A<\?.*?\?>", "", _cut(data, 0, len(data)).decode("utf-16")).encode()
         # The anchors of objects, which follow a sheet's rows, have elements called `row` too.
         stop = data.rfind(b"sheetData") if name == b"row" else len(data)
         found = re.compile(rb"<((?:\w+:)?)%b[\s/>]" % name).search(data, 0, stop)
@@ -75,19 +88,42 @@ class _Items:
             end = found.end()
         self.starts.append(end)
         # All but the items.
-        self.frame = parse(data[: self.starts[0]] + data[end:])
+        self.frame = parse(_cut(data, 0, self.starts[0]) + _cut(data, end, len(data)))
         spaces = (
             f"xmlns{f':{key}' if key else ''}='{uri}'" for key, uri in self.frame.nsmap.items()
         )
         self._opening = f"<items {' '.join(spaces)}>".encode()
 
     def parsed(self, index: int) -> Element:
-        item = self.data[self.starts[index] : self.starts[index + 1]]
+        item = _cut(self.data, self.starts[index], self.starts[index + 1])
         return parse(self._opening + item + b"</items>")[0]
+
+
+def _cut(data: bytes | bytearray, start: int, end: int) -> bytes | bytearray:
+    """The watch on memory cannot stop a copy, which holds the GIL."""
+    if end - start > limits.DOCUMENT_TREE_BYTES:
+        raise Unreadable("unpacks", {"most": limits.DOCUMENT_TREE_BYTES})
+    return data[start:end]
+
+
+class _String(Markup):
+    """A piece of it that has no font of its own has its cell's."""
+
+    def __init__(self, part: Part, usual: str = "") -> None:
+        super().__init__(part)
+        self._usual = usual
+
+    def mark(self, element: Element) -> str:
+        is_bare = name_of(element.getparent()) != "r" and first(element, "rPr") is None
+        return self._usual if is_bare else super().mark(element)
+
+    def of(self, element: Element) -> str:
+        return _unescaped(self.inside(element))
 
 
 class _Book:
     def __init__(self, main: Part) -> None:
+        self._main = main
         self.strings = _Items(main.related("sharedStrings"), b"si")
         self.from_1904 = is_on(first(main.root, "workbookPr"), "date1904")
         # Programs that cannot calculate set this, and store 0 for each formula.
@@ -97,23 +133,34 @@ class _Book:
         codes = BUILTIN_FORMATS | LOCAL_FORMATS
         for each in every(styles, "numFmts/numFmt"):
             codes[int(each.get("numFmtId"))] = each.get("formatCode", "")
-        used = (int(style.get("numFmtId", 0)) for style in every(styles, "cellXfs/xf"))
-        self.formats = {str(style): codes.get(key, "") for style, key in enumerate(used)}
+        fonts = enumerate(every(styles, "fonts//font"))
+        marks = {str(key): mark_of(looks_of(font)).strip("^") for key, font in fonts}
+        self._styles = {
+            str(key): (codes.get(int(xf.get("numFmtId", 0)), ""), marks.get(xf.get("fontId"), ""))
+            for key, xf in enumerate(every(styles, "cellXfs//xf"))
+        }
 
     def value(self, cell: Element) -> str | None:
         """None if it has none stored."""
-        kind, code = cell.get("t", "n"), self.formats.get(cell.get("s", "0"), "")
-        stored = cell.findtext("{*}v")
-        if (inline := cell.find("{*}is")) is not None:
-            return _rich_text(inline)
+        code, mark = self._styles.get(cell.get("s", "0"), ("", ""))
+        string = cell.find("{*}is")
+        if cell.get("t") == "s" and (index := cell.findtext("{*}v", "").strip()).isdecimal():
+            if int(index) >= len(self.strings.starts) - 1:
+                return noted("damaged")
+            string = self.strings.parsed(int(index))
+        if string is not None:
+            return formatted_text(_String(self._main, mark).of(string), code)
+        text = self._plain_value(cell, code)
+        return noted(mark, text) if mark and text else text
+
+    def _plain_value(self, cell: Element, code: str) -> str | None:
+        kind, stored = cell.get("t", "n"), cell.findtext("{*}v")
         if kind == "str" and stored is not None:
-            return _unescaped(stored)
+            return formatted_text(_unescaped(stored), code)
         if not stored or not stored.strip():
             return None
-        try:
+        with suppress(ValueError):
             match kind:
-                case "s":
-                    return _rich_text(self.strings.parsed(int(stored)))
                 case "b":
                     return "FALSE" if stored in ("0", "false") else "TRUE"
                 case "e" if cell.get("vm") and stored == "#VALUE!":
@@ -124,10 +171,6 @@ class _Book:
                     )
                 case "n":
                     return formatted(float(stored), code, from_1904=self.from_1904)
-        except IndexError:
-            return noted("damaged")
-        except ValueError:
-            pass
         return str(stored)
 
 
@@ -262,8 +305,8 @@ class _Sheet(Sequence[str]):
         authors = {str(n): each.text or "" for n, each in enumerate(every(notes, "authors/author"))}
         for each in every(notes, "commentList/comment"):
             # A thread has a note too, for older programs.
-            note = authors.get(attribute(each, "authorId"), ""), _rich_text(first(each, "text"))
-            comments.setdefault(each.get("ref"), [note])
+            said = _String(self._part).of(first(each, "text"))
+            comments.setdefault(each.get("ref"), [(authors.get(each.get("authorId"), ""), said)])
         for address, thread in comments.items():
             yield from (noted(by(f"comment on {address}", name), text) for name, text in thread)
 
@@ -274,12 +317,6 @@ def _cells(row: Element) -> Iterator[tuple[int, Element]]:
         letters = cell.get("r", "").rstrip("0123456789")
         column = column_index_from_string(letters) if letters else column + 1
         yield column, cell
-
-
-def _rich_text(element: Element) -> str:
-    """Without the phonetic guide that Japanese input leaves beside it."""
-    runs = every(element, "t") + every(element, "r/t")
-    return _unescaped("".join(run.text or "" for run in runs))
 
 
 def _unescaped(text: str) -> str:

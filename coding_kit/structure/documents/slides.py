@@ -32,7 +32,8 @@ def _slide(slide: Part, number: int) -> list[str]:
     if slide.root.get("show") in ("0", "false"):
         heading += " (hidden)"
     for shape in every(shapes, "sp"):
-        if _role(shape) in ("title", "ctrTitle") and (title := Markup(slide).text(shape).split()):
+        is_title = _role(shape) in ("title", "ctrTitle") and not Markup(slide).mark(shape)
+        if is_title and (title := Markup(slide).text(shape).split()):
             heading += f": {' '.join(title)}"
             shapes.remove(shape)
             break

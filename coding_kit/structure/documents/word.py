@@ -1,12 +1,20 @@
 """A Word file's lines: headers and footers, then the body with its notes and changes in place."""
 
 import re
-from collections import Counter
+from collections import ChainMap, Counter
 from copy import copy
 from functools import cache
 
 from coding_kit.structure.documents.list_numbers import WordLists, spelled
-from coding_kit.structure.documents.markup import HEADING, Markup, by, lines_of, noted
+from coding_kit.structure.documents.markup import (
+    HEADING,
+    Markup,
+    by,
+    lines_of,
+    looks_of,
+    mark_of,
+    noted,
+)
 from coding_kit.structure.documents.package import (
     Element,
     Part,
@@ -16,11 +24,11 @@ from coding_kit.structure.documents.package import (
     is_on,
     name_of,
 )
+from coding_kit.structure.documents.symbol_fonts import sign
 
 _CHANGES = {"ins": "inserted", "del": "deleted", "moveTo": "moved here", "moveFrom": "moved away"}
-_LOOKS = {"vanish": "hidden", "strike": "struck out", "dstrike": "struck out"}
 _NOTES = ("footnote", "endnote", "comment")
-_WINGDINGS = {"6F": "☐", "A8": "☐", "FB": "✗", "FC": "✓", "FD": "☒", "FE": "☑", "E0": "→"}
+_LINK_FIELD = re.compile(r'\s*HYPERLINK\s+"([^"]+)"')
 
 
 def sections(main: Part) -> list[list[str]]:
@@ -33,7 +41,9 @@ class _Word(Markup):
         super().__init__(main)
         styles = every(main.related("styles").root, "style")
         self._styles = {attribute(style, "styleId"): style for style in styles}
-        self._inherited = cache(self._from_style)
+        self._inherited, self._looks = cache(self._from_style), cache(self._looks_of_style)
+        # Of the paragraph that is being read.
+        self._style = ""
         self._lists = WordLists(main.related("numbering").root)
         self._counts = Counter[str]()
         parts = {kind: main.related(f"{kind}s") for kind in _NOTES}
@@ -66,15 +76,15 @@ class _Word(Markup):
     def mark(self, element: Element) -> str:
         match name := name_of(element):
             case "r":
-                for look in element.iterfind("{*}rPr/*"):
-                    if name_of(look) in _LOOKS and is_on(look, default=True):
-                        return _LOOKS[name_of(look)]
-                    if attribute(look) == "superscript":
-                        return "^"
+                own = first(element, "rPr")
+                styled = self._looks(self._style) | self._looks(attribute(first(own, "rStyle")))
+                return mark_of(styled | looks_of(own))
             case _ if name in _CHANGES:
                 return _change(element)
             case "hyperlink":
                 return self.link(element)
+            case "fldSimple" if link := _LINK_FIELD.match(attribute(element, "instr")):
+                return f"<{link[1]}>"
             case "tr":
                 return "".join(_change(each) for each in every(element, "trPr/*"))
             case "sdt" if is_on(first(element, "sdtPr/showingPlcHdr"), default=True):
@@ -86,7 +96,7 @@ class _Word(Markup):
             case "footnoteReference" | "endnoteReference" | "commentReference":
                 return self._note(name.removesuffix("Reference"), attribute(element, "id"))
             case "instrText":
-                link = re.match(r'\s*HYPERLINK\s+"([^"]+)"', element.text or "")
+                link = _LINK_FIELD.match(element.text or "")
                 return f"<{link[1]}> " if link else ""
             case "checkBox":
                 states = every(element, "checked") + every(element, "default")
@@ -95,9 +105,9 @@ class _Word(Markup):
                 chosen = int(attribute(first(element, "result")) or 0)
                 return "".join(map(attribute, every(element, "listEntry")[chosen : chosen + 1]))
             case "sym":
-                font, code = attribute(element, "font"), attribute(element, "char").upper()
-                known = font == "Wingdings" and _WINGDINGS.get(code[-2:])
-                return known or noted("symbol", f"{font} {code}")
+                return sign(attribute(element, "font"), int(attribute(element, "char") or "0", 16))
+            case "symEx":
+                return chr(int(attribute(element, "char"), 16))
         return super().text(element)
 
     def _note(self, kind: str, key: str) -> str:
@@ -122,7 +132,8 @@ class _Word(Markup):
         is_break = len(element) == 1 and every(element, "pPr/sectPr")
         if (list_id := setting("pPr/numPr/numId")) and not is_gone and not is_break:
             label = self._lists.label(list_id, depth)
-        text = self.inside(element)
+        outer, self._style = self._style, style
+        text, self._style = self.inside(element), outer
         if not text.strip() and label in ("", "- "):
             return ""
         named = re.fullmatch(r"(?i)heading (\d)|title", self._inherited(style, "name"))
@@ -131,13 +142,19 @@ class _Word(Markup):
             return f"{HEADING}{'#' * level} {label}{text.lstrip()}\n"
         return f"{'  ' * depth if label else ''}{label}{text}\n"
 
-    def _from_style(self, key: str, path: str) -> str:
-        for _ in self._styles:
-            style = self._styles.get(key)
-            if (value := attribute(first(style, path))) or style is None:
-                return value
+    def _lineage(self, key: str) -> list[Element]:
+        """A style, then each that it is based on."""
+        styles = []
+        while (style := self._styles.get(key)) is not None and style not in styles:
+            styles.append(style)
             key = attribute(first(style, "basedOn"))
-        return ""
+        return styles
+
+    def _from_style(self, key: str, path: str) -> str:
+        return next(filter(None, (attribute(first(s, path)) for s in self._lineage(key))), "")
+
+    def _looks_of_style(self, key: str) -> dict[str, bool]:
+        return dict(ChainMap(*(looks_of(first(style, "rPr")) for style in self._lineage(key))))
 
 
 def _change(element: Element) -> str:

@@ -10,11 +10,15 @@ import zipfile
 import openpyxl
 import pytest
 from inline_snapshot import snapshot
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 from openpyxl.chart import BarChart, Reference
 from openpyxl.comments import Comment
+from openpyxl.styles import Font
 
 from coding_kit.base import limits
 from coding_kit.base.masking import MASK
+from coding_kit.structure.child import Child
 from tests.harness import write_tree
 
 BASE = "http://schemas.openxmlformats.org"
@@ -58,7 +62,7 @@ def word(*body, **parts):
 
 def book(rows, after="", strings=""):
     return package(
-        ("workbook", '<sheets><sheet name="Data" r:id="sheet"/></sheets>'),
+        ("workbook", '<sheets><sheet name="Data" r:id="sheet"/><sheet r:id=""/></sheets>'),
         [("main", "worksheet", "sheet"), ("main", "sharedStrings", "strings")],
         sheet=("worksheet", f"<sheetData>{rows}</sheetData>{after}"),
         strings=("sst", strings),
@@ -130,6 +134,70 @@ Agreed ☒
 | a \\| b\\nc | d | [merged with above] |
 [Word, 12 lines]\
 """)
+
+
+def test_word_marks_what_a_style_hides_and_draws_a_fonts_signs(agent, root):
+    emoji = '<Choice><symEx w:char="274C"/></Choice><Fallback><t>❌</t></Fallback>'
+    data = word(
+        p(run("Draft", '<rStyle w:val="Note"/>')),
+        p(run("Answer ") + run("Question", '<vanish w:val="0"/>'), '<pStyle w:val="Note"/>'),
+        p(run("5 ") + run("m", '<rFonts w:ascii="Symbol"/>') + run("g")),
+        p('<r><sym w:font="Symbol" w:char="F0B3"/><sym w:font="Webdings" w:char="F061"/></r>'),
+        p(f"<r><AlternateContent>{emoji}</AlternateContent></r>"),
+        p(f"<fldSimple w:instr='HYPERLINK \"https://a.test/\"'>{run('Site')}</fldSimple>"),
+        p(f"<oMath><bar><e>{run('x')}</e></bar></oMath>"),
+        f'<tbl><tr><tc><tcPr><cellDel w:author="Ada"/></tcPr>{p("Old")}</tc></tr></tbl>',
+        styles=(
+            "styles",
+            '<style w:styleId="Note"><basedOn w:val="H"/></style>'
+            '<style w:styleId="H"><basedOn w:val="Note"/><rPr><vanish/></rPr></style>',
+        ),
+    )
+    assert read(agent, root, data) == snapshot("""\
+[hidden: Draft]
+[hidden: Answer] Question
+5 μg
+≥[symbol: Webdings F061]
+❌
+Site <https://a.test/>
+[equation: x̅]
+| [deleted by Ada: Old] |
+[Word, 8 lines]\
+""")
+
+
+def test_a_cell_shows_what_is_struck_out_raised_or_hidden(agent, root):
+    def piece(text, **font):
+        return TextBlock(InlineFont(**font), text)
+
+    workbook = openpyxl.Workbook()
+    sheet = workbook.active
+    sheet.append(["Dropped", 10, CellRichText("10", piece("12", b=True))])
+    for cell in sheet[1]:
+        cell.font = Font(strike=True)
+    raised = CellRichText("10", piece("3", vertAlign="superscript"))
+    sheet.append([CellRichText(piece("10", strike=True), "12"), raised, "Key", "7"])
+    sheet["C2"].number_format, sheet["D2"].number_format = ";;;", '"ID-"@'
+    workbook.save(root / "a.xlsx")
+    assert agent.ok("read_file", path="a.xlsx") == snapshot("""\
+# Sheet 1: Sheet (2 rows)
+| row | A | B | C | D |
+| 1 | [struck out: Dropped] | [struck out: 10] | [struck out: 10]12 |
+| 2 | [struck out: 10]12 | 10^3 | [hidden: Key] | ID-7 |
+[Excel, 4 lines]\
+""")
+
+
+def test_a_small_file_fills_neither_the_childs_memory_nor_the_servers(agent, root):
+    cell = f'<tc><tcPr><gridSpan w:val="250000000"/></tcPr>{p("x")}</tc>'
+    assert read(agent, root, word(f"<tbl><tr>{cell}</tr></tbl>")).endswith("[Word, 1 line]")
+    row = "<row>" + '<c t="s"><v>0</v></c>' * 100 + "</row>"
+    write_tree(root, {"a.xlsx": book(row * 2, strings=f"<si><t>{'x' * 30_000}</t></si>")})
+    given = ((root / "a.xlsx").read_bytes(), limits.MEDIA_MEMORY_BYTES, 4, 0, 100, "")
+    child = Child()
+    rows = child.run("coding_kit.structure.media_jobs", "document", given, limits.MEDIA_SECONDS)
+    child.stop()
+    assert rows[0] == 4 and len(str(rows)) < 100_000
 
 
 def test_word_lists_are_counted(agent, root):
