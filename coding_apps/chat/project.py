@@ -12,7 +12,7 @@ import mcp_coding_agent
 from coding_kit.base import limits, text
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import clip, count, printable, take_within
-from coding_kit.editing import several_files
+from coding_kit.editing import media, several_files
 from coding_kit.finding import globs
 from coding_kit.server.gate import Gate
 from coding_kit.server.parts import Parts
@@ -109,6 +109,10 @@ def first_lines(parts: Parts, name: str, budget: int) -> FirstLines:
     with project.disk.open(path) as file:
         data = file.read(most_bytes)
         length = file.seek(0, os.SEEK_END)
+    if media.is_pdf(name, data) or media.is_document(name, data):
+        raise Refusal(
+            f"{project.name(path)} is a document: read_file shows it, with no line numbers"
+        )
     content = _decoded(data, is_cut=len(data) < length)
     if content is None:
         raise Refusal(f"{project.name(path)}: binary, {count(length, 'byte')}")

@@ -16,6 +16,8 @@ from coding_apps.chat.keys import WITHHELD
 from coding_kit.base.errors import Refusal
 from tests.apps.chat.stand_in import APIS, Fail, Say, call
 from tests.harness import write_tree
+from tests.kit.editing.test_documents import p, word
+from tests.kit.editing.test_media import lines, pdf
 
 SKILL = "---\nname: x\ndescription: >\n  Cuts a\n  release.\n---\nTag it.\n"
 
@@ -109,6 +111,14 @@ def test_mentions_attach_files_globs_and_folders_through_the_guard(open_chat, mo
     assert "HIDDEN" not in sent and "OUTSIDE" not in sent
     refused = [notice.text.split()[0] for notice in chat.seen("notice")[1:]]
     assert refused == ["@.env", "@.e*", "@../outside.txt"]
+
+
+def test_a_mention_attaches_a_documents_text(open_chat, model, root):
+    write_tree(root, {"a.docx": word(p("Pay in 14 days")), "b.pdf": pdf(lines("Price"))})
+    model.will("Ok.")
+    open_chat().ok("@a.docx @*.pdf")
+    (sent,) = model.last.texts("user")
+    assert '"a.docx">\nPay in 14 days\n' in sent and '"b.pdf">\n[page 1]\nPrice\n' in sent
 
 
 def test_a_glob_of_too_many_files_says_what_stayed_out(open_chat, model, root):
