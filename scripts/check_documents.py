@@ -25,11 +25,12 @@ import psutil
 from coding_kit.base import limits
 from coding_kit.structure import media_jobs
 from coding_kit.structure.child import Child
+from coding_kit.structure.documents import DOCUMENT_NAME
 
-SUFFIX = re.compile(r"(?i)\.(do[ct]|xl[st]|pp[ts]|pot)[xmb]?")
 AS_SHOWN = "csv:Text - txt - csv (StarCalc):44,34,76,1,,0,false,true,true,false,false,-1"
 # LibreOffice writes these in the form of its own country.
 LOCAL_DATE = re.compile(r"\A(\d\d?)/(\d\d?)/(\d{4})")
+MARKS = re.compile(r"\[struck out: ([^\]]*)\]|\^")
 SECONDS = 60
 CHILD = Child()
 
@@ -67,7 +68,7 @@ def converted(path: Path, form: str, cache: Path) -> list[Path]:
             for each in [*process.children(recursive=True), process]:
                 with suppress(psutil.NoSuchProcess):
                     each.kill()
-    return sorted(folder.iterdir())
+    return sorted(folder.glob("sample*"))
 
 
 def squeezed(text: str) -> str:
@@ -97,7 +98,8 @@ def missing_cells(text: str, tables: list[Path]) -> tuple[int, list[str]]:
         name = "sheet1" if name == "sheet1-1" else name
         with table.open(encoding="utf-8", errors="replace", newline="") as file:
             for number, cells in enumerate(csv.reader(file), 1):
-                row = squeezed(rows.get((name, number), ""))
+                row = rows.get((name, number), "")
+                row = squeezed(row + MARKS.sub(r"\1", row))
                 for cell in filter(str.strip, cells):
                     total += 1
                     dated = LOCAL_DATE.sub(lambda d: f"{d[3]}-{d[1]:0>2}-{d[2]:0>2}", cell)
@@ -143,7 +145,7 @@ def main() -> None:
         cache = (flags.cache or Path(scratch)).resolve()
         cache.mkdir(exist_ok=True)
         for path in sorted(path for folder in flags.folders for path in folder.rglob("*")):
-            if SUFFIX.fullmatch(path.suffix) and path.is_file():
+            if DOCUMENT_NAME.search(path.name) and path.is_file():
                 outcome, detail = verdict(path, cache, totals)
                 counts[outcome] += 1
                 if detail:
