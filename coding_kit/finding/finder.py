@@ -151,7 +151,7 @@ class Finder:
         if not (rows and query.isascii()):
             notes += no_hits.encoding_notes(results, encoding)
         if not rows:
-            extent, skipped = no_hits.extent(results, glob)
+            extent, skipped = no_hits.extent(results, glob, folder)
             extent = extent if chosen.complete else "so far"
             rows = [f"No {'definition' if name else 'hits'} {extent}"]
             if found:

@@ -7,11 +7,13 @@ from coding_kit.base.replies import clip, count, printable
 from coding_kit.finding import globs
 from coding_kit.finding.listing import named
 from coding_kit.finding.scan import Results
+from coding_kit.structure.documents import DOCUMENT_NAME
+from coding_kit.workspace.project import Folder
 
 _REGEX_SIGNS = re.compile(r"\||\.[*+?]|\\[wsdbWSD.(\[]|^\^|\$$|\[.+\]|\(\?")
 
 
-def extent(results: Results, glob: str) -> tuple[str, list[str]]:
+def extent(results: Results, glob: str, folder: Folder) -> tuple[str, list[str]]:
     """What was searched, and notes on what was not."""
     # They are not worth a mention where the name was found, though not as a definition.
     binary = 0 if results.found else results.binary
@@ -20,7 +22,15 @@ def extent(results: Results, glob: str) -> tuple[str, list[str]]:
     skipped = {"hidden file": results.hidden, "binary file": binary}
     if counts := [count(files, kind) for kind, files in skipped.items() if files]:
         notes.append(f"Not searched: {', '.join(counts)}")
-    return f"in {count(results.asked - results.hidden - binary, 'file')}{matching}", notes
+    documents = filter(_is_document, () if results.found else results.asked)
+    if names := [folder.lead + name for name in documents if not folder.rules.is_hidden(name)]:
+        notes.append(f"The text of documents is not searched; read_file shows it: {named(names)}")
+    return f"in {count(len(results.asked) - results.hidden - binary, 'file')}{matching}", notes
+
+
+def _is_document(name: str) -> bool:
+    found = DOCUMENT_NAME.match(name, name.rfind("."))
+    return bool(found and found[1]) or name[-4:].lower() == ".pdf"
 
 
 def encoding_notes(results: Results, asked: str) -> list[str]:

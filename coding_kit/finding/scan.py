@@ -32,7 +32,7 @@ class Results:
     # The cache's entries that the disk confirmed.
     unchanged: dict[str, Entry] = field(default_factory=dict)
     # Of the files asked for, the hidden and the binary ones are not searched.
-    asked: int = 0
+    asked: list[str] = field(default_factory=list)
     hidden: int = 0
     binary: int = 0
     complete: bool = True
@@ -76,7 +76,7 @@ class Scan:
 
     def run(self, names: list[str], texts: FileTexts, *, keep: bool, everything: bool) -> Results:
         """Search these files. With `keep` their text may be cached; `everything` drops all else."""
-        self._results.asked = len(names)
+        self._results.asked = names
         if not self._cached:
             self.start(self._cache.lookup(names))
         # From the last, so as to meet the threads halfway.

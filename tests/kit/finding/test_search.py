@@ -206,6 +206,11 @@ def test_content_decides_what_is_binary(root, agent, any_size):
     assert agent.ok("search_code", query="x") == "No hits in 3 files\n[Not searched: 1 binary file]"
 
 
+def test_no_hits_names_the_documents_whose_text_was_not_searched(root, agent):
+    write_tree(root, {"a.docx": b"PK\3\4\0\0\1" * 9, "b.PDF": "%PDF-1.4", "c.pot": "text"})
+    assert agent.ok("search_code", query="refund").endswith(": a.docx, b.PDF]")
+
+
 def test_a_huge_file_is_streamed(root, agent):
     with (root / "big.log").open("wb") as log:
         log.writelines([(b"." * 99 + b"\n") * 10_000] * 60 + [b"before\nthe needle\nafter"])
