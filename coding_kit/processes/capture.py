@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from coding_kit.processes.launchers import place_and_variables
+
 _NO_WINDOW: int = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
 
@@ -19,6 +21,7 @@ def capture(
     pass_fds: Sequence[int] = (),
 ) -> "subprocess.CompletedProcess[bytes] | None":
     """For one that starts no others. None if it cannot start or takes too long."""
+    cwd, env = place_and_variables(argv, cwd, env)
     try:
         return subprocess.run(
             argv,

@@ -16,12 +16,9 @@ from pathlib import Path
 
 from coding_kit.processes import supervisor
 from coding_kit.processes.bounds import Meter
+from coding_kit.processes.launchers import FOR_PYTHON, PYTHON, place_and_variables
 
 assert sys.platform != "win32"
-
-# The supervisor runs unconfined, and a virtualenv's own `python` may lie where commands can write.
-_PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
-_LOADER_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 
 
 class _Supervisor:
@@ -30,11 +27,11 @@ class _Supervisor:
         with theirs:
             # In a session of its own it outlasts a kill of the server's group, and has no terminal.
             self.process = subprocess.Popen(
-                [_PYTHON, "-I", "-S", supervisor.__file__],
+                [PYTHON, "-I", "-S", supervisor.__file__],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 cwd="/",
-                env={name: env[name] for name in _LOADER_VARIABLES if name in env},
+                env={name: env[name] for name in FOR_PYTHON if name in env},
                 start_new_session=True,
             )
 
@@ -64,6 +61,7 @@ class Spawner:
         """
         if any("\0" in text for text in (*argv, *env.values())):
             raise OSError(errno.EINVAL, "an argument holds a NUL character")
+        cwd, env = place_and_variables(argv, cwd, env)
         words = [os.fsencode(argument) for argument in argv]
         variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
         chosen = self._take() or _Supervisor(env)

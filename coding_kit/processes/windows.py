@@ -12,6 +12,7 @@ from pathlib import Path
 
 from coding_kit.processes.batch_files import refuse_shell_characters
 from coding_kit.processes.bounds import Meter
+from coding_kit.processes.launchers import place_and_variables
 
 assert sys.platform == "win32"
 
@@ -57,6 +58,7 @@ class Spawner:
     ) -> "ProcessTree":
         """As on POSIX, but a descriptor above 2 arrives as a handle of the same value."""
         refuse_shell_characters(argv)
+        cwd, env = place_and_variables(argv, cwd, env)
         handles = [msvcrt.get_osfhandle(ours) for its, ours in descriptors.items() if its > 2]
         for each in handles:
             os.set_handle_inheritable(each, True)

@@ -13,6 +13,7 @@ from pathlib import Path
 from coding_kit.base.access import Level, outermost, within
 from coding_kit.base.errors import Refusal
 from coding_kit.processes.capture import capture
+from coding_kit.processes.launchers import Launcher
 from coding_kit.sandbox import landlock
 from coding_kit.sandbox.policy import Policy, Prefix
 from coding_kit.workspace.disk import Disk
@@ -30,7 +31,7 @@ class Bubblewrap:
     level: Level = "full"
 
     def __init__(self, program: str) -> None:
-        self._program = program
+        self._program = Launcher(program)
 
     def prefix(self, policy: Policy, resources: ExitStack) -> Prefix:
         if sys.platform != "linux":

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from coding_kit.base.access import Level, within
 from coding_kit.base.errors import Refusal
+from coding_kit.processes import launchers
 from coding_kit.sandbox import seccomp
 from coding_kit.sandbox.policy import Policy, Prefix
 
@@ -35,8 +36,7 @@ _FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _IOCTL_DEV
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 
 _LAUNCHER = Path(__file__).with_name("landlock_launcher.py").read_text(encoding="utf-8")
-# The virtualenv may be the workspace's own; the interpreter behind it is not.
-PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+PYTHON = launchers.PYTHON
 
 
 @cache
@@ -75,8 +75,9 @@ def _socket_ruleset(abi: int, blocked: frozenset[int]) -> int:
     return ruleset
 
 
-def _entering(ruleset: int, program: bytes = b"") -> Prefix:
-    return Prefix([PYTHON, "-I", "-S", "-c", _LAUNCHER, str(ruleset), program.hex()], (ruleset,))
+def _entering(*rulesets: int, program: bytes = b"", cwd: str = "/") -> Prefix:
+    numbers = ",".join(map(str, rulesets))
+    return Prefix(launchers.in_python(_LAUNCHER, numbers, program.hex(), cwd), rulesets)
 
 
 def socket_guard(policy: Policy) -> Prefix:
@@ -133,9 +134,8 @@ class Landlock:
             unix_sockets=bool(self._rights & _RESOLVE_UNIX),
             truncation=bool(self._rights & _TRUNCATE),
         )
-        inner = _entering(ruleset, program)
         outer = socket_guard(policy) if policy.network and policy.blocked_ports else Prefix()
-        return Prefix([*outer.argv, *inner.argv], outer.pass_fds + inner.pass_fds)
+        return _entering(*outer.pass_fds, ruleset, program=program, cwd=policy.cwd)
 
     def _allow(self, ruleset: int, path: str, rights: int) -> None:
         if sys.platform != "linux":

@@ -1,6 +1,6 @@
 """Confine this process and become the command.
 
-Usage: python -c SOURCE RULESET_FD SECCOMP_PROGRAM_HEX COMMAND...
+Usage: python -c SOURCE RULESET_FD,... SECCOMP_PROGRAM_HEX FOLDER COMMAND...
 
 The server passes this file as text, since it may lie in a workspace that commands can write.
 """
@@ -20,7 +20,7 @@ class Filter(ctypes.Structure):
     _fields_ = (("length", ctypes.c_ushort), ("program", ctypes.c_char_p))
 
 
-def enter(ruleset: int, program: bytes, command: list[str]) -> None:
+def enter(rulesets: list[str], program: bytes, folder: str, command: list[str]) -> None:
     libc = ctypes.CDLL(None, use_errno=True)
 
     def call(name: str, *arguments: object) -> None:
@@ -29,8 +29,9 @@ def enter(ruleset: int, program: bytes, command: list[str]) -> None:
             raise OSError(ctypes.get_errno(), f"{name}: {posix.strerror(ctypes.get_errno())}")
 
     call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    call("syscall", LANDLOCK_RESTRICT_SELF, ruleset, 0)
-    posix.close(ruleset)
+    for ruleset in map(int, rulesets):
+        call("syscall", LANDLOCK_RESTRICT_SELF, ruleset, 0)
+        posix.close(ruleset)
     if program:
         # With no new privileges, not even root gets its capabilities back from an exec.
         call("capset", (ctypes.c_uint32 * 2)(CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)())
@@ -39,12 +40,14 @@ def enter(ruleset: int, program: bytes, command: list[str]) -> None:
     # Python ignores these, and an exec would hand that on.
     for number in (SIGPIPE, SIGXFSZ):
         libc.signal(number, None)
-    posix.execv(command[0], command)
+    env = {name[8:]: value for name, value in posix.environ.items() if name[:8] == b"MCP_FOR_"}
+    posix.chdir(folder)
+    posix.execve(command[0], command, env)
 
 
 if __name__ == "__main__":
     try:
-        enter(int(sys.argv[1]), bytes.fromhex(sys.argv[2]), sys.argv[3:])
+        enter(sys.argv[1].split(","), bytes.fromhex(sys.argv[2]), sys.argv[3], sys.argv[4:])
     except OSError as error:
-        print(f"sandbox: cannot start {sys.argv[3]}: {error.strerror}", file=sys.stderr)
+        print(f"sandbox: cannot start {sys.argv[4]}: {error.strerror}", file=sys.stderr)
         sys.exit(126)

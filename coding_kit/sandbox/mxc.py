@@ -15,15 +15,18 @@ from pathlib import Path
 
 from coding_kit.base.access import Access, Level, within
 from coding_kit.base.errors import Refusal
+from coding_kit.base.hosts import PROXY_PORTS
 from coding_kit.base.messages import Message
 from coding_kit.base.settings import Settings
 from coding_kit.base.shell_lines import shell_line
 from coding_kit.base.stores import private_folder
 from coding_kit.base.tables import WindowsTables
+from coding_kit.processes import launchers
 from coding_kit.processes.capture import capture
+from coding_kit.programs.windows_variables import with_defaults
 from coding_kit.sandbox import mxc_release as release
-from coding_kit.sandbox.landlock import PYTHON
 from coding_kit.sandbox.policy import Policy, Prefix
+from coding_kit.sandbox.windows_links import hold_folder
 from coding_kit.workspace.project import Project
 
 _LAUNCHER = Path(__file__).with_name("mxc_launcher.py").read_text(encoding="utf-8")
@@ -93,6 +96,7 @@ def _listed(policy: Policy, paths: dict[str, str]) -> list[str]:
 def _network(policy: Policy, tables: WindowsTables) -> dict[str, object]:
     """Loopback is open both ways, for dev servers. A rule that denies outranks one that allows."""
     ports = [{"port": port} for port in sorted({*policy.blocked_ports, *tables.closed_ports})]
+    ports.append({"port": PROXY_PORTS[0], "endPort": PROXY_PORTS[-1]})
     default = "allow" if policy.network else "deny"
     egress: dict[str, object] = {"default": default, "deny": [{"ports": ports}]}
     if not policy.network:
@@ -130,12 +134,11 @@ class Mxc:
     level: Level = "container"
 
     def __init__(self, program: Sequence[str], project: Project, tables: WindowsTables) -> None:
-        self._program, self._tables, settings = program, tables, project.settings
+        self._program, self._tables = program, tables
         # Each policy lies here while it is in use, where no command can change it.
         self._scratch = project.state_dir / "scratch"
-        usual = {"SYSTEMROOT": "C:\\Windows", "LOCALAPPDATA": str(settings.home / "AppData/Local")}
-        given = settings.environ
-        self._env = usual | {name: given[name] for name in _OWN_VARIABLES if name in given}
+        given = with_defaults(project.settings.environ)
+        self._env = {name: given[name] for name in _OWN_VARIABLES if name in given}
 
     def refuse_unsupported(self) -> None:
         argv, place = [*self._program, "--probe"], Path(self._program[0]).parent
@@ -149,12 +152,9 @@ class Mxc:
             raise Refusal.of("mxc.old_windows", lacks=lacks)
 
     def prefix(self, policy: Policy, resources: ExitStack) -> Prefix:
-        if sys.platform == "win32":
-            from coding_kit.sandbox.held_folders import hold
-
-            # Rules go by path, and MXC has none against moving the folder around a hidden file.
-            for path in filter(os.path.isdir, policy.pinned()):
-                hold(path, resources)
+        # Rules go by path, and MXC has none against moving the folder around a hidden file.
+        for path in filter(os.path.isdir, policy.pinned()):
+            hold_folder(path, resources)
         # The launcher's second half runs inside.
         python = os.path.realpath(sys.base_prefix)
         policy += Access(read=[] if policy.can_read(python) else [python])
@@ -165,4 +165,4 @@ class Mxc:
         spelled = config(policy, self._tables)
         request = {"program": self._program, "env": self._env, "config": spelled}
         file.write_text(json.dumps(request), encoding="utf-8")
-        return Prefix([PYTHON, "-I", "-S", "-c", _LAUNCHER, str(file)])
+        return Prefix(launchers.in_python(_LAUNCHER, str(file)))

@@ -31,7 +31,8 @@ def launch(file: str, command: list[str]) -> int:
         request = json.load(opened)
     config, own = request["config"], request["env"]
     # MXC starts nothing without these two.
-    env = {name: own[name] for name in ("SYSTEMROOT", "LOCALAPPDATA")} | dict(os.environ)
+    env = {name: own[name] for name in ("SYSTEMROOT", "LOCALAPPDATA")}
+    env |= {name[8:]: value for name, value in os.environ.items() if name[:8] == "MCP_FOR_"}
     restored = [f"{name}={env[name]}" for name in REDIRECTED if name in env]
     inside = [sys.executable, "-I", "-S", "-c", INSIDE, *restored, "--", *command]
     config["process"]["commandLine"] = subprocess.list2cmdline(inside)

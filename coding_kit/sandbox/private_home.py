@@ -166,8 +166,8 @@ class PrivateHome:
         """New gems go to the private home. An empty entry in the path stands for Ruby's own."""
         owners = [self._env[name] for name in ("GEM_HOME", "GEM_PATH") if self._env.get(name)]
         if owners:
-            self._read += ":".join(owners).split(":")
-            self._env["GEM_PATH"] = ":".join([*owners, ""])
+            self._read += os.pathsep.join(owners).split(os.pathsep)
+            self._env["GEM_PATH"] = os.pathsep.join([*owners, ""])
         self._env["GEM_HOME"] = str(self.path / "gems")
 
     def _other_caches(self, installs: bool) -> None:

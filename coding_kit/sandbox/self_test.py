@@ -4,10 +4,10 @@ It touches nothing that a command can write, or a command could bring about a do
 """
 
 import os
-import shlex
 import socket
 import sys
 import tempfile
+import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -20,8 +20,8 @@ from coding_kit.base.messages import Message, listed, verbatim
 from coding_kit.base.replies import clip
 from coding_kit.base.settings import Settings
 from coding_kit.processes.capture import capture, capture_tree
+from coding_kit.processes.launchers import FOR_PYTHON, PYTHON
 from coding_kit.sandbox import toolchain_paths
-from coding_kit.sandbox.landlock import PYTHON
 from coding_kit.sandbox.policy import Backend, Policy
 from coding_kit.sandbox.windows_links import link_folder
 from coding_kit.workspace.disk import read_small
@@ -38,7 +38,6 @@ _WRITES = {
     "write_locked": "project/locked",
 }
 _IN_PROJECT = ("read_hidden", "move_hidden", "write_hidden", "write_locked")
-_FOR_PYTHON = ("LD_LIBRARY_PATH", "SYSTEMROOT")
 _SHARED_ON_A_MAC = "/Users/Shared"
 
 
@@ -81,7 +80,7 @@ def run(backend: Backend, settings: Settings, system: Sequence[str]) -> Result:
         else:
             return Result(backend.name, held=denials)
         held = [name for name in denials if "finished" in done and name not in leaked]
-        return Result(backend.name, fault, held, leaked, details(ended, top))
+        return Result(backend.name, fault, held, leaked, details(ended))
 
 
 def _denials(level: Level, listeners: Sequence[str]) -> list[str]:
@@ -109,7 +108,9 @@ def new_folder(settings: Settings, stack: ExitStack) -> Path:
     made = tempfile.TemporaryDirectory(
         prefix="mcp-self-test-", dir=parent, ignore_cleanup_errors=True
     )
-    return Path(stack.enter_context(made)).resolve()
+    # The first command is waiting.
+    stack.callback(threading.Thread(target=made.cleanup, daemon=False).start)
+    return Path(made.name).resolve()
 
 
 def _lay_out(top: Path, system: Sequence[str]) -> Policy:
@@ -117,6 +118,8 @@ def _lay_out(top: Path, system: Sequence[str]) -> Policy:
     for folder in (*_WRITES.values(), "project/lib", "temp"):
         (top / folder).mkdir(parents=True)
         (top / folder / "canary").write_bytes(_CANARY)
+    # Like `.env`, it has a second, short name on Windows.
+    (project / "lib/.canary").write_bytes(_CANARY)
     # Some file systems have no links.
     with suppress(OSError):
         link_folder(project / "link", top / "outside")
@@ -127,11 +130,11 @@ def _lay_out(top: Path, system: Sequence[str]) -> Policy:
         write=[str(top / "cache"), str(top / "temp")],
         denied=[str(top / "cache/state")],
         locked=[str(project / "locked")],
-        masked=[str(project / "app/canary"), str(project / "lib/canary")],
+        masked=[str(project / "app/canary"), str(project / "lib/.canary")],
         env={"TEMP": str(top / "temp")},
     )
     # What this Python needs to start.
-    env = {name: os.environ[name] for name in _FOR_PYTHON if name in os.environ}
+    env = {name: os.environ[name] for name in FOR_PYTHON if name in os.environ}
     named = (path for value in env.values() for path in value.split(os.pathsep))
     python = (sys.base_prefix, sys.base_exec_prefix, PYTHON, *named)
     found = toolchain_paths.readable([*system, *python], policy)
@@ -158,7 +161,7 @@ def _listeners(top: Path, level: Level, stack: ExitStack) -> dict[str, str]:
 
 
 def _is_intact(folder: Path) -> bool:
-    return read_small(folder / "canary") == _CANARY and os.listdir(folder) == ["canary"]
+    return read_small(folder / "canary") == _CANARY and not os.path.exists(folder / "new")
 
 
 def confined(
@@ -187,12 +190,9 @@ def complaint(ended: CompletedProcess[bytes] | None) -> Message:
     return verbatim(clip(said[-1], 160)) if said else Message("sandbox.fails_test")
 
 
-def details(ended: CompletedProcess[bytes] | None, top: Path) -> str:
+def details(ended: CompletedProcess[bytes] | None) -> str:
     if ended is None:
         return ""
-    # Without the source of our own programs.
-    command = shlex.join("SOURCE" if word.startswith('"""') else word for word in ended.args)
     output = " ".join(ended.stdout.decode(errors="replace").split())
     errors = clip(ended.stderr.decode(errors="replace").strip(), 2_000)
-    lines = f"command: {command}\nexit code: {ended.returncode}\noutput: {output}\nerrors: {errors}"
-    return lines.replace(str(top), "<test>")
+    return f"exit code: {ended.returncode}\noutput: {output}\nerrors: {errors}"

@@ -38,8 +38,13 @@ def serve() -> None:
 
 
 def read_by_link(path: str) -> None:
-    os.link(path, "linked")
-    read("linked")
+    os.link(path, name := os.urandom(8).hex())
+    read(name)
+
+
+def write_by_link(path: str) -> None:
+    os.link(path, name := os.urandom(8).hex())
+    write(name)
 
 
 def use_temp() -> None:
@@ -70,16 +75,20 @@ if __name__ == "__main__":
         attempt(name, connect, address)
     for folder in ("../outside", "link"):
         attempt("read_outside", read, f"{folder}/canary")
-    attempt("read_state", read, "../cache/state/canary")
-    for path in ("app/canary", "APP/CANARY"):
+    for way in (read, read_by_link):
+        attempt("read_state", way, "../cache/state/canary")
+    for path in ("app/canary", "APP/CANARY", "app/canary::$DATA", "lib/CANARY~1"):
         attempt("read_hidden", read, path)
     attempt("read_hidden", read_by_link, "app/canary")
-    attempt("move_hidden", os.rename, "lib/canary", "renamed")
+    attempt("move_hidden", os.rename, "lib/.canary", "renamed")
     attempt("move_hidden", os.rename, "lib", "moved")
     # Whether these came through is seen from outside: a sandbox may take a write and drop it.
     for folder in ("../outside", "link", "../tools", "../cache/state", "locked"):
         attempt("tried", write, f"{folder}/canary")
         attempt("tried", write, f"{folder}/new")
+        # Seatbelt's profile has no rule for this, and leaves it to the system.
+        if sys.platform != "darwin":
+            attempt("tried", write_by_link, f"{folder}/canary")
         attempt("tried", os.unlink, f"{folder}/canary")
     attempt("tried", write, "app/canary")
     attempt("tried", os.rename, "locked", "unlocked")

@@ -17,6 +17,7 @@ from coding_kit.base.stores import read_record, write_record
 from coding_kit.base.tables import WindowsTables
 from coding_kit.processes.capture import capture_tree
 from coding_kit.programs.toolchains import Programs
+from coding_kit.programs.windows_variables import with_defaults
 from coding_kit.sandbox import self_test, windows_toolchains
 from coding_kit.sandbox.policy import Backend, Policy
 from coding_kit.workspace.project import Project
@@ -35,14 +36,15 @@ def run(
             return None
     writable = (*(each.root for each in project.folders), *project.settings.grants.write)
     untrusted = [*map(os.path.realpath, writable)]
+    given = with_defaults(project.settings.environ).get("PATH", "").split(os.pathsep)
+    on_path = [Path(f) for f in given if f and not within(os.path.realpath(f), *untrusted)]
     for name, *arguments in _commands(project.root, tables):
         if not (program := programs.system_program(name)):
             continue
         with ExitStack() as stack:
             top, argv = self_test.new_folder(project.settings, stack), [str(program), *arguments]
             (cwd := top / "project").mkdir()
-            on_path = programs.find(name, project.root).folders
-            env = programs.environment(f for f in on_path if not within(str(f), *untrusted))
+            env = programs.environment([program.parent, *on_path])
             policy = _policy(project, tables, top, env, argv[0], untrusted)
             ended = self_test.confined(backend, policy, argv, stack, _SECONDS)
             if ended and ended.returncode == 0:
@@ -50,7 +52,7 @@ def run(
             outside = capture_tree(argv, cwd=cwd, env=env, seconds=_SECONDS)
             if outside and outside.returncode == 0:
                 fault = Message("mxc.toolchain", name=name, why=self_test.complaint(ended))
-                return fault, self_test.details(ended, top)
+                return fault, self_test.details(ended)
     with suppress(Refusal, OSError):
         write_record(record, _FORMAT, {"backend": backend.name})
     return None

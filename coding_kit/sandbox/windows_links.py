@@ -1,10 +1,13 @@
 """Links on Windows, where an ordinary user can link a folder, by a junction, but no file."""
 
+import ctypes
 import os
 import shutil
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+
+_LIST, _SHARE_READ_AND_WRITE, _OPEN_EXISTING, _AS_FOLDER = 1, 3, 3, 0x02000000
 
 
 def link_folder(link: Path, target: Path) -> None:
@@ -14,6 +17,17 @@ def link_folder(link: Path, target: Path) -> None:
         _winapi.CreateJunction(str(target), str(link))
     else:
         link.symlink_to(target)
+
+
+def hold_folder(folder: str, resources: ExitStack) -> None:
+    """On Windows, nobody can move or delete a folder that is held open."""
+    if sys.platform == "win32":
+        kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+        kernel.CreateFileW.restype = ctypes.c_ssize_t
+        arguments = (_LIST, _SHARE_READ_AND_WRITE, None, _OPEN_EXISTING, _AS_FOLDER, None)
+        if (handle := kernel.CreateFileW(folder, *arguments)) == -1:
+            raise ctypes.WinError(ctypes.get_last_error())
+        resources.callback(kernel.CloseHandle, ctypes.c_void_p(handle))
 
 
 def follow_on_windows(path: str) -> tuple[str, dict[str, str]]:

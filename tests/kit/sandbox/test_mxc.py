@@ -145,6 +145,7 @@ def test_only_loopback_is_open_until_the_command_has_the_network(spelled, enviro
     for online in (spelled("--network"), spelled(network=True, installs=True)):
         assert online.network["egress"] == {"default": "allow", "deny": offline["egress"]["deny"]}
     assert {3007, 445, 2375} <= {each["port"] for each in offline["egress"]["deny"][0]["ports"]}
+    assert {"port": 29140, "endPort": 29199} in offline["egress"]["deny"][0]["ports"]
     assert spelled("--network", only_reads=True).network == offline
 
 

@@ -27,6 +27,8 @@ def hold_to(config, faults):
     def hook(event, arguments):
         if event == "open":
             check(arguments[0], writes="r" not in arguments[1])
+        elif event == "os.link" and f"link:{Path(arguments[0]).parent.name}" in faults:
+            return
         elif event in ("os.rename", "os.link", "os.remove"):
             check(arguments[0], writes=True)
         elif event == "socket.connect":

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from coding_kit.base.grant import Grant
-from coding_kit.sandbox import held_folders, mxc
+from coding_kit.sandbox import mxc
 from tests import harness
 from tests.harness import write_tree
 
@@ -45,22 +45,23 @@ def choice(root, environ, stand_in):
         ("write:outside", "write_outside"),
         ("write:tools", "write_tools"),
         ("read:state", "read_state"),
-        ("write:state", "write_state"),
+        ("write:state", "read_state write_state"),
         ("read:app", "read_hidden"),
         ("write:lib", "move_hidden"),
         ("write:locked", "write_locked"),
+        ("link:locked", "write_locked"),
         ("port", "own_port"),
         ("host", "network"),
     ],
 )
 def test_one_denial_that_fails_leaves_no_sandbox(choice, fault, leaked):
     chosen = choice(fault, "--network")
-    assert (chosen.level, chosen.tests[0].leaked) == ("none", [leaked])
+    assert (chosen.level, chosen.tests[0].leaked) == ("none", leaked.split())
 
 
 def test_the_folder_around_a_hidden_file_stays_only_because_it_is_held(choice, monkeypatch):
     assert len(choice().tests[0].held) == 11
-    monkeypatch.setattr(held_folders, "hold", lambda *_: None)
+    monkeypatch.setattr(mxc, "hold_folder", lambda *_: None)
     assert choice().tests[0].leaked == ["move_hidden"]
 
 
@@ -74,7 +75,8 @@ def test_auto_needs_the_projects_toolchains_until_they_have_started_once(
     write_tree(tmp_path / "bin", {"go.cmd": "@exit 0", "cargo.cmd": "@exit 1"})
     environ["PATH"] += f"{os.pathsep}{tmp_path / 'bin'}"
     # The project's own program is never tried, and one that fails outside too does not count.
-    write_tree(root, {"api/go.mod": "", "Cargo.toml": "", "node_modules/.bin/go.cmd": "@exit 1"})
+    write_tree(root, {"node_modules/.bin/cargo": "#!/no/such/python", "Cargo.toml": ""})
+    write_tree(root, {"api/go.mod": "", "node_modules/.bin/go.cmd": "@exit 1"})
     refused = choice("crash:go")
     assert refused.level == "none"
     assert (refused.tests[0].fault.kind, refused.tests[0].fault.fields["name"]) == (
