@@ -1,4 +1,4 @@
-"""`doctor --report`: what a user can paste in public, with no secret and no personal path."""
+"""`doctor --report`: what a user can paste in public, with no secret and nothing personal."""
 
 import os
 import platform
@@ -13,20 +13,21 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.settings import Settings
 from coding_kit.server.parts import Parts
 
-# Their texts are about the user's own files and settings, so only the outcome is given.
-_PERSONAL = ("config", "workspace", "privacy", "state", "port")
-# What starts a path or an address, and all up to a quote, a colon or the next option or path.
-_PLACE = re.compile(
-    r"""(?:\b[a-z][a-z0-9+]+://|\b[A-Za-z]:[\\/]|\\\\|(?<![\w>/\\.])(?:~|\.\.)?[\\/](?=[\w.]))"""
-    r""".*?(?=["'`]|:\s|;\s|\s(?:--|/|[A-Za-z]:[\\/]|<test>)|$)""",
-    re.MULTILINE,
+# Of these only the outcome is given.
+_PERSONAL = ("config", "workspace", "privacy", "state", "port", "sandbox")
+# A program can print anything of the project's, so only these are taken from the other rows.
+_FACTS = re.compile(
+    r"exit code -?\d+|\bE(?:ACCES|PERM|NOENT|ROFS|BUSY)\b|not found|not permitted|denied"
+    r"|\b(?:File|Module|OS|Import|Permission|Timeout)\w*Error\b"
 )
-_SYSTEMS = re.compile(
-    r"(/(usr|bin|sbin|lib\w*|etc|dev|proc|sys|System|opt/homebrew)(/\S*)?"
-    r"|[A-Z]:\\+(Windows|Program Files( \(x86\))?)(\\.*)?|/tmp|/var/tmp|/opt)",
-    re.IGNORECASE,
+_VERSION = re.compile(r"(?<![\d.])(?!(?:\d{1,3}\.){3}\d)\d+(?:\.\d+)+")
+# A path may hold any character, so it takes the rest of its line, but for a last reason.
+_PATH = re.compile(r"\S*[\\/].*?(?=: [^\\/\n]*$|$)", re.MULTILINE)
+_ADDRESS = re.compile(
+    r"\S+@\S+|\b[\w-]+(\.[\w-]+)*\.(?!exe\b|dll\b)[a-z]{2,}\b|\b\d+(\.\d+){3}\b"
+    r"|\b[0-9a-f]{1,4}(:[0-9a-f]{0,4}){2,}"
 )
-_MAIL = re.compile(r"[\w.+-]+@[a-z][\w-]*(\.[\w-]+)+", re.IGNORECASE)
+_NAMES = ("USER", "USERNAME", "LOGNAME", "USERDOMAIN", "COMPUTERNAME")
 
 
 def text(rows: Sequence[tuple[str, str, str]], parts: Parts | None) -> str:
@@ -34,40 +35,32 @@ def text(rows: Sequence[tuple[str, str, str]], parts: Parts | None) -> str:
     system = f"{platform.platform()}, {platform.machine()}"
     lines = [f"{PROGRAM} {VERSION}, Python {sys.version.split()[0]}, {system}"]
     for outcome, topic, said in rows:
-        shown = "" if topic in _PERSONAL or not parts else _public(said, parts)
-        lines.append(f"{outcome:5} {topic:10} {shown}".rstrip().replace("\n", "\n" + " " * 17))
-    if parts and any(topic == "sandbox" for _, topic, _ in rows):
-        lines += (_public(line, parts) for line in _sandbox(parts))
+        facts = _FACTS.findall(said) or _VERSION.findall(said.partition("\n")[0])[:1]
+        shown = "" if topic in _PERSONAL else ", ".join(dict.fromkeys(facts))
+        lines.append(f"{outcome:5} {os.path.basename(topic):10} {shown}".rstrip())
+    if parts:
+        with suppress(Refusal):
+            lines += _sandbox(parts)
     return "\n".join(["```", *(line.replace("```", "'''") for line in lines), "```"])
 
 
 def _sandbox(parts: Parts) -> Iterator[str]:
-    settings = parts.workspace.settings
-    yield f"--sandbox {settings.sandbox_mode}, network {'on' if settings.network else 'off'}"
-    with suppress(Refusal):
-        for test in parts.sandbox.choice.tests:
-            yield f"{test.backend} denied: {' '.join(test.held) or 'nothing'}"
-            if test.leaked:
-                yield f"{test.backend} let through: {' '.join(test.leaked)}"
-            yield from test.details.splitlines()
-
-
-def _public(said: str, parts: Parts) -> str:
+    settings, choice = parts.workspace.settings, parts.sandbox.choice
+    network = "on" if settings.network else "off"
+    yield f"level {choice.level}, --sandbox {settings.sandbox_mode}, network {network}"
+    for test in choice.tests:
+        yield f"{test.backend} denied: {' '.join(test.held) or 'nothing'}"
+        if test.leaked:
+            yield f"{test.backend} let through: {' '.join(test.leaked)}"
     parts.secrets.learn()
-    settings = parts.workspace.settings
-    said = secrets.without(parts.secrets.masked(said), filter(None, [settings.access_key]))
-    return impersonal(secrets.redact(said), settings)
+    for said in filter(None, (*map(str, choice.failures), *(t.details for t in choice.tests))):
+        yield impersonal(secrets.redact(parts.secrets.masked(said)), settings)
 
 
 def impersonal(said: str, settings: Settings) -> str:
-    """Without names, addresses, and any path but the system's."""
-    # First, as a path's end is only guessed at, and these may hold any character.
-    for folder in (settings.workspace, settings.state_dir, settings.home):
-        for spelled in {str(folder), os.path.realpath(folder)}:
-            for each in (spelled, spelled.replace("\\", "\\\\"), spelled.replace("\\", "/")):
-                said = said.replace(each, "/path")
-    said = _PLACE.sub(lambda found: found[0] if _SYSTEMS.fullmatch(found[0]) else "<path>", said)
-    user = (settings.environ.get(name, "") for name in ("USER", "USERNAME", "LOGNAME"))
-    for name in filter(None, (*user, settings.home.name, platform.node())):
+    """A backend's words, without paths, addresses and names."""
+    said = _ADDRESS.sub("<name>", _PATH.sub("<path>", said))
+    given = (settings.environ.get(name, "") for name in _NAMES)
+    for name in filter(None, (*given, settings.home.name, platform.node().partition(".")[0])):
         said = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "<name>", said, flags=re.IGNORECASE)
-    return _MAIL.sub("<name>", said)
+    return said

@@ -96,7 +96,6 @@ def test_a_failed_self_test_comes_in_a_form_to_paste(doctor, report, environ):
     assert "doctor --report" in doctor("--read-only")[1]["sandbox"]
     block = report("--read-only")
     assert re.search(r"mcp-coding-agent \S+, Python 3\S+, Linux", block)
-    assert "command: <path> --unshare-user " in block and " <test>/project " in block
     assert "exit code: 71" in block and "errors: first cause" in block
     assert re.search(r"^landlock denied: write_outside .*network", block, re.MULTILINE)
     assert environ["HOME"] not in block and sys.base_prefix + "/" not in block.replace("/usr/", "")
@@ -106,14 +105,15 @@ def test_a_failed_self_test_comes_in_a_form_to_paste(doctor, report, environ):
 def test_a_report_holds_no_secret_and_no_personal_path(report, root, environ, tmp_path):
     key, password = "k3Yk3Y" * 8, "Zq81xPw0Lm44Tt"
     environ |= {"MCP_ACCESS_KEY": key, "USER": "annlee"}
-    said = f"annlee: {root}/web, {password} {key}: see '/srv/Acme Merger/x' or https://acme.test/a"
+    harness.write_config(environ, 'grants.hosts = ["api.acme.test"]')
+    said = f"annlee: {root}/web, {password} {key}: EACCES in Merger/a.js of acme, at 10.20.30.40"
     npm = f'#!/bin/sh\necho "{said}"\nexit 3'
     files = {"package.json": '{"scripts": {"test": "x"}}', "node_modules/.bin/npm": npm}
     harness.write_tree(root, files | {".env": f"DB_PASSWORD={password}"})
     (root / "node_modules/.bin/npm").chmod(0o755)
-    block = report("--sandbox", "off")
-    assert "npm --version: exit code 3" in block and "<name>: <path>" in block
-    for private in (key, password, "annlee", "Merger", "acme", tmp_path.name, "/srv"):
+    block = report()
+    assert re.search(r"^warn +npm +exit code 3, EACCES$", block, re.MULTILINE)
+    for private in (key, password, "annlee", "Merger", "acme", tmp_path.name, "10.20", "DB_"):
         assert private not in block
 
 
@@ -125,19 +125,16 @@ def test_a_report_of_a_bad_config_names_no_file(report, environ, tmp_path):
 @pytest.mark.parametrize(
     ("said", "shown"),
     [
-        (r"open 'D:\\Acme Merger\\a.js' failed", "open '<path>' failed"),
-        (r"at C:\Users\Ann Lee\OneDrive - Acme\x.js: denied", "at <path>: denied"),
-        (r"\\files\acme\x", "<path>"),
-        ("no ~/Clients/Acme Ltd; try ../acme/x", "no <path>; try <path>"),
-        (
-            "--bind /usr/lib /Volumes/Ann Lee --dir <test>/a",
-            "--bind /usr/lib <path> --dir <test>/a",
-        ),
-        (r"C:\Program Files\nodejs\npm.cmd: 1/2", r"C:\Program Files\nodejs\npm.cmd: 1/2"),
-        ("ann@acme.test has mxc-sdk@1.0.1", "<name> has mxc-sdk@1.0.1"),
+        (r"open 'D:\\Ann's Merger\\a b.js': EPERM", "open <path>: EPERM"),
+        (r"at C:\USERS\ANNLEE~1\OneDrive - Acme: x\y z: denied", "at <path>: denied"),
+        ("no /System/Volumes/Data/Users/x\nnor /usr/home/x", "no <path>\nnor <path>"),
+        ("ENOTFOUND npm.acme.test 10.0.0.5 fd00::5", "ENOTFOUND <name> <name> <name>"),
+        ("ann lee on anns-pc, lee@acme", "<name> on <name>, <name>"),
+        ("node.exe 22.1.0: error 0xC0000022", "node.exe 22.1.0: error 0xC0000022"),
     ],
 )
-def test_only_the_systems_paths_are_left(said, shown, root, environ):
+def test_a_backends_words_lose_every_path_address_and_name(said, shown, root, environ):
+    environ |= {"USERNAME": "Ann Lee", "COMPUTERNAME": "ANNS-PC"}
     assert impersonal(said, harness.settings_for([str(root)], environ)) == shown
 
 
