@@ -7,7 +7,6 @@ import os
 import socket
 import sys
 import tempfile
-import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -108,9 +107,7 @@ def new_folder(settings: Settings, stack: ExitStack) -> Path:
     made = tempfile.TemporaryDirectory(
         prefix="mcp-self-test-", dir=parent, ignore_cleanup_errors=True
     )
-    # The first command is waiting.
-    stack.callback(threading.Thread(target=made.cleanup, daemon=False).start)
-    return Path(made.name).resolve()
+    return Path(stack.enter_context(made)).resolve()
 
 
 def _lay_out(top: Path, system: Sequence[str]) -> Policy:
