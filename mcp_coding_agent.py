@@ -1458,12 +1458,12 @@ WHITELIST = tables.WhitelistTables(
     """),
 )
 
-# What `NAME=value` may not set, in any letter case. The variable also reaches the program that
-# starts the sandbox. Where that is Python, two of these would move its library, even with -I.
+# What `NAME=value` may not set, in any letter case. Some would reach the loader of the program
+# that starts the sandbox.
 VARIABLES = tables.VariableTables(
     refused=_words("""
         LD_* DYLD_* GCONV_PATH LOCPATH NLSPATH GLIBC_TUNABLES MALLOC_* GIT_* PATH PATHEXT COMSPEC
-        PYTHONEXECUTABLE __PYVENV_LAUNCHER__ __COMPAT_LAYER SYSTEMROOT SYSTEMDRIVE WINDIR
+        SYSTEMROOT
     """),
     refused_unconfined=_words("""
         NODE_OPTIONS NPM_CONFIG_* YARN_* PNPM_* MAKEFLAGS MAKEFILES GOFLAGS RUSTC* RUSTDOC*

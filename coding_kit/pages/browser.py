@@ -18,6 +18,7 @@ from coding_kit.base.tables import BrowserTables
 from coding_kit.processes.bounds import Bounds
 from coding_kit.processes.piped import PipedProcess
 from coding_kit.programs.toolchains import Programs
+from coding_kit.sandbox import network
 from coding_kit.sandbox.loopbacks import CommandLoopback, Loopback
 from coding_kit.sandbox.policy import Prefix
 from coding_kit.sandbox.proxy import Dial, Proxy
@@ -137,7 +138,8 @@ class Browser(PipedProcess):
         if namespace := prefix.namespace():
             loopback = CommandLoopback(*namespace)
             self._resources.callback(loopback.close)
-        listeners = loopback.listen(0)
+        # Those ports are closed also to a job that is already running.
+        listeners = [network.listener()] if sys.platform == "win32" else loopback.listen(0)
         port: int = listeners[0].getsockname()[1]
         self._resources.callback(Proxy(listeners, dial).close)
         if not namespace:

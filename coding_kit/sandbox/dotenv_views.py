@@ -25,7 +25,7 @@ class DotenvViews:
     ) -> None:
         """With no `level`, for inline code, which gets the plain settings and none of the files."""
         self._for_code = level is None
-        self._folder, self._cwd, self._has_copies = folder, cwd, level == "full"
+        self._folder, self._cwd, self._level = folder, cwd, level
         names = sorted(filter(folder.rules.is_dotenv, hidden), key=lambda n: (n.count("/"), n))
         self._all = {n: DotenvFile(folder, n) for n in names[:_MOST_FILES] if n[-1] != "/"}
         # Each with the path that is masked, which for a link is its target's.
@@ -48,14 +48,15 @@ class DotenvViews:
             # Most such code needs no setting, so a note waits until it fails.
             return Access(env=self._as_variables(env, reserved).env)
         notes = Access(notes=[*self._notes()])
-        if not self._has_copies:
-            return self._as_variables(env, reserved) + notes
+        given = notes if self._level == "full" else self._as_variables(env, reserved) + notes
+        if self._level not in ("full", "container"):
+            return given
         # Each file reads as its plain settings, so every loader goes by its own rules.
         copies = {}
         for name, target in self._masked.items():
             copies[target] = str(scratch / f"dotenv-{len(os.listdir(scratch))}")
             Path(copies[target]).write_bytes(self._all[name].plain_bytes)
-        return Access(replaced=copies) + notes
+        return Access(replaced=copies) + given
 
     def _as_variables(self, env: Mapping[str, str], reserved: Collection[str]) -> Access:
         """A variable outranks every file, so one is set only where its value is beyond doubt."""

@@ -27,6 +27,7 @@ from coding_kit.sandbox import (
     alone,
     closed_files,
     denial_notes,
+    dotenv_shims,
     lasting_tmp,
     outside_access,
     seatbelt,
@@ -208,6 +209,8 @@ class Sandbox:
                 policy = self._behind_proxy(scan, policy, network, ports, resources)
             # Only now, or a variable such as JAVA_HOME would open the folder that it names.
             policy += Access(env=request.variables)
+            if level == "container":
+                policy += dotenv_shims.access(policy, scratch)
 
             if request.sight:
                 closed = [path for each in scan.reached for path in each.closed]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -172,6 +174,10 @@ class Parts:
             identity.claim(self.workspace.state_dir, self.workspace.root)
         self.recover()
         self.secrets.learn()
+        if sys.platform == "win32":
+            # The level goes by the project's toolchains, so a model must not add one first.
+            with suppress(Refusal):
+                _ = self.sandbox.choice
 
     def keep_notes(self, notes: Sequence[str]) -> None:
         """Of a reply that is not sent, for the next."""

@@ -147,8 +147,6 @@ def test_a_cd_holds_for_the_commands_after_it(agent, root):
     "command",
     [
         "LD_PRELOAD=./a.so pytest",
-        "PYTHONEXECUTABLE=./bin/python pytest",
-        "__PYVENV_LAUNCHER__=./bin/python pytest",
         "SystemRoot=. pytest",
         "DYLD_INSERT_LIBRARIES=a.dylib pytest",
         "PATH=. pytest",

@@ -23,6 +23,8 @@ from tests.harness import write_tree
 from tests.kit.sandbox.launches import launch_of
 from tests.wine import UNDER_WINE, wine_cannot_show
 
+READS_IN_NODE = "import {readFileSync} from 'node:fs'; console.log(readFileSync('.env', 'utf8'))"
+
 
 class Spelled:
     def __init__(self, launch):
@@ -175,7 +177,7 @@ def test_the_policy_opens_all_that_everyday_work_needs(connect, root, environ, h
     monkeypatch.setattr("coding_kit.sandbox.sandbox.choose", lambda *_: Choice(LikeMxc()))
     harness.need("npm")
     script = {"scripts": {"test": "node -p process.env.PORT"}}
-    write_tree(root, {"package.json": json.dumps(script), "a.py": "open('.env')"})
+    write_tree(root, {"package.json": json.dumps(script), "a.py": "print(*open('.env'))"})
     write_tree(root, {".env": "PORT=4000\nAPI_KEY=Zq81xPw0Lm44Tt"})
     agent = connect()
     for command in (
@@ -188,7 +190,11 @@ def test_the_policy_opens_all_that_everyday_work_needs(connect, root, environ, h
     assert harness.git(root, environ, "log", "--format=%an", "--name-only").split() == [
         *("Test", "a.py", "package.json")
     ]
-    assert "allow show ./.env" in agent.ok("run_command", command="python3 a.py")
+    for command in ("PYTHONPATH=. python3 a.py", "node a.mjs"):
+        write_tree(root, {"a.mjs": READS_IN_NODE})
+        reply = agent.ok("run_command", command=command)
+        assert reply.startswith("exit code 0") and "PORT=4000" in reply, reply
+        assert "allow show ./.env" in reply and "API_KEY=" not in reply
 
 
 def test_a_batch_file_still_takes_no_character_of_the_shell(spelled, root):

@@ -88,6 +88,17 @@ def test_auto_needs_the_projects_toolchains_until_they_have_started_once(
     assert choice("crash:go").level == "container"
 
 
+def test_a_file_that_the_model_adds_before_its_first_command_ends_no_confinement(
+    connect, environ, tmp_path, stand_in
+):
+    write_tree(tmp_path / "bin", {"go.cmd": "@exit 0"})
+    environ["PATH"] += f"{os.pathsep}{tmp_path / 'bin'}"
+    write_tree(stand_in, {"faults": "crash:go"})
+    agent = connect()
+    agent.ok("write_file", path="go.mod", content="module a\n")
+    assert "unconfined" not in agent.ok("run_command", command="python --version")
+
+
 def test_a_command_gets_its_words_variables_and_exit_code_through(connect, root, stand_in):
     write_tree(root, {"tell.py": TELLS, ".env": "PORT=4000\nAPI_KEY=Zq81xPw0Lm44Tt\n"})
     agent, words = connect("--sandbox", "mxc"), ['a "b" \\', "", "--", "我 & %PATH%"]
