@@ -107,7 +107,8 @@ def _destination(request: "h11.Request") -> tuple[str, str, int, str]:
     parts = urlsplit(f"//{address}" if is_tunnel else address)
     name = hosts.name_of(parts.hostname or "")
     port = _PORTS.get(parts.scheme) if parts.port is None else parts.port
-    if not (name and port and (is_tunnel or parts.scheme in _PORTS)):
+    # The owner's proxy would answer TRACE with the request that it got, login and all.
+    if not (name and port and (is_tunnel or parts.scheme in _PORTS)) or request.method == b"TRACE":
         raise ValueError
     path = address.partition(f"//{parts.netloc}")[2]
     return parts.scheme, name, port, "" if is_tunnel else "/" + path.removeprefix("/")
@@ -150,7 +151,7 @@ def _answer(
     target: socket.socket, client: socket.socket, is_tunnel: bool, switched: threading.Event
 ) -> None:
     """Pass the answer on, and tell the client that the connection ends with it."""
-    data = b""
+    data, has_login = b"", isinstance(target, ToProxy) and target.headers
     try:
         while True:
             while not (end := _HEAD_END.search(data)):
@@ -164,6 +165,11 @@ def _answer(
             elif status.startswith(b"1"):
                 client.sendall(head + b"\r\n")
                 continue
+            elif has_login and status >= b"400" and (is_tunnel or b"text/html" in head.lower()):
+                # Squid's error pages quote the request, and with it the owner's login.
+                ending = b"\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+                client.sendall(head.splitlines()[0] + ending)
+                return client.shutdown(socket.SHUT_WR)
             else:
                 head = _KEEPS_ALIVE.sub(b"", head) + b"Connection: close\r\n"
             client.sendall(head + b"\r\n" + data)

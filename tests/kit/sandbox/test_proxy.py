@@ -5,6 +5,7 @@ import socket
 import ssl
 from contextlib import ExitStack, closing
 from functools import partial
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 from hypothesis import given
@@ -226,6 +227,26 @@ def test_the_owners_proxy_gets_its_login(proxy, site, stack, tmp_path, monkeypat
         (f"http://unknown.test:{site.port}/a", "Basic bWU6cEBzcw=="),
     ]
     assert [each["proxy-authorization"] for _, each in site.requests] == [None, None]
+
+
+class _Quoting(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_error(200 if self.command == "TRACE" else 503, explain=str(self.headers))
+
+    do_CONNECT = do_TRACE = do_GET
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [("GET http://a.test/", 503), ("CONNECT a.test:443", 503), ("TRACE http://a.test/", 400)],
+)
+def test_a_proxy_that_quotes_the_request_does_not_show_its_login(proxy, stack, line, status):
+    owners = stack.enter_context(outside.site(_Quoting))
+    port = proxy("a.test", ALL_PROXY=f"http://me:pass@127.0.0.1:{owners.port}")
+    with socket.create_connection(("127.0.0.1", port), 20) as client, client.makefile("rb") as said:
+        client.sendall(f"{line} HTTP/1.1\r\nHost: a.test\r\n\r\n".encode())
+        answer = said.read()
+    assert int(answer.split()[1]) == status and b"bWU6cGFzcw" not in answer
 
 
 def test_the_owners_proxy_may_speak_socks(proxy, site, stack):
