@@ -27,6 +27,9 @@ _CALL_CHARS = 300
 RESPELLED = {"bisect end": ("bisect", "reset")}
 _STARTING_A_PROGRAM = ("bisect run", "bisect visualize", "bisect view")
 
+# In a refspec, `+` overwrites a branch, and a pattern has --prune delete those that it matches.
+_LOSES_REFS = re.compile(r"^\+|:.*\*|:refs/(?!heads/|tags/|remotes/)")
+
 
 @dataclass(frozen=True)
 class GitCommand:
@@ -127,8 +130,7 @@ def check_arguments(
     words = command.plain
     if command.name == "fetch":
         words = [word for word in words if not hosts.in_address(word)]
-        # A refspec's second half names a branch here, which `+` overwrites.
-        if not is_whole and any(word.startswith("+") for word in words):
+        if not is_whole and any(map(_LOSES_REFS.search, words)):
             wanted = Grant("command", "git fetch")
             raise Refusal.of("whitelist.not_allowed", used=_spelled(arguments), wanted=wanted)
     if command.name == "grep" and not command.has("-e"):
