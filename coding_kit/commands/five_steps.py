@@ -1,8 +1,7 @@
 """One command, from its scan to its record. `FiveSteps.carry_out` shows the whole of it."""
 
-import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,13 +21,12 @@ from coding_kit.journal.task_rows import TaskStart
 from coding_kit.processes.bounds import Bounds
 from coding_kit.processes.jobs import Job
 from coding_kit.sandbox.protected_changes import Verdict
+from coding_kit.sandbox.proxy_variables import without_echoes
 from coding_kit.sandbox.sandbox import Launch, Sandbox
 from coding_kit.sandbox.scan import Request, Scan
 from coding_kit.workspace.project import Project
 
 _TAIL_CHARS = 4_000
-# Every Java program begins by printing all that the sandbox has set there.
-_JAVAS_ECHO = re.compile(rb"Picked up JAVA_TOOL_OPTIONS: .*\n")
 
 # Enters a command in the activity log, with when it started and the hosts that it reached.
 Log = Callable[[str, float, Sequence[str]], None]
@@ -57,7 +55,6 @@ class Ended:
     error: Refusal | OSError | None = None
     # None if it could not change a repository.
     witness: Witness | None = None
-    runs_again: bool = False
 
 
 class FiveSteps:
@@ -70,11 +67,8 @@ class FiveSteps:
 
     def carry_out(
         self, job: Job, title: str, request: Request, seconds: float, task: TaskStart | None
-    ) -> bool:
-        """In the job's own thread. What has been kept is recorded, even if nothing starts.
-
-        Gives whether it is a test or a build that lacked a host, which the owner has now granted.
-        """
+    ) -> None:
+        """In the job's own thread. What has been kept is recorded, even if nothing starts."""
         scan = self._sandbox.scan(request)  # 1. Scan
         kept = self._snapshot(job, title, scan, seconds, task)  # 2. Snapshot
         launch, ended, began = None, None, time.time()
@@ -92,7 +86,6 @@ class FiveSteps:
             job.closing_notes += self._record(job, kept, launch, ended)  # 5. Record
             if launch and (reached := launch.network.reached):
                 self._log(title, began, reached)
-        return ended.runs_again
 
     def _snapshot(
         self, job: Job, title: str, scan: Scan, seconds: float, task: TaskStart | None
@@ -122,14 +115,16 @@ class FiveSteps:
         if scan.here.git.writes or not (scan.request.git or scan.choice.locks_files):
             witness = Witness.begin(scan.here.git.used, scan.request.git)
         shows_files = scan.request.inspects_git and scan.here.git.used
-        job.rewrite = partial(readable, scan.here.git, job.notes.append) if shows_files else _quiet
+        job.rewrite = partial(without_echoes, launch.policy.env)
+        if shows_files:
+            job.rewrite = partial(readable, scan.here.git, job.notes.append)
         job.while_running = lambda: [*launch.open_ports(), *launch.network.notes()]
         self.running[job.id] = launch.scan
         # A dev server's calls home would ask all day, and git that only looks can store nothing.
         if (ask := job.ask) and seconds < limits.JOB_SECONDS and not scan.request.inspects_git:
             launch.network.ask = ask
-            # A test that finds no network often goes on without it, and can be run again.
-            launch.network.waits = not scan.request.repeats
+            # A test that finds no network often goes on without it.
+            launch.network.waits = not scan.request.ends_in_verdict
         try:
             if job.in_background:
                 launch.open_ports()
@@ -143,8 +138,9 @@ class FiveSteps:
             room.give_up_if_full(self._project.state_dir)
         exit_code = None if job.stop_reason else job.exit_code
         output = job.latest_output(_TAIL_CHARS)
-        again = bool(exit_code) and launch.network.ask_for_refused()
-        return Ended(exit_code, output, launch.prefix.started(), witness=witness, runs_again=again)
+        if exit_code:
+            launch.network.ask_for_refused()
+        return Ended(exit_code, output, launch.prefix.started(), witness=witness)
 
     def _record(
         self, job: Job, kept: Kept, launch: Launch | None, ended: Ended | None
@@ -184,7 +180,7 @@ class FiveSteps:
             yield from launch.network.notes(failed=bool(ended.exit_code))
             yield from launch.registries.notes
             yield from launch.git.finish(ended.exit_code, ended.output) if launch.git else ()
-            if ended.exit_code and not ended.runs_again and launch.scan.level != "none":
+            if ended.exit_code and launch.scan.level != "none":
                 yield from self._sandbox.likely_causes(launch, ended.output, kept.too_big)
             if ended.exit_code == 1 and not ended.started:
                 yield "The sandbox could not start the command, so nothing ran."
@@ -198,7 +194,3 @@ class FiveSteps:
             return too_big.likely_cause(self._project, names, output, failed=bool(job.exit_code))
         is_news, self._told_at_risk = names != self._told_at_risk, names
         return too_big.risk_warning(names) if names and is_news else ""
-
-
-def _quiet(output: Iterable[bytes]) -> Iterator[bytes]:
-    return (_JAVAS_ECHO.sub(b"", chunk) for chunk in output)

@@ -31,7 +31,11 @@ from coding_kit.workspace.project import Project
 _START_SECONDS = 5
 _WAITER = "wait_command"
 # In a program's or a task's name.
-_TESTS = re.compile(r"test|spec|^(t|jest|mocha|pest|phpunit|tox|nox|check|ci)$", re.IGNORECASE)
+_TESTS = re.compile(
+    r"(?<!la)test|(?<!in)spec|^(t|jest|mocha|pest|phpunit|tox|nox|check|ci)$", re.IGNORECASE
+)
+# Among its words: it tests too, but reports more than a verdict.
+_ALSO_TESTS = {"--test", "coverage", "e2e"}
 # Likewise: it tests or builds, so its end says all if it passes.
 _ENDS_IN_VERDICT = re.compile(
     f"{_TESTS.pattern}|build|compile|assemble|verify|^(make|cmake|ninja|package)$", re.IGNORECASE
@@ -185,9 +189,7 @@ class Commands:
         exit_codes = self._programs.toolchains.walkers.get(request.task) if request.sight else None
         job.sift = passing = PassingOver(project, request.cwd, exit_codes) if exit_codes else None
         with lasting_tmp.in_use(project, notes) if request.shares_tmp else nullcontext():
-            again = self._steps.carry_out(job, self._secrets.masked(title), request, seconds, task)
-        if again:
-            return self._carry_out(job, title, command, seconds, task)
+            self._steps.carry_out(job, self._secrets.masked(title), request, seconds, task)
         notes += passing.notes() if passing else ()
         notes += self._hints(job, command)
         if task:
@@ -213,6 +215,7 @@ class Commands:
         if (command.launches and not command.installs) or (not network and level != "none"):
             env = {**toolchains.offline_settings, **env}
         names = [Path(name).name for name in command.task]
+        tests = any(map(_TESTS.search, names)) or not _ALSO_TESTS.isdisjoint(command.argv)
         return Request(
             argv,
             command.cwd,
@@ -222,9 +225,9 @@ class Commands:
             command.task[0],
             network=network,
             installs=command.installs,
-            tests=not command.installs and any(map(_TESTS.search, names)),
+            tests=tests and not command.installs,
             builds=any(map(_BUILDS.search, names)),
-            repeats=_ends_in_verdict(command),
+            ends_in_verdict=_ends_in_verdict(command),
             sight=command.sight,
             shares_tmp=level == "full" and not command.git,
         )

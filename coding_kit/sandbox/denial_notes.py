@@ -19,8 +19,8 @@ from coding_kit.base.messages import Message, listed
 from coding_kit.base.replies import clip, printable
 from coding_kit.programs.toolchains import linked_packages
 from coding_kit.sandbox.loopbacks import Loopback
-from coding_kit.sandbox.network import CHOICE
 from coding_kit.sandbox.policy import Policy
+from coding_kit.sandbox.proxy_variables import CHOICE, NODES_SWITCH
 from coding_kit.workspace.disk import read_small
 from coding_kit.workspace.project import Project
 
@@ -148,7 +148,9 @@ def _network_cause(failure: Failure) -> Cause | None:
         return Cause(Message("denial.port_closed", port=int(named[-1])), Grant("port", named[-1]))
     if _NETWORK.search(output) or (level in ("seatbelt", "container") and socket_denied):
         if failure.is_online or not _DOWNLOAD.search(output):
-            if failure.policy.env.get(CHOICE) == "off":
+            env = failure.policy.env
+            is_nodes = level in hosts.LEVELS and "getaddrinfo E" in output
+            if env.get(CHOICE) == "off" or (is_nodes and NODES_SWITCH not in env):
                 return Cause(Message("denial.without_proxy", name=CHOICE))
             if level in hosts.LEVELS:
                 return Cause(Message("denial.past_the_proxy"))

@@ -4,23 +4,20 @@ import random
 import socket
 import sys
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
-from pathlib import Path
+from functools import partial
 
 from coding_kit import grants
 from coding_kit.base import hosts, own_ports
-from coding_kit.base.access import Access
 from coding_kit.base.errors import Refusal, cause, os_error
 from coding_kit.base.messages import Message, listed
-from coding_kit.programs.toolchains import folders_up
+from coding_kit.base.settings import Settings, refreshed
 from coding_kit.sandbox import dialling
+from coding_kit.sandbox.loopbacks import Loopback
 from coding_kit.sandbox.proxy import Proxy
-from coding_kit.sandbox.scan import Scan
 from coding_kit.workspace.project import Project
 
-# Before a command, `on` or `off`: whether it gets the variables that name the proxy.
-CHOICE = "MCP_PROXY"
 _MOST_RECORDED = 200
 _MOST_NAMED = _MOST_QUESTIONS = 3
 
@@ -33,28 +30,6 @@ def listener() -> socket.socket:
         with suppress(OSError):
             return socket.create_server(("127.0.0.1", port), backlog=socket.SOMAXCONN)
     raise os_error(Message("network.no_port"))
-
-
-def variables(settings: Mapping[str, str], port: int, env: Mapping[str, str]) -> Access:
-    """What sends programs to the proxy. Options are added to those that a variable holds."""
-    given = {name: value.format(port=port) for name, value in settings.items()}
-    for name in given.keys() & env.keys():
-        if given[name].startswith("-"):
-            given[name] = f"{env[name]} {given[name]}"
-    return Access(env=given)
-
-
-def is_told_of_proxy(scan: Scan, mocks: Collection[str]) -> bool:
-    """A request that goes to a proxy gets past some libraries' mocks, and the test then fails."""
-    request = scan.request
-    if choice := request.variables.get(CHOICE):
-        return choice != "off"
-    places = [
-        *folders_up(scan.here.folder, request.cwd),
-        *map(Path, filter(None, [scan.virtualenv])),
-    ]
-    found = (path for place in places for pattern in mocks for path in place.glob(pattern))
-    return not (request.tests and any(found))
 
 
 class Network:
@@ -73,7 +48,7 @@ class Network:
         self.obstacle: Refusal | None = None
         # Asks the owner to lift a refusal, and gives whether it was lifted.
         self.ask: Callable[[Refusal], bool] = lambda _: False
-        # Whether a connection waits for the answer, so that the command need not run twice.
+        # Whether a connection waits for the answer. If not, the owner is asked after a failure.
         self.waits = False
         self._reached: dict[str, None] = {}
         self._refused: dict[str, Refusal] = {}
@@ -96,23 +71,38 @@ class Network:
         ports = {port for name, port in self.named if hosts.place_of(name) == "machine"}
         return frozenset(ports and ports - own_ports.in_use(self._project.settings.state_dir))
 
-    def proxy(self, listeners: list[socket.socket]) -> Proxy:
-        return Proxy(listeners, self._dial)
+    def proxy(self, listeners: list[socket.socket], own: Loopback) -> Proxy:
+        """In a command that has a loopback of its `own`."""
+        return Proxy(listeners, partial(self._dial_or_own, own))
 
     def serve_on_host(self, resources: ExitStack) -> int:
         port: int = (made := listener()).getsockname()[1]
-        resources.callback(self.proxy([made]).close)
+        resources.callback(Proxy([made], self._dial).close)
         return port
 
-    def ask_for_refused(self) -> bool:
-        """Whether the owner has now granted a host that was refused."""
+    def ask_for_refused(self) -> None:
+        """The command has run, and may have done things, so a yes does not start it again."""
         # After a connection that gave up on its answer, this waits for that.
         with self._asking:
-            wanting = [*filter(_wants_host, self._refused.copy().values())]
-            if self.waits or not wanting or not self.ask(wanting[0]):
-                return False
-            self._refused.clear()
-            return True
+            wanting = [each for each in self._refused.copy().items() if _wants_host(each[1])]
+            for host, refusal in [] if self.waits else wanting[:_MOST_QUESTIONS]:
+                if not self.ask(refusal):
+                    break
+                self._refused[host] = Refusal.of("network.now_open", host=host)
+
+    @property
+    def _settings(self) -> Settings:
+        """The server itself reads the config file only at a call, and a job goes on without."""
+        with suppress(Refusal):
+            return refreshed(self._project.settings)
+        return self._project.settings
+
+    def _dial_or_own(self, own: Loopback, name: str, port: int) -> socket.socket:
+        """Programs skip a proxy only for some spellings of loopback, and each for others."""
+        if hosts.place_of(name) == "machine" and port not in self._settings.grants.ports:
+            with suppress(OSError):
+                return own.connect(port)
+        return self._dial(name, port)
 
     def _dial(self, name: str, port: int) -> socket.socket:
         try:
@@ -121,7 +111,7 @@ class Network:
             if not (self.waits and _wants_host(refusal)):
                 raise
             with self._asking:
-                if grants.lacked_for(self._project.settings, name, port):
+                if grants.lacked_for(self._settings, name, port):
                     # After a no, this command asks no more.
                     left, self._questions_left = self._questions_left, 0
                     if not (left and self.ask(refusal)):
@@ -131,12 +121,12 @@ class Network:
         return self._recorded(name, port)
 
     def _recorded(self, name: str, port: int) -> socket.socket:
-        host, settings = hosts.granting(name, port), self._project.settings
+        host, settings = hosts.granting(name, port), self._settings
         has_room = len(self._refused) + len(self._failed) < _MOST_RECORDED
         try:
             if self.obstacle:
                 raise self.obstacle
-            if self._is_online:
+            if self._is_open or (self._is_online and settings.grants.installs):
                 is_named = self._is_open or (name, port) in self.named
                 made = dialling.dial(settings, name, port, self.through, is_named=is_named)
             else:

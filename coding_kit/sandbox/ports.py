@@ -171,12 +171,12 @@ class CommandPorts:
             # The command may be using that number itself.
             with suppress(OSError):
                 if loopback := self._found_loopback():
-                    self._incoming[port] = self._serve(port, loopback.listen(port))
+                    self._incoming[port] = self._serve(port, loopback)
 
-    def _serve(self, port: int, listeners: list[socket.socket]) -> Listening:
+    def _serve(self, port: int, loopback: Loopback) -> Listening:
         if self._network and port == self.proxy_port:
-            return self._network.proxy(listeners)
-        return Relay(listeners, partial(self._ports.connect, port, self._own))
+            return self._network.proxy(loopback.listen(port), loopback)
+        return Relay(loopback.listen(port), partial(self._ports.connect, port, self._own))
 
     def _found_loopback(self) -> CommandLoopback | None:
         """None before the sandbox has started, and once it has ended."""

@@ -29,6 +29,7 @@ from coding_kit.sandbox import (
     denial_notes,
     lasting_tmp,
     outside_access,
+    proxy_variables,
     seatbelt,
     toolchain_paths,
     windows_access,
@@ -36,7 +37,7 @@ from coding_kit.sandbox import (
 from coding_kit.sandbox.backend_choice import Choice, choose
 from coding_kit.sandbox.denial_notes import Failure
 from coding_kit.sandbox.known_secrets import KnownSecrets
-from coding_kit.sandbox.network import CHOICE, Network, is_told_of_proxy, variables
+from coding_kit.sandbox.network import Network
 from coding_kit.sandbox.policy import Policy, Prefix
 from coding_kit.sandbox.ports import CommandPorts, Ports
 from coding_kit.sandbox.protected_changes import Watch, Watcher
@@ -242,12 +243,13 @@ class Sandbox:
             is_held = scan.is_online and scan.request.task not in known.calls_itself
             opened = [*network.local_ports, *scan.settings.grants.ports] if is_held else []
             policy = replace(policy, open_ports=frozenset([port, *opened]), only_open_ports=is_held)
-        if not is_told_of_proxy(scan, known.mocks):
-            return policy + Access(env={CHOICE: "off"})
+        if not proxy_variables.are_given(scan, known.mocks):
+            return policy + Access(env={proxy_variables.CHOICE: "off"})
         if scan.request.git:
             network.through = hosts.Through(git.owners_proxy)
         policy += toolchain_paths.readable(git.certificates.values(), policy, scan.untrusted)
-        return policy + git.behind(port) + variables(known.proxy_settings, port, policy.env)
+        policy += proxy_variables.access(scan, known.proxy_settings, port, policy.env)
+        return policy + git.behind(port)
 
     def confine_alone(
         self, program: Path, is_confined: bool, resources: ExitStack
@@ -268,7 +270,11 @@ class Sandbox:
         program, policy, level = scan.request.argv[0], launch.policy, scan.level
         failure = Failure(self._project, output, program, policy, level, secrets, withheld, locked)
         failure = replace(failure, is_online=scan.is_online, is_told=launch.network.has_record)
-        return denial_notes.notes(failure, self._programs.is_key)
+        notes = denial_notes.notes(failure, self._programs.is_key)
+        may_mock = failure.is_told and not (scan.is_online or scan.request.git)
+        if may_mock and proxy_variables.has_mocks(scan, self._programs.toolchains.mocks):
+            notes.append(str(Message("network.past_mocks", name=proxy_variables.CHOICE)))
+        return notes
 
 
 def _bare_policy(scan: Scan) -> Policy:

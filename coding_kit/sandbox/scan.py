@@ -42,8 +42,8 @@ class Request:
     tests: bool = False
     # Whether it may have to clear a build's output.
     builds: bool = False
-    # Whether running it twice does no harm.
-    repeats: bool = False
+    # Whether its end says all, if it passes.
+    ends_in_verdict: bool = False
     # Whether it is offline, and writes nothing of the owner's, whatever was granted.
     only_reads: bool = False
     sight: Sight = ""

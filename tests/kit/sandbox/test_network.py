@@ -115,6 +115,54 @@ def test_a_job_is_told_of_a_closed_host_and_gets_the_grant_as_it_runs(shell, sit
     assert reply.startswith("exit code 0") and closed(host) not in reply
 
 
+@pytest.mark.parametrize("script", ["start", "install"])
+def test_a_job_loses_a_withdrawn_grant_with_no_call(shell, site, workspace, root, script):
+    need("npm")
+    host = f"a.test:{site.port}"
+    scripts = {script: f"while python3 get.py {host}; do :; done; touch closed"}
+    write_tree(root, {"package.json": json.dumps({"scripts": scripts})})
+    grants.grant(
+        workspace, given := Grant("host", host) if script == "start" else Grant("installs")
+    )
+    shell.run(f"npm {script} --no-audit --no-update-notifier", background=True)
+    until(lambda: site.requests)
+    grants.withdraw(workspace, given)
+    until((root / "closed").exists)
+
+
+def test_a_command_reaches_its_own_server_by_any_spelling(shell, site, root):
+    serve = """
+import http.server, sys, threading
+server = http.server.HTTPServer(("", 8123), http.server.SimpleHTTPRequestHandler)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+"""
+    write_tree(root, {"own.py": serve + GET, "index.html": "hello"})
+    own = ["127.0.0.2:8123", "[::ffff:127.0.0.1]:8123"]
+    reply = shell.run(" ".join(["python3 own.py", *own, f"127.0.0.2:{site.port}"]))
+    assert reached(reply) == own and not site.requests
+
+
+def test_only_what_our_own_variables_cause_is_cut_from_the_output(shell, root):
+    javas = "Picked up JAVA_TOOL_OPTIONS: "
+    nodes = "(node:7) [UNDICI-EHPA] Warning: EnvHttpProxyAgent is experimental\n"
+    echo = f"import os; print(end={nodes + javas!r} + os.environ['JAVA_TOOL_OPTIONS'] + chr(10))"
+    write_tree(root, {"ci.log": (logged := f"{nodes}{javas}-Xmx1g"), "echo.py": echo})
+    assert logged in shell.passes("cat ci.log")
+    assert shell.run("python3 echo.py") == "exit code 0"
+
+
+def test_nodes_tests_start_as_ever_until_a_host_is_granted(shell, workspace, root):
+    need("make")
+    show = "echo reached: $$NODE_USE_ENV_PROXY; echo getaddrinfo EAI_AGAIN a.test; false"
+    write_tree(root, {"Makefile": f"test coverage data:\n\t@{show}\n"})
+    for reply in map(shell.run, ("make test", "make coverage")):
+        assert not reached(reply)
+        assert str(Message("denial.without_proxy", name="MCP_PROXY")) in reply
+    assert reached(shell.run("make data")) == reached(shell.run("MCP_PROXY=on make test")) == ["1"]
+    grants.grant(workspace, Grant("host", "a.test"))
+    assert reached(shell.run("make test")) == ["1"]
+
+
 def test_an_install_reaches_the_outside_and_of_loopback_only_what_is_named(
     project, site, workspace, root, home
 ):
@@ -239,20 +287,23 @@ def test_tests_with_mocks_run_without_the_proxy_unless_they_ask(shell, site, wor
     reply = shell.run("make test")
     assert reached(reply) == [] and str(Message("denial.without_proxy", name="MCP_PROXY")) in reply
     assert reached(shell.run("MCP_PROXY=on make test")) == reached(shell.run("make data")) == [host]
+    grants.withdraw(workspace, Grant("host", host))
+    assert str(Message("network.past_mocks", name="MCP_PROXY")) in shell.run("make data")
 
 
-@pytest.mark.parametrize(("command", "runs"), [("make data", 1), ("make test", 2)])
-def test_the_owner_is_asked_in_place(root, environ, site, command, runs):
+@pytest.mark.parametrize(("command", "waits"), [("make latest", True), ("make test", False)])
+def test_the_owner_is_asked_in_place_and_nothing_runs_twice(root, environ, site, command, waits):
     need("bwrap"), need("make")
     forms, first, second = owner.Forms(), f"a.test:{site.port}", f"b.test:{site.port}"
     recipe = f"@echo >>runs; python3 get.py $(or $(HOST),{first})"
-    write_tree(root, {"Makefile": f"test data:\n\t{recipe}\n"})
+    write_tree(root, {"Makefile": f"test latest:\n\t{recipe}\n"})
     forms.answer(owner.YES, owner.NO)
     with owner.client_with(forms, "memory", [str(root)], environ | {"MCP_ASK": ""}) as agent:
         reply = agent.ok("run_command", command=command)
-        assert reply.startswith("exit code 0") and closed(first) not in reply
+        assert reached(reply) == [first] * waits and closed(first) not in reply
+        assert (str(Message("network.now_open", host=first)) in reply) != waits
         assert owner.notes(reply, f"host {first}") == {"is_allowed"}
-        assert len((root / "runs").read_text()) == runs
+        assert (root / "runs").read_text() == "\n"
         reply = agent.ok("run_command", command=f"{command} HOST={second}")
         assert closed(second) in reply and "is_declined" in owner.notes(reply)
     assert (owner.granted(root, environ), len(forms.shown)) == ([f"host {first}"], 2)
@@ -301,9 +352,14 @@ def test_git_fetches_over_https_from_a_granted_host(project, workspace, root, ho
         assert (root / "a.txt").read_text() == "first"
         shell.passes(f"git fetch https://{host}/o")
         assert "third" in shell.agent.ok("inspect_git", command="show FETCH_HEAD:a.txt")
-        shell.agent.refused_as(
-            "whitelist.not_allowed", "run_command", command="git fetch origin +a:b"
-        )
+
+
+def test_a_fetch_loses_no_branch(project, shell):
+    project.commit({"a.txt": "first"})
+    shell.passes("git fetch . HEAD:kept")
+    for words in ("+HEAD:kept", "-- +HEAD:kept", "-p refs/no/*:refs/heads/k*", "HEAD:refs/stash"):
+        command = f"git fetch . {words}"
+        shell.agent.refused_as("whitelist.not_allowed", "run_command", command=command)
 
 
 @pytest.mark.parametrize(("backend", "why"), [("landlock", "reduced"), ("off", "none")])
