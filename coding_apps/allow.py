@@ -79,7 +79,7 @@ def _parser() -> Parser:
     option = parser.add_mutually_exclusive_group().add_argument
     for name, meaning in (
         (READ_ONLY, "with `folder`: nothing there can be changed"),
-        (TO_TOOLS, "with `show`: the tools and git see it too, and so does the model"),
+        (TO_TOOLS, "with `show`: tools, git and the model see it too; with `host`: pages alone"),
     ):
         option(name, dest="option", action="store_const", const=name, default="", help=meaning)
     add("--workspace", metavar="FOLDER", help="the project (default: the one you are in)")
@@ -167,8 +167,7 @@ def _change(project: Project, wanted: Grant, flags: argparse.Namespace) -> list[
             said.append(f"Another grant still allows it; `{PROGRAM} allow` lists them.")
     else:
         _refuse_key(grant)
-        if grant.kind == "host":
-            grants.require_hosts(mcp_coding_agent.open_parts(project).sandbox.level)
+        grants.require_level(grant, lambda: mcp_coding_agent.open_parts(project).sandbox.level)
         is_new = grants.grant(project, grant, everywhere=flags.everywhere)
         lead = "Allowed" if is_new else "Already allowed"
         said = [f"{lead} for {where}: {grant}", str(grants.meaning(grant))]

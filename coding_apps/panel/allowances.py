@@ -11,8 +11,7 @@ from coding_kit.workspace.project import Project
 
 
 def allow(parts: Parts, grant: Grant) -> None:
-    if grant.kind == "host":
-        grants.require_hosts(parts.sandbox.level)
+    grants.require_level(grant, lambda: parts.sandbox.level)
     grants.grant(parts.workspace, grant)
 
 

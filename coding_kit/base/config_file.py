@@ -20,6 +20,7 @@ ASK_CHOICES = ("auto", "off")
 # Tables that belong to an app, which checks their keys itself.
 APP_TABLES = ("chat", "delegate", "panel")
 _LEAST_MEMORY_MB = 50
+_HOSTS = list[Annotated[str, Predicate(hosts.spelled)]]
 _PORTS = list[Annotated[int, Interval(ge=1, le=65535)]]
 _SUBCOMMANDS = list[Annotated[str, Predicate(lambda text: bool(text.strip()))]]
 _PROJECT: Shape = {
@@ -41,7 +42,7 @@ _PROJECT: Shape = {
     "grants": {
         **dict.fromkeys("read write env show edit folders read_only_folders".split(), list[str]),
         "installs": bool,
-        "hosts": Annotated[list[Annotated[str, Predicate(hosts.spelled)]], Message("config.hosts")],
+        **dict.fromkeys(("hosts", "page_hosts"), Annotated[_HOSTS, Message("config.hosts")]),
         "ports": Annotated[_PORTS, Message("config.ports")],
     },
     "chat": dict,

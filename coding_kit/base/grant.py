@@ -18,7 +18,8 @@ class Grant:
 
     kind: str
     value: str = ""
-    # READ_ONLY for a folder; TO_TOOLS for `show`, which otherwise serves commands alone.
+    # READ_ONLY for a folder; TO_TOOLS for `show`, which otherwise serves commands alone, and for
+    # a host that is to serve pages alone.
     option: str = ""
 
     def __str__(self) -> str:

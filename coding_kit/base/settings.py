@@ -42,6 +42,8 @@ class Grants:
     installs: bool = False
     # As `hosts.spelled` gives them.
     hosts: tuple[str, ...] = ()
+    # Likewise, for pages alone.
+    page_hosts: tuple[str, ...] = ()
     # Ports on the owner's loopback.
     ports: tuple[int, ...] = ()
     # Never-written paths that the tools may write.
@@ -299,6 +301,7 @@ def _policy(config: ConfigFile, workspace: Path) -> dict[str, Any]:
             show=tuple(grants.get("show", ())),
             installs=grants.get("installs", False),
             hosts=tuple(map(hosts.spelled, grants.get("hosts", ()))),
+            page_hosts=tuple(map(hosts.spelled, grants.get("page_hosts", ()))),
             ports=tuple(grants.get("ports", ())),
             edit=tuple(grants.get("edit", ())),
             folders=paths("folders"),

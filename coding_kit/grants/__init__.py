@@ -16,7 +16,7 @@ from coding_kit.grants.checks import checked as checked
 from coding_kit.grants.checks import for_name as for_name
 from coding_kit.grants.checks import grantable as grantable
 from coding_kit.grants.checks import lacked_for as lacked_for
-from coding_kit.grants.checks import require_hosts as require_hosts
+from coding_kit.grants.checks import require_level as require_level
 from coding_kit.grants.checks import spelled as spelled
 from coding_kit.grants.checks import why_no_hosts as why_no_hosts
 from coding_kit.grants.path_refusals import command_refusal as command_refusal

@@ -22,6 +22,7 @@ from coding_kit.workspace.rules import GIT_FOLDER, Patterns
 _KEYS = {
     ("installs", ""): ("grants", "installs"),
     ("host", ""): ("grants", "hosts"),
+    ("host", TO_TOOLS): ("grants", "page_hosts"),
     ("port", ""): ("grants", "ports"),
     ("env", ""): ("grants", "env"),
     ("read", ""): ("grants", "read"),
@@ -146,7 +147,8 @@ def _read(settings: Settings) -> ConfigFile:
 
 def covers(had: Grant, wanted: Grant) -> bool:
     if had.kind == wanted.kind == "host":
-        return hosts.covers(had.value, *hosts.split(wanted.value))
+        is_as_wide = had.option in ("", wanted.option)
+        return is_as_wide and hosts.covers(had.value, *hosts.split(wanted.value))
     whole_program = had.kind == wanted.kind == "command" and had.value == wanted.value.split()[0]
     return had == wanted or whole_program
 

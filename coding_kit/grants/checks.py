@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import coding_kit
@@ -33,7 +34,7 @@ KINDS = {
     "restore": ".husky, .git/config",
 }
 PATH_KINDS = ("read", "write", "folder")
-_OPTIONS = {READ_ONLY: "folder", TO_TOOLS: "show"}
+_OPTIONS = {READ_ONLY: ["folder"], TO_TOOLS: ["show", "host"]}
 _LONGEST_VALUE = 1000
 
 
@@ -110,9 +111,9 @@ def lacked_for(settings: Settings, name: str, port: int) -> Grant | None:
     return None if is_granted else Grant("host", hosts.granting(name, port))
 
 
-def require_hosts(level: str) -> None:
+def require_level(grant: Grant, find_level: Callable[[], str]) -> None:
     """Refuses the grant of a host at a level that cannot hold commands to it."""
-    if level not in hosts.LEVELS:
+    if grant.kind == "host" and not grant.option and (level := find_level()) not in hosts.LEVELS:
         raise Refusal.of("grant.cannot_hold", why=why_no_hosts(level))
 
 
@@ -133,7 +134,7 @@ def _check_shape(grant: Grant) -> None:
         raise Refusal.of("grant.needs_value", name=grant.kind, example=example.command)
     if grant.value.strip() and not example.value:
         raise Refusal.of("grant.takes_no_value", name=grant.kind, example=example.command)
-    if grant.option and _OPTIONS.get(grant.option) != grant.kind:
+    if grant.option and grant.kind not in _OPTIONS.get(grant.option, ()):
         raise Refusal.of("grant.bad_option", option=grant.option, name=grant.kind)
     if not grant.value.isprintable() or len(grant.value) > _LONGEST_VALUE:
         raise Refusal.of("grant.bad_value", n=_LONGEST_VALUE)

@@ -3,11 +3,12 @@
 import socket
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 
 from coding_kit import grants
 from coding_kit.base import hosts, own_ports
 from coding_kit.base.errors import Refusal, os_error
-from coding_kit.base.grant import Grant
+from coding_kit.base.grant import TO_TOOLS, Grant
 from coding_kit.base.hosts import UNNAMED, Through
 from coding_kit.base.messages import Message
 from coding_kit.base.settings import Settings
@@ -27,6 +28,18 @@ def dial_granted(
     if is_judged_by_name and (wanted := grants.lacked_for(settings, name, port)):
         raise Refusal.of("network.closed", host=wanted.value, wanted=wanted)
     return dial(settings, name, port, through)
+
+
+def dial_for_page(settings: Settings, level: str, name: str, port: int) -> socket.socket:
+    """A browser is held to its proxy at every level, even where no command can be."""
+    given = replace(settings.grants, hosts=settings.grants.hosts + settings.grants.page_hosts)
+    try:
+        return dial_granted(replace(settings, grants=given), name, port)
+    except Refusal as refusal:
+        if not (refusal.wanted and refusal.wanted.kind == "host"):
+            raise
+        wanted = replace(refusal.wanted, option="" if level in hosts.LEVELS else TO_TOOLS)
+        raise Refusal.of("network.closed_to_pages", host=wanted.value, wanted=wanted) from None
 
 
 def dial(

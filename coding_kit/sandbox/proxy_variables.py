@@ -24,8 +24,9 @@ def are_given(scan: Scan, mocks: Collection[str]) -> bool:
 
 def has_mocks(scan: Scan, mocks: Collection[str]) -> bool:
     """Of a library whose mocks do not match a request that goes to a proxy."""
-    places = [*folders_up(scan.here.folder, scan.request.cwd), *filter(None, [scan.virtualenv])]
-    return any(path for place in places for name in mocks for path in Path(place).glob(name))
+    places = [*folders_up(scan.here.folder, scan.request.cwd)]
+    places += [Path(scan.virtualenv)] if scan.virtualenv else []
+    return any(path for place in places for name in mocks for path in place.glob(name))
 
 
 def access(scan: Scan, settings: Mapping[str, str], port: int, env: Mapping[str, str]) -> Access:

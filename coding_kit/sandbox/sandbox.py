@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -243,6 +243,8 @@ class Sandbox:
             is_held = scan.is_online and scan.request.task not in known.calls_itself
             opened = [*network.local_ports, *scan.settings.grants.ports] if is_held else []
             policy = replace(policy, open_ports=frozenset([port, *opened]), only_open_ports=is_held)
+            # A browser that has ended may have announced it.
+            policy = replace(policy, blocked_ports=policy.blocked_ports - {port})
         if not proxy_variables.are_given(scan, known.mocks):
             return policy + Access(env={proxy_variables.CHOICE: "off"})
         if scan.request.git:
@@ -252,14 +254,18 @@ class Sandbox:
         return policy + git.behind(port)
 
     def confine_alone(
-        self, program: Path, is_confined: bool, resources: ExitStack
+        self, program: Path, is_confined: bool, resources: ExitStack, ports: Collection[int] = ()
     ) -> tuple[Path, dict[str, str], Prefix]:
-        """For a program that gets none of the project: its folder, its variables and its prefix."""
+        """For a program that gets none of the project: its folder, its variables and its prefix.
+
+        `ports` are those of its proxy on the host's loopback.
+        """
         backend = self.choice.backend if is_confined else None
         scratch = _new_scratch(self._project.state_dir, resources)
         level, folder = backend.level if backend else "none", private_folder(scratch / "own")
         policy = alone.policy(self._project, program, folder, level, self._tables)
         policy += _temp_folder(level, scratch, resources)
+        policy = replace(policy, open_ports=frozenset(ports))
         return folder, dict(policy.env), backend.prefix(policy, resources) if backend else Prefix()
 
     def likely_causes(self, launch: Launch, output: str, too_big: Sequence[Path]) -> list[str]:

@@ -167,8 +167,8 @@ class Asking:
             each if each.isprintable() else "?" for each in with_tilde(root, settings.home)
         )
         value = grant.value.removeprefix("./") if grant.kind == "edit" else grant.value
-        opens = [Message(f"ask.for_{grant.kind}", value=value)]
-        if grant.kind != "edit" and parts.sandbox.level == "none":
+        opens = [Message(f"ask.for_{grant.kind}{grant.option}", value=value)]
+        if grant.kind in ("installs", "command") and parts.sandbox.level == "none":
             opens.append(Message("ask.unconfined"))
         elif grant.kind == "installs" and parts.sandbox.level not in hosts.LEVELS:
             opens.append(Message("ask.whole_network"))

@@ -161,7 +161,7 @@ def test_every_kind_is_stored_and_withdrawn_with_the_comments_kept(
     config.write_bytes(before.encode())
     lines = """installs|command "just deploy"|command 'python3 -m shop'|command ./go.sh
         |port 5432|env DB_URL|read ~/sdk|write ~/out|show .env|edit .envrc|folder ~/api
-        |folder ~/docs --read-only|port 6379 --everywhere""".split("|")
+        |folder ~/docs --read-only|port 6379 --everywhere|host cdn.test --to-tools""".split("|")
     for line in lines:
         assert allow(line).startswith("Allowed"), line
         assert allow(line).startswith("Already allowed"), line
@@ -175,6 +175,7 @@ def test_every_kind_is_stored_and_withdrawn_with_the_comments_kept(
     assert vars(policy.grants) == {
         "installs": True,
         "hosts": (),
+        "page_hosts": ("cdn.test",),
         "ports": (6379, 5432),
         "env": ("DB_URL",),
         "read": (home / "sdk",),

@@ -54,7 +54,9 @@ def test_a_host_is_granted_only_where_the_sandbox_can_hold_commands_to_it(panel,
     panel.do("allow", kind="host", value="https://API.example.test/v1")
     monkeypatch.setattr("coding_kit.sandbox.sandbox.Sandbox.level", "reduced")
     panel.refused("allow", kind="host", value="other.example.test")
-    assert [given["line"] for given in panel.state()["allowed"]] == ["allow host api.example.test"]
+    panel.do("allow", kind="host", value="cdn.example.test", option="--to-tools")
+    lines = [given["line"] for given in panel.state()["allowed"]]
+    assert lines == ["allow host api.example.test", "allow host cdn.example.test --to-tools"]
 
 
 def test_the_panels_own_ports_cannot_be_granted(panel):

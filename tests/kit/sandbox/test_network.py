@@ -4,17 +4,19 @@ import json
 import os
 import re
 import subprocess
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler
 
 import pytest
 
 from coding_apps import allow
 from coding_kit import grants
+from coding_kit.base import own_ports
 from coding_kit.base.errors import Refusal
-from coding_kit.base.grant import Grant
+from coding_kit.base.grant import TO_TOOLS, Grant
 from coding_kit.base.hosts import PROXY_PORTS
 from coding_kit.base.messages import Message, listed
-from coding_kit.sandbox import seatbelt
+from coding_kit.sandbox import dialling, seatbelt
 from coding_kit.sandbox.backend_choice import Choice
 from coding_kit.server.activity import Activity
 from mcp_coding_agent import MACOS
@@ -371,6 +373,28 @@ def test_a_level_that_cannot_hold_a_command_to_a_host_refuses_it(root, environ, 
     assert owner.granted(root, environ) == []
 
 
+@pytest.mark.parametrize("backend", ["off", "landlock", "bubblewrap"])
+def test_a_host_for_pages_is_granted_at_every_level_and_to_no_command(
+    project, site, root, environ, backend
+):
+    host, shell = f"a.test:{site.port}", project.serve(backend)
+
+    def dial(level):
+        settings = harness.settings_for([str(root)], environ)
+        dialling.dial_for_page(settings, level, "a.test", site.port).close()
+
+    for level, option in (("container", TO_TOOLS), ("full", "")):
+        with pytest.raises(Refusal) as refused:
+            dial(level)
+        assert refused.value.wanted == Grant("host", host, option)
+    harness.write_config(environ, f"sandbox = '{backend}'")
+    assert allow.main(["host", host, TO_TOOLS, "--workspace", str(root)], environ) == 0
+    dial("container")
+    if backend == "bubblewrap":
+        assert closed(host) in shell.run(f"python3 get.py {host}")
+        assert owner.waiting(root, environ) == [f"host {host}"]
+
+
 def test_at_reduced_a_host_in_the_config_opens_nothing(project, site, root):
     shell = project.serve("landlock", config=f"[grants]\nhosts = ['a.test:{site.port}']")
     connect = f"socket.create_connection(('127.0.0.1', {site.port}))"
@@ -420,3 +444,9 @@ def test_on_macos_a_command_reaches_its_own_proxy_and_an_install_little_else(
         assert harness.is_listening(proxy_of(plain)) and proxy_of(plain) != proxy_of(install)
         assert opened(plain) == {443, 4873, 5432, 6379, proxy_of(plain)}
         assert opened(install) == {4873, 6379, proxy_of(install)}
+    with ExitStack() as stack:
+        browser = sandbox.confine_alone(root, True, stack, [PROXY_PORTS[3]])[2]
+        assert opened(browser) & {*PROXY_PORTS} == {PROXY_PORTS[3]}
+        monkeypatch.setattr(own_ports, "in_use", lambda _: {*PROXY_PORTS})
+        later = stack.enter_context(launch_of(sandbox, ["/usr/bin/true"], root, env))
+        assert proxy_of(later) in opened(later)
