@@ -1400,7 +1400,7 @@ CONFINED_GIT_OPTIONS: dict[str, set[str]] = {
     "mv": _words("-k -v --verbose"),
     "fetch": _words("""
         -q -v -p -t -n --quiet --verbose --all --prune --tags --no-tags --dry-run --unshallow
-        --depth= --deepen=
+        --deepen=
     """),
     "bisect start": _words("--first-parent"),
     # `bisect end` is run as `bisect reset`.

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import socket
 import sys
 import time
 from collections import deque
@@ -19,7 +20,7 @@ from coding_kit.processes.bounds import Bounds
 from coding_kit.processes.piped import PipedProcess
 from coding_kit.programs.toolchains import Programs
 from coding_kit.sandbox import network
-from coding_kit.sandbox.loopbacks import CommandLoopback, Loopback
+from coding_kit.sandbox.loopbacks import CommandLoopback
 from coding_kit.sandbox.policy import Prefix
 from coding_kit.sandbox.proxy import Dial, Proxy
 from coding_kit.sandbox.sandbox import Sandbox
@@ -104,8 +105,9 @@ class Browser(PipedProcess):
         is_confined: bool,
     ) -> None:
         self.is_confined = is_confined
+        on_host = self._resources.enter_context(network.listener())
         self.profile, env, prefix = sandbox.confine_alone(
-            self.program, is_confined, self._resources
+            self.program, is_confined, self._resources, [on_host.getsockname()[1]]
         )
         argv = [*prefix.argv, str(self.program), *_FLAGS, *tables.flags]
         argv.append(f"--disable-features={','.join([*_FEATURES_OFF, *tables.features_off])}")
@@ -128,20 +130,22 @@ class Browser(PipedProcess):
         self.read(self._next_message, self._receive)
         try:
             self.version: str = self.call("Browser.getVersion")["product"]
-            self._proxy_port = self._open_proxy(project, prefix, dial)
+            self._proxy_port = self._open_proxy(project, prefix, on_host, dial)
         except BaseException:
             self.close()
             raise
 
-    def _open_proxy(self, project: Project, prefix: Prefix, dial: Dial) -> int:
-        loopback = Loopback()
+    def _open_proxy(
+        self, project: Project, prefix: Prefix, listener: socket.socket, dial: Dial
+    ) -> int:
+        """`listener` is on the host, and gives way to one on a loopback of the browser's own."""
         if namespace := prefix.namespace():
+            listener.close()
             loopback = CommandLoopback(*namespace)
             self._resources.callback(loopback.close)
-        # Those ports are closed also to a job that is already running.
-        listeners = [network.listener()] if sys.platform == "win32" else loopback.listen(0)
-        port: int = listeners[0].getsockname()[1]
-        self._resources.callback(Proxy(listeners, dial).close)
+            [listener] = loopback.listen(0)
+        port: int = listener.getsockname()[1]
+        self._resources.callback(Proxy([listener], dial).close)
         if not namespace:
             own_ports.announce(project.settings.state_dir, port)
         return port

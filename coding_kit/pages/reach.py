@@ -13,9 +13,9 @@ from coding_kit.base.messages import Message
 from coding_kit.pages import addresses
 from coding_kit.pages.files import Files
 from coding_kit.processes.jobs import Job
-from coding_kit.sandbox.dialling import dial_granted
+from coding_kit.sandbox.dialling import dial_for_page
 from coding_kit.sandbox.loopbacks import Loopback
-from coding_kit.sandbox.ports import Ports
+from coding_kit.sandbox.sandbox import Sandbox
 from coding_kit.workspace.project import Project
 
 Endpoint = tuple[str, int]
@@ -28,8 +28,8 @@ _MOST_RECORDED = 100
 
 
 class Reach:
-    def __init__(self, project: Project, ports: Ports, jobs: Sequence[Job]) -> None:
-        self._project, self._ports, self._jobs = project, ports, jobs
+    def __init__(self, project: Project, sandbox: Sandbox, jobs: Sequence[Job]) -> None:
+        self._project, self._sandbox, self._jobs = project, sandbox, jobs
         # Only a page that is itself a file gets them.
         self.files: Files | None = None
         self.refused: dict[Endpoint, Refusal] = {}
@@ -44,7 +44,7 @@ class Reach:
             elif addresses.is_loopback(host):
                 connection = self._route(port)()
             else:
-                connection = dial_granted(self._project.settings, host, port)
+                connection = dial_for_page(self._project.settings, self._sandbox.level, host, port)
         except Refusal as refusal:
             if len(self.refused) < _MOST_RECORDED:
                 self.refused[host, port] = refusal
@@ -100,7 +100,7 @@ class Reach:
     def _of_jobs(self) -> dict[int, Connect]:
         routes: dict[int, Connect] = {
             port: partial(loopback.connect, port)
-            for port, loopback in self._ports.offered().items()
+            for port, loopback in self._sandbox.ports.offered().items()
         }
         for job in self._jobs if not routes else ():
             routes |= {port: partial(_connect, at, port) for port, at in job.listening().items()}

@@ -79,7 +79,7 @@ class Viewer:
             raise Refusal.of("page.too_many_steps", n=len(typed), most=limits.VIEW_STEPS)
         parsed = [steps.parse(each) for each in typed if each.strip()]
         running = [job for job in self._jobs() if not job.finished]
-        reach = Reach(self._project, self._sandbox.ports, running)
+        reach = Reach(self._project, self._sandbox, running)
         url = self._address(addresses.parse(url), reach, guard, bool(running))
         if not self._turn.acquire(
             timeout=max(0, deadline - time.monotonic() - limits.HANG_SECONDS)

@@ -18,6 +18,7 @@ from coding_kit.pages import reach
 from tests import harness
 from tests.harness import linux_only, until
 from tests.kit.pages.sites import Site, listener
+from tests.kit.sandbox import outside
 
 pytestmark = pytest.mark.xdist_group("reach")
 LOGIN = "<form method=post action=/login><input name=user><button>Log in</button></form>"
@@ -91,12 +92,24 @@ def test_a_host_is_named_with_its_grant_and_opened_by_it(agent, root, environ, m
     monkeypatch.setattr(socket, "getaddrinfo", on_loopback)
     with listener() as (port, asked):
         html = f'<img src="http://cdn.example.test:{port}/a"><img src="http://b.example.test/b">'
-        assert f"allow host cdn.example.test:{port}`" in site.view(html)
+        assert f"allow host cdn.example.test:{port}" in site.view(html)
         assert looked_up == []
         grant(root, environ, "host", f"cdn.example.test:{port}")
         grant(root, environ, "port", port)
         reply = site.view(html)
-        assert asked == ["/a"] and reply.count("Blocked") == 1 and "host b.example.test`" in reply
+        assert asked == ["/a"] and reply.count("Blocked") == 1 and "host b.example.test" in reply
+
+
+def test_with_no_sandbox_a_host_opens_to_pages_alone(connect, root, environ, monkeypatch):
+    site = Site(connect("--sandbox", "off"), root)
+    monkeypatch.setattr("urllib.request.getproxies", dict)
+    outside.resolve_on_loopback(monkeypatch)
+    with listener() as (port, asked):
+        wanted = Grant("host", f"cdn.test:{port}", "--to-tools")
+        html = f'<img src="http://{wanted.value}/a">'
+        assert f"`{wanted.command}`" in site.view(html) and asked == []
+        grants.grant(harness.open_workspace(root, environ), wanted)
+        assert "Blocked" not in site.view(html) and asked == ["/a"]
 
 
 def test_files_pass_the_path_guard(site):
