@@ -23,7 +23,6 @@ from coding_kit.base.stores import private_folder
 from coding_kit.base.tables import WindowsTables
 from coding_kit.processes import launchers
 from coding_kit.processes.capture import capture
-from coding_kit.programs.windows_variables import with_defaults
 from coding_kit.sandbox import mxc_release as release
 from coding_kit.sandbox.policy import Policy, Prefix
 from coding_kit.sandbox.windows_links import hold_folder
@@ -137,7 +136,7 @@ class Mxc:
         self._program, self._tables = program, tables
         # Each policy lies here while it is in use, where no command can change it.
         self._scratch = project.state_dir / "scratch"
-        given = with_defaults(project.settings.environ)
+        given = project.settings.environ
         self._env = {name: given[name] for name in _OWN_VARIABLES if name in given}
 
     def refuse_unsupported(self) -> None:

@@ -17,7 +17,6 @@ from coding_kit.base.stores import read_record, write_record
 from coding_kit.base.tables import WindowsTables
 from coding_kit.processes.capture import capture_tree
 from coding_kit.programs.toolchains import Programs
-from coding_kit.programs.windows_variables import with_defaults
 from coding_kit.sandbox import self_test, windows_toolchains
 from coding_kit.sandbox.policy import Backend, Policy
 from coding_kit.workspace.project import Project
@@ -36,7 +35,7 @@ def run(
             return None
     writable = (*(each.root for each in project.folders), *project.settings.grants.write)
     untrusted = [*map(os.path.realpath, writable)]
-    given = with_defaults(project.settings.environ).get("PATH", "").split(os.pathsep)
+    given = project.settings.environ.get("PATH", "").split(os.pathsep)
     on_path = [Path(f) for f in given if f and not within(os.path.realpath(f), *untrusted)]
     for name, *arguments in _commands(project.root, tables):
         if not (program := programs.system_program(name)):

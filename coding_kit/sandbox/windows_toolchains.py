@@ -10,7 +10,6 @@ from coding_kit.base.access import Access, outermost, within
 from coding_kit.base.settings import Settings
 from coding_kit.base.tables import WindowsTables
 from coding_kit.programs.toolchains import packages_above
-from coding_kit.programs.windows_variables import with_defaults
 from coding_kit.sandbox import toolchain_paths
 from coding_kit.sandbox.policy import Policy
 from coding_kit.sandbox.private_home import Mirrored
@@ -72,7 +71,7 @@ def readable(
 
 def _places(settings: Settings, patterns: Iterable[str]) -> Iterator[str]:
     """Those that exist. Each starts with `~` or a variable of the server's."""
-    environ = with_defaults(settings.environ)
+    environ = settings.environ
     for first, _, rest in (pattern.partition("/") for pattern in patterns):
         if base := str(settings.home) if first == "~" else environ.get(first[1:]):
             yield from map(os.path.normpath, glob.glob(f"{glob.escape(base)}/{rest}"))
