@@ -3,6 +3,7 @@
 import functools
 import re
 import threading
+import time
 from collections.abc import Iterator
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -57,6 +58,8 @@ def _pair(ours: Server, theirs: Server, url: str, fills: bool) -> list[tuple[flo
     results = []
     for view, server in ((_ours, ours), (_theirs, theirs)):
         replies: list[str] = []
+        # So that neither pays for what the other does after its reply.
+        time.sleep(0.3)
         spent = timed(lambda: replies.append(view(server, url, fills)))  # noqa: B023
         wanted = ["no stock", "/missing", "Loaded in", *(["Saved a@"] if fills else [])]
         expect(all(each in replies[0] for each in wanted), f"not the whole page: {replies[0]}")
@@ -72,6 +75,7 @@ def pages(inputs: Inputs) -> Iterator[Row]:
     (folder / "large.html").write_text(f"{_PAGE}<script type=module>{imports}</script>", "utf-8")
     for n in range(_MODULES):
         (folder / f"m{n}.js").write_text(f"export const n = {n};", "utf-8")
+    (folder / "m0.js").write_text('console.error("in a module")', "utf-8")
     site = _Site(("127.0.0.1", 0), functools.partial(_Files, directory=str(folder)))
     threading.Thread(target=site.serve_forever, daemon=True).start()
     inputs.allow(folder, "port", str(site.server_port))

@@ -16,13 +16,14 @@ from coding_kit.base import limits, own_ports
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.messages import Message
 from coding_kit.base.tables import BrowserTables
+from coding_kit.pages.socks import Socks
 from coding_kit.processes.bounds import Bounds
 from coding_kit.processes.piped import PipedProcess
 from coding_kit.programs.toolchains import Programs
 from coding_kit.sandbox import network
 from coding_kit.sandbox.loopbacks import CommandLoopback
 from coding_kit.sandbox.policy import Prefix
-from coding_kit.sandbox.proxy import Dial, Proxy
+from coding_kit.sandbox.proxy import Dial
 from coding_kit.sandbox.sandbox import Sandbox
 from coding_kit.workspace.project import Project
 
@@ -145,14 +146,15 @@ class Browser(PipedProcess):
             self._resources.callback(loopback.close)
             [listener] = loopback.listen(0)
         port: int = listener.getsockname()[1]
-        self._resources.callback(Proxy([listener], dial).close)
+        self._resources.callback(Socks(listener, dial).close)
         if not namespace:
             own_ports.announce(project.settings.state_dir, port)
         return port
 
     def new_context(self) -> str:
         """A set of cookies in memory, whose pages connect only through our proxy."""
-        proxy = {"proxyServer": f"127.0.0.1:{self._proxy_port}", "proxyBypassList": "<-loopback>"}
+        address = f"socks5://127.0.0.1:{self._proxy_port}"
+        proxy = {"proxyServer": address, "proxyBypassList": "<-loopback>"}
         context: str = self.call("Target.createBrowserContext", **proxy)["browserContextId"]
         self.call("Browser.setDownloadBehavior", behavior="deny", browserContextId=context)
         return context

@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -26,7 +26,6 @@ _REQUEST_SECONDS = 5.0
 _BODY_SECONDS = 0.2
 STACK_LINE = re.compile(r"^ *at (.*:\d+:\d+\)?|.*<anonymous>\)?|\w+)$", re.MULTILINE)
 _FRAME = re.compile(r"([a-z-]+://\S+):(\d+):(\d+)\)?$", re.MULTILINE)
-_NOT_REACHED = re.compile(r"(Access to \w+ at|WebSocket connection to) '([^']+)'")
 _PLACEHOLDER = re.compile("%[sdifoOc]")
 
 
@@ -75,6 +74,9 @@ class Events:
         self.problems: dict[tuple[str, str], Problem] = {}
         self.pending: dict[str, Request] = {}
         self.failed: list[Request] = []
+        self._sockets: dict[str, str] = {}
+        # The URLs of the tab's and its frames' documents.
+        self.documents: set[str] = set()
         # The tab's latest document, and whether it has yet to take the place of the one before.
         self.page: Request | None = None
         self.is_navigating = False
@@ -101,12 +103,8 @@ class Events:
             self._add(kind and f"console.{kind}", _formatted(event["args"]), event)
         elif method == "Log.entryAdded":
             entry = event["entry"]
-            is_news = entry["source"] != "network" or entry["text"].startswith("WebSocket")
-            self._add(
-                "console.error" if is_news and entry["level"] == "error" else None,
-                entry["text"],
-                entry,
-            )
+            is_news = entry["source"] != "network" and entry["level"] == "error"
+            self._add("console.error" if is_news else None, entry["text"], entry)
         elif method == "Page.frameNavigated" and event["frame"]["id"] == self.frame:
             self._commit(event["frame"]["loaderId"])
         elif method == "Page.javascriptDialogOpening" and event["type"] != "beforeunload":
@@ -124,16 +122,9 @@ class Events:
         ):
             self.cut_off = "flood"
 
-    def end(self, blocked: Collection[tuple[str, int]]) -> None:
+    def end(self) -> None:
         """What is fetched once the page has been read is not its doing."""
         self._is_over = True
-        # The browser takes our proxy's refusal for the host's, and blames CORS.
-        for key in [*self.problems]:
-            with suppress(ValueError):
-                if (found := _NOT_REACHED.match(key[1])) and addresses.endpoint(
-                    found[2]
-                ) in blocked:
-                    del self.problems[key]
 
     def awaited(self) -> list[Request]:
         now = time.monotonic()
@@ -143,7 +134,15 @@ class Events:
         if what == "requestWillBeSent":
             self._begin(event)
         elif what == "webSocketCreated":
-            self._note_endpoint(event["url"])
+            self._requests += 1
+            self._note_endpoint(url := event["url"][:_KEPT_CHARS])
+            self._sockets[event["requestId"]] = url
+        elif what == "webSocketFrameError" and (url := self._sockets.pop(event["requestId"], "")):
+            failed = Request(
+                event["requestId"], "WebSocket", url, "WebSocket", "", self.step, False
+            )
+            failed.error = event["errorMessage"][:200]
+            self._fail(failed)
         elif request := self.pending.get(event.get("requestId", "")):
             if what == "responseReceived":
                 request.answered, request.status = time.monotonic(), event["response"]["status"]
@@ -169,6 +168,8 @@ class Events:
             self.pending[id] = Request(
                 id, sent["method"], url, type, event["loaderId"], self.step, is_page
             )
+            if type == "Document":
+                self.documents.add(url)
             if is_page:
                 self.page, self.is_navigating = self.pending[id], True
 

@@ -50,16 +50,17 @@ function original(map, line, column) {
 
 async function placeOf([url, line, column]) {
   if (!scripts.has(url)) scripts.set(url, script(url));
-  const { text, map, base } = await scripts.get(url);
+  const { text, map, base, isServed } = await scripts.get(url);
   const [holder, source, row] = (map && original(map, line, column)) ?? [];
   const code = (whole, at) => (whole?.split("\n", at + 1)[at] ?? "").trim().slice(0, MOST_CHARS);
-  if (!holder) return { url, line, code: code(text, line), isServed: Boolean(map) };
+  if (!holder) return { url, line, code: code(text, line), isServed: Boolean(map || isServed) };
   const name = (holder.sourceRoot ? holder.sourceRoot.replace(/\/?$/, "/") : "") + holder.sources[source];
   return { url: new URL(name, base).href, line: row, code: code(holder.sourcesContent?.[source], row) };
 }
 
 // For each stack, its first place that is not in a package.
-async function places(stacks) {
+async function places(stacks, documents) {
+  for (const [url, text] of Object.entries(documents)) scripts.set(url, { text, isServed: !text });
   async function first(frames) {
     const served = ([url, line]) => ({ url, line, code: "", isServed: true });
     for (const frame of frames.filter(([url]) => !PACKAGES.test(url))) {

@@ -112,7 +112,12 @@ class Tab:
         return outline
 
     def places(self, stacks: list[list[Frame]]) -> list[Json | None]:
-        found: list[Json | None] = self._run("places", stacks)
+        """A document is not fetched again, since that may do something, or give another."""
+        page, named = self.events.page, {url for stack in stacks for url, _, _ in stack}
+        documents = dict.fromkeys(named & self.events.documents, "")
+        if page and page.url in documents:
+            documents[page.url] = self.body(page.id)
+        found: list[Json | None] = self._run("places", stacks, documents)
         return found
 
     def body(self, request: str) -> str:

@@ -92,7 +92,13 @@ class Viewer:
                 return self._visit(tab, Visit(url, width, events), parsed, screenshot, reach, guard)
         finally:
             self._reach = None
+            # The reply need not wait for that.
+            threading.Thread(target=self._end_turn, daemon=True).start()
+
+    def _end_turn(self) -> None:
+        try:
             self._rest()
+        finally:
             self._turn.release()
 
     def close(self) -> None:
@@ -140,7 +146,7 @@ class Viewer:
                     tab.take(step)
             except Missed as error:
                 missed = error
-            image = _read(tab, visit, reach, screenshot and not missed)
+            image = _read(tab, visit, screenshot and not missed)
         names = functools.cache(self._finder.file_names)
         written = Report(self._project, visit, reach, names, guard)
         text = written.text()
@@ -216,11 +222,7 @@ def _refuse_closed(visit: Visit, reach: Reach) -> None:
     endpoint = addresses.endpoint(visit.url)
     if refusal := reach.refused.get(endpoint):
         raise refusal
-    if (
-        (page := visit.events.page)
-        and (page.error or endpoint in reach.unreachable)
-        and addresses.endpoint(page.url) == endpoint
-    ):
+    if (page := visit.events.page) and page.error and addresses.endpoint(page.url) == endpoint:
         error = reach.unreachable.get(endpoint)
         raise Refusal.of(
             "page.no_answer",
@@ -229,12 +231,12 @@ def _refuse_closed(visit: Visit, reach: Reach) -> None:
         )
 
 
-def _read(tab: Tab, visit: Visit, reach: Reach, screenshot: bool) -> Image | None:
+def _read(tab: Tab, visit: Visit, screenshot: bool) -> Image | None:
     outline = tab.outline()
     # The browser's own page for one that did not come.
     visit.outline = None if outline["url"].startswith("chrome-error:") else outline
     events = visit.events
-    events.end(blocked=[*reach.refused, *reach.unreachable])
+    events.end()
     answered = [each for each in events.failed if each.status and each.type in ("XHR", "Fetch")]
     visit.bodies = {each.id: tab.body(each.id) for each in answered[: report.MOST_ROWS]}
     if stacks := [each.frames for each in report.shown_problems(events)]:

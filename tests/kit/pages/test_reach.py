@@ -1,6 +1,7 @@
 """What a page can reach, how its browser is confined, and how long both last."""
 
 import os
+import re
 import socket
 import sys
 from contextlib import suppress
@@ -249,3 +250,25 @@ def test_a_cancelled_call_takes_no_further_step(agent, root, environ):
 
 def test_through_the_launcher(launch, root):
     assert Site(launch(), root).view("<button>Go</button>", "click Go").endswith("[button Go]")
+
+
+def test_a_page_passes_through_the_owners_proxy(connect, root, environ, monkeypatch):
+    outside.resolve_on_loopback(monkeypatch)
+    with outside.site() as owners, listener() as (port, asked):
+        environ["HTTPS_PROXY"] = f"http://me:pass@127.0.0.1:{owners.port}"
+        grants.grant(
+            harness.open_workspace(root, environ),
+            Grant("host", f"unknown.test:{port}", "--to-tools"),
+        )
+        Site(connect(), root).view(f'<img src="http://unknown.test:{port}/a">')
+        tunnels = {(line.split()[1], each["proxy-authorization"]) for line, each in owners.requests}
+        assert asked == ["/a"] and tunnels == {(f"unknown.test:{port}", "Basic bWU6cGFzcw==")}
+
+
+def test_a_document_is_fetched_once_and_a_failed_socket_is_told(agent, root):
+    site = Site(agent, root)
+    site.write("\n<script>new WebSocket(`ws://${location.host}/live`); boom()</script>")
+    reply = site.ok(f"{site.serve()}/index.html", "wait 0.3s")
+    assert "\n  at index.html:2: <script>new WebSocket" in reply
+    assert re.search(r"\nFailed: WebSocket ws://localhost:\d+/live: .* 404\n", reply)
+    assert agent.ok("stop_command", job="j1").count("GET /index.html") == 1
