@@ -145,9 +145,8 @@ class Finder:
             elif found:
                 rows = page_rows(texts, matcher, found, context, offset, max_results, deadline)
         notes += listing.notes_on(chosen)
-        notes += listing.link_notes(project, chosen, glob) or listing.unsearched_links(
-            project, chosen
-        )
+        links = listing.link_notes(project, chosen, glob)
+        notes += links or listing.unsearched_links(project, chosen, glob)
         if not (rows and query.isascii()):
             notes += no_hits.encoding_notes(results, encoding)
         if not rows:

@@ -51,10 +51,11 @@ def link_notes(project: Project, listing: Listing, glob: str) -> list[str]:
     return notes[:3]
 
 
-def unsearched_links(project: Project, listing: Listing) -> list[str]:
+def unsearched_links(project: Project, listing: Listing, glob: str) -> list[str]:
     """For links that lead out of the folder that was searched, to another place in the project."""
-    links, start = [], project.path(listing.start or ".")
-    for link in listing.others if listing.start else ():
+    folder = listing.start or parent_of(glob.strip().removeprefix("./").partition("*")[0] + "*")
+    links, start = [], Path(os.path.normpath(project.root / folder))
+    for link in (name for name in listing.others if folder and name.startswith(folder)):
         target = Path(os.path.realpath(project.path(link)))
         if not (project.holding(target) and target.exists()) or target.is_relative_to(start):
             continue

@@ -332,6 +332,7 @@ def test_a_link_that_leads_out_of_the_searched_folder_is_named(agent, root):
 No hits in 1 file
 [Links are not followed: apps/web/ui -> packages/ui. As path, a link is searched]\
 """)
+    assert "apps/web/ui -> " in agent.ok("search_code", query="needle", glob="apps/web/**")
     assert "packages/ui/a.ts\n1|needle" in agent.ok(
         "search_code", query="needle", path="apps/web/ui"
     )
