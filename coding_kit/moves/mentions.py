@@ -44,9 +44,9 @@ class Mentions:
             return [at for at in found if code[at] == " " or text.startswith("__file__", at)]
         if found and file.endswith(script_source.SUFFIXES):
             imports = script_source.specifiers(file, text)
-            judged = {
-                i for at, way, _ in imports if "${" not in way for i in range(at, at + len(way))
-            }
+            # A way from the top of a site may lead into any folder that it serves.
+            sure = ((at, way) for at, way, _ in imports if "${" not in way and way[:1] != "/")
+            judged = {i for at, way in sure for i in range(at, at + len(way))}
             return [at for at in found if at not in judged]
         return found
 

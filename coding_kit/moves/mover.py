@@ -1,10 +1,12 @@
 """`move_or_rename_file`: find what a move breaks, mend it if asked, and word the reply."""
 
+import os
+import re
 from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 
 from coding_kit.base.errors import Refusal
@@ -18,15 +20,16 @@ from coding_kit.finding.matching import QUERY_CHARS, Matcher
 from coding_kit.finding.ranking import kind_of_file
 from coding_kit.language_servers import hit_rows
 from coding_kit.language_servers.sources import Hits, Sources
-from coding_kit.moves import other_languages, python_modules, script_source
+from coding_kit.moves import other_languages, python_modules, python_names, script_source
 from coding_kit.moves.mentions import OWN_WAYS, Mentions
-from coding_kit.moves.move import Break, Move, mended, parent
+from coding_kit.moves.move import Break, Move, base, mended, parent
 from coding_kit.moves.python_imports import PythonFile
 from coding_kit.moves.python_modules import Modules
 from coding_kit.moves.script_imports import Scripts
 from coding_kit.workspace import locating
 
 _STUBS = {"py": ".pyi", "js": ".d.ts", "mjs": ".d.mts", "cjs": ".d.cts"}
+_PYTHON_PROGRAM = re.compile(r"#!.*python")
 _MOST_IGNORED = 5_000
 _FILES_SHOWN = 60
 _LINES_SHOWN = 100
@@ -67,14 +70,16 @@ class Mover:
         modules = Modules(move) if is_python else None
         self._breaks = {file: breaks for file, breaks in self._found_breaks(modules) if breaks}
         drafts = self._drafts(modules) if self.update_imports else []
+        self._report_other_languages()
         if self.update_imports:
-            left = self._report_mended()
-            self._report_other_languages()
-            self._report_mentions(modules, left)
+            self._report_mentions(modules, self._report_mended())
         else:
             self._report_broken()
-            self._report_other_languages()
-        self._notes += [*self._stubs_left(), *notes_on(self._survey)]
+        if modules and modules.is_name_taken():
+            name = printable(base(modules.moved(modules.old)))
+            self._rows.append(f"{name} is already the name of something else: one hides the other.")
+        self._survey.unreadable[:] = filterfalse(self._sources.is_hidden, self._survey.unreadable)
+        self._notes += [*self._left_behind(), *notes_on(self._survey)]
         return drafts
 
     def _planned_move(self) -> Move:
@@ -97,9 +102,14 @@ class Mover:
 
     def _found_breaks(self, modules: Modules | None) -> Iterator[tuple[str, list[Break]]]:
         if modules:
-            for file in self._candidates(modules.import_pattern(), python_modules.SUFFIXES):
+            pattern = modules.import_pattern()
+            bare = self._search(pattern, [n for n in self._survey.files if "." not in base(n)])
+            programs = [file for file in bare if _PYTHON_PROGRAM.match(self._move.text(file))]
+            for file in self._candidates(pattern, python_modules.SUFFIXES) + programs:
                 if modules.may_import(file):
-                    yield file, PythonFile(modules, file).breaks()
+                    # With `update_imports`, strings are listed line by line.
+                    is_quoted = not self.update_imports and modules.is_quoted_in(file)
+                    yield file, PythonFile(modules, file).breaks() + [Break(0, 0, None)] * is_quoted
         is_python = self._move.old.endswith(python_modules.SUFFIXES)
         if not is_python and self._named(script_source.SUFFIXES):
             scripts = Scripts(self._move)
@@ -108,9 +118,12 @@ class Mover:
 
     def _candidates(self, pattern: str, suffixes: tuple[str, ...]) -> list[str]:
         own = (file for file in self._own if file.endswith(suffixes))
-        files = sorted({*self._search(pattern, self._named(suffixes)), *own})
-        names = map(self._move.name, files)
-        if unread := [name for name in names if self._sources.read(name) is None]:
+        names = self._named(suffixes)
+        files = sorted({*self._search(pattern, names), *own})
+        is_code = self.update_imports or any(file.endswith(suffixes) for file in self._move.moving)
+        if hidden := is_code and sum(map(self._sources.is_hidden, names)):
+            self._notes.append(f"Not looked at: {count(hidden, 'hidden source file')}")
+        if unread := [n for n in map(self._move.name, files) if self._sources.read(n) is None]:
             self._notes.append(f"Not looked through for imports: {named(unread)}")
         return files
 
@@ -131,9 +144,9 @@ class Mover:
     def _drafts(self, modules: Modules | None) -> list[Draft]:
         """A file that may not be written holds up neither the move nor the other files."""
         move, path, drafts = self._move, self.editor.project.path, []
-        for file, breaks in self._breaks.items():
-            old = move.text(file)
-            if (new := mended(old, breaks)) == old:
+        texts = {file: mended(move.text(file), breaks) for file, breaks in self._breaks.items()}
+        for file, new in (texts | self._renamed(modules, texts) if modules else texts).items():
+            if new == (old := move.text(file)):
                 continue
             try:
                 drafts.append(self.editor.redrafted(self.guard(path(move.name(file))), old, new))
@@ -147,6 +160,27 @@ class Mover:
                 drafts.append(self.editor.redrafted(self.guard(path(name)), None, ""))
                 self._notes.append(f"Created {printable(name)}, which makes its folder a package")
         return drafts
+
+    def _renamed(self, modules: Modules, texts: dict[str, str]) -> dict[str, str]:
+        """The texts in which a Python module got an alias, each without it if that is safe."""
+        move, old, new = self._move, base(modules.old), base(modules.moved(modules.old))
+        alias = re.compile(rf"(?<![\w.]){re.escape(new)} as {re.escape(old)}\b")
+        files = [f for f in texts if alias.search(texts[f]) and not alias.search(move.text(f))]
+        if not files:
+            return {}
+        users = self._search(rf"{old}|import \*", self._named(python_modules.SUFFIXES))
+        lent = python_names.lenders(map(move.text, users), old)
+        found = {
+            file: python_names.renamed(file, move.text(file), texts[file], old, new, lent)
+            for file in files
+            if all(each.text is not None for each in self._breaks[file])
+        }
+        if kept := [file for file in files if alias.search(found.get(file, texts[file]))]:
+            self._notes.append(
+                f'Imported "{new} as {old}" where a rename of its uses may be unsafe: '
+                + self._listed(kept, 10)
+            )
+        return found
 
     # ── The reply ──
 
@@ -177,9 +211,6 @@ class Mover:
         elif not self._breaks:
             self._rows.append("No import of Python, JavaScript or TypeScript needed a change.")
         self._report_aliases()
-        sources = self._named((*python_modules.SUFFIXES, *script_source.SUFFIXES))
-        if hidden := sum(map(self.editor.project.rules.is_hidden, sources)):
-            self._notes.append(f"Not looked at: {count(hidden, 'hidden source file')}")
         left = {file: list(self._unmended(file)) for file in self._breaks}
         return self._report_lines("Imports that may be broken, and could not be mended", left, {})
 
@@ -191,10 +222,16 @@ class Mover:
                 earlier = (other for other in made if other.end <= each.start)
                 yield len(mended(self._move.text(file)[: each.start], earlier))
 
-    def _stubs_left(self) -> Iterator[str]:
+    def _left_behind(self) -> Iterator[str]:
         stem, _, suffix = self._move.old.rpartition(".")
-        if suffix in _STUBS and (stub := stem + _STUBS[suffix]) in self._move.before:
+        stub = stem + _STUBS.get(suffix, "/")
+        if stub in self._move.before and not self._sources.is_hidden(self._move.name(stub)):
             yield f"Its types stay behind, in {self._listed([stub])}"
+        for link in filterfalse(self._sources.is_hidden, self._survey.others):
+            path = self.editor.project.path(link)
+            is_inside = path.is_relative_to(self.source)
+            if not is_inside and Path(os.path.realpath(path)).is_relative_to(self.source):
+                yield f"The link {printable(link)} still leads to the old place"
 
     def _report_other_languages(self) -> None:
         suffixes, pattern = other_languages.importing(self._move)

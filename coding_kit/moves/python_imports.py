@@ -1,7 +1,6 @@
 """The imports of one Python file that a move breaks, each with the text that mends it.
 
-A name that an import binds stays as it is, by `as` if need be: other modules may import it from
-here, and tests may patch it.
+A name that an import binds stays as it is here, by `as` if need be.
 """
 
 import re
@@ -14,7 +13,7 @@ from coding_kit.journal.changes import is_under
 from coding_kit.moves import python_source
 from coding_kit.moves.move import Break, base, parent
 from coding_kit.moves.python_modules import Modules, below, dotted, module_of
-from coding_kit.moves.python_source import Item, Statement
+from coding_kit.moves.python_source import Item, Statement, is_rebound, uses_of
 
 _CHECKERS_COMMENT = re.compile(r"#\s*(?:noqa|type:|pyright:|pylint:|ty:)[^\r\n]*")
 _COMMA_AFTER = re.compile(r"\s*,[ \t]*")
@@ -33,6 +32,8 @@ class PythonFile:
         self._bound: dict[str, str] = {}
         # For each `import a.b` that changes: the module, and how the code must now spell it.
         self._respelled: dict[str, str] = {}
+        # The packages that got an import of their own, at the top level.
+        self._added: set[str] = set()
 
     def breaks(self) -> list[Break]:
         found: list[Break] = []
@@ -58,15 +59,15 @@ class PythonFile:
         return modules.absolute(module, start)
 
     def _doubtful(self, statement: Statement, name: str) -> Iterator[Break]:
-        """In a package it means a neighbour only if the file is run as a script."""
-        top = name.partition(".")[0]
-        neighbour = below(parent(self._file), top)
-        if top in sys.stdlib_module_names or neighbour == module_of(self._file):
-            return
-        stays = below(parent(self._move.moved(self._file)), name)
-        inner = below(parent(self._file), name)
-        if self._modules.exists(inner) and self._modules.moved(inner) != stays:
-            yield Break(statement.start, statement.end, None)
+        """It means a module of the project only if that one's folder is put on `sys.path`."""
+        modules, top, own = self._modules, name.partition(".")[0], parent(self._file)
+        roots = {root: self._move.moved(root) for root in modules.tops.get(top, ())}
+        roots[own] = parent(self._move.moved(self._file))
+        for root, new_root in () if top in sys.stdlib_module_names else roots.items():
+            inner = below(root, name)
+            is_other = modules.exists(inner) and below(root, top) != module_of(self._file)
+            if is_other and modules.moved(inner) != below(new_root, name):
+                yield Break(statement.start, statement.end, None)
 
     # ── from a import b ──
 
@@ -74,7 +75,8 @@ class PythonFile:
         modules, written = self._modules, statement.module
         source, start = self._source(written)
         if not source:
-            yield from self._doubtful(statement, written)
+            for name in (written, *(f"{written}.{item.name}" for item in statement.items)):
+                yield from self._doubtful(statement, name)
             return
         # By the module that they will come from: the items, each with its new text.
         groups: dict[str, list[tuple[Item, str]]] = {}
@@ -174,19 +176,24 @@ class PythonFile:
         top, new_top = (name.partition(".")[0] for name in (item.name, new))
         plain = [i.name for s in self._statements if not s.module for i in s.items if not i.alias]
         is_bound = any(name.partition(".")[0] == new_top for name in plain)
-        is_taken = not is_bound and any(self._chains(new_top, in_imports=True))
+        names = {i.alias or i.name for s in self._statements for i in s.items}
+        is_used = new_top in names or any(uses_of(self._code, self._statements, new_top))
+        is_taken = is_used and not is_bound
         self._respelled[module] = spelled = new.replace(".", "_") if is_taken else new
         if spelled == new_top and is_taken:
             self._respelled[module] = spelled = item.name.replace(".", "_")
         yield Break(item.start, item.end, _aliased(new, spelled))
         # It also bound `a`, which other code may use.
-        uses = (re.sub(r"\s", "", chain[0]) + "." for chain in self._chains(top))
+        chains = uses_of(self._code, self._statements, top)
+        uses = (re.sub(r"\s", "", chain[0]) + "." for chain in chains)
         covered = tuple(f"{name}." for name in plain if self._is_moved(name) and "." in name)
         is_needed = any(not use.startswith(covered) for use in uses)
         still = [
             n for n in plain if n == top or (n.startswith(f"{top}.") and not self._is_moved(n))
         ]
-        if is_needed and not still and (new_top != top or is_taken):
+        if is_needed and not still and (new_top != top or is_taken) and top not in self._added:
+            if line_start(self._code, statement.start) == statement.start:
+                self._added.add(top)
             package = self._new_name(below(start, top), top, start) or top
             yield self._added_after(statement, f"import {_aliased(package, top)}")
 
@@ -196,20 +203,15 @@ class PythonFile:
 
     # ── a.b.x ──
 
-    def _chains(self, name: str, *, in_imports: bool = False) -> Iterator[re.Match[str]]:
-        """Each use of the name, with the attributes that follow it."""
-        for found in re.finditer(rf"{name}(?<![\w.]{name})\b(?:\s*\.\s*\w+)*", self._code):
-            around = (s for s in self._statements if s.start <= found.start() < s.end)
-            statement = next(around, None)
-            if not statement or (in_imports and found.start() >= statement.items[0].start):
-                yield found
-
     def _uses(self) -> Iterator[Break]:
         """Of a module that is reached as an attribute of its package."""
         modules = self._modules
         for name, bound in self._bound.items():
-            is_near = is_under(self._move.old, bound) or is_under(bound, self._move.old)
-            for chain in self._chains(name) if is_near else ():
+            if not (is_under(self._move.old, bound) or is_under(bound, self._move.old)):
+                continue
+            # In `def f(shop): shop.cart`, that is no module.
+            is_unsure = is_rebound(self._code, self._statements, name)
+            for chain in uses_of(self._code, self._statements, name):
                 steps = [(bound, chain.start() + len(name))]
                 for part in re.finditer(r"\.\s*(\w+)", chain[0]):
                     inner = below(steps[-1][0], part[1])
@@ -218,7 +220,8 @@ class PythonFile:
                     ):
                         break
                     steps.append((inner, chain.start() + part.end()))
-                yield from self._use(name, chain.start(), steps)
+                for each in self._use(name, chain.start(), steps):
+                    yield each._replace(text=None) if is_unsure else each
 
     def _use(self, name: str, start: int, steps: list[tuple[str, int]]) -> Iterator[Break]:
         """`steps` are the modules along a chain, each with where its name ends."""

@@ -51,11 +51,11 @@ class Modules:
         self._packages_after = _packages_among(move.after)
         self._packages_after.update(self.new_packages)
         # By the name of each module or package that stands in no package: its folders.
-        self._tops: dict[str, list[str]] = defaultdict(list)
+        self.tops: dict[str, list[str]] = defaultdict(list)
         for module in self._folders.union(self._files):
             folder, _, name = module.rpartition("/")
             if folder not in self._packages or folder.endswith("/src"):
-                self._tops[name].append(folder)
+                self.tops[name].append(folder)
         # What moves, as a module.
         self.old = move.old if move.is_folder else module_of(move.old)
         self.binding = cache(self._binding)
@@ -85,6 +85,15 @@ class Modules:
         if package not in self._packages or base(package) == "src" or is_under(file, package):
             return True
         return base(package) in self.move.text(file)
+
+    def is_quoted_in(self, file: str) -> bool:
+        """By a name that the move ends, as in `import_module("a.b")` or a Django setting."""
+        root = self.root_of(self.old, after=False)
+        name, text = dotted(self.old, root), self.move.text(file)
+        if not name or name == self.absolute(self.old, root):
+            return False
+        end = r"\b" if "." in name else r"\.(?!py\b)\w"
+        return bool(re.search(rf"""["']{re.escape(name)}{end}""", text))
 
     def exists(self, module: str) -> bool:
         return module in self._files or module in self._folders
@@ -127,7 +136,7 @@ class Modules:
             shared = len(posixpath.commonpath([root, file]))
             return below(root, top) in self._files, shared, self.is_declared(root), -len(root), root
 
-        return max(filter(is_root, self._tops.get(top, ())), key=nearness, default=None)
+        return max(filter(is_root, self.tops.get(top, ())), key=nearness, default=None)
 
     def _binding(self, module: str, name: str, depth: int = 0) -> str | None:
         """What a module's own code binds the name to: a module, `""` for another thing, or None."""
@@ -166,6 +175,18 @@ class Modules:
         )
 
     # ── Names ──
+
+    def is_name_taken(self) -> bool:
+        """Whether an import of the new name can mean something else."""
+        folder, _, name = (new := self.moved(self.old)).rpartition("/")
+        if new == self.old or self.move.new.endswith(".pyi"):
+            return False
+        if new in self._packages or self._files.get(new, "").endswith(".py"):
+            return True
+        if folder in self._packages_after:
+            return self.binding(folder, name) == ""
+        is_module = self.old in self._files
+        return is_module and name in sys.stdlib_module_names
 
     def root_of(self, module: str, *, after: bool) -> str:
         packages = self._packages_after if after else self._packages

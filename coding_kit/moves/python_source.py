@@ -1,8 +1,10 @@
 """The import statements of a Python text, whichever Python it is for and even if it is broken."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from coding_kit.base.text import line_start
 from coding_kit.structure.python_text import STRING
 
 _NO_CODE = re.compile(rf"{STRING}|#[^\n]*|\\\n", re.DOTALL)
@@ -13,6 +15,7 @@ _STATEMENT = re.compile(
     r"\b[ \t]*(?P<items>\([^()]*\)|[^\n;]*[^\s;])"
 )
 _ITEM = re.compile(r"([\w.]+|\*)(?:\s+as\s+(\w+))?")
+_FIRST_ARGUMENT = re.compile(r"(?!.*\b(?:def|case|for|as)\b).*\w\(")
 
 
 class Item(NamedTuple):
@@ -52,3 +55,20 @@ def statements(code: str) -> list[Statement]:
         for found in _STATEMENT.finditer(code)
         if (items := [Item(*i.span(), i[1], i[2]) for i in _ITEM.finditer(code, *found.span(2))])
     ]
+
+
+def uses_of(code: str, imports: list[Statement], name: str) -> Iterator[re.Match[str]]:
+    """Each place where the name stands outside an import, with the attributes that follow it."""
+    for found in re.finditer(rf"{name}(?<![\w.]{name})\b(?:\s*\.\s*\w+)*", code):
+        if not any(each.start <= found.start() < each.end for each in imports):
+            yield found
+
+
+def is_rebound(code: str, imports: list[Statement], name: str) -> bool:
+    """Whether it may also be a variable: it stands alone, and not as in `reload(name)`."""
+    return any(
+        not _FIRST_ARGUMENT.fullmatch(code, line_start(code, use.start()), use.start())
+        or not code.startswith((",", ")"), use.end())
+        for use in uses_of(code, imports, name)
+        if use[0] == name
+    )

@@ -11,11 +11,12 @@ from functools import cache
 from coding_kit.journal.changes import is_under
 from coding_kit.moves.move import Break, Move, above, base, joined, parent, way_to
 from coding_kit.moves.script_aliases import Alias, Aliases
-from coding_kit.moves.script_source import Specifier, specifiers
+from coding_kit.moves.script_source import SUFFIXES, Specifier, specifiers
 
 _RELATIVE = re.compile(r"\.\.?(?:/|$)")
 # SvelteKit and React Router generate these for wherever a route stands.
 _BESIDE_ROUTE = re.compile(r"\./[$+]types\b")
+_SASS_USE = re.compile(r"""@use ["'][^"']*["'](?!\s+as\b)""")
 _UNQUOTABLE = re.compile(r"""["'`\\\r\n]""")
 # The suffixes that a specifier may leave out, in the order in which they are tried.
 _IMPLIED = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".cts", ".d.ts", ".json", ".vue")
@@ -71,9 +72,16 @@ class Scripts:
 
     def breaks(self, file: str) -> Iterator[Break]:
         folders = parent(file), parent(self._move.moved(file))
-        for start, text, is_url in specifiers(file, self._move.text(file)):
+        source = self._move.text(file)
+        for start, text, is_url in specifiers(file, source):
             if found := self._mend(*folders, Specifier(0, text, is_url)):
-                yield found._replace(start=start, end=start + len(text))
+                yield found._replace(start=start, end=(end := start + len(text)))
+                # Sass names a module after its file.
+                old, new = (
+                    base(way).lstrip("_").split(".")[0] for way in (text, found.text or text)
+                )
+                if old != new and _SASS_USE.match(source, start - len("@use '")):
+                    yield Break(end + 1, end + 1, f" as {old}")
 
     def _resolved(
         self, folder: str, specifier: Specifier, *, after: bool
@@ -111,6 +119,9 @@ class Scripts:
 
         if leads_there(text):
             return None
+        if file.endswith(_IMPLIED) and not move.moved(file).endswith((*_IMPLIED, *SUFFIXES)):
+            # As `cart.ts.bak`, which is put aside.
+            return Break(0, 0, None)
         if alias and alias.name != "*" and alias in self._after(new_folder):
             is_exact = "*" not in alias.target and move.moved(file) != file
             if is_exact or move.moved(alias.target) != alias.target:

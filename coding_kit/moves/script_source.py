@@ -37,6 +37,8 @@ _STYLE = re.compile(
 _BLOCK = re.compile(r"(?s)<(script|style)\b[^<>]*>(.*?)</\1>|\A(---)(.*?)\n---")
 _ATTRIBUTE = re.compile(rf"\s(src|href)={_QUOTED}")
 
+_SUFFIX = re.compile(r"\.\w+(?:[?#]|$)")
+
 
 class Specifier(NamedTuple):
     start: int
@@ -59,8 +61,8 @@ def specifiers(name: str, text: str) -> Iterator[Specifier]:
             else:
                 yield from _in_script(text, *span)
         for found in _ATTRIBUTE.finditer(text):
-            # A component's link leads to a route.
-            if found[1] == "src" or name.endswith(_PAGES):
+            # A component's link leads to a route, as does one that names no file.
+            if found[1] == "src" or (name.endswith(_PAGES) and _SUFFIX.search(found["way"])):
                 yield _specifier(found, is_url=True)
 
 

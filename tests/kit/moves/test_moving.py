@@ -20,7 +20,7 @@ SHOP = {"shop/__init__.py": "", "shop/cart.py": "from . import tax\n", "shop/tax
 
 
 def test_a_plain_move_names_what_it_breaks_and_changes_nothing_else(agent, root):
-    write_tree(root, SHOP | USERS | {"other.py": "cart = 'shop.cart'\n"})
+    write_tree(root, SHOP | USERS | {"other.py": "cart = 'shop.carts'\n"})
     before = files_of(root)
     assert move(agent, "shop/cart.py", "cart.py", update_imports=False) == snapshot("""\
 Moved shop/cart.py to cart.py (change c1).
@@ -151,6 +151,25 @@ def test_a_file_that_is_withheld_is_neither_named_nor_mended(agent, root):
     assert "user0" not in move(agent, "shop/cart.py", "shop/basket.py")
     assert (root / "user0.py").read_text() == USERS["user0.py"]
     assert "b.rs" not in move(agent, "x/a.rs", "x/c.rs")
+
+
+@posix_only
+def test_a_link_that_is_left_dangling_is_named(agent, root):
+    write_tree(root, {"docs/a.md": ""})
+    (root / "README.md").symlink_to("docs/a.md")
+    (root / "docs/b.md").symlink_to("a.md")
+    assert move(agent, "docs", "manual", update_imports=False) == snapshot("""\
+Moved docs to manual (change c1).
+[The link README.md still leads to the old place]\
+""")
+
+
+def test_withheld_source_is_counted_and_not_named(agent, root):
+    write_tree(root, SHOP | {".aiexclude": "*.pyi\n", "shop/cart.pyi": ""})
+    assert move(agent, "shop/cart.py", "shop/basket.py", update_imports=False) == snapshot("""\
+Moved shop/cart.py to shop/basket.py (change c1).
+[Not looked at: 1 hidden source file]\
+""")
 
 
 @posix_only

@@ -25,7 +25,7 @@ SHOP = {
     [
         ("from shop.cart import total\n", "from shop.core.basket import total\n"),
         ("from .cart import *\n", "from .core.basket import *\n"),
-        ("from shop import cart\n", "from shop.core import basket as cart\n"),
+        ("from shop import cart\n", "from shop.core import basket\n"),
         ("from . import cart as c\n", "from .core import basket as c\n"),
         ("from shop import cart as basket\n", "from shop.core import basket\n"),
         ("import os, shop.cart as c\n", "import os, shop.core.basket as c\n"),
@@ -37,20 +37,20 @@ SHOP = {
         (
             "def f():\n    from . import cart, tax  # noqa: F401\n",
             "def f():\n    from . import tax  # noqa: F401\n"
-            "    from .core import basket as cart  # noqa: F401\n",
+            "    from .core import basket  # noqa: F401\n",
         ),
         (
             "if TYPE_CHECKING: from . import tax, cart\n",
-            "if TYPE_CHECKING: from . import tax; from .core import basket as cart\n",
+            "if TYPE_CHECKING: from . import tax; from .core import basket\n",
         ),
         (
             "from shop import (\r\n    cart,  # why\r\n    # about tax\r\n    tax,\r\n)\r\n",
             "from shop import (\r\n    # about tax\r\n    tax,\r\n)\r\n"
-            "from shop.core import basket as cart  # why\r\n",
+            "from shop.core import basket  # why\r\n",
         ),
         (
             "from shop import tax, \\\n    cart",
-            "from shop import tax\nfrom shop.core import basket as cart",
+            "from shop import tax\nfrom shop.core import basket",
         ),
         ("print 'old'\nfrom .cart import a\n", "print 'old'\nfrom .core.basket import a\n"),
         ('"""\nfrom shop import cart\n"""\n# import shop.cart\nfrom shop.carts import a\n', None),
@@ -100,12 +100,12 @@ def test_each_form_of_import(agent, root, old, new):
         pytest.param(
             SHOP
             | {"shop/pay.py": "from .tax import a\nfrom shop import cart\n"}
-            | {"a.py": "import shop.cart\nshop.cart.total(shop.X)\n"},
+            | {"a.py": "import shop.cart\nimport shop.tax\nshop.cart.total(shop.X)\n"},
             "shop",
             "store",
             {
                 "store/pay.py": "from .tax import a\nfrom store import cart\n",
-                "a.py": "import store.cart\nimport store as shop\nstore.cart.total(shop.X)\n",
+                "a.py": "import store.cart\nimport store\nimport store.tax\nstore.cart.total(store.X)\n",
             },
             id="a package",
         ),
@@ -143,7 +143,7 @@ def test_each_form_of_import(agent, root, old, new):
             },
             "a/util.py",
             "a/tools.py",
-            {"a/run.py": "import tools as util\n"},
+            {"a/run.py": "import tools\n"},
             id="scripts with neighbours of one name",
         ),
         pytest.param(
@@ -173,6 +173,65 @@ def test_each_form_of_import(agent, root, old, new):
 )
 def test_layouts(agent, root, files, source, destination, changed):
     assert changed_by(agent, root, files, source, destination) == changed
+
+
+def test_a_renamed_module_is_used_by_its_new_name(agent, root):
+    text = 'from shop import cart\nf"{cart.total()}", order.cart, "a cart"\nsetattr(cart, "a", 1)\n'
+    changed = changed_by(agent, root, SHOP | {"a.py": text}, "shop/cart.py", "shop/basket.py")
+    assert changed["a.py"] == (
+        'from shop import basket\nf"{basket.total()}", order.cart, "a cart"\nsetattr(basket, "a", 1)\n'
+    )
+
+
+@pytest.mark.parametrize(
+    ("rest", "other"),
+    [
+        ("def f(cart): cart.items", ""),
+        ("basket = cart.total()", ""),
+        ("def f(a: 'cart.Cart'): ...", ""),
+        ("__all__ = ['cart']", ""),
+        ("from other import cart", ""),
+        ("class A:\n    from shop import cart\nA.cart", ""),
+        ("", "from a import (\n    cart,\n)"),
+        ("", "from a import *"),
+        ("", "patch('a.cart.total')"),
+        ("", "import a as z\npatch.object(z, 'cart')"),
+    ],
+)
+def test_the_old_name_stays_where_other_code_may_need_it(agent, root, rest, other):
+    text = f"from shop import cart\n{rest}\n"
+    write_tree(root, SHOP | {"a.py": text, "b.py": other})
+    assert move(agent, "shop/cart.py", "shop/basket.py").endswith(": a.py]")
+    assert (root / "a.py").read_text() == text.replace("p import cart", "p import basket as cart")
+
+
+def test_an_attribute_of_a_variable_is_not_taken_for_the_module(agent, root):
+    text = "import shop\ndef f(shop):\n    return shop.cart\n"
+    write_tree(root, SHOP | {"a.py": text})
+    assert "3|    return shop.cart" in move(agent, "shop/cart.py", "shop/basket.py")
+    assert (root / "a.py").read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("source", "user", "text"),
+    [
+        ("lib/cart.py", "tests/a.py", "sys.path.append('lib')\nfrom cart import total\n"),
+        ("lib/ns/cart.py", "tests/a.py", "from ns import cart\n"),
+        ("shop/cart.py", "bin/run", "#!/usr/bin/env python3\nfrom shop import cart\n"),
+        ("shop/cart.py", "settings.py", "MIDDLEWARE = ['shop.cart.Keep']\n"),
+    ],
+)
+def test_a_plain_move_names_less_usual_importers(agent, root, source, user, text):
+    write_tree(root, SHOP | {source: "", user: text})
+    reply = move(agent, source, source.replace("cart", "basket"), update_imports=False)
+    assert reply.split("\n")[1].endswith(f"1 file: {user}")
+
+
+@pytest.mark.parametrize("destination", ["shop/core.py", "shop/app.py", "random.py"])
+def test_a_new_name_that_is_taken_is_reported(agent, root, destination):
+    write_tree(root, SHOP | {"shop/__init__.py": "app = 1\n"})
+    reply = move(agent, "shop/cart.py", destination, update_imports=False)
+    assert reply.split("\n")[1].startswith(destination.removeprefix("shop/")[:-3] + " is already")
 
 
 def test_the_workspace_may_be_the_package(connect, root):

@@ -223,3 +223,29 @@ Imports that may be broken, and could not be mended, 1 line in 1 file:
 a.ts
 1|import '@ui/b'\
 """)
+
+
+def test_a_link_to_a_route_is_no_import(agent, root):
+    page = '<a href="./">a</a><a href="../">b</a><a href="about">c</a>'
+    files = {"templates/a.html": page, "templates/about": ""}
+    assert changed_by(agent, root, files, "templates/a.html", "templates/shop/a.html") == {}
+
+
+@pytest.mark.parametrize(
+    ("source", "destination", "user", "line"),
+    [
+        ("public/logo.png", "public/img/logo.png", "index.html", '<img src="/logo.png">'),
+        ("cart.ts", "cart.ts.bak", "a.ts", "import './cart'"),
+    ],
+)
+def test_what_has_no_sure_mending_is_listed(agent, root, source, destination, user, line):
+    write_tree(root, {source: "", user: line})
+    assert move(agent, source, destination).endswith(f"{user}\n1|{line}")
+    assert (root / user).read_text() == line
+
+
+def test_a_renamed_sass_module_keeps_its_namespace(agent, root):
+    files = {"_old.scss": "", "a.scss": "@use 'old' with ($a: 1);\n@use 'old' as o;\n"}
+    assert changed_by(agent, root, files, "_old.scss", "_new.scss") == {
+        "a.scss": "@use 'new' as old with ($a: 1);\n@use 'new' as o;\n"
+    }
