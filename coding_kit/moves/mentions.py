@@ -62,6 +62,11 @@ class Mentions:
         starts = [folder] if way.startswith(".") else [folder, move.top]
         if any(joined(start, whole) in self._places for start in starts):
             return False
+        # As `guide/a.md` in a site's config, which means `docs/guide/a.md`.
+        inner = (found[2] or "").rstrip(".")
+        is_absent = "." in base(inner) and move.old + inner not in move.before
+        if is_absent and any(file.endswith("/" + whole) for file in move.before):
+            return False
         is_beside = joined(parent(file), way.lstrip("/")) == place
         if names := [name for name in way.split("/") if _FOLDER_NAME.fullmatch(name)]:
             tail = "/" + "/".join(names).removeprefix("@")
@@ -77,7 +82,8 @@ class Mentions:
         if not (line.endswith(("'", '"', "'.", '".')) and text.startswith(("'", '"'), found.end())):
             return False
         if file.endswith(python_modules.SUFFIXES) and is_beside:
-            return base(file) == "__init__.py" or line.endswith(".") or move.is_folder
+            is_data = move.is_folder and (not self._modules or bool(_JOINING.search(line)))
+            return base(file) == "__init__.py" or line.endswith(".") or is_data
         return move.is_folder and (is_beside or bool(_JOINING.search(line)))
 
     def _own_ways(self, file: str, text: str) -> Iterator[int]:
@@ -90,6 +96,15 @@ class Mentions:
             was, now = joined(folder, found[0]), joined(new_folder, found[0])
             if was != now and not is_under(was, move.old):
                 yield found.start()
+
+
+def outside_prose(file: str, text: str, offsets: list[int]) -> list[int]:
+    """Those that can break something."""
+    if file.endswith((".md", ".mdx", ".rst", ".adoc", ".po")):
+        return []
+    is_python = offsets and file.endswith(python_modules.SUFFIXES)
+    prose = python_source.prose_of(text) if is_python else []
+    return [at for at in offsets if not any(at in each for each in prose)]
 
 
 def _dotted_pattern(move: Move, modules: Modules) -> re.Pattern[str] | None:

@@ -21,7 +21,7 @@ from coding_kit.finding.ranking import kind_of_file
 from coding_kit.language_servers import hit_rows
 from coding_kit.language_servers.sources import Hits, Sources
 from coding_kit.moves import other_languages, python_modules, python_names, script_source
-from coding_kit.moves.mentions import OWN_WAYS, Mentions
+from coding_kit.moves.mentions import OWN_WAYS, Mentions, outside_prose
 from coding_kit.moves.move import Break, Move, base, mended, parent
 from coding_kit.moves.python_imports import PythonFile
 from coding_kit.moves.python_modules import Modules
@@ -32,6 +32,8 @@ _STUBS = {"py": ".pyi", "js": ".d.ts", "mjs": ".d.mts", "cjs": ".d.cts"}
 _PYTHON_PROGRAM = re.compile(r"#!.*python")
 _MOST_IGNORED = 5_000
 _FILES_SHOWN = 60
+# Past this, prose would crowd out the lines that break something.
+_FEW_MENTIONS = 15
 _LINES_SHOWN = 100
 _LINES_CHARS = 6_000
 
@@ -187,6 +189,9 @@ class Mover:
     def _name(self, file: str) -> str:
         return self._move.name(self._move.moved(file))
 
+    def _text(self, file: str) -> str:
+        return self._mended.get(file) or self._move.text(file)
+
     def _listed(self, files: Iterable[str], most: int = _FILES_SHOWN) -> str:
         return join_limited([printable(self._name(file)) for file in files], most)
 
@@ -207,7 +212,7 @@ class Mover:
         """Gives the lines that it shows."""
         if self._mended:
             extent = count(len(self._mended), "file")
-            self._rows.append(f"Mended imports in {extent}: {self._listed(self._mended, 20)}")
+            self._rows.append(f"Mended imports in {extent}: {self._listed(self._mended, 10)}")
         elif not self._breaks:
             self._rows.append("No import of Python, JavaScript or TypeScript needed a change.")
         self._report_aliases()
@@ -256,18 +261,21 @@ class Mover:
         move, mentions = self._move, Mentions(self._move, modules)
         files = self._search(mentions.line_pattern(), self._survey.files)
         files += self._search(OWN_WAYS, list(map(move.name, self._own)))
-        found = {
-            file: mentions.offsets(file, self._mended.get(file) or move.text(file))
-            for file in set(files)
-        }
-        self._report_lines("Text that may still mean the old place, left as it is", found, shown)
+        found = {file: mentions.offsets(file, self._text(file)) for file in sorted(set(files))}
+        live = found
+        if sum(map(len, found.values())) > _FEW_MENTIONS:
+            live = {file: outside_prose(file, self._text(file), found[file]) for file in found}
+        self._report_lines("Text that may still mean the old place, left as it is", live, shown)
+        if prose := [file for file in found if found[file] != live[file]]:
+            extent = count(len(prose), "file")
+            self._rows.append(f"Docs or comments name it in {extent}: {self._listed(prose, 20)}")
 
     def _report_lines(self, lead: str, offsets: dict[str, list[int]], shown: Hits) -> Hits:
         hits: Hits = {}
         # The texts by the names that they have after the move.
         sources = Sources(self.editor.project)
         for file in sorted(filter(offsets.get, offsets), key=lambda f: (kind_of_file(f), f)):
-            text, name = self._mended.get(file) or self._move.text(file), self._name(file)
+            text, name = self._text(file), self._name(file)
             sources.assume(name, text)
             starts = line_starts(text)
             lines = ((bisect(starts, at) - 1, at) for at in sorted(offsets[file], reverse=True))

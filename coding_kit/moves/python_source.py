@@ -49,6 +49,15 @@ def code_of(text: str) -> str:
     return _NO_CODE.sub(blank, text.replace("\\\r\n", "\\\n ").replace("\r", "\n"))
 
 
+def prose_of(text: str) -> list[range]:
+    """Its comments and docstrings."""
+    return [
+        range(*found.span())
+        for found in _NO_CODE.finditer(text)
+        if found[0][0] == "#" or found[0][:3] in ('"""', "'''")
+    ]
+
+
 def statements(code: str) -> list[Statement]:
     return [
         Statement(*found.span(), found["module"] or "", found.start("module"), items)

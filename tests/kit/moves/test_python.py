@@ -271,6 +271,21 @@ README.md
 """)
 
 
+def test_prose_does_not_crowd_out_what_breaks(agent, root):
+    prose = "See shop.core.Thing.\n" * 100
+    files = {"a.py": f'"""{prose}"""\n', "a.md": prose, "shop/b.py": "options['core']\n"}
+    files |= {"docs/core/a.md": "", "site.yml": "page: core/a.md\n"}
+    write_tree(root, SHOP | files | {"pyproject.toml": 'run = "shop.core:main"\n'})
+    assert move(agent, "shop/core", "shop/base") == snapshot("""\
+Moved shop/core to shop/base (change c1).
+No import of Python, JavaScript or TypeScript needed a change.
+Text that may still mean the old place, left as it is, 1 line in 1 file:
+pyproject.toml
+1|run = "shop.core:main"
+Docs or comments name it in 2 files: a.md, a.py\
+""")
+
+
 def test_a_name_that_python_cannot_import_is_reported(agent, root):
     write_tree(root, SHOP | {"a.py": "from shop import cart, tax\n"})
     assert move(agent, "shop/cart.py", "old-code/cart.py") == snapshot("""\
