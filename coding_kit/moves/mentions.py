@@ -12,6 +12,7 @@ from coding_kit.moves.python_modules import Modules, dotted
 _WAY = re.compile(r"(?<![\w.@~$-])(?:[\w.@~$-]*+[/\\])++\Z")
 _FOLDER_NAME = re.compile(r"[.@]?\w[\w.-]*")
 _JOINING = re.compile(r"(?i)path|join|resolve|dir| / ")
+_DOC = re.compile(r"(?:\.(?:mdx?|rst|adoc|po)|/docs?/.*\.txt)$")
 _OWN_PLACE = re.compile(r"__file__|__dirname|__filename|import\.meta\.(?:dirname|filename)")
 _RELATIVE = re.compile(r"""(?<=["'`(=\s])\.\.?/[\w./@-]*""")
 # For a search among the files that move.
@@ -100,7 +101,7 @@ class Mentions:
 
 def outside_prose(file: str, text: str, offsets: list[int]) -> list[int]:
     """Those that can break something."""
-    if file.endswith((".md", ".mdx", ".rst", ".adoc", ".po")):
+    if _DOC.search(file):
         return []
     is_python = offsets and file.endswith(python_modules.SUFFIXES)
     prose = python_source.prose_of(text) if is_python else []

@@ -122,8 +122,8 @@ class Mover:
         own = (file for file in self._own if file.endswith(suffixes))
         names = self._named(suffixes)
         files = sorted({*self._search(pattern, names), *own})
-        is_code = self.update_imports or any(file.endswith(suffixes) for file in self._move.moving)
-        if hidden := is_code and sum(map(self._sources.is_hidden, names)):
+        # For a plain move it would be a quarter of the work.
+        if hidden := self.update_imports and sum(map(self._sources.is_hidden, names)):
             self._notes.append(f"Not looked at: {count(hidden, 'hidden source file')}")
         if unread := [n for n in map(self._move.name, files) if self._sources.read(n) is None]:
             self._notes.append(f"Not looked through for imports: {named(unread)}")

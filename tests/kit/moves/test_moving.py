@@ -166,8 +166,9 @@ Moved docs to manual (change c1).
 
 def test_withheld_source_is_counted_and_not_named(agent, root):
     write_tree(root, SHOP | {".aiexclude": "*.pyi\n", "shop/cart.pyi": ""})
-    assert move(agent, "shop/cart.py", "shop/basket.py", update_imports=False) == snapshot("""\
+    assert move(agent, "shop/cart.py", "shop/basket.py") == snapshot("""\
 Moved shop/cart.py to shop/basket.py (change c1).
+No import of Python, JavaScript or TypeScript needed a change.
 [Not looked at: 1 hidden source file]\
 """)
 
