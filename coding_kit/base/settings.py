@@ -23,6 +23,7 @@ from coding_kit.base.config_file import (
     absolute,
 )
 from coding_kit.base.errors import Refusal
+from coding_kit.base.windows_variables import with_defaults
 
 SUBCOMMANDS = """
     serve status keep log diff undo allow setup doctor panel chat chat-endpoint chat-servers init
@@ -42,6 +43,8 @@ class Grants:
     installs: bool = False
     # As `hosts.spelled` gives them.
     hosts: tuple[str, ...] = ()
+    # Likewise, for pages alone.
+    page_hosts: tuple[str, ...] = ()
     # Ports on the owner's loopback.
     ports: tuple[int, ...] = ()
     # Never-written paths that the tools may write.
@@ -197,7 +200,7 @@ def load_settings(
         state_dir=own_path("MCP_STATE_DIR", platformdirs.user_state_path),
         config_path=config_path,
         home=home,
-        environ=dict(environ),
+        environ=dict(with_defaults(environ)),
         http=chosen("http", False),
         host=chosen("host", "127.0.0.1", "MCP_HOST").strip("[]"),
         port=parse_port(chosen("port", 8000, "MCP_PORT")),
@@ -299,6 +302,7 @@ def _policy(config: ConfigFile, workspace: Path) -> dict[str, Any]:
             show=tuple(grants.get("show", ())),
             installs=grants.get("installs", False),
             hosts=tuple(map(hosts.spelled, grants.get("hosts", ()))),
+            page_hosts=tuple(map(hosts.spelled, grants.get("page_hosts", ()))),
             ports=tuple(grants.get("ports", ())),
             edit=tuple(grants.get("edit", ())),
             folders=paths("folders"),

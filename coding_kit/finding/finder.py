@@ -145,13 +145,12 @@ class Finder:
             elif found:
                 rows = page_rows(texts, matcher, found, context, offset, max_results, deadline)
         notes += listing.notes_on(chosen)
-        notes += listing.link_notes(project, chosen, glob) or listing.unsearched_links(
-            project, chosen
-        )
+        links = listing.link_notes(project, chosen, glob)
+        notes += links or listing.unsearched_links(project, chosen, glob)
         if not (rows and query.isascii()):
             notes += no_hits.encoding_notes(results, encoding)
         if not rows:
-            extent, skipped = no_hits.extent(results, glob)
+            extent, skipped = no_hits.extent(results, glob, folder)
             extent = extent if chosen.complete else "so far"
             rows = [f"No {'definition' if name else 'hits'} {extent}"]
             if found:

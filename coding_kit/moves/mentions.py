@@ -12,6 +12,7 @@ from coding_kit.moves.python_modules import Modules, dotted
 _WAY = re.compile(r"(?<![\w.@~$-])(?:[\w.@~$-]*+[/\\])++\Z")
 _FOLDER_NAME = re.compile(r"[.@]?\w[\w.-]*")
 _JOINING = re.compile(r"(?i)path|join|resolve|dir| / ")
+_DOC = re.compile(r"(?:\.(?:mdx?|rst|adoc|po)|/docs?/.*\.txt)$")
 _OWN_PLACE = re.compile(r"__file__|__dirname|__filename|import\.meta\.(?:dirname|filename)")
 _RELATIVE = re.compile(r"""(?<=["'`(=\s])\.\.?/[\w./@-]*""")
 # For a search among the files that move.
@@ -44,9 +45,9 @@ class Mentions:
             return [at for at in found if code[at] == " " or text.startswith("__file__", at)]
         if found and file.endswith(script_source.SUFFIXES):
             imports = script_source.specifiers(file, text)
-            judged = {
-                i for at, way, _ in imports if "${" not in way for i in range(at, at + len(way))
-            }
+            # A way from the top of a site may lead into any folder that it serves.
+            sure = ((at, way) for at, way, _ in imports if "${" not in way and way[:1] != "/")
+            judged = {i for at, way in sure for i in range(at, at + len(way))}
             return [at for at in found if at not in judged]
         return found
 
@@ -61,6 +62,11 @@ class Mentions:
         whole = (way + found[0].rstrip(".")).lstrip("/")
         starts = [folder] if way.startswith(".") else [folder, move.top]
         if any(joined(start, whole) in self._places for start in starts):
+            return False
+        # As `guide/a.md` in a site's config, which means `docs/guide/a.md`.
+        inner = (found[2] or "").rstrip(".")
+        is_absent = "." in base(inner) and move.old + inner not in move.before
+        if is_absent and any(file.endswith("/" + whole) for file in move.before):
             return False
         is_beside = joined(parent(file), way.lstrip("/")) == place
         if names := [name for name in way.split("/") if _FOLDER_NAME.fullmatch(name)]:
@@ -77,7 +83,8 @@ class Mentions:
         if not (line.endswith(("'", '"', "'.", '".')) and text.startswith(("'", '"'), found.end())):
             return False
         if file.endswith(python_modules.SUFFIXES) and is_beside:
-            return base(file) == "__init__.py" or line.endswith(".") or move.is_folder
+            is_data = move.is_folder and (not self._modules or bool(_JOINING.search(line)))
+            return base(file) == "__init__.py" or line.endswith(".") or is_data
         return move.is_folder and (is_beside or bool(_JOINING.search(line)))
 
     def _own_ways(self, file: str, text: str) -> Iterator[int]:
@@ -90,6 +97,15 @@ class Mentions:
             was, now = joined(folder, found[0]), joined(new_folder, found[0])
             if was != now and not is_under(was, move.old):
                 yield found.start()
+
+
+def outside_prose(file: str, text: str, offsets: list[int]) -> list[int]:
+    """Those that can break something."""
+    if _DOC.search(file):
+        return []
+    is_python = offsets and file.endswith(python_modules.SUFFIXES)
+    prose = python_source.prose_of(text) if is_python else []
+    return [at for at in offsets if not any(at in each for each in prose)]
 
 
 def _dotted_pattern(move: Move, modules: Modules) -> re.Pattern[str] | None:

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import socket
 import sys
 import time
 from collections import deque
@@ -15,12 +16,14 @@ from coding_kit.base import limits, own_ports
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.messages import Message
 from coding_kit.base.tables import BrowserTables
+from coding_kit.pages.socks import Socks
 from coding_kit.processes.bounds import Bounds
 from coding_kit.processes.piped import PipedProcess
 from coding_kit.programs.toolchains import Programs
-from coding_kit.sandbox.loopbacks import CommandLoopback, Loopback
+from coding_kit.sandbox import network
+from coding_kit.sandbox.loopbacks import CommandLoopback
 from coding_kit.sandbox.policy import Prefix
-from coding_kit.sandbox.proxy import Dial, Proxy
+from coding_kit.sandbox.proxy import Dial
 from coding_kit.sandbox.sandbox import Sandbox
 from coding_kit.workspace.project import Project
 
@@ -103,8 +106,9 @@ class Browser(PipedProcess):
         is_confined: bool,
     ) -> None:
         self.is_confined = is_confined
+        on_host = self._resources.enter_context(network.listener())
         self.profile, env, prefix = sandbox.confine_alone(
-            self.program, is_confined, self._resources
+            self.program, is_confined, self._resources, [on_host.getsockname()[1]]
         )
         argv = [*prefix.argv, str(self.program), *_FLAGS, *tables.flags]
         argv.append(f"--disable-features={','.join([*_FEATURES_OFF, *tables.features_off])}")
@@ -127,26 +131,30 @@ class Browser(PipedProcess):
         self.read(self._next_message, self._receive)
         try:
             self.version: str = self.call("Browser.getVersion")["product"]
-            self._proxy_port = self._open_proxy(project, prefix, dial)
+            self._proxy_port = self._open_proxy(project, prefix, on_host, dial)
         except BaseException:
             self.close()
             raise
 
-    def _open_proxy(self, project: Project, prefix: Prefix, dial: Dial) -> int:
-        loopback = Loopback()
+    def _open_proxy(
+        self, project: Project, prefix: Prefix, listener: socket.socket, dial: Dial
+    ) -> int:
+        """`listener` is on the host, and gives way to one on a loopback of the browser's own."""
         if namespace := prefix.namespace():
+            listener.close()
             loopback = CommandLoopback(*namespace)
             self._resources.callback(loopback.close)
-        listeners = loopback.listen(0)
-        port: int = listeners[0].getsockname()[1]
-        self._resources.callback(Proxy(listeners, dial).close)
+            [listener] = loopback.listen(0)
+        port: int = listener.getsockname()[1]
+        self._resources.callback(Socks(listener, dial).close)
         if not namespace:
             own_ports.announce(project.settings.state_dir, port)
         return port
 
     def new_context(self) -> str:
         """A set of cookies in memory, whose pages connect only through our proxy."""
-        proxy = {"proxyServer": f"127.0.0.1:{self._proxy_port}", "proxyBypassList": "<-loopback>"}
+        address = f"socks5://127.0.0.1:{self._proxy_port}"
+        proxy = {"proxyServer": address, "proxyBypassList": "<-loopback>"}
         context: str = self.call("Target.createBrowserContext", **proxy)["browserContextId"]
         self.call("Browser.setDownloadBehavior", behavior="deny", browserContextId=context)
         return context

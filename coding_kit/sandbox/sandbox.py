@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,8 +27,10 @@ from coding_kit.sandbox import (
     alone,
     closed_files,
     denial_notes,
+    dotenv_shims,
     lasting_tmp,
     outside_access,
+    proxy_variables,
     seatbelt,
     toolchain_paths,
     windows_access,
@@ -36,7 +38,7 @@ from coding_kit.sandbox import (
 from coding_kit.sandbox.backend_choice import Choice, choose
 from coding_kit.sandbox.denial_notes import Failure
 from coding_kit.sandbox.known_secrets import KnownSecrets
-from coding_kit.sandbox.network import CHOICE, Network, is_told_of_proxy, variables
+from coding_kit.sandbox.network import Network
 from coding_kit.sandbox.policy import Policy, Prefix
 from coding_kit.sandbox.ports import CommandPorts, Ports
 from coding_kit.sandbox.protected_changes import Watch, Watcher
@@ -208,6 +210,8 @@ class Sandbox:
                 policy = self._behind_proxy(scan, policy, network, ports, resources)
             # Only now, or a variable such as JAVA_HOME would open the folder that it names.
             policy += Access(env=request.variables)
+            if level == "container":
+                policy += dotenv_shims.access(policy, scratch)
 
             if request.sight:
                 closed = [path for each in scan.reached for path in each.closed]
@@ -242,22 +246,29 @@ class Sandbox:
             is_held = scan.is_online and scan.request.task not in known.calls_itself
             opened = [*network.local_ports, *scan.settings.grants.ports] if is_held else []
             policy = replace(policy, open_ports=frozenset([port, *opened]), only_open_ports=is_held)
-        if not is_told_of_proxy(scan, known.mocks):
-            return policy + Access(env={CHOICE: "off"})
+            # A browser that has ended may have announced it.
+            policy = replace(policy, blocked_ports=policy.blocked_ports - {port})
+        if not proxy_variables.are_given(scan, known.mocks):
+            return policy + Access(env={proxy_variables.CHOICE: "off"})
         if scan.request.git:
             network.through = hosts.Through(git.owners_proxy)
         policy += toolchain_paths.readable(git.certificates.values(), policy, scan.untrusted)
-        return policy + git.behind(port) + variables(known.proxy_settings, port, policy.env)
+        policy += proxy_variables.access(scan, known.proxy_settings, port, policy.env)
+        return policy + git.behind(port)
 
     def confine_alone(
-        self, program: Path, is_confined: bool, resources: ExitStack
+        self, program: Path, is_confined: bool, resources: ExitStack, ports: Collection[int] = ()
     ) -> tuple[Path, dict[str, str], Prefix]:
-        """For a program that gets none of the project: its folder, its variables and its prefix."""
+        """For a program that gets none of the project: its folder, its variables and its prefix.
+
+        `ports` are those of its proxy on the host's loopback.
+        """
         backend = self.choice.backend if is_confined else None
         scratch = _new_scratch(self._project.state_dir, resources)
         level, folder = backend.level if backend else "none", private_folder(scratch / "own")
         policy = alone.policy(self._project, program, folder, level, self._tables)
         policy += _temp_folder(level, scratch, resources)
+        policy = replace(policy, open_ports=frozenset(ports))
         return folder, dict(policy.env), backend.prefix(policy, resources) if backend else Prefix()
 
     def likely_causes(self, launch: Launch, output: str, too_big: Sequence[Path]) -> list[str]:
@@ -268,7 +279,11 @@ class Sandbox:
         program, policy, level = scan.request.argv[0], launch.policy, scan.level
         failure = Failure(self._project, output, program, policy, level, secrets, withheld, locked)
         failure = replace(failure, is_online=scan.is_online, is_told=launch.network.has_record)
-        return denial_notes.notes(failure, self._programs.is_key)
+        notes = denial_notes.notes(failure, self._programs.is_key)
+        may_mock = failure.is_told and not (scan.is_online or scan.request.git)
+        if may_mock and proxy_variables.has_mocks(scan, self._programs.toolchains.mocks):
+            notes.append(str(Message("network.past_mocks", name=proxy_variables.CHOICE)))
+        return notes
 
 
 def _bare_policy(scan: Scan) -> Policy:

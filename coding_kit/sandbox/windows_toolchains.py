@@ -71,6 +71,7 @@ def readable(
 
 def _places(settings: Settings, patterns: Iterable[str]) -> Iterator[str]:
     """Those that exist. Each starts with `~` or a variable of the server's."""
+    environ = settings.environ
     for first, _, rest in (pattern.partition("/") for pattern in patterns):
-        if base := str(settings.home) if first == "~" else settings.environ.get(first[1:]):
+        if base := str(settings.home) if first == "~" else environ.get(first[1:]):
             yield from map(os.path.normpath, glob.glob(f"{glob.escape(base)}/{rest}"))

@@ -1,6 +1,7 @@
 """What a page can reach, how its browser is confined, and how long both last."""
 
 import os
+import re
 import socket
 import sys
 from contextlib import suppress
@@ -18,6 +19,7 @@ from coding_kit.pages import reach
 from tests import harness
 from tests.harness import linux_only, until
 from tests.kit.pages.sites import Site, listener
+from tests.kit.sandbox import outside
 
 pytestmark = pytest.mark.xdist_group("reach")
 LOGIN = "<form method=post action=/login><input name=user><button>Log in</button></form>"
@@ -91,12 +93,24 @@ def test_a_host_is_named_with_its_grant_and_opened_by_it(agent, root, environ, m
     monkeypatch.setattr(socket, "getaddrinfo", on_loopback)
     with listener() as (port, asked):
         html = f'<img src="http://cdn.example.test:{port}/a"><img src="http://b.example.test/b">'
-        assert f"allow host cdn.example.test:{port}`" in site.view(html)
+        assert f"allow host cdn.example.test:{port}" in site.view(html)
         assert looked_up == []
         grant(root, environ, "host", f"cdn.example.test:{port}")
         grant(root, environ, "port", port)
         reply = site.view(html)
-        assert asked == ["/a"] and reply.count("Blocked") == 1 and "host b.example.test`" in reply
+        assert asked == ["/a"] and reply.count("Blocked") == 1 and "host b.example.test" in reply
+
+
+def test_with_no_sandbox_a_host_opens_to_pages_alone(connect, root, environ, monkeypatch):
+    site = Site(connect("--sandbox", "off"), root)
+    monkeypatch.setattr("urllib.request.getproxies", dict)
+    outside.resolve_on_loopback(monkeypatch)
+    with listener() as (port, asked):
+        wanted = Grant("host", f"cdn.test:{port}", "--to-tools")
+        html = f'<img src="http://{wanted.value}/a">'
+        assert f"`{wanted.command}`" in site.view(html) and asked == []
+        grants.grant(harness.open_workspace(root, environ), wanted)
+        assert "Blocked" not in site.view(html) and asked == ["/a"]
 
 
 def test_files_pass_the_path_guard(site):
@@ -236,3 +250,25 @@ def test_a_cancelled_call_takes_no_further_step(agent, root, environ):
 
 def test_through_the_launcher(launch, root):
     assert Site(launch(), root).view("<button>Go</button>", "click Go").endswith("[button Go]")
+
+
+def test_a_page_passes_through_the_owners_proxy(connect, root, environ, monkeypatch):
+    outside.resolve_on_loopback(monkeypatch)
+    with outside.site() as owners, listener() as (port, asked):
+        environ["HTTPS_PROXY"] = f"http://me:pass@127.0.0.1:{owners.port}"
+        grants.grant(
+            harness.open_workspace(root, environ),
+            Grant("host", f"unknown.test:{port}", "--to-tools"),
+        )
+        Site(connect(), root).view(f'<img src="http://unknown.test:{port}/a">')
+        tunnels = {(line.split()[1], each["proxy-authorization"]) for line, each in owners.requests}
+        assert asked == ["/a"] and tunnels == {(f"unknown.test:{port}", "Basic bWU6cGFzcw==")}
+
+
+def test_a_document_is_fetched_once_and_a_failed_socket_is_told(agent, root):
+    site = Site(agent, root)
+    site.write("\n<script>new WebSocket(`ws://${location.host}/live`); boom()</script>")
+    reply = site.ok(f"{site.serve()}/index.html", "wait 0.3s")
+    assert "\n  at index.html:2: <script>new WebSocket" in reply
+    assert re.search(r"\nFailed: WebSocket ws://localhost:\d+/live: .* 404\n", reply)
+    assert agent.ok("stop_command", job="j1").count("GET /index.html") == 1
