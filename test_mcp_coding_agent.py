@@ -228,12 +228,13 @@ def test_the_kit_and_the_command_line_load_without_the_sdk(environ):
     program = """
 import importlib, pkgutil, sys
 import coding_kit, coding_apps.cli
+posix = {"processes.posix", "processes.supervisor", "processes.members", "processes.meter_macos"}
 linux = {"sandbox.landlock_launcher", "sandbox.socket_maker", "processes.meter_linux"}
 windows = {"processes.windows", "processes.meter_windows", "server.message_box"}
 other_systems = {
     "linux": windows,
     "darwin": windows | linux,
-    "win32": {"processes.posix", "processes.supervisor", "processes.meter_macos", *linux},
+    "win32": posix | linux,
 }[sys.platform]
 def fail(name):
     raise ImportError(name)

@@ -388,7 +388,7 @@ def test_a_conflict_that_the_owner_concluded_stays(project, owner, command):
     shell.agent.ok("read_file", path="a.txt")
     shell.agent.ok("write_file", path="a.txt", content="both\n")
     project.git("add", "a.txt")
-    project.git("-c", "core.editor=true", command, "--continue")
+    project.git("-c", "core.editor=:", command, "--continue")
     before = everything(project)
     shell.agent.ok("write_file", path="own.txt", content="model\n")
     owner()
