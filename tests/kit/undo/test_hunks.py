@@ -80,7 +80,7 @@ def test_a_models_bare_undo_does_not_bring_the_lines_back(parts, edited):
 def test_the_owners_edits_and_a_move_stay(parts, edited, agent, root):
     agent.ok("move_or_rename_file", source="a.txt", destination="b.txt")
     mine, moved = ("line 15\n", "mine\nand more\n"), root / "b.txt"
-    moved.write_text(moved.read_text().replace(*mine))
+    moved.write_text(moved.read_text().replace(*mine), newline="")
     undo(parts, 1)
     assert moved.read_text() == LINES.replace(*FIRST).replace(*mine)
     undo(parts, 0)
@@ -90,10 +90,10 @@ def test_the_owners_edits_and_a_move_stay(parts, edited, agent, root):
 
 def test_it_is_refused_once_the_file_has_changed_or_has_no_such_hunk(parts, edited):
     shown = version_of(*parts.history.unreviewed().files)
-    edited.write_text(now := "mine\n" + edited.read_text())
+    edited.write_text(now := "mine\n" + edited.read_text(), newline="")
     assert refusal_of(parts, 0, shown) == "hunk.stale"
     assert refusal_of(parts, 2) == "hunk.not_by_itself"
-    edited.write_text(now := now.replace("first", "mine too"))
+    edited.write_text(now := now.replace("first", "mine too"), newline="")
     assert refusal_of(parts, 1) == "conflict.of_file"
     assert edited.read_text() == now
 
@@ -124,6 +124,7 @@ def test_the_rest_of_the_task_can_still_be_taken_back(parts, edited):
     assert (edited.read_text(), counts(parts)) == (LINES, [])
 
 
+@harness.posix_only
 def test_a_mode_goes_back_though_the_text_is_back_already(parts, root):
     (path := root / "a.txt").write_text(LINES)
     mode = path.stat().st_mode

@@ -87,7 +87,7 @@ class Task:
         files, root = self.disk(), self.root
         file, new, folder = self.pick(files), self.pick({*FILES} - {*files}), self.pick(FOLDERS)
         actions = {
-            f"append {file}": lambda: (root / file).write_text(f"{files[file]}run {self.serial}\n"),
+            f"append {file}": lambda: write_tree(root, {file: f"{files[file]}run {self.serial}\n"}),
             f"create {new}": lambda: write_tree(root, {new: self.new_text()}),
             f"rename {file} {new}": lambda: os.renames(root / file, root / new),
             f"remove {folder}": lambda: shutil.rmtree(root / folder, ignore_errors=True),
@@ -118,7 +118,7 @@ class Task:
             first, _, rest = text.split("\n", 2)
             return f"{first}\nowner {self.serial}\n{rest}" if first == birth(files[name]) else text
 
-        (self.root / name).write_text(edited(files[name]))
+        write_tree(self.root, {name: edited(files[name])})
         self.kept = {each: edited(text) for each, text in self.kept.items()}
 
     def models_undo(self):
