@@ -25,8 +25,8 @@ from tests.harness import (
 def sandbox():
     """Nothing runs here, so off Linux a backend need only be chosen, and need not work."""
 
-    def choose(settings, *_):
-        return Choice(None if settings.sandbox_mode == "off" else Seatbelt(server.MACOS))
+    def choose(project, *_):
+        return Choice(None if project.settings.sandbox_mode == "off" else Seatbelt(server.MACOS))
 
     with pytest.MonkeyPatch.context() as patch:
         if sys.platform == "linux":
