@@ -46,7 +46,7 @@ class Judge:
         write_tree(self.root, {"node_modules/@scope/tool/package.json": ""})
         for name in ("vercel", "knip", "vitest"):
             fake_program(self.root / "node_modules/.bin" / name, name)
-        for name in ("docker", "npx", "bundle", "unlisted", "bash", "id"):
+        for name in ("docker", "npx", "bundle", "unlisted", "bash", "id", "cat"):
             fake_program(folder / "home/.local/bin" / name, name)
         put_on_path(self.environ, folder / "home/.local/bin")
         self.parts = open_parts(self.root, self.environ)
