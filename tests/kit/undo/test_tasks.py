@@ -22,7 +22,7 @@ from coding_kit.journal.connection import DATABASE
 from coding_kit.undo import UndoRequest
 from tests import harness
 from tests.harness import git, write_tree
-from tests.kit.journal.support import command_for, finish, paused_job, tree
+from tests.kit.journal.support import command_for, finish, paused_job, run, tree
 from tests.kit.undo.test_review import LINES, do, owner, start
 from tests.kit.undo.test_review_of_jobs import texts
 
@@ -527,7 +527,7 @@ def test_its_files_are_those_of_its_review(agent, parts, root):
     agent.ok("patch_file", path="lib/d", search="dir", replace="lib")
     agent.ok("patch_file", path="same", search="same", replace="other")
     agent.ok("patch_file", path="same", search="other", replace="same")
-    agent.ok("run_command", command="mv b renamed")
+    run(agent, root, "os.rename('b', 'renamed')")
     task = parts.tasks.find("t1")
     reviewed = [file.name for file in parts.history.of_task(task).files]
     assert reviewed == ["c", "final", "lib", "lib/d", "moved", "renamed", "scratch/kept"]
