@@ -1,6 +1,7 @@
 """What happens in a tab during one call: errors, requests and dialogs."""
 
 import json
+import math
 import re
 import time
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ _KEPT_CHARS = 2_000
 # No page is whole without these. Another request may be a long poll.
 _NEEDED = ("Script", "Stylesheet")
 _REQUEST_SECONDS = 5.0
-# The browser reports no end of a body that the page never reads.
+# The browser reports the end of a body that the page does not read late, or never.
 _BODY_SECONDS = 0.2
 STACK_LINE = re.compile(r"^ *at (.*:\d+:\d+\)?|.*<anonymous>\)?|\w+)$", re.MULTILINE)
 _FRAME = re.compile(r"([a-z-]+://\S+):(\d+):(\d+)\)?$", re.MULTILINE)
@@ -52,6 +53,7 @@ class Request:
     started: float = field(default_factory=time.monotonic)
     answered: float = 0
     status: int = 0
+    missing_bytes: float = math.inf
     error: str = ""
 
     @property
@@ -60,7 +62,7 @@ class Request:
 
     def is_awaited(self, now: float) -> bool:
         if self.answered and not self.is_needed:
-            return now < self.answered + _BODY_SECONDS
+            return self.missing_bytes > 0 and now < self.answered + _BODY_SECONDS
         return self.is_needed or now < self.started + _REQUEST_SECONDS
 
 
@@ -80,7 +82,7 @@ class Events:
         # The tab's latest document, and whether it has yet to take the place of the one before.
         self.page: Request | None = None
         self.is_navigating = False
-        self.last_needed = 0.0
+        self.last_needed = self.last_data = 0.0
         self.endpoints: set[tuple[str, int]] = set()
         # What a person would have met beside the page, each as a kind and a text.
         self.asides: list[tuple[str, str]] = []
@@ -146,8 +148,18 @@ class Events:
         elif request := self.pending.get(event.get("requestId", "")):
             if what == "responseReceived":
                 request.answered, request.status = time.monotonic(), event["response"]["status"]
+                headers = {
+                    name.lower(): each for name, each in event["response"]["headers"].items()
+                }
+                if (
+                    length := headers.get("content-length", "")
+                ).isdecimal() and "content-encoding" not in headers:
+                    request.missing_bytes = int(length[:20])
                 if request.status >= 400:
                     self._fail(request)
+            elif what == "dataReceived":
+                request.missing_bytes -= event["dataLength"]
+                self.last_data = time.monotonic()
             elif what in ("loadingFinished", "loadingFailed"):
                 del self.pending[request.id]
                 if request.is_needed:

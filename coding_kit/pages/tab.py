@@ -21,8 +21,8 @@ def _script(name: str) -> str:
 
 _WAITING = _script("waiting")
 _FUNCTIONS = (
-    f"(name, ...given) => {{{''.join(map(_script, ('survey', 'steps', 'sources')))}\n"
-    "return { outline, step, scroll, places }[name](...given) }"
+    f"(() => {{{''.join(map(_script, ('survey', 'steps', 'sources')))}\n"
+    "return { outline, step, scroll, places } })()"
 )
 _HEIGHT = 800
 # Timers, animations and polling are waited for this long after the last script has come.
@@ -52,6 +52,8 @@ class Tab:
         attached = browser.call("Target.attachToTarget", targetId=self._id, flatten=True)
         self._session: str = attached["sessionId"]
         self.events, self._deadline = Events(), 0.0
+        # The browser's name for _FUNCTIONS in the tab's document.
+        self._functions = ""
         browser.listeners[self._session] = self._take
         for domain in ("Page", "Runtime", "Log", "Network", "Inspector"):
             self._tell(f"{domain}.enable")
@@ -71,7 +73,7 @@ class Tab:
         # Or a service worker would show the page as it was before the last edit.
         stores = "service_workers,cache_storage"
         self._tell("Storage.clearDataForOrigin", origin=origin(url), storageTypes=stores)
-        self.events.is_navigating = True
+        self.events.is_navigating, self._functions = True, ""
         try:
             if self._call("Page.navigate", url=url).get("errorText"):
                 self.events.is_navigating = False
@@ -124,6 +126,10 @@ class Tab:
         with suppress(Declined):
             answer = self._call("Network.getResponseBody", requestId=request)
             return "" if answer["base64Encoded"] else str(answer["body"])
+        # It has not been reported to have ended.
+        with suppress(Declined, ValueError):
+            so_far = self._call("Network.streamResourceContent", requestId=request)
+            return base64.b64decode(so_far["bufferedData"]).decode()
         return ""
 
     def drawn_text(self) -> str:
@@ -186,10 +192,12 @@ class Tab:
         while (now := time.monotonic()) < self._deadline or events.is_navigating:
             # A page that hangs ends no request, so it is asked now and then in any case.
             self._browser.watch(lambda: events.cut_off or not events.awaited(), now + 0.25)
-            is_calm = False
+            is_calm, asked = False, time.monotonic()
             with suppress(Declined):
                 answer = self._call("Runtime.evaluate", expression=expression, awaitPromise=True)
                 is_calm = answer["result"].get("value") is not False
+            # The page may not have drawn an answer that came meanwhile.
+            is_calm &= events.last_data < asked
             patience = max(began, events.last_needed) + _RESTLESS_SECONDS
             awaited = [
                 each for each in events.awaited() if each.is_needed or each.started < patience
@@ -232,20 +240,25 @@ class Tab:
         given = [{"value": each} for each in (function, *arguments)]
         for _ in range(5):
             with suppress(Declined):
-                world = self._call(
-                    "Page.createIsolatedWorld", frameId=self._id, worldName="view_page"
-                )
+                self._functions = self._functions or self._define_functions()
                 answer = self._call(
                     "Runtime.callFunctionOn",
-                    functionDeclaration=_FUNCTIONS,
-                    executionContextId=world["executionContextId"],
+                    functionDeclaration="function (name, ...given) { return this[name](...given) }",
+                    objectId=self._functions,
                     arguments=given,
                     returnByValue=True,
                     awaitPromise=True,
                 )
                 if "exceptionDetails" not in answer:
                     return answer["result"]["value"]
+            self._functions = ""
         return self._cut_off("unreadable")
+
+    def _define_functions(self) -> str:
+        world = self._call("Page.createIsolatedWorld", frameId=self._id, worldName="view_page")
+        context = world["executionContextId"]
+        made = self._call("Runtime.evaluate", expression=_FUNCTIONS, contextId=context)
+        return str(made["result"].get("objectId", ""))
 
     def _tell(self, method: str, **parameters: object) -> None:
         self._browser.tell(method, self._session, **parameters)
