@@ -29,6 +29,7 @@ _HEIGHT = 800
 _RESTLESS_SECONDS = 1.5
 _APPEAR_SECONDS = 1.0
 _WAIT_SECONDS = 10.0
+_LEAVE_SECONDS = 2.0
 _POLL_SECONDS = 0.05
 _CLICKS = {"hover": 0, "double-click": 2}
 
@@ -54,6 +55,7 @@ class Tab:
         self.events, self._deadline = Events(), 0.0
         # The browser's name for _FUNCTIONS in the tab's document.
         self._functions = ""
+        self._has_left = False
         browser.listeners[self._session] = self._take
         for domain in ("Page", "Runtime", "Log", "Network", "Inspector"):
             self._tell(f"{domain}.enable")
@@ -163,8 +165,12 @@ class Tab:
     def leave(self) -> bool:
         """Nothing of a page runs between calls. Gives whether the tab can be used again."""
         self._close_tabs(but=self._id)
+        if self.events.cut_off:
+            return False
+        self._has_left = False
         self._tell("Page.navigate", url="about:blank")
-        return not self.events.cut_off
+        # Until then, the page's errors and requests would pass for the next one's.
+        return self._browser.watch(lambda: self._has_left, time.monotonic() + _LEAVE_SECONDS)
 
     def close(self) -> None:
         del self._browser.listeners[self._session]
@@ -183,6 +189,8 @@ class Tab:
                 accept=True,
                 promptText=event.get("defaultPrompt", ""),
             )
+        elif method == "Page.frameNavigated" and event["frame"]["id"] == self._id:
+            self._has_left = event["frame"]["url"] == "about:blank"
         self.events.take(method, event)
 
     def _settle(self) -> None:

@@ -287,3 +287,11 @@ def test_a_page_that_hangs_or_floods_is_cut_off(site, monkeypatch, script, said)
 def test_a_page_that_never_rests_is_still_read(site):
     script = "setInterval(() => { out.innerHTML = '<b>tick</b>'; fetch('index.html') }, 5)"
     assert site.view(f"<p id=out></p><script>{script}</script>").endswith("| tick")
+
+
+def test_a_page_is_not_blamed_for_the_one_before(site):
+    noisy = "setInterval(() => console.error('old'), 5); onpagehide = () => console.error('gone')"
+    site.write(f"Old<script>{noisy}</script>", next_html="New")
+    for _ in range(3):
+        assert "old" in site.ok("index.html")
+        assert "console.error" not in site.ok("next.html")
