@@ -71,7 +71,8 @@ def parse(text: str) -> Step:
             for pattern in _PAIRS:
                 if (pair := re.fullmatch(pattern, rest, re.S)) and pair["name"].strip():
                     return Step(verb, pair["name"].strip(), _unquoted(pair["value"].strip()))
-    raise Refusal.of("page.bad_step", step=printable(clip(text.partition("=")[0], 80)))
+    # As a quote it is not stored, and any word of it may be a password.
+    raise Refusal.of("page.bad_step", quote=printable(clip(text.partition("=")[0], 80)))
 
 
 def _unquoted(value: str) -> str:

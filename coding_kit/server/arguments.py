@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 import inspect
 import json
+import re
 import typing
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
@@ -173,6 +174,9 @@ def _explained(error: ErrorDetails, place: Sequence[str | int], outer: Schema) -
 
 def _must_be(name: str, wanted: Message, value: Any) -> Message:
     given = clip(json.dumps(value, ensure_ascii=False, default=vars), 60)
+    # The refusal is stored, and an object may hold a file's text or a typed password.
+    if not isinstance(value, str):
+        given = re.sub(r"\{.+", "{…", given)
     return Message("argument.must_be", name=name, type=wanted, value=given)
 
 

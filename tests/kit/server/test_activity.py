@@ -12,3 +12,13 @@ def test_the_activity_has_every_command_and_path_of_a_call(launch, root, environ
         ", ".join(names),
     ]
     activity.close()
+
+
+def test_a_refused_step_leaves_no_typed_password_in_the_activity(agent, root, environ):
+    for step in ("type Password hunter2", {"type": "Password", "value": "hunter2"}):
+        agent.refused("view_page", url="a.html", steps=[step])
+    activity = open_parts(root, environ).activity
+    until(lambda: len(activity.latest()) == 2)
+    reasons = [call.reason for call in activity.latest()]
+    assert [each.kind for each in reasons] == ["argument.must_be", "page.bad_step"]
+    assert "hunter2" not in str([each.stored() for each in reasons])
