@@ -242,6 +242,7 @@ def _check_contents(
     for inner, is_link in locating.entries_from(project, source):
         old = project.relative(source / inner)
         new = project.relative(destination / inner) if destination else ""
+        withheld.refuse(old, holder=project.name(source) if inner.name else "")
         # A package must go whole and stay one, or a file in it could lose the name that guards it.
         names = (old, inner.as_posix(), new) if new else (old,)
         if not all(map(project.rules.is_installed, names)):
@@ -250,7 +251,6 @@ def _check_contents(
             _check_name(project, old, write=not stays, may_be_hidden=is_plain)
             if new:
                 _check_name(project, new, write=True)
-        withheld.refuse(old)
         if new:
             withheld.refuse(new)
             if is_link and project.rules.leads_to_protected(new):

@@ -43,10 +43,12 @@ class Exclusions:
             return is_covered
         return is_covered or rules.covers(name)
 
-    def refuse(self, name: str) -> None:
-        """Raise Refusal if it is covered."""
+    def refuse(self, name: str, holder: str = "") -> None:
+        """Raise Refusal if it is covered. If it was only met in a folder, that alone is named."""
         is_folder = os.path.isdir(os.path.join(self.root, name))
         if self.covers("" if name == "." else name + "/" * is_folder):
+            if holder:
+                raise Refusal.of("search.holds_withheld", name=holder, list=self.list_name)
             raise Refusal.of("search.withheld", name=printable(name), list=self.list_name)
 
     @cached_property

@@ -31,6 +31,17 @@ def test_what_aiexclude_lists_is_withheld_from_every_tool(agent, root):
         agent.refused_as("path.never_written", "write_file", path=name, content="!*")
 
 
+def test_a_folder_that_holds_it_is_refused_without_its_name(agent, root):
+    write_tree(root, {".aiexclude": "layoffs*", "a/layoffs.md": "", "b/c/layoffs.pem": ""})
+    for folder in "ab":
+        for refused in (
+            agent.refused("delete_directory", path=folder),
+            agent.refused("copy_file", source=folder, destination="new"),
+            agent.refused("move_or_rename_file", source=folder, destination="new"),
+        ):
+            assert "search.holds_withheld" in refused.kinds and "layoffs" not in refused
+
+
 @posix_only
 def test_a_command_still_sees_it_and_a_link_does_not_reveal_it(agent, root):
     write_tree(root, {".aiexclude": "private/", "private/a.py": "print(6 * 7)"})
