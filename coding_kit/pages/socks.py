@@ -8,15 +8,13 @@ import socket
 from typing import BinaryIO
 
 from coding_kit.base import hosts
-from coding_kit.base.errors import Refusal, os_error
-from coding_kit.base.messages import Message
-from coding_kit.sandbox.proxy import Dial, ToProxy
+from coding_kit.base.errors import Refusal
+from coding_kit.sandbox.proxy import Dial
 from coding_kit.sandbox.relay import Listening, join
 
 _NO_LOGIN = b"\5\0"
 _CONNECT_BY_NAME = b"\5\1\0\3"
 _CONNECTED, _FAILED = (b"\5" + status + b"\0\1" + bytes(6) for status in (b"\0", b"\1"))
-_LONGEST_LINE = 1 << 16
 
 
 class Socks(Listening):
@@ -42,22 +40,9 @@ class Socks(Listening):
             client.sendall(_FAILED)
             return
         with self.holding(target):
-            if isinstance(target, ToProxy):
-                _open_tunnel(target, hosts.joined(name, port))
             client.sendall(_CONNECTED)
             join(client, target)
 
 
 def _counted(stream: BinaryIO) -> bytes:
     return stream.read(int.from_bytes(stream.read(1)))
-
-
-def _open_tunnel(proxy: ToProxy, host: str) -> None:
-    headers = "".join(f"{name}: {value}\r\n" for name, value in (("Host", host), *proxy.headers))
-    proxy.sendall(f"CONNECT {host} HTTP/1.1\r\n{headers}\r\n".encode())
-    with proxy.makefile("rb", buffering=0) as answer:
-        is_open = answer.readline(_LONGEST_LINE)[9:10] == b"2"
-        while answer.readline(_LONGEST_LINE).strip():
-            pass
-    if not is_open:
-        raise os_error(Message("network.turned_down"))

@@ -13,6 +13,7 @@ from coding_kit.base.hosts import UNNAMED, Through
 from coding_kit.base.messages import Message
 from coding_kit.base.settings import Settings
 from coding_kit.sandbox import owners_proxy
+from coding_kit.sandbox.proxy import ToProxy
 
 _SECONDS = 30
 # While another address is left to try.
@@ -34,12 +35,15 @@ def dial_for_page(settings: Settings, level: str, name: str, port: int) -> socke
     """A browser is held to its proxy at every level, even where no command can be."""
     given = replace(settings.grants, hosts=settings.grants.hosts + settings.grants.page_hosts)
     try:
-        return dial_granted(replace(settings, grants=given), name, port)
+        made = dial_granted(replace(settings, grants=given), name, port)
     except Refusal as refusal:
         if not (refusal.wanted and refusal.wanted.kind == "host"):
             raise
         wanted = replace(refusal.wanted, option="" if level in hosts.LEVELS else TO_TOOLS)
         raise Refusal.of("network.closed_to_pages", host=wanted.value, wanted=wanted) from None
+    if isinstance(made, ToProxy):
+        owners_proxy.open_tunnel(made, hosts.joined(name, port), _SECONDS)
+    return made
 
 
 def dial(

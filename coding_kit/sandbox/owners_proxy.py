@@ -18,6 +18,7 @@ from coding_kit.sandbox.proxy import ToProxy
 from coding_kit.sandbox.tls_bridge import bridged
 
 _PORTS = {"http": 80, "https": 443}
+_LONGEST_LINE = 1 << 16
 
 
 def chosen(environ: Mapping[str, str], name: str, port: int, through: Through = UNNAMED) -> str:
@@ -68,6 +69,22 @@ def connect(proxy: str, name: str, port: int, seconds: float) -> socket.socket:
         raise os_error(Message("network.proxy_kind")) from None
     except OSError as error:
         raise os_error(Message("network.proxy_failed", cause=cause(error))) from error
+
+
+def open_tunnel(proxy: ToProxy, host: str, seconds: float) -> None:
+    """For a client that does not ask the proxy itself. A failure closes the connection."""
+    headers = "".join(f"{name}: {value}\r\n" for name, value in (("Host", host), *proxy.headers))
+    with ExitStack() as failed:
+        failed.enter_context(proxy).settimeout(seconds)
+        proxy.sendall(f"CONNECT {host} HTTP/1.1\r\n{headers}\r\n".encode())
+        with proxy.makefile("rb", buffering=0) as answer:
+            if answer.readline(_LONGEST_LINE)[9:10] != b"2":
+                raise os_error(
+                    Message("network.proxy_failed", cause=Message("network.turned_down"))
+                )
+            while answer.readline(_LONGEST_LINE).strip():
+                pass
+        failed.pop_all()
 
 
 def _ask_socks(made: socket.socket, login: list[bytes], name: str, port: int) -> None:

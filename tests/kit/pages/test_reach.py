@@ -272,3 +272,13 @@ def test_a_document_is_fetched_once_and_a_failed_socket_is_told(agent, root):
     assert "\n  at index.html:2: <script>new WebSocket" in reply
     assert re.search(r"\nFailed: WebSocket ws://localhost:\d+/live: .* 404\n", reply)
     assert agent.ok("stop_command", job="j1").count("GET /index.html") == 1
+
+
+def test_a_no_of_the_owners_proxy_is_told_as_that(connect, root, environ, monkeypatch):
+    outside.resolve_on_loopback(monkeypatch)
+    # It knows no CONNECT.
+    with listener() as (port, _):
+        environ["HTTP_PROXY"] = f"http://127.0.0.1:{port}"
+        grants.grant(harness.open_workspace(root, environ), Grant("host", "a.test", "--to-tools"))
+        refused = Site(connect(), root).agent.refused("view_page", url="http://a.test/")
+        assert "network.proxy_failed" in refused.kinds
