@@ -5,6 +5,7 @@ import ipaddress
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -231,6 +232,13 @@ def refreshed(settings: Settings) -> Settings:
             fixed[key] = getattr(settings, key)
     policy = _policy(ConfigFile(content, path, settings.home), settings.workspace) | fixed
     return replace(settings, origin=_Origin(fixed, content, settings.workspace, policy), **policy)
+
+
+def between_calls(settings: Settings) -> Settings:
+    """The server itself reads the config file only at a call, and a job goes on without."""
+    with suppress(Refusal):
+        return refreshed(settings)
+    return settings
 
 
 def for_other_folder(settings: Settings, folder: Path, lead: str) -> Settings:

@@ -12,7 +12,7 @@ from coding_kit import grants
 from coding_kit.base import hosts, own_ports
 from coding_kit.base.errors import Refusal, cause, os_error
 from coding_kit.base.messages import Message, listed
-from coding_kit.base.settings import Settings, refreshed
+from coding_kit.base.settings import Settings, between_calls
 from coding_kit.sandbox import dialling
 from coding_kit.sandbox.loopbacks import Loopback
 from coding_kit.sandbox.proxy import Proxy
@@ -92,10 +92,7 @@ class Network:
 
     @property
     def _settings(self) -> Settings:
-        """The server itself reads the config file only at a call, and a job goes on without."""
-        with suppress(Refusal):
-            return refreshed(self._project.settings)
-        return self._project.settings
+        return between_calls(self._project.settings)
 
     def _dial_or_own(self, own: Loopback, name: str, port: int) -> socket.socket:
         """Programs skip a proxy only for some spellings of loopback, and each for others."""

@@ -17,6 +17,7 @@ from functools import partial
 from coding_kit.base import own_ports
 from coding_kit.base.errors import cause
 from coding_kit.base.hosts import PROXY_PORTS
+from coding_kit.base.settings import between_calls
 from coding_kit.sandbox.loopbacks import CommandLoopback, Loopback
 from coding_kit.sandbox.network import Network
 from coding_kit.sandbox.policy import Prefix
@@ -50,7 +51,7 @@ class Ports:
 
     def reachable(self, own: Collection[int] = ()) -> dict[int, Loopback]:
         """Each port that commands can reach, or one command as its `own`, and where it leads."""
-        settings = self._project.settings
+        settings = between_calls(self._project.settings)
         # Only at the level `full`: Landlock would open such a port on every host.
         granted = {*settings.grants.ports, *own}
         if granted:

@@ -268,7 +268,7 @@ class Sandbox:
         level, folder = backend.level if backend else "none", private_folder(scratch / "own")
         policy = alone.policy(self._project, program, folder, level, self._tables)
         policy += _temp_folder(level, scratch, resources)
-        policy = replace(policy, open_ports=frozenset(ports))
+        policy = replace(policy, open_ports=frozenset(ports), only_open_ports=True)
         return folder, dict(policy.env), backend.prefix(policy, resources) if backend else Prefix()
 
     def likely_causes(self, launch: Launch, output: str, too_big: Sequence[Path]) -> list[str]:

@@ -132,6 +132,17 @@ def test_a_job_loses_a_withdrawn_grant_with_no_call(shell, site, workspace, root
     until((root / "closed").exists)
 
 
+def test_a_job_loses_a_withdrawn_port_with_no_call(shell, site, workspace, root):
+    need("npm")
+    scripts = {"start": f"while python3 get.py localhost:{site.port}; do :; done; touch closed"}
+    write_tree(root, {"package.json": json.dumps({"scripts": scripts})})
+    grants.grant(workspace, given := Grant("port", str(site.port)))
+    shell.run("npm start --no-update-notifier", background=True)
+    until(lambda: site.requests)
+    grants.withdraw(workspace, given)
+    until((root / "closed").exists)
+
+
 def test_a_command_reaches_its_own_server_by_any_spelling(shell, site, root):
     serve = """
 import http.server, sys, threading
@@ -446,7 +457,7 @@ def test_on_macos_a_command_reaches_its_own_proxy_and_an_install_little_else(
         assert opened(install) == {4873, 6379, proxy_of(install)}
     with ExitStack() as stack:
         browser = sandbox.confine_alone(root, True, stack, [PROXY_PORTS[3]])[2]
-        assert opened(browser) & {*PROXY_PORTS} == {PROXY_PORTS[3]}
+        assert opened(browser) == {PROXY_PORTS[3]}
         monkeypatch.setattr(own_ports, "in_use", lambda _: {*PROXY_PORTS})
         later = stack.enter_context(launch_of(sandbox, ["/usr/bin/true"], root, env))
         assert proxy_of(later) in opened(later)
