@@ -36,6 +36,7 @@ class Reach:
         self.unreachable: dict[Endpoint, OSError] = {}
         self._routes: dict[int, Connect] = {}
         self._dialled: list[socket.socket] = []
+        self._is_closed = False
 
     def dial(self, host: str, port: int) -> socket.socket:
         try:
@@ -54,10 +55,14 @@ class Reach:
                 self.unreachable[host, port] = error
             raise
         self._dialled.append(connection)
+        if self._is_closed:
+            connection.close()
+            raise ConnectionAbortedError
         return connection
 
     def close(self) -> None:
         """So that the next call is judged anew."""
+        self._is_closed = True
         for connection in self._dialled:
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
