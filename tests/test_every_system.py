@@ -4,10 +4,15 @@ import os
 import shlex
 import sys
 import threading
+import time
+from io import BytesIO
 
 from coding_kit.base.stores import read_record, write_record
+from coding_kit.sandbox.masks import holding_only
+from coding_kit.workspace import versions
+from coding_kit.workspace.stamps import stamp
 from tests.command_support import alive, job_in, output_of, script, sleepers, started
-from tests.harness import until, write_tree
+from tests.harness import open_parts, until, write_tree
 
 READ_ONLY_FILES = """
     import os
@@ -81,3 +86,26 @@ def test_a_store_is_replaced_although_another_process_is_reading_it(tmp_path):
         threading.Timer(0.03, reader.close).start()
         write_record(store, 1, {"granted": True})
     assert read_record(store, 1)["granted"]
+
+
+def test_a_protected_file_is_replaced_although_another_process_is_reading_it(root, environ):
+    write_tree(root, {".envrc": "old"})
+    project = open_parts(root, environ).workspace
+    reader = (root / ".envrc").open()
+    threading.Timer(0.1, reader.close).start()
+    versions.write(project, ".envrc", 0o100644, BytesIO(b"new"))
+    assert (root / ".envrc").read_text() == "new"
+
+
+def test_a_file_has_one_stamp_by_name_and_by_descriptor(tmp_path):
+    with (tmp_path / "f").open("wb", buffering=0) as file:
+        time.sleep(0.05)
+        file.write(b"later")
+        assert stamp(os.fstat(file.fileno())) == stamp(os.lstat(tmp_path / "f"))
+
+
+def test_a_copied_secret_is_put_back_after_a_build_that_left_it_alone(root, environ):
+    write_tree(root, {"out/.env": "KEY=secret"})
+    with holding_only(open_parts(root, environ).workspace.folders[0], "out/.env", b""):
+        assert (root / "out/.env").read_text() == ""
+    assert (root / "out/.env").read_text() == "KEY=secret"

@@ -28,13 +28,13 @@ def private_folder(path: Path) -> Path:
     return path
 
 
-def replace_file(source: str | Path, target: str | Path) -> None:
+def replace_file(source: str | Path, target: str | Path, **dir_fds: int | None) -> None:
     """`os.replace`, which Windows refuses while a reader or a virus scanner has either open."""
     for pause in (0.01, 0.05, 0.2, 0.5) if os.name == "nt" else ():
         with suppress(PermissionError):
-            return os.replace(source, target)
+            return os.replace(source, target, **dir_fds)
         time.sleep(pause)
-    return os.replace(source, target)
+    return os.replace(source, target, **dir_fds)
 
 
 def write_private(path: Path, data: bytes) -> None:

@@ -131,9 +131,7 @@ def remove(place: Place, *, folder: bool = False) -> None:
 
 def replace(source: Place, target: Place) -> None:
     with _despite_read_only(target):
-        if sys.platform == "win32":
-            return replace_file(source[1], target[1])
-        return os.replace(source[1], target[1], src_dir_fd=source[0], dst_dir_fd=target[0])
+        replace_file(source[1], target[1], src_dir_fd=source[0], dst_dir_fd=target[0])
 
 
 def rename_to_free_name(source: Place, target: Place) -> None:

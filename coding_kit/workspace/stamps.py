@@ -2,12 +2,16 @@
 
 import operator
 import os
+import sys
 from collections.abc import Callable, Sequence
 
 Stamp = tuple[int, int, int, int]
 
+# From Python 3.12 on Windows, ctime is the time of creation by name, and of change by descriptor.
+_CTIME = "st_birthtime_ns" if os.name == "nt" and sys.version_info >= (3, 12) else "st_ctime_ns"
+
 stamp: Callable[[os.stat_result], Stamp] = operator.attrgetter(
-    "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino"
+    "st_size", "st_mtime_ns", _CTIME, "st_ino"
 )
 
 # Longer than one tick of the file system's clock: at most 16 ms, or 2 s on FAT.

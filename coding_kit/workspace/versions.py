@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from coding_kit.base.stores import replace_file
 from coding_kit.workspace.disk import BINARY, Disk
 from coding_kit.workspace.opening import Opened
 from coding_kit.workspace.project import Project
@@ -76,7 +77,7 @@ def write(project: Project, name: str, mode: int, content: IO[bytes]) -> None:
                     os.symlink(os.fsdecode(content.read()), temporary, dir_fd=folder)
                 else:
                     _write_file(folder, temporary, mode, content)
-                os.replace(temporary, base, src_dir_fd=folder, dst_dir_fd=folder)
+                replace_file(temporary, base, src_dir_fd=folder, dst_dir_fd=folder)
             except OSError:
                 with suppress(OSError):
                     os.unlink(temporary, dir_fd=folder)
