@@ -104,8 +104,12 @@ def test_a_file_has_one_stamp_by_name_and_by_descriptor(tmp_path):
         assert stamp(os.fstat(file.fileno())) == stamp(os.lstat(tmp_path / "f"))
 
 
-def test_a_copied_secret_is_put_back_after_a_build_that_left_it_alone(root, environ):
-    write_tree(root, {"out/.env": "KEY=secret"})
-    with holding_only(open_parts(root, environ).workspace.folders[0], "out/.env", b""):
-        assert (root / "out/.env").read_text() == ""
-    assert (root / "out/.env").read_text() == "KEY=secret"
+def test_a_copied_secret_is_put_back_unless_the_build_cleared_it(root, environ):
+    write_tree(root, {"out/.env": b"KEY=secret\r\n"})
+    folder, copy = open_parts(root, environ).workspace.main, root / "out/.env"
+    with holding_only(folder, "out/.env", b""):
+        assert copy.read_bytes() == b""
+    assert copy.read_bytes() == b"KEY=secret\r\n"
+    with holding_only(folder, "out/.env", b""):
+        copy.unlink()
+    assert not copy.exists()

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from io import FileIO
 from pathlib import Path
 
 from coding_kit.base.access import outermost
@@ -14,7 +15,7 @@ from coding_kit.finding.folder_finder import FolderFinder
 from coding_kit.git import Git, Untracked
 from coding_kit.journal.changes import folders_above
 from coding_kit.sandbox.guarded_files import GuardedFiles
-from coding_kit.workspace.disk import NOFOLLOW, read_small
+from coding_kit.workspace.disk import BINARY, NOFOLLOW, read_small
 from coding_kit.workspace.dotenv_files import DotenvFile
 from coding_kit.workspace.project import Folder
 from coding_kit.workspace.rules import Patterns
@@ -148,24 +149,34 @@ def _commonest_pattern(names: set[str]) -> str:
 @contextmanager
 def holding_only(folder: Folder, name: str, shown: bytes) -> Iterator[None]:
     """Afterwards it has its own content again, unless the command has replaced or removed it."""
-    with folder.disk.parent(folder.root / name) as (parent, base):
-        descriptor = os.open(base, os.O_RDWR | NOFOLLOW, dir_fd=parent)
-    with open(descriptor, "r+b", buffering=0) as file:
+    path = folder.root / name
 
-        def fill(content: bytes) -> None:
-            file.seek(0)
-            file.write(content)
-            file.truncate()
-            # So that any write shows, also one within the same tick of the clock.
-            os.utime(descriptor, ns=(before.st_atime_ns, before.st_mtime_ns))
+    # It is not held open, since Windows would then let no build remove it.
+    def opened() -> FileIO:
+        with folder.disk.parent(path) as (parent, base):
+            return FileIO(os.open(base, os.O_RDWR | NOFOLLOW | BINARY, dir_fd=parent), "r+")
 
-        content, before = file.readall(), os.fstat(descriptor)
-        fill(shown)
-        left = stamp(os.fstat(descriptor))
+    def fill(file: FileIO, content: bytes) -> None:
+        file.seek(0)
+        file.write(content)
+        file.truncate()
+        # So that any write shows, also one within the same tick of the clock.
+        place = file.fileno() if os.utime in os.supports_fd else path
+        os.utime(place, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    with opened() as file:
+        content, before = file.readall(), os.fstat(file.fileno())
         try:
-            yield
-        finally:
-            with suppress(OSError):
-                now = folder.disk.lstat(folder.root / name)
-                if now and stamp(now) == left:
-                    fill(content)
+            fill(file, shown)
+        except OSError:
+            fill(file, content)
+            raise
+    left = folder.disk.lstat(path)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            if left and (now := folder.disk.lstat(path)) and stamp(now) == stamp(left):
+                with opened() as file:
+                    if os.path.samestat(os.fstat(file.fileno()), left):
+                        fill(file, content)
