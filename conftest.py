@@ -17,7 +17,8 @@ hypothesis.settings.load_profile("seeded")
 def pytest_runtest_makereport():
     """Where everything is installed, as under .ci/run, a skip is a failure."""
     report = yield
-    if report.skipped and os.environ.get("MCP_TEST_NO_SKIPS"):
+    is_for_wine = report.skipped and "needs Windows" in str(report.longrepr)
+    if report.skipped and not is_for_wine and os.environ.get("MCP_TEST_NO_SKIPS"):
         report.outcome = "failed"
         report.longrepr = f"skipped although MCP_TEST_NO_SKIPS is set: {report.longrepr}"
     return report

@@ -38,6 +38,8 @@ SCRIPTS = "Scripts" if sys.platform == "win32" else "bin"
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs a POSIX system")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+# CI runs these under Wine: name each in the core of scripts/check_windows.
+windows_only = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
 
 
 def need(program):

@@ -3,7 +3,6 @@
 import errno
 import os
 import shutil
-import sys
 import tomllib
 from pathlib import Path
 
@@ -19,7 +18,6 @@ from tests.format_support import share, unpack
 from tests.harness import posix_only, write_tree
 from tests.kit.journal.support import tree
 
-windows_only = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
 PLAIN = f"AppData/Local/{PROGRAM}"
 CLAUDE = f"AppData/Local/Packages/Claude_pzs8sxrjxfjjc/LocalCache/Local/{PROGRAM}"
 STORE = f"AppData/Local/Packages/PythonSoftwareFoundation.Python.3.13_q/LocalCache/Local/{PROGRAM}"
@@ -66,7 +64,7 @@ def test_a_releases_stores_open_whole(tmp_path, environ, home, release, old):
     assert tree(top / "shop") == tree(top / "shop-at-start")
 
 
-@windows_only
+@harness.windows_only
 def test_the_owner_undoes_what_a_server_in_a_package_stored(root, environ, home):
     write_tree(home / PLAIN, {"config.toml": "hide = ['private']"})
     with harness.session("memory", [str(root)], environ) as agent:
@@ -164,7 +162,7 @@ def disks(request, monkeypatch):
         monkeypatch.setattr(Path, "rename", within_a_disk)
 
 
-@windows_only
+@harness.windows_only
 @pytest.mark.parametrize("disks", ["two disks"], indirect=True)
 def test_a_release_that_still_runs_keeps_its_files(home, disks):
     """On one disk, Windows itself refuses. Wine does not."""
@@ -225,7 +223,7 @@ def test_another_userprofile_does_not_take_the_state_away(home, tmp_path):
     assert windows_folder.place(None, environ, tmp_path / "other") == home / f".{PROGRAM}"
 
 
-@windows_only
+@harness.windows_only
 def test_the_ngrok_token_keeps_its_name_in_the_keyring(home):
     import platformdirs
 

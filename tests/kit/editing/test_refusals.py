@@ -86,7 +86,8 @@ def test_a_new_editor_knows_an_edit_that_is_sent_again(parts, root):
 def test_a_decoder_gives_its_reason_from_another_process(root):
     (root / "a.pdf").write_bytes(b"%PDF-1.4 and no more")
     with io.FileIO(root / "a.pdf") as file:
-        reason = refusal_of(media.show_pdf, "a.pdf", file, reading.Window().of_media(print)).reason
+        wanted = reading.Window().of_media(print)
+        reason = refusal_of(media.show_pdf, "a.pdf", file, wanted, str).reason
     assert (reason.kind, reason.fields["why"]) == ("media.bad_pdf", Message("media.it_damaged"))
 
 

@@ -217,7 +217,7 @@ def relayed(given_to):
         private = stack.enter_context(registries.serving("private"))
         private.npm()
         owned = {"$PIP_INDEX_URL": f"{private.with_login}/npm/"}
-        env, _ = stack.enter_context(given_to("pip", owned))
+        env, _ = stack.enter_context(given_to("pip", owned, config="grants.installs = true"))
         yield private, env["PIP_INDEX_URL"].removesuffix("/npm/"), stack
 
 
@@ -251,7 +251,7 @@ def test_the_relay_goes_through_the_owners_proxy_and_the_command_does_not(given_
     with registries.serving("private") as proxy:
         proxy.files["http://own.test/a"] = ("text/plain", "fetched")
         owned = {"$GOPROXY": WITH_LOGIN.replace("https", "http"), "$HTTP_PROXY": proxy.url}
-        with given_to("go", owned) as (env, _):
+        with given_to("go", owned, config="grants.installs = true") as (env, _):
             assert "127.0.0.1" in env["NO_PROXY"].split(",") and env["HTTP_PROXY"] != proxy.url
             assert httpx.get(env["GOPROXY"] + "/a", trust_env=False).text == "fetched"
 

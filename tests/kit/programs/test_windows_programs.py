@@ -12,7 +12,7 @@ import pytest
 from tests import harness
 from tests.command_support import output_of, script
 
-pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
+pytestmark = harness.windows_only
 
 
 @pytest.fixture
