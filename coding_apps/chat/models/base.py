@@ -97,6 +97,13 @@ class Model(ABC):
     @abstractmethod
     async def close(self) -> None: ...
 
+    async def window(self) -> int:
+        """How many tokens a request and its answer may hold, which can change between requests.
+
+        Raises Failure if the model cannot be used.
+        """
+        return self.profile.context_tokens
+
     async def answer(
         self, system: str, messages: Sequence[Message], tools: Sequence[ToolSpec], emit: Emit
     ) -> Answer:

@@ -14,12 +14,14 @@ from coding_kit.base.replies import clip
 # A limit that lifts later than this is a spent quota, to a person waiting.
 LONGEST_WAIT_SECONDS = 300
 
-Kind = Literal["rate", "passing", "empty", "quota", "too_long", "rejected", "final"]
+Kind = Literal["rate", "passing", "empty", "quota", "too_long", "key", "rejected", "final"]
 
 _SPENT = re.compile(r"insufficient_quota|PerDay|limit: 0\b|insufficient (balance|credit)", re.I)
 _TOO_LONG = re.compile(
     r"context[ _](length|window|size)|prompt is too long|exceeds the maximum number of tokens", re.I
 )
+# Gemini answers a bad key with 400 or 403.
+_BAD_KEY = re.compile(r"API_KEY_\w+|API key (not valid|expired|was reported)")
 _WAIT = re.compile(r'(?:"retryDelay": "|(?:try again|retry) in )((?:[\d.]+(?:ms|[hms]))+)', re.I)
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
@@ -42,6 +44,8 @@ def from_status(status: int, said: str, body: object, headers: Mapping[str, str]
     """Sort an API's error. `said` is its message, and `body` all of it."""
     whole, said = f"{said} {json.dumps(body, default=str)}", " ".join(said.split())
     wait = _requested_wait(headers, whole)
+    if status == 401 or (status in (400, 403) and _BAD_KEY.search(whole)):
+        return Failure("key", f"The API refused the key ({status}): {said}")
     if status == 402 or (status == 429 and _SPENT.search(whole)):
         return Failure("quota", f"The quota is spent: {said}")
     if status == 429 and (wait or 0) > LONGEST_WAIT_SECONDS:
