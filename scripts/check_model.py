@@ -72,28 +72,34 @@ REPLY_TOKENS = 160
 
 
 @contextmanager
-def llama_server(model: Path, log: Path):
-    """Gives its address. With one slot, each request finds the last one's prompt in the cache."""
-    program = shutil.which("llama-server") or sys.exit("llama-server is not on PATH.")
-    port = free_port()
-    command = [program, "-m", model, "--port", port, "-c", 8192, "-np", 1, "-n", REPLY_TOKENS]
-    command += ["--jinja", "--temp", 0, "--poll", 0]
+def serving(command: list, ready_url: str, log: Path, environ: dict[str, str] | None = None):
     with log.open("wb") as output:
-        server = subprocess.Popen([*map(str, command)], stdout=output, stderr=output)
+        server = subprocess.Popen([*map(str, command)], stdout=output, stderr=output, env=environ)
 
     def is_ready() -> bool:
         if server.poll() is not None:
-            sys.exit(f"llama-server exited:\n{log.read_text(errors='replace')[-2000:]}")
+            sys.exit(f"{command[0]} exited:\n{log.read_text(errors='replace')[-2000:]}")
         with suppress(httpx2.TransportError):
-            return httpx2.get(f"http://127.0.0.1:{port}/health", trust_env=False).is_success
+            return httpx2.get(ready_url, trust_env=False).is_success
         return False
 
     try:
         until(is_ready, 600)
-        yield f"http://127.0.0.1:{port}/v1"
+        yield
     finally:
-        server.kill()
+        server.terminate()
         server.wait()
+
+
+@contextmanager
+def llama_server(model: Path, log: Path, window: int = 8192):
+    """Gives its address. With one slot, each request finds the last one's prompt in the cache."""
+    program = shutil.which("llama-server") or sys.exit("llama-server is not on PATH.")
+    port = free_port()
+    command = [program, "-m", model, "--port", port, "-c", window, "-np", 1, "-n", REPLY_TOKENS]
+    command += ["--jinja", "--temp", 0, "--poll", 0]
+    with serving(command, f"http://127.0.0.1:{port}/health", log):
+        yield f"http://127.0.0.1:{port}/v1"
 
 
 @contextmanager

@@ -11,11 +11,6 @@ from coding_apps.chat.keys import Keys
 from coding_apps.chat.options import GEMINI_VERSION, URL_VARIABLES, Options, load_options
 from coding_kit.base.settings import PROGRAM, Parser, load_settings
 
-_VENDOR_URLS = {
-    "gemini": "https://generativelanguage.googleapis.com",
-    "openai": "https://api.openai.com/v1",
-}
-
 
 def main(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
     parser = Parser(f"{PROGRAM} chat-endpoint", "Show the chat's model and address. Sends nothing.")
@@ -42,7 +37,9 @@ def _values(options: Options) -> dict[str, dict[str, str]]:
     profile, sources = options.profile, dict(options.sources)
     if profile.base_url:
         sources.setdefault("base_url", URL_VARIABLES[profile.provider])
-    base = shown_url(profile.base_url or _VENDOR_URLS[profile.provider]).rstrip("/")
+    if not profile.model:
+        sources["model"] = "the server will be asked"
+    base = shown_url(profile.url).rstrip("/")
     # As the SDK does, unless the name has its kind already.
     model = (
         profile.model if re.match(r"(tunedM|m)odels/", profile.model) else f"models/{profile.model}"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from coding_apps.chat.options import KEY_VARIABLES, Options, Profile
+from coding_apps.chat.options import KEY_VARIABLES, OTHER_GEMINI_KEY, Options, Profile
 from coding_kit.base import secrets
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import valid_unicode
@@ -22,7 +22,7 @@ class Keys:
     def __init__(self, options: Options) -> None:
         self._environ = dict(options.settings.environ)
         profiles = (options.profile, *options.profiles.values())
-        self._variables = {"GOOGLE_API_KEY", *KEY_VARIABLES.values()}
+        self._variables = {OTHER_GEMINI_KEY, *KEY_VARIABLES.values()}
         self._variables |= {profile.api_key_env for profile in profiles}
         self._literals = set()
         for server in options.servers.values():
@@ -45,9 +45,8 @@ class Keys:
 
     def key_for(self, profile: Profile) -> str:
         if self.is_missing(profile):
-            raise Refusal(
-                f"{profile.api_key_env} is not set. It holds the key for {profile.model}."
-            )
+            model = profile.model or "the server"
+            raise Refusal(f"{profile.api_key_env} is not set. It holds the key for {model}.")
         # Given no key at all, the SDKs would look for one in the environment.
         key = self._value(profile.api_key_env) or "none"
         if not (key.isascii() and key.isprintable()):

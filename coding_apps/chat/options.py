@@ -1,11 +1,13 @@
 """The chat's flags and its table in the config file: models, approvals and other servers."""
 
 import argparse
+import ipaddress
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from coding_kit.base.config import Shape, check_table, one_of
 from coding_kit.base.errors import Refusal
@@ -20,9 +22,18 @@ WORKSPACE_HELP = "the project folder (default: MCP_WORKSPACE_DIR, the config fil
 
 GEMINI_VERSION = "v1beta"
 GEMINI_MODEL = "gemini-flash-latest"
+OPENAI_MODEL = "gpt-6.2-sol"
 KEY_VARIABLES = {"gemini": "GEMINI_API_KEY", "openai": "OPENAI_API_KEY"}
+OTHER_GEMINI_KEY = "GOOGLE_API_KEY"
 URL_VARIABLES = {"gemini": "GOOGLE_GEMINI_BASE_URL", "openai": "OPENAI_BASE_URL"}
-_CONTEXT_TOKENS = {"gemini": 1_000_000, "openai": 128_000}
+_VENDOR_URLS = {
+    "gemini": "https://generativelanguage.googleapis.com",
+    "openai": "https://api.openai.com/v1",
+}
+# For a server that does not tell. OpenAI's price for a token doubles above its figure.
+_CONTEXT_TOKENS = {"gemini": 1_000_000, "openai": 272_000}
+_OTHER_CONTEXT_TOKENS = 128_000
+_LOCAL_NAME = re.compile(r"[^.]+|.*\.(localhost|local|lan|internal|home\.arpa)")
 _LEAST_CONTEXT_TOKENS = 4_000
 
 _PROFILE: Shape = {
@@ -56,16 +67,43 @@ _HTTP_SERVER: Shape = {
 @dataclass(frozen=True)
 class Profile:
     provider: str
+    # Empty for the one that the server has.
     model: str
     base_url: str
     api_family: str
     # Empty for a server that takes no key.
     api_key_env: str
     context_tokens: int
+    is_window_set: bool = False
 
     @property
     def api(self) -> str:
         return "gemini" if self.provider == "gemini" else self.api_family
+
+    @property
+    def url(self) -> str:
+        return self.base_url or _VENDOR_URLS[self.provider]
+
+    @property
+    def is_vendors(self) -> bool:
+        return _is_vendors(self.provider, self.base_url)
+
+    @property
+    def is_local(self) -> bool:
+        return _is_local(self.url)
+
+
+def _is_vendors(provider: str, base_url: str) -> bool:
+    return not base_url or urlsplit(base_url).hostname == urlsplit(_VENDOR_URLS[provider]).hostname
+
+
+def _is_local(url: str) -> bool:
+    """On this machine or its network."""
+    host = urlsplit(url).hostname or ""
+    try:
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return bool(_LOCAL_NAME.fullmatch(host))
 
 
 @dataclass(frozen=True)
@@ -179,7 +217,7 @@ def _check_profile(
         raise Refusal(
             f"There is no profile {name} in {path}. Profiles: {', '.join(written) or 'none'}."
         )
-    own = written[name].get("provider", "gemini")
+    own = _provider(written[name], {})
     if provider and provider != own:
         raise Refusal(f"The profile {name} is for {own}, and cannot go with provider {provider}.")
 
@@ -212,36 +250,86 @@ def _check_choice(what: str, value: str, choices: tuple[str, ...]) -> None:
 def _check_url(what: str, url: str) -> None:
     if not re.match(r"https?://[^/\s]", url):
         raise Refusal(f"{what} must start with http:// or https://.")
+    try:
+        is_valid = urlsplit(url).hostname and urlsplit(url).port != 0 and url.isprintable()
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise Refusal(f"{what} has no valid host and port.")
+
+
+def _provider(values: Mapping[str, Any], environ: Mapping[str, str]) -> str:
+    """The one that is named, or else the one that the other values or the keys point to."""
+    if "provider" in values:
+        return str(values["provider"])
+    model, url = values.get("model", ""), values.get("base_url", "")
+    if "api_family" in values or model.startswith("gpt-") or re.search("/(v1|openai)/?$", url):
+        return "openai"
+    if (
+        re.match("(models/)?gemini-", model)
+        or values.get("api_key_env") in (KEY_VARIABLES["gemini"], OTHER_GEMINI_KEY)
+        or url.startswith(_VENDOR_URLS["gemini"])
+    ):
+        return "gemini"
+    if url:
+        return "openai"
+    # A key of another name was always Gemini's.
+    found = (
+        name
+        for name in PROVIDERS
+        if environ.get(KEY_VARIABLES[name], "").strip() or environ.get(URL_VARIABLES[name])
+    )
+    return "gemini" if "api_key_env" in values else next(found, "gemini")
+
+
+def _usual_key(
+    provider: str, written: Mapping[str, Any], given: Mapping[str, Any], environ: Mapping[str, str]
+) -> str:
+    """The vendor's variable, if its key is meant for the address."""
+    usual, values = KEY_VARIABLES[provider], {**written, **given}
+    if provider == "gemini" and not environ.get(usual) and environ.get(OTHER_GEMINI_KEY):
+        usual = OTHER_GEMINI_KEY
+    url = values.get("base_url") or environ.get(URL_VARIABLES[provider], "")
+    if _is_vendors(provider, url):
+        return usual
+    # A server of OpenAI's kind may need no key.
+    if "base_url" in written or (provider == "openai" and not environ.get(usual)):
+        return ""
+    if "base_url" not in given:
+        return usual
+    # An address alone gets none, and a local server is not OpenAI's.
+    if provider == "openai":
+        return usual if "provider" in values and not _is_local(url) else ""
+    return usual if "provider" in values or not _is_local(url) else ""
 
 
 def _profile(
     written: Mapping[str, Any], given: Mapping[str, Any], environ: Mapping[str, str]
 ) -> Profile:
     values = {**written, **given}
-    provider = values.get("provider", "gemini")
+    provider = _provider(values, environ)
     _check_choice("provider", provider, PROVIDERS)
     if provider == "gemini" and "api_family" in values:
         raise Refusal("An API family goes only with the provider openai.")
-    if provider == "openai" and not values.get("model"):
-        raise Refusal("The provider openai has no default model. --model or `model` names one.")
-    base_url = values.get("base_url") or environ.get(URL_VARIABLES[provider], "")
-
-    # A profile with an address of its own never gets the vendor's key unasked, and a local
-    # OpenAI-compatible server needs none.
-    usual = KEY_VARIABLES[provider]
-    if "base_url" in written or (provider == "openai" and base_url and not environ.get(usual)):
-        usual = ""
+    if base_url := values.get("base_url") or environ.get(URL_VARIABLES[provider], ""):
+        _check_url("The base URL", base_url)
+    if provider == "gemini":
+        model, family, window = GEMINI_MODEL, "chat_completions", _CONTEXT_TOKENS[provider]
+    elif _is_vendors(provider, base_url):
+        # Its newer models take tools only in this family.
+        model, family, window = OPENAI_MODEL, "responses", _CONTEXT_TOKENS[provider]
+    else:
+        model, family, window = "", "chat_completions", _OTHER_CONTEXT_TOKENS
     profile = Profile(
         provider=provider,
-        model=values.get("model", GEMINI_MODEL),
+        model=values.get("model") or model,
         base_url=base_url,
-        api_family=values.get("api_family", "chat_completions"),
-        api_key_env=values.get("api_key_env", usual),
-        context_tokens=values.get("context_tokens", _CONTEXT_TOKENS[provider]),
+        api_family=values.get("api_family", family),
+        api_key_env=values.get("api_key_env", _usual_key(provider, written, given, environ)),
+        context_tokens=values.get("context_tokens", window),
+        is_window_set="context_tokens" in values,
     )
     _check_choice("api_family", profile.api_family, API_FAMILIES)
-    if base_url:
-        _check_url("The base URL", base_url)
     if not re.fullmatch(r"([A-Z_][A-Z0-9_]*)?", profile.api_key_env):
         raise Refusal("api_key_env takes a variable's name in capitals, not the key itself.")
     if profile.context_tokens < _LEAST_CONTEXT_TOKENS:

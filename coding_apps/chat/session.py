@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from coding_apps.chat.connections import Connection
 
 _CLIENT = "chat"
+_NAMING_SECONDS = 2
 _RESUMED = "[The chat was closed and resumed. Files may have changed since they were last read.]"
 # Gemini counts each model's quota apart.
 _GEMINI_MODELS = (GEMINI_MODEL, "gemini-flash-lite-latest")
@@ -87,8 +89,12 @@ class Session:
         profile = self.options.profile
 
         async def start_model() -> Model:
-            self._model = await asyncio.to_thread(open_model, profile, self.keys.key_for(profile))
-            return self._model
+            model = self._model = await self._open(profile)
+            if not profile.model:
+                # Only to name it now. The first prompt asks again, and says what is wrong.
+                with suppress(Failure), model.as_failures():
+                    await asyncio.wait_for(model.find(), _NAMING_SECONDS)
+            return model
 
         model, problems, _, level = await asyncio.gather(
             start_model(), self._start_others(), self.read_project(), self.server.sandbox_level()
@@ -99,7 +105,7 @@ class Session:
             Ready(
                 workspace=str(self.options.settings.workspace),
                 provider=profile.provider,
-                model=profile.model,
+                model=model.profile.model,
                 approval_mode=self.approvals.mode,
                 sandboxed=level in CONFINING,
                 tools=[spec.name for spec in self.tools.specs],
@@ -113,6 +119,10 @@ class Session:
         if self.store.latest_was_in_use:
             self.emit(Notice("Another chat is open here, so this one has its own conversation."))
         await self.missions.report("running")
+
+    async def _open(self, profile: Profile) -> Model:
+        key, environ = self.keys.key_for(profile), self.options.settings.environ
+        return await asyncio.to_thread(open_model, profile, key, environ, self.emit)
 
     async def _start_others(self) -> list[str]:
         """Gives why each that did not start did not."""
@@ -175,17 +185,18 @@ class Session:
 
     def other_models(self) -> list[str]:
         """What /model could switch to at once."""
-        own = _GEMINI_MODELS if self.profile.provider == "gemini" else ()
+        model = self.loop.model
+        own = _GEMINI_MODELS if self.profile.provider == "gemini" else model.others
         return [
             name
             for name in dict.fromkeys((*self.options.profiles, *own))
-            if (profile := self.options.named(name, self.profile)) != self.profile
+            if (profile := self.options.named(name, model.asked)) != model.asked
             and not self.keys.is_missing(profile)
         ]
 
     async def switch_to(self, profile: Profile) -> None:
         old = self.loop.model
-        new = await asyncio.to_thread(open_model, profile, self.keys.key_for(profile))
+        new = await self._open(profile)
         self._model = self.loop.model = new
         await old.close()
 
@@ -270,10 +281,11 @@ class Session:
         if slash.is_command(prompt):
             result.text = await slash.run(self, prompt, result)
             return
+        window = await self.loop.model.window()
         self.server.parts.tasks.end(_CLIENT)
         ledger_before = self.store.ledger
         skills = await self._load_skills(skills_in(prompt), ledger_before)
-        room = self.profile.context_tokens * CHARS_PER_TOKEN // 3
+        room = window * CHARS_PER_TOKEN // 3
         attachments = Attachments(self.server, self.project, room)
         attached, notes = await attachments.gather(prompt, given)
         for note in notes:

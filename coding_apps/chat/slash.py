@@ -130,8 +130,8 @@ async def _mission(session: Chat, argument: str, result: Result) -> str:
 @_command("/model", "[NAME]", "show the model, or switch to a profile or model")
 async def _model(session: Chat, argument: str, result: Result) -> str:
     if argument:
-        await session.switch_to(session.options.named(argument, session.profile))
-    shown = f"Model: {session.profile.model} ({session.profile.api})"
+        await session.switch_to(session.options.named(argument, session.loop.model.asked))
+    shown = f"Model: {session.profile.model or 'that of the server'} ({session.profile.api})"
     others = [] if argument else session.other_models()
     return f"{shown}\nAlso here: {', '.join(others)}" if others else shown
 
@@ -162,7 +162,8 @@ async def _stats(session: Chat, argument: str, result: Result) -> str:
 
 @_command("/compact", "", "replace the conversation by a summary")
 async def _compact(session: Chat, argument: str, result: Result) -> str:
-    done = await session.loop.compact(session.profile.context_tokens, result.usage, in_turn=False)
+    window = await session.loop.model.window()
+    done = await session.loop.compact(window, result.usage, in_turn=False)
     return "" if done else "There is nothing to compact."
 
 

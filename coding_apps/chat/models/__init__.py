@@ -1,1 +1,1 @@
-"""One module for each model API. Each imports its SDK, so only the one in use is loaded."""
+"""The model APIs and the servers behind them. Only the SDK in use is imported."""

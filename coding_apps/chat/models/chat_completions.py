@@ -25,7 +25,7 @@ class Api(OpenAIModel):
             return True
         return super()._adapt_to_refusal(refusal, messages)
 
-    async def stream(self, request: Request, answer: Answer) -> None:
+    async def stream_by_sdk(self, request: Request, answer: Answer) -> None:
         sent: list[Any] = [{"role": "system", "content": request.system}]
         sent += [item for message in request.messages for item in _items(message)]
         for item in sent:
@@ -33,11 +33,7 @@ class Api(OpenAIModel):
                 # An empty string counts as missing.
                 item.setdefault("reasoning_content", " ")
         if request.tools:
-            functions = [
-                {"name": tool.name, "description": tool.description, "parameters": tool.schema}
-                for tool in request.tools
-            ]
-            request.extras["tools"] = [{"type": "function", "function": item} for item in functions]
+            request.extras["tools"] = [tool.as_function() for tool in request.tools]
         pieces, finish = _Pieces(answer), ""
         async with await self.client.chat.completions.create(
             model=self.profile.model, messages=sent, stream=True, **request.extras

@@ -14,12 +14,24 @@ from coding_kit.base.replies import clip
 # A limit that lifts later than this is a spent quota, to a person waiting.
 LONGEST_WAIT_SECONDS = 300
 
-Kind = Literal["rate", "passing", "empty", "quota", "too_long", "key", "rejected", "final"]
+Kind = Literal[
+    "rate", "passing", "loading", "empty", "quota", "too_long", "key", "rejected", "final"
+]
 
 _SPENT = re.compile(r"insufficient_quota|PerDay|limit: 0\b|insufficient (balance|credit)", re.I)
 _TOO_LONG = re.compile(
-    r"context[ _](length|window|size)|prompt is too long|exceeds the maximum number of tokens", re.I
+    r"context[ _](length|window|size)|prompt is too long|exceeds the maximum number of tokens"
+    r"|n_keep.*n_ctx",
+    re.I,
 )
+# How each server names its limit, in an error about a request that was over it.
+_LIMIT = re.compile(
+    r"(?:n_ctx|context (?:length|size|window)(?: is| of(?: only)?)?|tokens allowed|Limit"
+    r'|tokens >)[":( ]+(\d{4,})'
+)
+_TOKENS_A_MINUTE = re.compile(r'InputTokens\w*PerMinute(?:[^{}]|\{[^{}]*\})*?"quotaValue": "?(\d+)')
+_LOADING = re.compile("loading model|model is (still )?loading", re.I)
+_NO_TOOLS = re.compile("does not support tools|tools param requires|enable-auto-tool-choice", re.I)
 # Gemini answers a bad key with 400 or 403.
 _BAD_KEY = re.compile(r"API_KEY_\w+|API key (not valid|expired|was reported)")
 _WAIT = re.compile(r'(?:"retryDelay": "|(?:try again|retry) in )((?:[\d.]+(?:ms|[hms]))+)', re.I)
@@ -27,9 +39,18 @@ _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
 class Failure(Refusal):
-    def __init__(self, kind: Kind, message: str, wait: float | None = None) -> None:
+    def __init__(self, kind: Kind, message: str, wait: float | None = None, limit: int = 0) -> None:
+        """`limit` is the most tokens that a request may have, if the error tells."""
         super().__init__(message)
-        self.kind, self.wait = kind, wait
+        self.kind, self.wait, self.limit = kind, wait, limit
+
+
+def too_long(said: str, limit: int = 0) -> Failure:
+    return Failure("too_long", f"The conversation is too long for this model: {said}", limit=limit)
+
+
+def no_tools(cause: str, fix: str) -> Failure:
+    return Failure("final", f"{cause} Without tools a model can only make its answers up. {fix}")
 
 
 def broken_stream() -> Failure:
@@ -38,6 +59,14 @@ def broken_stream() -> Failure:
 
 def blocked(reason: str) -> Failure:
     return Failure("final", f"The provider withheld the answer ({reason}).")
+
+
+def from_body(status: int, body: object, headers: Mapping[str, str]) -> Failure:
+    """For an error in any of the shapes that compatible servers give it."""
+    body = body[0] if isinstance(body, list) and body else body
+    inner = body.get("error", body) if isinstance(body, dict) else body
+    said = inner.get("message") if isinstance(inner, dict) else inner
+    return from_status(status, str(said or body), body, headers)
 
 
 def from_status(status: int, said: str, body: object, headers: Mapping[str, str]) -> Failure:
@@ -52,13 +81,22 @@ def from_status(status: int, said: str, body: object, headers: Mapping[str, str]
         return Failure("quota", f"The quota is spent for {(wait or 0) / 60:.0f} minutes: {said}")
     # A request that alone is over the limit for a minute gets through after no wait.
     if status == 429 and "request too large" not in said.lower():
-        return Failure("rate", f"Rate limit: {said}", wait)
+        return Failure("rate", f"Rate limit: {said}", wait, _number(_TOKENS_A_MINUTE, whole))
     if status in (413, 429) or _TOO_LONG.search(whole):
-        return Failure("too_long", f"The conversation is too long for this model: {said}")
+        return too_long(said, _number(_LIMIT, whole))
+    if _NO_TOOLS.search(said):
+        return no_tools(f"The server takes no tools: {said}.", "Change that, or the model.")
+    if status == 503 and _LOADING.search(said):
+        return Failure("loading", "The server is still loading its model.")
     if status in (408, 409) or status >= 500:
         wait = wait and min(wait, LONGEST_WAIT_SECONDS)
         return Failure("passing", f"The API failed ({status}): {clip(said, 2_000)}", wait)
-    return Failure("rejected", f"The API refused the request ({status}): {said}")
+    fix = " --api-family responses does that." if "use /v1/responses" in said else ""
+    return Failure("rejected", f"The API refused the request ({status}): {said}{fix}")
+
+
+def _number(pattern: re.Pattern[str], text: str) -> int:
+    return int(found[1]) if (found := pattern.search(text)) else 0
 
 
 def _requested_wait(headers: Mapping[str, str], body: str) -> float | None:

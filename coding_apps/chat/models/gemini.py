@@ -2,15 +2,18 @@
 
 import base64
 from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any, ClassVar, cast
 
+import httpx2
 from google import genai
 from google.genai import errors, types
 
 from coding_apps.chat.conversation import Image, Message
-from coding_apps.chat.models.base import SILENCE_SECONDS, Answer, Model, Request
+from coding_apps.chat.events import Emit
+from coding_apps.chat.models.base import Answer, Model, Request
 from coding_apps.chat.models.failures import Failure, blocked, broken_stream, from_status
+from coding_apps.chat.models.route import QUICK_SECONDS, silence_seconds
 from coding_apps.chat.options import GEMINI_VERSION, Profile
 
 # Gemini refuses an unsigned call unless it bears this word. The SDK encodes signatures as base64.
@@ -27,16 +30,33 @@ class Api(Model):
     OPTIONAL: ClassVar = {"thinking": {"thinking_config": {"include_thoughts": True}}}
     # Gemini 3 takes an image inside a function's response, and earlier models only beside it.
     _nests_images = True
+    _input_limit: int | None = None
 
-    def __init__(self, profile: Profile, key: str) -> None:
-        super().__init__(profile)
+    def __init__(self, profile: Profile, key: str, proxy: str, emit: Emit) -> None:
+        super().__init__(profile, proxy, emit)
         # The SDK's default, v1, has none of the `-latest` aliases.
         http = types.HttpOptions(
             base_url=profile.base_url or None,
             api_version=GEMINI_VERSION,
-            timeout=SILENCE_SECONDS * 1000,
+            timeout=silence_seconds(profile) * 1000,
+            httpx_async_client=self.http,
+            # Never used. The SDK's own would fail on a proxy's variable that it cannot read.
+            httpx_client=httpx2.Client(transport=httpx2.BaseTransport()),
         )
         self._client = genai.Client(vertexai=False, api_key=key, http_options=http)
+
+    async def told_window(self) -> int:
+        if self._input_limit is None:
+            quick = types.GetModelConfig(
+                http_options=types.HttpOptions(timeout=QUICK_SECONDS * 1000)
+            )
+            limit = None
+            # A gateway may not tell. Any other fault shows in the request that follows.
+            with suppress(errors.APIError, httpx2.HTTPError, ValueError):
+                model = await self._client.aio.models.get(model=self.profile.model, config=quick)
+                limit = model.input_token_limit
+            self._input_limit = limit or 0
+        return self._input_limit
 
     def _adapt_to_refusal(self, refusal: str, messages: Sequence[Message]) -> bool:
         if self._nests_images and "multimodal function response" in refusal:
@@ -84,10 +104,6 @@ class Api(Model):
             return None
         headers = getattr(error.response, "headers", None) or {}
         return from_status(error.code or 500, str(error.message or error), error.details, headers)
-
-    async def close(self) -> None:
-        await self._client.aio.aclose()
-        self._client.close()
 
 
 def _take(chunk: types.GenerateContentResponse, answer: Answer) -> str:

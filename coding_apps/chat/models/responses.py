@@ -20,7 +20,7 @@ class Api(OpenAIModel):
         "reasoning": {"reasoning": {"summary": "auto"}},
     }
 
-    async def stream(self, request: Request, answer: Answer) -> None:
+    async def stream_by_sdk(self, request: Request, answer: Answer) -> None:
         sent: list[Any] = [item for message in request.messages for item in _items(message)]
         if request.tools:
             # Strict schemas would make every optional argument required.
