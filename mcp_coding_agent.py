@@ -1997,6 +1997,7 @@ def describe_workspace(parts: Parts, gate: Gate, *, with_notes: bool) -> str:
 @TOOLS.add("read")
 def list_files(
     parts: Parts,
+    call: Call,
     path: str = ".",
     depth: Annotated[int, "Levels to show; 0 is as deep as fits", between(0)] = 0,
     glob: Glob = "",
@@ -2010,12 +2011,14 @@ def list_files(
         glob=glob,
         include_ignored=include_ignored,
         offset=offset,
+        room=call.room,
     )
 
 
 @TOOLS.add("read")
 def read_file(
     parts: Parts,
+    call: Call,
     gate: Gate,
     path: Annotated[str | None, "Relative to the workspace"] = None,
     paths: Annotated[list[str] | None, "Several files at once; a.py:3-9 is those lines"] = None,
@@ -2034,7 +2037,7 @@ def read_file(
     def learn(text: str) -> None:
         secrets.add(secrets.masker.found_in(text))
 
-    def read(spelled: str, room: int = limits.PAGE_CHARS) -> str | WithImage:
+    def read(spelled: str, room: int = call.room) -> str | WithImage:
         name, start, end = several_files.wanted(project, spelled, start_line, end_line)
         file = _existing(parts, name, "file")
         window = reading.Window(start or 1, end, start_column, room)
@@ -2048,7 +2051,7 @@ def read_file(
         return reading.read_lines(project, seen, file, window, encoding, runs, learn)
 
     if paths:
-        return several_files.read_each(project, [path, *paths] if path else paths, read)
+        return several_files.read_each(project, [path, *paths] if path else paths, read, call.room)
     if path is None:
         raise Refusal.of("tool.read_needs")
     return read(path)
@@ -2101,6 +2104,7 @@ def search_code(
         max_results=max_results,
         encoding=encoding,
         offset=offset,
+        room=call.room,
     )
 
 
@@ -2371,6 +2375,7 @@ async def run_command(
             spent=call.spent,
             task=call.task,
             progress=call.progress,
+            room=call.room,
         )
 
     if not edits:
@@ -2417,7 +2422,9 @@ async def inspect_git(
     """Run a git command that only looks: status, diff, log, show, blame, grep and the like."""
     approve = partial(_approve, parts, only_looks=True)
     steps = await asyncio.to_thread(plan.inspecting, command, directory, approve)
-    return await parts.commands.run(steps, timeout=limits.TIMEOUT_SECONDS, progress=call.progress)
+    return await parts.commands.run(
+        steps, timeout=limits.TIMEOUT_SECONDS, progress=call.progress, room=call.room
+    )
 
 
 @TOOLS.add("run", read_only=True)
@@ -2433,7 +2440,7 @@ async def wait_command(
 ) -> str:
     """Wait for a job and show its new output, or page through any command's cut output."""
     return await parts.commands.wait(
-        job, seconds=seconds, offset=offset, until=until, progress=call.progress
+        job, seconds=seconds, offset=offset, until=until, progress=call.progress, room=call.room
     )
 
 

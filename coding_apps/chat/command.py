@@ -15,6 +15,7 @@ from coding_apps.chat import options as choices
 from coding_apps.chat.events import Result
 from coding_apps.chat.folder_choice import choose_folder
 from coding_apps.chat.keys import Keys
+from coding_apps.chat.models.failures import Failure
 from coding_apps.chat.options import Profile, load_options
 from coding_apps.installation import install_line
 from coding_kit.base import limits, text
@@ -67,7 +68,8 @@ def main(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
         return _chat(flags, environ)
     except Refusal as error:
         if flags.json or flags.events:
-            print(json.dumps(Result("error", error=str(error)).as_json()))
+            cause = error.kind if isinstance(error, Failure) else ""
+            print(json.dumps(Result("error", error=str(error), cause=cause).as_json()))
         raise
 
 

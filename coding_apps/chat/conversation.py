@@ -13,11 +13,18 @@ from typing import Any, Literal
 NOT_RUN = "Not run: the turn ended before this call."
 CUT_SHORT = "The turn ended while this call ran. It may or may not have taken effect."
 
-# Code runs nearer to three characters a token than prose's four.
+# Code runs nearer to three characters a token than prose's four. Chinese has three bytes to one.
 CHARS_PER_TOKEN = 3
-_IMAGE_TOKENS = 1_500
+IMAGE_TOKENS = 1_500
+# What a chat template puts around a message, a call or a result.
+_FRAME_TOKENS = 8
 # Of base64. Gemini takes 20 MB in one request.
 _IMAGE_CHARS_SENT = 15_000_000
+
+
+def tokens_in(text: str) -> int:
+    """An estimate, for what no API has counted yet."""
+    return len(text if text.isascii() else text.encode(errors="replace")) // CHARS_PER_TOKEN
 
 
 def new_call_id() -> str:
@@ -69,10 +76,11 @@ class Message:
 
     @property
     def tokens(self) -> int:
-        """An estimate, for what no API has counted yet."""
-        calls = sum(len(json.dumps(call.arguments)) + len(call.result) for call in self.calls)
-        images = len(self.all_images) * _IMAGE_TOKENS
-        return (len(self.content) + calls) // CHARS_PER_TOKEN + images + 8
+        texts = [self.content, self.reasoning]
+        for call in self.calls:
+            texts += [call.name, json.dumps(call.arguments, ensure_ascii=False), call.result]
+        frames = _FRAME_TOKENS * (1 + 2 * len(self.calls))
+        return sum(map(tokens_in, texts)) + frames + len(self.all_images) * IMAGE_TOKENS
 
     @property
     def all_images(self) -> list[Image]:

@@ -8,7 +8,9 @@ from coding_apps.chat.conversation import Todo
 
 FORMAT = 1
 
-Status = Literal["ok", "interrupted", "max_iterations", "quota", "error", "incomplete"]
+Status = Literal[
+    "ok", "interrupted", "max_iterations", "no_progress", "quota", "error", "incomplete"
+]
 MissionState = Literal["running", "complete", "incomplete", "dropped"]
 
 
@@ -236,6 +238,8 @@ class Result(Event):
     other_models: list[str] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     missing: list[str] = field(default_factory=list)
+    # The kind of the model's failure, such as `key`.
+    cause: str = ""
 
 
 @dataclass(frozen=True)

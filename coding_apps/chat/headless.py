@@ -44,6 +44,7 @@ _EXIT_CODES = {
     "max_iterations": 2,
     "quota": 3,
     "incomplete": 4,
+    "no_progress": 5,
     "interrupted": 130,
 }
 _INPUTS = (

@@ -1,17 +1,36 @@
 """The loop: ask the model, run its calls, and go round until it has none. It knows no interface."""
 
 import asyncio
-import json
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from coding_apps.chat import compaction
-from coding_apps.chat.conversation import CHARS_PER_TOKEN, Message, todo_lines
+from coding_apps.chat.circles import Circles
+from coding_apps.chat.conversation import Call, Message, todo_lines, tokens_in
+from coding_apps.chat.counting import Count
 from coding_apps.chat.events import Emit, Event, Notice, Result, Retry, Text, Usage
+from coding_apps.chat.instructions import Instructions
 from coding_apps.chat.models.base import Answer, Model
 from coding_apps.chat.models.failures import Failure
 from coding_apps.chat.store import Store
-from coding_apps.chat.tools import Tools
-from coding_kit.base.replies import count
+from coding_apps.chat.tools import Tools, tokens_of
+from coding_kit.base.replies import count, join_limited
+
+# Shares of the window: where compaction starts, and the most that is sent if it cannot help.
+_FULL, _BRIM = 0.75, 0.9
+# Shares of the conversation's room: for the results of one answer, and for a prompt with its files.
+_RESULTS, _PROMPT = 0.35, 0.5
+# Less room does not hold a page of a file, a patch and a test's verdict.
+_LEAST_ROOM = 1_000
+_LEAST_RESULT = 150
+_SMALLEST_OFFER = 4_000
+_TRIES_TOO_LONG = 3
+_A_LARGER_WINDOW = (
+    "A larger window would do: another model, or more context on its server (Ollama's "
+    "OLLAMA_CONTEXT_LENGTH, llama.cpp's --ctx-size) and in the profile's context_tokens, if set."
+)
 
 
 @dataclass
@@ -21,14 +40,27 @@ class Loop:
     store: Store
     emit: Emit
     max_iterations: int
-    # The system prompt, without the mission.
-    instructions: str = ""
-    # How far the API's last count of tokens was from our estimate.
-    _correction: int = field(default=0, init=False)
+    instructions: Instructions = field(default_factory=Instructions)
+    # As of the last `fit`.
+    window: int = field(default=sys.maxsize, init=False)
+    # The smallest request that this turn had refused as too long.
+    _refused: int = field(default=sys.maxsize, init=False)
+    _counts: dict[str, Count] = field(default_factory=dict, init=False)
+    _left_out: list[str] = field(default_factory=list, init=False)
+
+    @property
+    def knows_window(self) -> bool:
+        return self.window != sys.maxsize
 
     async def run(self, result: Result) -> None:
         """Answer the conversation as it stands. Raises Failure, and may be cancelled anywhere."""
-        missions, was_declined = self.tools.missions, False
+        try:
+            await self._go_round(result)
+        finally:
+            self._refused = sys.maxsize
+
+    async def _go_round(self, result: Result) -> None:
+        missions, circles, was_declined = self.tools.missions, Circles(), False
         for _ in range(self.max_iterations):
             try:
                 message = (await self._next_answer(result.usage)).message
@@ -40,52 +72,135 @@ class Loop:
             # A model that stops at the user's no is not urged on.
             if not message.calls and (was_declined or not await missions.remind()):
                 return
-            was_declined = False
-            for call in message.calls:
-                result.usage.tool_calls += 1
-                if await self.tools.run(call):
-                    was_declined = True
-                    result.usage.declined_calls += 1
+            was_declined = await self._run_calls(message.calls, circles, result.usage)
+            if circles.is_hopeless:
+                result.status = "no_progress"
+                result.error = (
+                    "Stopped unfinished: the model went on repeating calls that gained nothing, "
+                    "after it was told so. A more exact prompt carries on from here, and so does "
+                    "a stronger model."
+                )
+                return
         result.status = "max_iterations"
         result.error = (
             f"Stopped unfinished after {count(self.max_iterations, 'round')} with the model, the "
             "limit of --max-iterations. Another prompt carries on from here."
         )
 
+    async def _run_calls(self, calls: Sequence[Call], circles: Circles, usage: Usage) -> bool:
+        """True if any was declined."""
+        room, declined = self.room_for_results, usage.declined_calls
+        circles.begin_answer()
+        for call in calls:
+            usage.tool_calls += 1
+            share = max(room if call is calls[-1] else room // 2, _LEAST_RESULT)
+            usage.declined_calls += await self.tools.run(call, share, circles)
+            room -= tokens_in(call.result)
+        return usage.declined_calls > declined
+
+    # ── The window ──
+
+    async def fit(self) -> None:
+        """Size the system prompt and the tools to the model's window, which may have changed."""
+        self.window = self.tools.window = min(await self.model.window(), self._refused)
+        # A mission, or what a server adds by itself, may leave less than the sizes count on.
+        while self._free < self._fixed / 3 and self.tools.window >= 2 * _SMALLEST_OFFER:
+            self.tools.window //= 2
+
+    async def fit_if_possible(self) -> None:
+        """For what works without the model."""
+        with suppress(Failure):
+            await self.fit()
+
     @property
     def system(self) -> str:
-        return self.tools.keys.clean(self.instructions + self.tools.missions.system_section())
+        tools = self.tools
+        with_skills = any(spec.name == "load_skill" for spec in tools.specs)
+        prompt = self.instructions.prompt(
+            tools.window, tools.pages, is_short=tools.are_short, with_skills=with_skills
+        )
+        return tools.keys.clean(prompt + tools.missions.system_section())
 
     @property
     def tokens(self) -> int:
         """The size of the next request."""
-        # Some servers count only the tokens that missed their cache.
-        return max(self._estimate + self._correction, self._estimate // 2)
+        return self._tokens_with(self.store.messages)
+
+    def _tokens_with(self, messages: Sequence[Message]) -> int:
+        return self._fixed + int(_size(messages) * self._count.density)
 
     @property
-    def _estimate(self) -> int:
-        fixed = len(self.system) + len(json.dumps([vars(spec) for spec in self.tools.specs]))
-        messages = sum(message.tokens for message in self.store.messages)
-        return fixed // CHARS_PER_TOKEN + messages
+    def _count(self) -> Count:
+        return self._counts.setdefault(self.model.origin, Count())
+
+    @property
+    def _fixed(self) -> int:
+        return tokens_in(self.system) + tokens_of(self.tools.specs) + self._count.added
+
+    @property
+    def _free(self) -> int:
+        """For the conversation, before it is compacted."""
+        return int(self.window * _FULL) - self._fixed
+
+    @property
+    def _room(self) -> int:
+        """The same in the tokens of our estimates, by which texts are sized."""
+        return int(max(self._free, _LEAST_ROOM) / self._count.density)
+
+    @property
+    def room_for_results(self) -> int:
+        return int(self._room * _RESULTS)
+
+    async def room_beside(self, prompt: str) -> int:
+        """For what comes with a prompt. One that cannot fit is refused before it is stored."""
+        await self.fit()
+        self._require_room([Message("user", prompt)])
+        return max(int(self._room * _PROMPT) - tokens_in(prompt), _LEAST_RESULT)
+
+    def _require_room(self, messages: Sequence[Message]) -> None:
+        if self._free < _LEAST_ROOM:
+            ledger = self.store.ledger
+            parts = (
+                f"The mission {ledger.skill} and the tools"
+                if ledger
+                else "The instructions and tools"
+            )
+            way_out = " /mission drop ends the mission." if ledger else ""
+            raise self._no_room(f"{parts} take", self._fixed, way_out)
+        if (tokens := self._tokens_with(messages)) > self.window * _BRIM:
+            way_out = " A long text fits as a file, which the model reads in pages."
+            raise self._no_room("With this prompt, a request takes", tokens, way_out)
+
+    def _no_room(self, what: str, tokens: int, way_out: str) -> Failure:
+        return Failure(
+            "too_long",
+            f"{what} about {tokens:,} tokens, which leaves no room to work in "
+            f"this model's window of {self.window:,}.{way_out} {_A_LARGER_WINDOW}",
+        )
 
     def forget_count(self) -> None:
-        """The history has been replaced."""
-        self._correction = 0
+        """Another conversation is open."""
+        self._counts.clear()
+
+    def _tell_what_is_left_out(self) -> None:
+        left_out = self.tools.left_out
+        if set(left_out) - set(self._left_out):
+            self.emit(
+                Notice(
+                    f"This model's window of {self.window:,} tokens has no room for "
+                    f"{count(len(left_out), 'tool')}: {join_limited(left_out, 3)}. /tools lists "
+                    "those that it has."
+                )
+            )
+        self._left_out = left_out
+
+    # ── One answer ──
 
     async def _next_answer(self, usage: Usage) -> Answer:
-        window = self.model.profile.context_tokens
-        if self.tokens > window * compaction.FULL:
-            await self.compact(window, usage)
-        try:
-            answer = await self._ask()
-        except Failure as failure:
-            # The window is smaller than the profile says, so the refused size is the best guide.
-            if failure.kind != "too_long" or not await self.compact(self.tokens, usage):
-                raise
-            answer = await self._ask()
+        answer = await self._ask_within_window(usage)
         usage.add(answer.usage)
-        if answer.usage.input_tokens:
-            self._correction = answer.usage.input_tokens - self._estimate
+        if counted := answer.usage.input_tokens:
+            self._count.learn(counted, self._fixed - self._count.added, _size(self.store.messages))
         message, clean = answer.message, self.tools.keys.clean_all
         message.text, message.native = clean(message.text), clean(message.native)
         for call in message.calls:
@@ -94,6 +209,31 @@ class Loop:
         if answer.cut:
             self.emit(Notice("The answer stops at the model's output limit."))
         return answer
+
+    async def _ask_within_window(self, usage: Usage) -> Answer:
+        refusal: Failure | None = None
+        for _ in range(_TRIES_TOO_LONG):
+            await self.fit()
+            try:
+                await self._make_room(usage)
+            except Failure as failure:
+                # The API's own words say more than a window that was guessed from them.
+                if refusal and failure.kind == "too_long":
+                    break
+                raise
+            self._tell_what_is_left_out()
+            try:
+                return await self._ask()
+            except Failure as failure:
+                if failure.kind != "too_long":
+                    raise
+                refusal = failure
+                # Unless the refusal has told the window, its size is the best guide.
+                if await self.model.window() >= self.tokens:
+                    self._refused = self.tokens
+        raise Failure(
+            "too_long", f"{refusal}\nIt could not be made short enough. {_A_LARGER_WINDOW}"
+        )
 
     async def _ask(self) -> Answer:
         said: list[str] = []
@@ -115,25 +255,73 @@ class Loop:
                 self.store.append(Message("assistant", f"{text}\n\n(interrupted)"))
             raise
 
-    async def compact(self, window: int, usage: Usage, *, in_turn: bool = True) -> bool:
-        """False if there is nothing to summarise. A failure leaves the history as it was."""
-        messages = self.store.messages
-        cut = compaction.split(messages, window * compaction.KEPT if in_turn else 0)
-        if not cut or (cut == 1 and messages[0].tokens < window * compaction.KEPT):
-            return False
+    # ── Compaction. A failure leaves the history as it was ──
 
+    async def _make_room(self, usage: Usage) -> None:
+        messages, room = self.store.messages, self._room
+        if _size(messages) <= room and self._free >= _LEAST_ROOM:
+            return
+        cut = compaction.split(messages, room)
+        self._require_room(messages[cut:])
+        if not compaction.is_worthwhile(messages[:cut], room):
+            self._require_room(messages)
+            return
+        shorter = await self._summarised(cut, usage, in_turn=True)
+        # A long prompt is sent once. Anything else would be compacted again after every step.
+        most = self.window * (_BRIM if messages[-1].role == "user" else _FULL)
+        if (tokens := self._tokens_with(shorter)) > most:
+            raise self._no_room(
+                "Even with a summary for its older part, the conversation takes",
+                tokens,
+                " It is kept as it was. /todo clear shortens it, and /clear starts anew.",
+            )
+        self._replace(shorter, cut)
+
+    async def compact_all(self, usage: Usage) -> bool:
+        """Between turns. False if there is nothing to summarise."""
+        await self.fit()
+        messages = self.store.messages
+        cut = len(messages) - bool(messages and messages[-1].role == "user")
+        if cut < 2 and not compaction.is_worthwhile(messages[:cut], self._room):
+            return False
+        self._replace(await self._summarised(cut, usage, in_turn=False), cut)
+        return True
+
+    async def _summarised(self, cut: int, usage: Usage, *, in_turn: bool) -> list[Message]:
         def only_retries(event: Event) -> None:
             if isinstance(event, Retry):
                 self.emit(event)
 
-        record = Message("user", compaction.record(messages[:cut], window))
-        summary = await self.model.answer(compaction.INSTRUCTIONS, [record], [], only_retries)
+        messages, room = self.store.messages, self._room
+        window = int((self.window - self._count.added) / self._count.density)
+        for halvings in range(1, _TRIES_TOO_LONG + 1):
+            record = compaction.record(messages[:cut], window >> halvings)
+            try:
+                summary = await self.model.answer(
+                    compaction.instructions(room), [Message("user", record)], [], only_retries
+                )
+                break
+            except Failure as failure:
+                if failure.kind != "too_long" or halvings == _TRIES_TOO_LONG:
+                    said = f"The conversation could not be summarised, and is as it was. {failure}"
+                    # A mission goes on after an empty answer, and would ask for this one again.
+                    raise Failure(
+                        "final" if failure.kind == "empty" else failure.kind, said
+                    ) from None
         usage.add(summary.usage)
+        if not (text := summary.message.text.strip()):
+            raise Failure(
+                "final", "The model gave a call for a summary, so the conversation is as it was."
+            )
         todos = self.store.todos
         lists = [f"The to-do list:\n{todo_lines(todos)}"] if todos else []
         lists += filter(None, [self.tools.missions.summary_section()])
-        text = summary.message.text
-        self.store.replace(compaction.compacted(messages, cut, text, lists, in_turn=in_turn))
-        self.forget_count()
+        return compaction.compacted(messages, cut, text, lists, room, in_turn=in_turn)
+
+    def _replace(self, messages: Sequence[Message], cut: int) -> None:
+        self.store.replace(messages)
         self.emit(Notice(f"Compacted {count(cut, 'message')} into a summary."))
-        return True
+
+
+def _size(messages: Sequence[Message]) -> int:
+    return sum(message.tokens for message in messages)

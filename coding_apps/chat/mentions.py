@@ -1,19 +1,22 @@
 """`@path`, `@glob` and `@skill:ID` in a prompt, and what an editor attaches to one."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import mcp_coding_agent
-from coding_apps.chat.conversation import Image
+from coding_apps.chat.conversation import CHARS_PER_TOKEN, IMAGE_TOKENS, Image, tokens_in
 from coding_apps.chat.own_server import OwnServer, images_of
+from coding_apps.chat.pages import Pages, page_chars
 from coding_apps.chat.project import ChatProject
 from coding_kit.base.errors import Refusal
-from coding_kit.base.replies import count, head_and_tail, join_limited
+from coding_kit.base.replies import count, join_limited
+from coding_kit.server.gate import Reply
 
 FILES = 50
 CHARS = 200_000
-_LEAST_CHARS = 2_000
+_LEAST_TOKENS = 150
 
 _MENTION = re.compile(r'(?<![^\s(])@(?:"([^"\n]+)"|([^\s"]*[^\s".,;:!?)\']))')
 
@@ -43,10 +46,10 @@ def skills_in(prompt: str) -> list[str]:
 class Attachments:
     """Reads go to the model's own server, since the model does see these files."""
 
-    def __init__(self, server: OwnServer, project: ChatProject, room: int) -> None:
-        self._server, self._project = server, project
+    def __init__(self, server: OwnServer, project: ChatProject, pages: Pages, tokens: int) -> None:
+        self._server, self._project, self._pages = server, project, pages
         self.images: list[Image] = []
-        self._room = min(room, CHARS)
+        self._room = min(tokens, CHARS // CHARS_PER_TOKEN)
         self._attached: dict[str, str] = {}
         self._left_out: list[str] = []
         self._problems: list[str] = []
@@ -81,7 +84,7 @@ class Attachments:
             if given.path:
                 mcp_coding_agent.resolve_safe_path(given.path, self._server.parts.workspace)
             if self._has_room_for(str(given)):
-                text = head_and_tail(given.text, max(self._room, _LEAST_CHARS))
+                text = self._pages.fit(given.text, self._room)
                 self._add(str(given), f'<selection of="{given}">\n{text}\n</selection>')
         elif given.start_line or given.end_line:
             await self._attach_file(given)
@@ -92,7 +95,7 @@ class Attachments:
         try:
             await self._attach_file(Attachment(name))
         except Refusal:
-            listing = await self._server.call("list_files", {"path": name, "depth": 1})
+            listing = await self._call("list_files", {"path": name, "depth": 1})
             is_glob = re.search(r"[*?\[{]", name)
             if is_glob and (listing.is_error or re.search(r"[*?]", name)):
                 await self._attach_matches(name)
@@ -112,18 +115,28 @@ class Attachments:
         if str(file) in self._attached or not self._has_room_for(str(file)):
             return
         lines = {"start_line": file.start_line or 1, "end_line": file.end_line}
-        reply = await self._server.call("read_file", {"path": file.path, **lines})
+        reply = await self._call("read_file", {"path": file.path, **lines})
         if reply.is_error:
             raise Refusal(reply.text)
-        self.images += images_of(reply)
+        if images := images_of(reply):
+            if self._room < IMAGE_TOKENS:
+                self._left_out.append(str(file))
+                return
+            self.images += images
+            self._room -= IMAGE_TOKENS
         self._add(str(file), f'<file path="{file.path}">\n{reply.text}\n</file>')
 
+    async def _call(self, name: str, arguments: Mapping[str, Any]) -> Reply:
+        room = max(self._room, _LEAST_TOKENS)
+        reply = await self._server.call(name, arguments, page_chars(room))
+        return replace(reply, text=self._pages.fit(reply.text, room))
+
     def _has_room_for(self, name: str) -> bool:
-        has_room = len(self._attached) < FILES and self._room > 0
+        has_room = len(self._attached) < FILES and self._room >= _LEAST_TOKENS
         if not has_room:
             self._left_out.append(name)
         return has_room
 
     def _add(self, name: str, text: str) -> None:
         self._attached[name] = text
-        self._room -= len(text)
+        self._room -= tokens_in(text)

@@ -6,7 +6,7 @@ which hold none of the chat's keys.
 
 import asyncio
 import base64
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import mcp_coding_agent
@@ -14,6 +14,8 @@ from coding_apps.chat.conversation import Image
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.settings import Settings
+from coding_kit.journal.changes import Change
+from coding_kit.overview.overview import describe_briefly
 from coding_kit.processes.jobs import Job
 from coding_kit.server.call import Call
 from coding_kit.server.gate import Reply
@@ -40,19 +42,26 @@ class OwnServer:
     async def close(self) -> None:
         await self.gate.close()
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> Reply:
-        return await self.gate.call(name, arguments, Call())
+    async def call(
+        self, name: str, arguments: Mapping[str, Any], room: int = limits.PAGE_CHARS
+    ) -> Reply:
+        return await self.gate.call(name, arguments, Call(room=room))
 
-    async def overview(self) -> str:
-        """Without the project's notes, which the system prompt holds whole."""
+    async def overview(self) -> tuple[str, str]:
+        """In full and in short, without the project's notes, which have a section of their own."""
+        gate = self.gate
 
-        def describe(parts: Parts) -> str:
-            return mcp_coding_agent.describe_workspace(parts, self.gate, with_notes=False)
+        def describe(parts: Parts) -> tuple[str, str]:
+            toolchains = [*mcp_coding_agent.TOOLCHAINS.values()] if gate.may_run else []
+            return (
+                mcp_coding_agent.describe_workspace(parts, gate, with_notes=False),
+                describe_briefly(parts.workspace, parts.finder, gate.describe_access(), toolchains),
+            )
 
         try:
             return await self.gate.query("workspace_info", "", describe)
         except Refusal:
-            return ""
+            return "", ""
 
     async def sandbox_level(self) -> str:
         """What the next command would run at."""
@@ -69,15 +78,18 @@ class OwnServer:
         made = self.parts.journal.made_here
         return [made.popleft() for _ in range(len(made))]
 
+    async def changes(self, ids: Sequence[str]) -> list[Change]:
+        return [await asyncio.to_thread(self.parts.journal.find, id) for id in ids]
+
     # ── Jobs ──
 
     @property
-    def _jobs(self) -> list[Job]:
+    def jobs(self) -> list[Job]:
         return self.parts.commands.jobs if self._has_run_commands else []
 
     @property
     def running(self) -> list[Job]:
-        return [job for job in self._jobs if not job.finished]
+        return [job for job in self.jobs if not job.finished]
 
     async def call_watching(
         self,
@@ -88,11 +100,11 @@ class OwnServer:
     ) -> tuple[Reply, Job | None]:
         """Also gives the call's last job. `show` gets the end of its output as that changes."""
         self._has_run_commands = True
-        earlier = self._jobs
+        earlier = self.jobs
         named = str(arguments.get("job", "")).strip().lower()
 
         def own_jobs() -> list[Job]:
-            return [j for j in self._jobs if j not in earlier or j.id in (named, f"j{named}")]
+            return [j for j in self.jobs if j not in earlier or j.id in (named, f"j{named}")]
 
         async def watch() -> None:
             shown = ""

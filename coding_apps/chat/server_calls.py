@@ -30,6 +30,8 @@ class ServerCall:
     emit: Emit
     # Returns on a yes, and raises on a no.
     approve: Callable[[Approval], Awaitable[None]]
+    # The characters that a page of the reply may fill.
+    room: int
     # Of a command that has ended.
     exit_code: int | None = None
 
@@ -110,7 +112,7 @@ class ServerCall:
         # Otherwise `check` could run the project's code unconfined, and unasked.
         may_run = self.approvals.mode == "yolo" or call.name == "rename_symbol"
         may_run = may_run and not self.missions.is_read_only
-        context = Context(approval=self._may_write, may_run=may_run)
+        context = Context(approval=self._may_write, may_run=may_run, room=self.room)
         while True:
             reply = await self._called(context)
             if not isinstance(held := reply.refusal, Held):

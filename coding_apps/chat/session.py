@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
-from coding_apps.chat import instructions, slash
+from coding_apps.chat import slash
 from coding_apps.chat.approvals import Approvals
-from coding_apps.chat.conversation import CHARS_PER_TOKEN, Message
+from coding_apps.chat.conversation import Message, tokens_in
 from coding_apps.chat.events import Ask, Emit, Event, Notice, Ready, Result, StatusReport, Usage
+from coding_apps.chat.instructions import Instructions
 from coding_apps.chat.keys import Keys
 from coding_apps.chat.ledger import Ledger
 from coding_apps.chat.loop import Loop
@@ -57,7 +58,7 @@ class Session:
             self.server, self.skills, self.missions, self.approvals, store, keys, self.emit
         )
         self.usage = Usage()
-        self._overview = self._notes = ""
+        self._overviews, self._notes = ("", ""), ""
         self._resumed = bool(store.messages)
         self._model: Model | None = None
         self._turn: asyncio.Task[None] | None = None
@@ -130,7 +131,7 @@ class Session:
 
     async def read_project(self) -> None:
         """Read what the system prompt tells of the project."""
-        self._overview, self._notes, _ = await asyncio.gather(
+        self._overviews, self._notes, _ = await asyncio.gather(
             self.server.overview(), self.project.notes(), self.skills.refresh()
         )
 
@@ -144,8 +145,8 @@ class Session:
 
     def _update_system_prompt(self) -> None:
         memories, read_only = self.store.memories.all().values(), self.options.settings.read_only
-        self.loop.instructions = instructions.system_prompt(
-            self._overview, self._notes, self.skills, memories, read_only=read_only
+        self.loop.instructions = Instructions(
+            *self._overviews, self._notes, self.skills.catalogue(), [*memories], read_only
         )
 
     @property
@@ -191,7 +192,8 @@ class Session:
 
     def tell_model(self, news: str) -> None:
         """Record something the user did, for the model to read with the next prompt."""
-        self.store.append(Message("user", context=self.keys.clean(news)))
+        shown = self.tools.pages.fit(news, self.loop.room_for_results)
+        self.store.append(Message("user", context=shown))
 
     async def completions(self, typed: str) -> dict[str, str]:
         """The mentions that fit what is typed after an `@`, each with any description."""
@@ -257,6 +259,7 @@ class Session:
 
     def _report(self, error: BaseException, result: Result) -> None:
         result.status, result.error = "error", str(error)
+        result.cause = error.kind if isinstance(error, Failure) else ""
         if isinstance(error, Failure) and error.kind in ("quota", "rate"):
             result.status, result.other_models = "quota", self.other_models()
         elif not isinstance(error, Refusal):
@@ -273,8 +276,12 @@ class Session:
         self.server.parts.tasks.end(_CLIENT)
         ledger_before = self.store.ledger
         skills = await self._load_skills(skills_in(prompt), ledger_before)
-        room = self.profile.context_tokens * CHARS_PER_TOKEN // 3
-        attachments = Attachments(self.server, self.project, room)
+        self._update_system_prompt()
+        room, pages = await self.loop.room_beside(prompt), self.tools.pages
+        skills = [pages.fit(skill, room // len(skills)) for skill in skills]
+        room -= sum(map(tokens_in, skills))
+        piped = pages.fit(piped, room)
+        attachments = Attachments(self.server, self.project, pages, room - tokens_in(piped))
         attached, notes = await attachments.gather(prompt, given)
         for note in notes:
             self.emit(Notice(note))
@@ -288,7 +295,6 @@ class Session:
         self.store.add_checkpoint(prompt or clip(self.keys.clean(piped), 1_000), ledger_before)
         self.store.append(Message("user", prompt, context, images=attachments.images))
         self._resumed = False
-        self._update_system_prompt()
         await self.loop.run(result)
 
     async def _load_skills(self, ids: Sequence[str], ledger_before: Ledger | None) -> list[str]:

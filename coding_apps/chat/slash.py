@@ -146,7 +146,8 @@ async def _mode(session: Chat, argument: str, result: Result) -> str:
 
 @_command("/stats", "", "show tokens, calls and how full the context is")
 async def _stats(session: Chat, argument: str, result: Result) -> str:
-    usage, used, window = session.usage, session.loop.tokens, session.profile.context_tokens
+    await session.loop.fit()
+    usage, used, window = session.usage, session.loop.tokens, session.loop.window
     return _table(
         {
             "Model": session.profile.model,
@@ -162,7 +163,7 @@ async def _stats(session: Chat, argument: str, result: Result) -> str:
 
 @_command("/compact", "", "replace the conversation by a summary")
 async def _compact(session: Chat, argument: str, result: Result) -> str:
-    done = await session.loop.compact(session.profile.context_tokens, result.usage, in_turn=False)
+    done = await session.loop.compact_all(result.usage)
     return "" if done else "There is nothing to compact."
 
 
@@ -179,6 +180,7 @@ async def _undo(session: Chat, argument: str, result: Result) -> str:
 
 @_command("/tools", "", "list the model's tools")
 async def _tools(session: Chat, argument: str, result: Result) -> str:
+    await session.loop.fit_if_possible()
     specs = session.tools.specs
     return _table(
         {spec.name: clip(re.split(r"\.\s|\n", spec.description)[0], 50) for spec in specs}
@@ -203,6 +205,7 @@ async def _shell(session: Chat, argument: str, result: Result) -> str:
         if reply.is_error:
             raise Refusal(reply.text)
         output = head_and_tail(f"{output}\n{reply.text}", limits.COMMAND_REPLY_CHARS)
+    await session.loop.fit_if_possible()
     session.tell_model(f"[The user ran: {argument}]\n{output}")
     return output
 

@@ -3,21 +3,36 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import TYPE_CHECKING, Annotated, Any
 
-from coding_apps.chat import display, previews, skills
+from coding_apps.chat import circles, display, previews, short_tools, skills
 from coding_apps.chat.approvals import Approvals, Declined
-from coding_apps.chat.conversation import CUT_SHORT, NOT_RUN, Call, Todo, todo_lines
+from coding_apps.chat.circles import Circles
+from coding_apps.chat.conversation import (
+    CHARS_PER_TOKEN,
+    CUT_SHORT,
+    IMAGE_TOKENS,
+    NOT_RUN,
+    Call,
+    Todo,
+    todo_lines,
+    tokens_in,
+)
 from coding_apps.chat.events import Approval, Emit, Notice, Todos, ToolCall, ToolResult
 from coding_apps.chat.keys import WITHHELD, Keys
 from coding_apps.chat.missions.tracker import Missions
 from coding_apps.chat.models.base import ToolSpec
 from coding_apps.chat.own_server import OwnServer, images_of
+from coding_apps.chat.pages import Pages, page_chars
 from coding_apps.chat.project import name_of
 from coding_apps.chat.server_calls import ServerCall
 from coding_apps.chat.skills import Skills
 from coding_apps.chat.store import Store
+from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.server.gate import Reply, answer
 from coding_kit.server.toolbox import Tool, Toolbox
@@ -28,8 +43,19 @@ if TYPE_CHECKING:
     from coding_apps.chat.connections import Connection
 
 # All that a read-only mission is offered, besides our server's tools that need only `read`.
-_FOR_REPORTS = ("write_file", "patch_file", "update_todos", "load_skill", "finish_step")
+_FOR_REPORTS = (
+    "write_file",
+    "patch_file",
+    "update_todos",
+    "load_skill",
+    "finish_step",
+    "read_more",
+)
 _NAME_CHARS = 64
+# Shares of the window: the most that the chat's own tools take in full, that they are filled up to
+# in short, and that other servers' may add.
+_IN_FULL, _IN_SHORT, _OTHERS = 0.35, 0.17, 0.25
+_NO_ROOM_FOR_IMAGE = "[The image is left out: this model's window has no room for it.]"
 
 _OWN = Toolbox()
 
@@ -55,6 +81,9 @@ class Tools:
 
     def __post_init__(self) -> None:
         self._others: dict[str, _Route] = {}
+        self.pages = Pages(self.keys.clean)
+        # The tokens that the offer is sized for, and that the result under way may take.
+        self.window = self._room = sys.maxsize
 
     def add_server(self, name: str, connection: "Connection") -> None:
         for tool in connection.tools:
@@ -67,11 +96,13 @@ class Tools:
 
     @property
     def _routes(self) -> dict[str, _Route]:
-        """Both what is offered and what can be called, as things stand now."""
+        """What can be called, as things stand now."""
         served = self.server.gate.tools
         routes = {name: _own_route(tool) for name, tool in {**served, **_OWN}.items()}
         if not self.missions.is_active:
             del routes["finish_step"]
+        if not self.pages.has_more:
+            del routes["read_more"]
         if self.missions.is_read_only:
             reading = [name for name, tool in served.items() if tool.needs == "read"]
             return {name: routes[name] for name in (*reading, *_FOR_REPORTS) if name in routes}
@@ -79,18 +110,38 @@ class Tools:
         return routes | {n: r for n, r in self._others.items() if r.read_only or not read_only}
 
     @property
-    def specs(self) -> list[ToolSpec]:
-        return [route.spec for route in self._routes.values()]
+    def are_short(self) -> bool:
+        own = (route.spec for route in self._routes.values() if not route.connection)
+        return tokens_of(own) > self.window * _IN_FULL
 
-    async def run(self, call: Call) -> bool:
-        """Give a call of the last message its result. True if it was declined."""
+    @property
+    def specs(self) -> list[ToolSpec]:
+        """What is offered. A tool that the window has no room for still answers to its name."""
+        routes = self._routes
+        own = {name: route.spec for name, route in routes.items() if not route.connection}
+        offered = [*own.values()]
+        if self.are_short:
+            offered, further = short_tools.shortened(own)
+            offered += _leading(further, self.window * _IN_SHORT - tokens_of(offered))
+        others = [route.spec for route in routes.values() if route.connection]
+        return offered + _leading(others, self.window * _OTHERS)
+
+    @property
+    def left_out(self) -> list[str]:
+        offered = {spec.name for spec in self.specs}
+        return [name for name in self._routes if name not in offered]
+
+    async def run(self, call: Call, room: int, turn: Circles) -> bool:
+        """Give a call of the last message its result, in `room` tokens. True if it was declined."""
+        self._room = room
         outcome = ToolResult(call.id, call.name, "", True)
         tool = self.server.gate.tools.get(call.name)
-        subject = display.call_subject(
-            tool.in_own_names(call.arguments) if tool else call.arguments
-        )
-        self.emit(ToolCall(call.id, call.name, call.arguments, subject))
+        arguments = dict(tool.in_own_names(call.arguments) if tool else call.arguments)
+        self.emit(ToolCall(call.id, call.name, call.arguments, display.call_subject(arguments)))
         try:
+            if turn.skips(replace(call, arguments=arguments), self.server.jobs):
+                call.result = circles.SKIPPED
+                return False
             try:
                 route = self._route(call)
                 self._set_result(call, CUT_SHORT)
@@ -103,6 +154,14 @@ class Tools:
             outcome.changes = self.record_changes()
             if outcome.changes:
                 call.result += self.keys.clean(await self.missions.after_change())
+            changes = await self.server.changes(outcome.changes)
+            is_circle = turn.add(replace(call, arguments=arguments), changes, self.server.jobs)
+            call.result = self.pages.fit(call.result, room)
+            if call.images and 1.5 * room < IMAGE_TOKENS:
+                call.result, call.images = f"{call.result}\n{_NO_ROOM_FOR_IMAGE}", []
+            if is_circle:
+                call.result += f"\n{circles.WARNING}"
+                self.emit(Notice("The model repeats itself, and was told so."))
         finally:
             outcome.text, outcome.is_error = call.result, call.is_error
             self.emit(outcome)
@@ -124,7 +183,8 @@ class Tools:
         routes = self._routes
         if call.name not in routes:
             where = "in this mission" if self.missions.is_read_only else "here"
-            raise Refusal(f"There is no tool {call.name} {where}. Tools: {', '.join(routes)}.")
+            offered = ", ".join(spec.name for spec in self.specs)
+            raise Refusal(f"There is no tool {call.name} {where}. Tools: {offered}.")
         if call.malformed:
             raise Refusal("Not run: the arguments were cut off, or were not one JSON object.")
         if not routes[call.name].read_only and WITHHELD in json.dumps(call.arguments):
@@ -152,7 +212,10 @@ class Tools:
                 memory = self.store.memories.as_kept(arguments["text"])
                 await approve(Approval(call.id, call.name, "text", memory))
             return await answer(tool.function(self, **arguments))
-        served = ServerCall(call, self.server, self.approvals, self.missions, self.emit, approve)
+        page = page_chars(self._room)
+        served = ServerCall(
+            call, self.server, self.approvals, self.missions, self.emit, approve, page
+        )
         reply = await served.run()
         outcome.exit_code = served.exit_code
         if call.name == "read_file" and not reply.is_error:
@@ -168,6 +231,15 @@ class Tools:
         if id in built_in.IDS and skill != built_in.load(id):
             self.emit(Notice(f"{skill.folder.as_posix()} is used in place of the built-in skill."))
         return await self.missions.begin(skill, mission) if mission else skills.as_text(skill)
+
+
+def tokens_of(specs: Iterable[ToolSpec]) -> int:
+    return sum(tokens_in(json.dumps(vars(spec), ensure_ascii=False)) for spec in specs)
+
+
+def _leading(specs: list[ToolSpec], tokens: float) -> list[ToolSpec]:
+    totals = accumulate(tokens_of([spec]) for spec in specs)
+    return [spec for spec, total in zip(specs, totals, strict=True) if total <= tokens]
 
 
 def _own_route(tool: Tool) -> _Route:
@@ -212,6 +284,12 @@ async def load_skill(
     if file:
         return await tools.skills.read_file(tools.skills.find(id), file)
     return await tools.skill_text(id)
+
+
+@_OWN.add("read")
+async def read_more(tools: Tools, id: str) -> str:
+    """Show the next part of a text that was too long to be given whole."""
+    return tools.pages.more(id, min(tools._room, limits.PAGE_CHARS // CHARS_PER_TOKEN))
 
 
 @_OWN.add("read")

@@ -79,6 +79,7 @@ class Commands:
         tail: int = 0,
         until: str = "",
         task: TaskStart | None = None,
+        room: int = limits.COMMAND_REPLY_CHARS,
     ) -> str:
         is_job = background or bool(until)
         if is_job and not self._waiter:
@@ -104,17 +105,26 @@ class Commands:
             job.stop("cancelled")
             raise
         if in_time or job.finished:
-            return job.report(waiter=self._waiter)
+            return job.report(waiter=self._waiter, room=room)
         rest = f"Its timeout of {timeout:g} s still applies; wait_command gives the rest"
-        return job.report(remark=_not_yet(until) if until else rest)
+        return job.report(remark=_not_yet(until) if until else rest, room=room)
 
     async def wait(
-        self, job: str, *, seconds: float, offset: int | None, progress: Progress, until: str = ""
+        self,
+        job: str,
+        *,
+        seconds: float,
+        offset: int | None,
+        progress: Progress,
+        until: str = "",
+        room: int = limits.COMMAND_REPLY_CHARS,
     ) -> str:
         found = self._jobs.find(job)
-        if found.can_answer(offset) or await found.wait(seconds, progress, until, offset or 0):
-            return found.report(offset)
-        return found.report(offset, remark=_not_yet(until) if until else "")
+        if found.can_answer(offset, room) or await found.wait(
+            seconds, progress, until, offset or 0
+        ):
+            return found.report(offset, room=room)
+        return found.report(offset, remark=_not_yet(until) if until else "", room=room)
 
     async def stop(self, job: str) -> str:
         found = self._jobs.find(job)

@@ -18,6 +18,8 @@ from coding_kit.workspace.project import Project
 from coding_kit.workspace.seen import Seen, fingerprint
 
 _BLOCK = 256 * 1024
+# For the number of a line, and the way to the rest of a long one.
+_ROW_NOTE_CHARS = 100
 _CELLS_HINT = Message("notebook.cells_hint")
 
 
@@ -55,11 +57,12 @@ class Window(NamedTuple):
         if end and last < first:
             raise Refusal.of("reading.order", start=start, end=end)
         numbers = range(first, last + 1) if last else itertools.count(first)
+        widest = max(room - _ROW_NOTE_CHARS, room // 4)
         rows, spare = itertools.tee(
-            dressed(number, _row(number, line, width, column if number == first else 1))
+            dressed(number, _row(number, line[:widest], width, column if number == first else 1))
             for number, (line, width) in zip(numbers, _lines(pieces, skip, column), strict=False)
         )
-        shown = take_within(rows, room)
+        shown = take_within(rows, max(room, widest + _ROW_NOTE_CHARS))
         after = first + len(shown)
         notes = [] if len(shown) == of else [f"lines {first} to {after - 1} of {of}"]
         if any(itertools.islice(spare, len(shown), None)):

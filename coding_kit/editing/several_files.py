@@ -34,20 +34,20 @@ def wanted(project: Project, path: str, start: int = 1, end: int = 0) -> Wanted:
 
 
 def read_each(
-    project: Project, paths: Sequence[str], read: Callable[[str, int], str | WithImage]
+    project: Project, paths: Sequence[str], read: Callable[[str, int], str | WithImage], page: int
 ) -> str | WithImage:
     """`read` takes a path, and the characters that it may fill. One that fails spoils no other."""
     if len(paths) > limits.EDITS:
         raise Refusal.of("tool.too_many_files", n=len(paths), most=limits.EDITS)
     blocks, refusals, left = list[str](), list[Refusal](), list[str]()
-    room, image = limits.PAGE_CHARS - _LEFT_CHARS, None
+    room, image = page - min(_LEFT_CHARS, page // 10), None
     for path in dict.fromkeys(paths):
-        if room < _LEAST_CHARS:
+        if room < min(_LEAST_CHARS, page // 4):
             left.append(path)
             continue
         heading = f"== {printable(clip(path, 200))} =="
         try:
-            shown = read(path, room - len(heading) - 300)
+            shown = read(path, room - len(heading) - min(300, page // 20))
         except Refusal as refusal:
             refusals.append(refusal)
             shown = f"[{refusal}]"

@@ -80,8 +80,16 @@ class Finder:
         return listing.FolderTree(self._project, self.of(main).listing(main.root)).map(budget)
 
     def list_files(
-        self, path: Path, *, depth: int, glob: str, include_ignored: bool, offset: int
+        self,
+        path: Path,
+        *,
+        depth: int,
+        glob: str,
+        include_ignored: bool,
+        offset: int,
+        room: int = listing.PAGE_CHARS,
     ) -> str:
+        room = min(room, listing.PAGE_CHARS)
         project, deadline = self._project, time.monotonic() + limits.SEARCH_SECONDS
         folder, path = self._place_of(glob, path)
         found = self.of(folder).listing(path, include_ignored=include_ignored, deadline=deadline)
@@ -89,18 +97,19 @@ class Finder:
         start = found.start
         with open_cursor(project.disk) as cursor:
             if not found.folders and found.files:
-                return listing.flat_page(project, cursor, found.files, 0)[0]
+                return listing.flat_page(project, cursor, found.files, 0, room)[0]
             if glob.strip():
                 names = globs.matching(glob, listing.entries_of(project, found), start)
                 if depth:
                     names = [name for name in names if name.count("/", len(start)) < depth]
                 head = f"{count(len(names), 'file')} matching {clip(printable(glob), 80)}"
                 head += f" within depth {depth}" if depth else ""
-                rows = listing.flat_page(project, cursor, names, offset) or [f"[{globs.EXAMPLES}]"]
+                rows = listing.flat_page(project, cursor, names, offset, room)
+                rows = rows or [f"[{globs.EXAMPLES}]"]
             else:
                 folders = listing.FolderTree(project, found)
                 head = f"{printable(start) or './'} ({count(folders.totals[start], 'file')})"
-                rows = folders.page(cursor, depth, offset)
+                rows = folders.page(cursor, depth, offset, room)
         notes = listing.notes_on(found) + listing.link_notes(project, found, glob)
         notes += listing.left_out_notes(project, found)
         return "\n".join([head, *rows, *(f"[{note}]" for note in notes)])
@@ -119,7 +128,9 @@ class Finder:
         max_results: int,
         offset: int,
         encoding: str = "",
+        room: int = listing.PAGE_CHARS,
     ) -> str:
+        room = min(room, listing.PAGE_CHARS)
         project, deadline = self._project, time.monotonic() + limits.SEARCH_SECONDS
         folder, path = self._place_of(glob, path)
         # What is left of the time goes to the page.
@@ -139,11 +150,13 @@ class Finder:
             texts = FileTexts(cursor, Encodings(project, encoding, chosen.listed_folders))
             if name:
                 places = Definitions(texts, name, found, deadline)
-                rows = places.page(offset, max_results, listing.PAGE_CHARS)
+                rows = places.page(offset, max_results, room)
                 notes += places.notes()
                 chosen.complete &= places.complete
             elif found:
-                rows = page_rows(texts, matcher, found, context, offset, max_results, deadline)
+                rows = page_rows(
+                    texts, matcher, found, context, offset, max_results, deadline, room
+                )
         notes += listing.notes_on(chosen)
         links = listing.link_notes(project, chosen, glob)
         notes += links or listing.unsearched_links(project, chosen, glob)

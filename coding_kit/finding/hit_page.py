@@ -7,7 +7,6 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import count
 from coding_kit.finding.excerpts import Excerpt
 from coding_kit.finding.file_text import FileTexts
-from coding_kit.finding.listing import PAGE_CHARS
 from coding_kit.finding.matching import Matcher
 from coding_kit.finding.ranking import FileHits, ranked
 
@@ -30,6 +29,7 @@ def page_rows(
     offset: int,
     most: int,
     deadline: float,
+    room: int,
 ) -> list[str]:
     page = _choose(found, offset, most)
     hits = sum(file.hits for file in found.values())
@@ -49,7 +49,7 @@ def page_rows(
                 with suppress(OSError):
                     excerpts[name].read(texts, matcher, set(indexes), deadline)
             rows += excerpts[name].rows(indexes)
-            if len(page) > 1 and sum(map(len, rows)) + len(rows) > PAGE_CHARS:
+            if len(page) > 1 and sum(map(len, rows)) + len(rows) > room:
                 return None
         return rows
 

@@ -117,10 +117,12 @@ def _continuation(noun: str, offset: int, shown: int, total: int) -> Iterator[st
         yield f"[{noun} {offset + 1} to {after} of {total:,}; offset={after} continues]"
 
 
-def flat_page(project: Project, cursor: Cursor, names: list[str], offset: int) -> list[str]:
+def flat_page(
+    project: Project, cursor: Cursor, names: list[str], offset: int, room: int
+) -> list[str]:
     """Whole paths, shallowest first."""
     page = _page_of(sorted(names, key=lambda name: (name.count("/"), name)), offset)
-    rows = take_within((f"{printable(n)} {_detail(project, cursor, n)}" for n in page), PAGE_CHARS)
+    rows = take_within((f"{printable(n)} {_detail(project, cursor, n)}" for n in page), room)
     return [*rows, *_continuation("Files", offset, len(rows), len(names))]
 
 
@@ -159,23 +161,25 @@ class FolderTree:
             return "(unreadable)" if folder in self._unreadable else "(hidden)"
         return f"({count(self.totals[folder], 'file')})"
 
-    def page(self, cursor: Cursor, depth: int, offset: int) -> list[str]:
+    def page(self, cursor: Cursor, depth: int, offset: int, room: int) -> list[str]:
         every = self._children(self._start, joined=not depth)
-        opened, folded = self._open_levels(_page_of(every, offset), depth)
-        rows = take_within(self._rows(cursor, opened), PAGE_CHARS)
+        opened, folded = self._open_levels(_page_of(every, offset), depth, room)
+        rows = take_within(self._rows(cursor, opened), room)
         shown = sum(not row.startswith("  ") for row in rows)
         if folded:
             rows.append("[A folder with a count is folded; as path it opens, and glob finds names]")
         return [*rows, *_continuation("Entries", offset, shown, len(every))]
 
-    def _open_levels(self, top: list[str], depth: int) -> tuple[dict[str, list[str]], bool]:
+    def _open_levels(
+        self, top: list[str], depth: int, room: int
+    ) -> tuple[dict[str, list[str]], bool]:
         """Open folders level by level, while they fit: first those with most files to a row.
 
         Gives the children of each open folder, and whether any stayed folded for lack of room.
         """
         opened = {self._start: top}
         entries = limits.REPLY_ENTRIES - len(top)
-        chars = PAGE_CHARS - _width(top, self._start, 0)
+        chars = room - _width(top, self._start, 0)
         level, indent, folded = top, 1, False
         while level and indent != depth:
             below = {name: self._children(name, joined=not depth) for name in self._openable(level)}

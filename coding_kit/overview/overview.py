@@ -27,6 +27,7 @@ _HABITS = (
 Whitelist = Mapping[str, set[str] | None]
 
 _MAP_CHARS = 1_600
+_BRIEF_CHARS = 350
 _FAMILIES = {"TSX": "TypeScript", "C": "C/C++", "C++": "C/C++"}
 # Languages that have no outline.
 _LANGUAGES = dict(
@@ -88,6 +89,17 @@ def describe(
     tree = f"Tree:\n{finder.tree_map(min(_MAP_CHARS, room // 2))}" if names else ""
     notes = notes_files.shown(project, room - len(tree)) if with_notes else ""
     return "\n".join(filter(None, [head, tree, notes]))
+
+
+def describe_briefly(
+    project: Project, finder: Finder, access: str, toolchains: Collection[Toolchain]
+) -> str:
+    """For a model with a small window. `toolchains` is empty where no command may run."""
+    names = finder.file_names()
+    lines = [access, *_other_folders(project)]
+    lines += _likely_commands(projects(project.main, names, toolchains)[:1], None)
+    tree = [f"Tree:\n{finder.tree_map(_BRIEF_CHARS)}"] if names else []
+    return "\n".join(take_within(lines, _BRIEF_CHARS) + tree)
 
 
 def _other_folders(project: Project) -> Iterator[str]:

@@ -31,6 +31,7 @@ _MOST_PAUSE_SECONDS = 1.0
 # Only a process that escaped the tree can hold the pipe open this long.
 _DRAIN_SECONDS = 5.0
 _NOTES_CHARS = 5_000
+_LEAST_OUTPUT_CHARS = 600
 _SIGNAL_BASE = 128
 _SIGNAL_NAMES = {_SIGNAL_BASE + each: each.name for each in signal.Signals}
 
@@ -212,12 +213,12 @@ class Job:
                 with suppress(Exception):
                     await progress(now - began, f"{self.title} is running")
 
-    def can_answer(self, offset: int | None) -> bool:
+    def can_answer(self, offset: int | None, room: int = limits.COMMAND_REPLY_CHARS) -> bool:
         """Whether a reader who pages has a whole page waiting, or an offset to be refused."""
         if offset is None and not self._paging:
             return False
         start = self._cursor if offset is None else offset
-        return not 0 <= self.log.end() - start <= limits.COMMAND_REPLY_CHARS
+        return not 0 <= self.log.end() - start <= min(room, limits.COMMAND_REPLY_CHARS)
 
     def announce(self) -> str:
         """The reply to a background start, which names the job even if it has ended already."""
@@ -227,7 +228,11 @@ class Job:
         return "\n".join(filter(None, (f"running as job {self.id}", notes)))
 
     def report(
-        self, offset: int | None = None, waiter: str = "wait_command", remark: str = ""
+        self,
+        offset: int | None = None,
+        waiter: str = "wait_command",
+        remark: str = "",
+        room: int = limits.COMMAND_REPLY_CHARS,
     ) -> str:
         """The state, then the output since the last report or from `offset`, then the notes.
 
@@ -243,7 +248,8 @@ class Job:
         current = self.notes if finished else self.notes + self.while_running()
         notes = _bracketed([*current, remark] if remark else current)
         all_notes = _bracketed(self.notes + self.closing_notes) if finished else notes
-        budget = limits.COMMAND_REPLY_CHARS - len(status) - len(all_notes) - 2
+        budget = min(room, limits.COMMAND_REPLY_CHARS) - len(status) - len(all_notes) - 2
+        budget = max(budget, _LEAST_OUTPUT_CHARS)
         start = self._cursor if offset is None else offset
         view = View(self.log, f"{waiter} job={self.id}" if waiter else "", self.tail)
         if offset is not None or self._paging:

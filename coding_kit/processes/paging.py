@@ -60,7 +60,7 @@ class View:
         shown = []
         for at, (section, begin, end) in enumerate(new):
             title = f"$ {section.title}\n" if len(sections) > 1 else ""
-            share = budget // (len(new) - at) - len(title)
+            share = max(budget // (len(new) - at) - len(title), _MARKS + _NEAR_CHARS)
             is_aside = section.exit_code == 0 and bool(sections[-1].exit_code)
             text = title + self._section(section, begin, end, share, is_aside).rstrip("\n")
             shown.append(text.rstrip("\n"))

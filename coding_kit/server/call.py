@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import Progress
 from coding_kit.journal.holding import Approval
@@ -29,3 +30,5 @@ class Call:
     # What the client calls itself, and the task that the gate has put the call in.
     client: str = ""
     task: TaskStart | None = None
+    # The most characters for a page of a file, a listing, hits or output. Notes come on top.
+    room: int = limits.PAGE_CHARS

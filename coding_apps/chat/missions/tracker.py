@@ -101,7 +101,7 @@ class Missions:
         if not (progress := await self.progress("incomplete")):
             return
         if not progress.missing:
-            if result.status in ("ok", "max_iterations"):
+            if result.status in ("ok", "max_iterations", "no_progress"):
                 result.status, result.error = "ok", ""
                 self.store.set_ledger(None)
             self.emit(replace(progress, state="running" if self.is_active else "complete"))

@@ -38,12 +38,13 @@ def test_a_turn_stops_at_the_limit_says_so_and_can_go_on(open_chat, model):
 @pytest.mark.parametrize("api", APIS)
 def test_a_long_turn_is_compacted_before_the_window_fills(api, open_chat, model, root):
     write_tree(root, {"big.txt": "some words here\n" * 300})
-    rounds = iter(range(12))
+    rounds = iter(range(1, 13))
 
     def work(request):
         if not request.tools:
             return Say("What happened so far.")
-        return Say("Done.") if next(rounds, None) is None else call("read_file", path="big.txt")
+        line = next(rounds, None)
+        return call("read_file", path="big.txt", start_line=line) if line else Say("Done.")
 
     model.will(call("update_todos", items=[{"text": "Read it all"}]), *[work] * 30)
     config = (
@@ -90,7 +91,9 @@ def test_any_history_stays_in_turn_when_compacted(shapes, kept):
         else:
             messages.append(Message("assistant", "so", calls=[Call("same", "f", {})] * calls))
     cut = compaction.split(messages, kept)
-    sent = as_sent(compaction.compacted(messages, cut, "summary", [], in_turn=True), "another")
+    sent = as_sent(
+        compaction.compacted(messages, cut, "summary", [], kept, in_turn=True), "another"
+    )
     ids = [made.id for message in sent for made in message.calls]
     assert len(set(ids)) == len(ids) == sum(len(message.calls) for message in messages[cut:])
     assert sent[0].role == "user"
