@@ -82,7 +82,7 @@ def has(events: list[dict], type: str, text: str = "") -> int:
 
 
 def converse(talk: Conversation) -> None:
-    answered = ("ok", "max_iterations", "stuck")
+    answered = ("ok", "max_iterations", "no_progress")
     events = talk.say("Read cart.py.")
     talk.expect("a tool call", has(events, "tool_result", "TAX = 0.2"))
     talk.say("/clear")

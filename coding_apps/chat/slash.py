@@ -146,8 +146,9 @@ async def _mode(session: Chat, argument: str, result: Result) -> str:
 
 @_command("/stats", "", "show tokens, calls and how full the context is")
 async def _stats(session: Chat, argument: str, result: Result) -> str:
-    await session.loop.fit()
-    usage, used, window = session.usage, session.loop.tokens, session.loop.window
+    await session.loop.fit_if_possible()
+    usage, used = session.usage, session.loop.tokens
+    window = min(session.loop.window, session.profile.context_tokens)
     return _table(
         {
             "Model": session.profile.model,

@@ -14,11 +14,11 @@ from typing import Any, ClassVar
 import httpx2
 
 from coding_apps.chat.conversation import (
-    CHARS_PER_TOKEN,
     Call,
     Message,
     as_sent,
     new_call_id,
+    tokens_in,
     with_images_that_fit,
 )
 from coding_apps.chat.events import Emit, Notice, Reasoning, Retry, Text, Usage
@@ -33,6 +33,7 @@ RETRIES = {"rate": 6, "passing": 4, "empty": 2, "loading": 900}
 _ROOMY_TOKENS = 16_000
 
 _NO_IMAGES = re.compile(r"image|vision\b|multi-?modal", re.IGNORECASE)
+_NO_KEY = "None was sent. `api_key_env` in a profile names the variable that holds one."
 _NUDGE = Message("user", context="Your last answer was empty. Go on, or say that you are done.")
 
 
@@ -58,8 +59,8 @@ class Request:
     @property
     def tokens(self) -> int:
         """An estimate."""
-        fixed = len(self.system) + len(json.dumps([vars(tool) for tool in self.tools]))
-        return fixed // CHARS_PER_TOKEN + sum(message.tokens for message in self.messages)
+        fixed = tokens_in(self.system + json.dumps([vars(tool) for tool in self.tools]))
+        return fixed + sum(message.tokens for message in self.messages)
 
 
 @dataclass
@@ -161,6 +162,9 @@ class Model(ABC):
                     told = await self.told_window()
                 break
             except Failure as failure:
+                # Nothing is under way yet, so a server that is down is soon given up.
+                if tries["passing"] == 2:
+                    raise
                 await self._wait_out(failure, tries, self.emit)
         if told != self._told:
             self._told, self._limit = told, 0
@@ -214,7 +218,7 @@ class Model(ABC):
     async def _wait_out(self, failure: Failure, tries: Counter[str], emit: Emit) -> None:
         """Raises the failure, if asking again cannot help."""
         if tries[failure.kind] >= RETRIES.get(failure.kind, 0):
-            raise self._with_fix(failure)
+            raise failure
         if failure.kind == "loading":
             wait = FIRST_BACKOFF_SECONDS
             if not tries["loading"]:
@@ -225,21 +229,6 @@ class Model(ABC):
             emit(Retry(str(failure), round(wait, 3)))
         tries[failure.kind] += 1
         await asyncio.sleep(wait)
-
-    def _with_fix(self, failure: Failure) -> Failure:
-        fix = ""
-        if failure.kind == "too_long":
-            fix = self.to_widen
-        elif failure.kind == "key":
-            variable = self.profile.api_key_env
-            fix = (
-                f"The key is in {variable}."
-                if variable
-                else "None was sent. `api_key_env` in a profile names the variable that holds one."
-            )
-        if not fix:
-            return failure
-        return Failure(failure.kind, f"{str(failure).rstrip('.')}. {fix}", limit=failure.limit)
 
     def _adapt_to_refusal(self, refusal: str, messages: Sequence[Message]) -> bool:
         """Leave out from now on what a refusal names, if the request can do without it."""
@@ -258,10 +247,17 @@ class Model(ABC):
     def as_failures(self) -> Iterator[None]:
         try:
             yield
-        except (Failure, BrokenPipeError):
+        except BrokenPipeError:
             raise
         except Exception as error:
-            raise self.failure(error) or self._unanswered(error) from error
+            failure = error if isinstance(error, Failure) else self.failure(error)
+            if failure and failure.kind == "key":
+                variable = self.profile.api_key_env
+                whence = f"It came from {variable}." if variable else _NO_KEY
+                failure = Failure("key", f"{str(failure).rstrip('.')}. {whence}")
+            if failure is error:
+                raise
+            raise failure or self._unanswered(error) from error
 
     def _unanswered(self, error: Exception) -> Failure:
         # The SDKs let through the errors of the HTTP library, and of JSON.

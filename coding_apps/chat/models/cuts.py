@@ -1,39 +1,42 @@
 """Notice, from a server's own count of tokens, that it has read only part of a request."""
 
-import json
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from coding_apps.chat.models.base import Request
+from coding_apps.chat.models.base import Request
 
 # A smaller count is a placeholder, or that of the tokens which missed a cache.
 _LEAST_COUNT = 200
-_TOLERANCE = 0.95
 _WORD = re.compile(r"[^\W_]+")
+_TOKENS_A_WORD = 0.95
+# For a date in a template. A remote router can also change templates between requests.
+_SLACK_TOKENS = 16
+_REMOTE_SHARE = 0.85
+# What is left of a request that was cut to fill a window exactly.
+_FULL_WINDOWS = {2**power - spare for power in range(11, 21) for spare in (0, 1)}
 
 
 class Counts:
-    """No tokenizer spends under a token on a word, or fewer on a request than on its beginning."""
+    """A word takes about a token or more, and a request no fewer than its beginning did."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_local: bool) -> None:
+        self._share = 1 if is_local else _REMOTE_SHARE
         # The last request that was read whole, and by how much its count exceeded its words.
         self._texts: list[str] = []
-        self._surplus = 0
+        self._surplus = 0.0
         self.highest = 0
 
-    def is_short(self, request: "Request", count: int) -> bool:
+    def is_short(self, request: Request, count: int) -> bool:
         if count < _LEAST_COUNT:
             return False
         texts = list(_texts(request))
-        words = sum(len(_WORD.findall(text)) for text in texts)
+        least = sum(len(_WORD.findall(text)) for text in texts) * _TOKENS_A_WORD
         known = self._surplus if texts[: len(self._texts)] == self._texts else 0
-        if count < (words + known) * _TOLERANCE:
+        if count + _SLACK_TOKENS < (least + known) * self._share or count in _FULL_WINDOWS:
             return True
         # A template may leave out the reasoning of earlier turns.
-        reasoning = sum(len(json.dumps(one.native)) for one in request.messages if one.native)
-        self._texts, self._surplus = texts, max(known, count - words - reasoning // 2)
+        reasoning = sum(len(one.reasoning.encode(errors="replace")) for one in request.messages)
+        self._texts, self._surplus = texts, max(known, count - least - reasoning / 2)
         self.highest = max(self.highest, count)
         return False
 

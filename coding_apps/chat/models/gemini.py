@@ -36,7 +36,7 @@ class Api(Model):
         super().__init__(profile, proxy, emit)
         # The SDK's default, v1, has none of the `-latest` aliases.
         http = types.HttpOptions(
-            base_url=profile.base_url or None,
+            base_url=profile.url,
             api_version=GEMINI_VERSION,
             timeout=silence_seconds(profile) * 1000,
             httpx_async_client=self.http,

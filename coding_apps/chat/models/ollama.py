@@ -86,7 +86,7 @@ class Ollama(Server):
         messages = [{"role": "system", "content": request.system}]
         messages += [item for message in request.messages for item in _items(message)]
         tools = [tool.as_function() for tool in request.tools]
-        body = _body(model, self._window) | {"messages": messages, "tools": tools}
+        body = _body(model, self._window) | {"messages": messages, "tools": tools, "stream": True}
         link, last = self.link, {}
         async with link.http.stream(
             "POST", link.url("/api/chat"), json=body, headers=link.headers

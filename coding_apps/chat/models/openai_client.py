@@ -45,8 +45,10 @@ class OpenAIModel(Model):
         self._link = Link(self.http, httpx2.URL(profile.url), headers)
         self._server: Server | None = None
         self._has_named_choice = False
-        # None once it is clear that this server's counts say nothing of cuts.
-        self._counts = None if profile.is_vendors else Counts()
+        # None where counts say nothing of cuts. A Responses API cuts only when it is asked to, and
+        # counts reasoning that nobody sees.
+        may_cut = not profile.is_vendors and (profile.is_local or profile.api != "responses")
+        self._counts = Counts(is_local=profile.is_local) if may_cut else None
 
     @abstractmethod
     async def stream_by_sdk(self, request: Request, answer: Answer) -> None: ...
@@ -94,15 +96,16 @@ class OpenAIModel(Model):
 
     async def _check_count(self, counts: Counts, request: Request, answer: Answer) -> None:
         """Some servers count only what missed their cache, so ask again in a way that all does."""
-        count = answer.usage.input_tokens
-        answer.emit(Retry(f"{self.address} counted only {count:,} tokens of the request.", 0))
+        first = answer.usage.input_tokens
+        answer.emit(Retry(f"{self.address} counted only {first:,} tokens of the request.", 0))
         answer.start_again()
-        await self._stream(
-            replace(request, system=f"{os.urandom(4).hex()}\n{request.system}"), answer
-        )
+        # Numbers, which no tokenizer joins across a space.
+        mark = " ".join(map(str, os.urandom(4)))
+        await self._stream(replace(request, system=f"{mark}\n{request.system}"), answer)
         count = answer.usage.input_tokens
         if not counts.is_short(request, count):
-            self._counts = None
+            if count > first + 2 * len(mark):
+                self._counts = None
             return
         said = f"{self.address} read only {count:,} tokens of the request."
         answer.emit(Retry(said, 0))

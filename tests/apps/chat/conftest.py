@@ -48,7 +48,8 @@ def parts(model, root, environ, monkeypatch):
     def build(*arguments, api="chat_completions", config=""):
         if config:
             write_config(environ, config)
-        flags = chat_parser().parse_args([str(root), *model.flags(api), *arguments])
+        chosen = model.flags(api) if api else []
+        flags = chat_parser().parse_args([str(root), *chosen, *arguments])
         options = load_options(flags, load_settings(flags, environ))
         keys, workspace = Keys(options), mcp_coding_agent.open_workspace(options.settings)
         with closing(Store(workspace.state_dir, keys, resume=options.resume)) as store:
@@ -95,7 +96,10 @@ class Chat:
 
 @pytest.fixture
 def open_chat(parts):
-    """`open_chat(*flags, api=, config=)` gives a Chat, which `close()` ends early."""
+    """`open_chat(*flags, api=, config=)` gives a Chat, which `close()` ends early.
+
+    With `api=None` no flag names a model.
+    """
     with start_blocking_portal() as portal, ExitStack() as everything:
 
         def start(*arguments, **options):

@@ -12,6 +12,7 @@ import re
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
 
 APIS = ("gemini", "chat_completions", "responses")
 SKIP_SIGNATURE = "skip_thought_signature_validator"
@@ -278,7 +279,36 @@ class Responses:
         yield {"type": f"response.{status}", "response": response}
 
 
-FORMATS = dict(zip(APIS, (Gemini, ChatCompletions, Responses), strict=True))
+class Ollama:
+    @staticmethod
+    def read(request, signed):
+        body = request.body
+        assert body["truncate"] is body["shift"] is False, "it would be cut in silence"
+        system, *messages = body["messages"]
+        request.system = system["content"]
+        request.tools = [tool["function"]["name"] for tool in body["tools"]]
+        for message in messages:
+            if message["content"]:
+                kind = "result" if message["role"] == "tool" else message["role"]
+                request.history.append((kind, message["content"]))
+            request.images += [("", base64.b64decode(image)) for image in message["images"]]
+            for made in message.get("tool_calls", []):
+                assert isinstance(made["function"]["arguments"], dict)
+                request.history.append(("call", made["function"]["name"]))
+
+    @staticmethod
+    def write(say, tag, tokens):
+        deltas = [{"thinking": piece} for piece in pieces(say.reasoning)]
+        deltas += [{"content": piece} for piece in pieces(say.text)]
+        for name, arguments in say.calls:
+            deltas.append({"tool_calls": [{"function": {"name": name, "arguments": arguments}}]})
+        yield from ({"message": {"content": "", **delta}, "done": False} for delta in deltas)
+        yield None
+        counts = {"prompt_eval_count": tokens, "eval_count": 10}
+        yield {"done": True, "done_reason": "length" if say.end == "length" else "stop", **counts}
+
+
+FORMATS = dict(zip((*APIS, "ollama"), (Gemini, ChatCompletions, Responses, Ollama), strict=True))
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -288,11 +318,29 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def do_GET(self):
+        self.show_page(dict(parse_qsl(urlsplit(self.path).query)))
+
+    def show_page(self, given):
+        path = urlsplit(self.path).path
+        self.server.asked.append((path, given, dict(self.headers)))
+        page = self.server.pages.get(path, self.server.missing)
+        page = page(given) if callable(page) else page
+        if isinstance(page, Fail):
+            self.fail(page)
+        else:
+            self.send_whole(200, as_text(page), {})
+
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["Content-Length"]))
         body, model = json.loads(raw), self.server
+        if not body.get("stream", "contents" in body):
+            self.show_page(body)
+            return
         if self.path.endswith(":streamGenerateContent?alt=sse"):
             api, name = "gemini", self.path.split("/")[-1].split(":")[0]
+        elif self.path == "/api/chat":
+            api, name = "ollama", body["model"]
         else:
             api, name = self.path.removeprefix("/v1/").replace("/", "_"), body["model"]
         request = Request(api, name, {k.lower(): v for k, v in self.headers.items()}, body)
@@ -332,9 +380,13 @@ class Handler(BaseHTTPRequestHandler):
 
     def fail(self, step):
         error = {"code": step.status, "message": step.message, **step.details}
-        data = json.dumps({"error": error}).encode()
-        self.send_response(step.status)
-        headers = {"Content-Type": "application/json", "Content-Length": len(data), **step.headers}
+        error = step.message if self.path.startswith("/api/") else error
+        self.send_whole(step.status, json.dumps({"error": error}), step.headers)
+
+    def send_whole(self, status, text, headers):
+        data = text.encode()
+        self.send_response(status)
+        headers = {"Content-Type": "application/json", "Content-Length": len(data), **headers}
         for name, value in headers.items():
             self.send_header(name, str(value))
         self.end_headers()
@@ -357,6 +409,8 @@ class Handler(BaseHTTPRequestHandler):
             if chunk is not None:
                 named = f"event: {chunk['type']}\n" if chunk != "[DONE]" and "type" in chunk else ""
                 data = f"{named}data: {as_text(chunk)}\n\n".encode()
+                if self.path == "/api/chat":
+                    data = f"{json.dumps(chunk, ensure_ascii=False)}\n".encode()
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
         self.wfile.write(b"0\r\n\r\n")
 
@@ -369,6 +423,8 @@ class StandIn(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.steps, self.requests, self.faults, self.signed = [], [], [], {}
         self.window = math.inf
+        # For all that is not streamed: by path, a body, a Fail or a function of the arguments.
+        self.pages, self.missing, self.asked = {}, Fail(404), []
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -389,7 +445,7 @@ class StandIn(ThreadingHTTPServer):
 
     def profiles(self):
         """A config file with one profile for each API, named after it."""
-        rows = ["[chat.profiles]", f'gemini = {{model = "g", base_url = "{self.url}"}}']
+        rows = ["[chat.profiles]", f'gemini = {{model = "gemini-x", base_url = "{self.url}"}}']
         for api in APIS[1:]:
             where = f'base_url = "{self.url}/v1", api_family = "{api}"'
             rows.append(f'{api} = {{provider = "openai", model = "{api[0]}", {where}}}')

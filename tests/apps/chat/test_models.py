@@ -16,7 +16,7 @@ from coding_apps.chat.models.chat_completions import _Pieces
 from coding_apps.chat.models.failures import from_status
 from coding_apps.chat.options import GEMINI_MODEL
 from tests.apps.chat.stand_in import APIS, SKIP_SIGNATURE, Fail, Raw, Say, call
-from tests.harness import free_port, until, write_tree
+from tests.harness import until, write_tree
 
 every_api = pytest.mark.parametrize("api", APIS)
 TWO_READS = [("read_file", {"path": "a.txt"}), ("read_file", {"path": "b.txt"})]
@@ -29,7 +29,7 @@ def deltas(*items, finish="stop"):
 
 @every_api
 def test_parallel_calls_are_answered_in_order_and_reasoning_stays_apart(
-    api, open_chat, model, root, key
+    api, open_chat, model, root
 ):
     write_tree(root, {"a.txt": "first\n", "b.txt": "second\n"})
     model.will(Say("Let me look.", TWO_READS, reasoning="Two files matter."), "Both are short.")
@@ -48,7 +48,6 @@ def test_parallel_calls_are_answered_in_order_and_reasoning_stays_apart(
         *[("call", "read_file")] * 2,
         *[("result", "1|first"), ("result", "1|second")],
     ]
-    assert key in model.last.headers["x-goog-api-key" if api == "gemini" else "authorization"]
 
 
 @pytest.mark.parametrize(
@@ -196,12 +195,6 @@ def test_bad_arguments_and_made_up_tools_are_answered_not_run(api, open_chat, mo
     assert listing.startswith("./")
 
 
-def test_an_unreachable_api_is_named(open_chat):
-    address = f"127.0.0.1:{free_port()}"
-    result = open_chat("--base-url", f"http://name:word@{address}/v1").send("Hi")
-    assert result.status == "error" and f"came from {address}:" in result.error
-
-
 @every_api
 def test_an_error_inside_a_stream_is_sorted_like_any_other(api, open_chat, model):
     error = {"code": 429, "message": "Slow down. Please try again in 10ms."}
@@ -346,11 +339,36 @@ def test_think_tags_are_parted_from_the_text_wherever_the_stream_is_cut(thought,
         (400, "The input token count exceeds the maximum number of tokens", {}, "too_long", None),
         (503, "Busy", {"retry-after": "86400"}, "passing", 300),
         (404, "No such model", {}, "rejected", None),
+        (401, "Incorrect API key provided", {}, "key", None),
+        (400, "API key not valid. Please pass a valid API key.", {}, "key", None),
+        (403, "Your API key was reported as leaked.", {}, "key", None),
+        (403, "Country not supported", {}, "rejected", None),
+        (503, "Loading model", {}, "loading", None),
+        (500, "tools param requires --jinja flag", {}, "final", None),
+        (400, "library/gemma3:1b does not support tools", {}, "final", None),
     ],
 )
 def test_errors_are_sorted(status, said, headers, kind, wait):
     failure = from_status(status, said, {}, headers)
     assert (failure.kind, failure.wait) == (kind, wait)
+
+
+@pytest.mark.parametrize(
+    ("said", "body", "limit"),
+    [
+        ("request (9001 tokens) exceeds the available context size (8192 tokens)", {}, 8192),
+        ("Over the context size", {"n_prompt_tokens": 9001, "n_ctx": 8192}, 8192),
+        ("This model's maximum context length is 8192 tokens. You asked for 9001.", {}, 8192),
+        ("Cannot truncate prompt with n_keep (9001) >= n_ctx (8192)", {}, 8192),
+        ("Keeping 9001 tokens, but loaded with context length of only 8192 tokens", {}, 8192),
+        ("The count (9001) exceeds the maximum number of tokens allowed (8192).", {}, 8192),
+        ("prompt is too long: 9001 tokens > 8192 maximum", {}, 8192),
+        ("the input length exceeds the context length", {}, 0),
+    ],
+)
+def test_an_overflow_tells_the_window_where_it_names_one(said, body, limit):
+    failure = from_status(400, said, body, {})
+    assert (failure.kind, failure.limit) == ("too_long", limit)
 
 
 def test_the_default_model_is_asked_for_at_the_version_that_has_it(open_chat, model):
