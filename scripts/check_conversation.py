@@ -21,6 +21,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from scripts.check_model import llama_server, project, serving
 from tests.harness import CLI, free_port
 
+_REPLY_TOKENS = 48
+
 
 @contextmanager
 def ollama_server(model: Path, scratch: Path):
@@ -30,7 +32,11 @@ def ollama_server(model: Path, scratch: Path):
     own = {"HOME": str(scratch), "OLLAMA_MODELS": str(scratch / "models"), "OLLAMA_HOST": address}
     environ = {**os.environ, **own, "OLLAMA_NO_CLOUD": "1"}
     with serving([program, "serve"], f"http://{address}/", scratch / "server.log", environ):
-        create = [program, "create", model.stem, "-f", model.with_suffix(".Modelfile")]
+        written = model.with_suffix(".Modelfile").read_text().replace("./", f"{model.parent}/", 1)
+        (recipe := scratch / "Modelfile").write_text(
+            f"{written}PARAMETER temperature 0\nPARAMETER num_predict {_REPLY_TOKENS}\n"
+        )
+        create = [program, "create", model.stem, "-f", recipe]
         subprocess.run(create, env=environ, check=True, capture_output=True)
         yield f"http://{address}"
 
@@ -81,16 +87,20 @@ def has(events: list[dict], type: str, text: str = "") -> int:
     return sum(event["type"] == type and text in event.get("text", "") for event in events)
 
 
-def converse(talk: Conversation) -> None:
-    answered = ("ok", "max_iterations", "no_progress")
+def check_call(talk: Conversation) -> None:
     events = talk.say("Read cart.py.")
     talk.expect("a tool call", has(events, "tool_result", "TAX = 0.2"))
-    talk.say("/clear")
+
+
+def check_stream(talk: Conversation) -> None:
     events = talk.say("Without any tool, tell me a long story about a fox.", interrupt=True)
     talk.expect("a cancel", events[-1]["status"] == "interrupted")
     events = talk.say("Without any tool, say what a fox is.")
     talk.expect("streaming, after the cancel", has(events, "text") > 1)
 
+
+def check_overflow(talk: Conversation) -> None:
+    answered = ("ok", "max_iterations", "no_progress")
     used, window = talk.context()
     talk.say(with_digits((window - used) * 2 // 5))
     events = talk.say(with_digits((window - used) * 2 // 3))
@@ -104,11 +114,15 @@ def converse(talk: Conversation) -> None:
     talk.expect("the conversation goes on", events[-1]["status"] in answered)
 
 
+PARTS = {"call": check_call, "stream": check_stream, "overflow": check_overflow}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("server", choices=("llama.cpp", "ollama"))
     parser.add_argument("model", type=Path, metavar="FILE.gguf")
     parser.add_argument("--window", type=int, default=8192, help="for llama.cpp")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=[*PARTS])
     flags = parser.parse_args()
     if not flags.model.is_file():
         parser.error(f"{flags.model} is not a file")
@@ -117,13 +131,16 @@ def main() -> None:
         if flags.server == "ollama":
             server = ollama_server(flags.model.resolve(), scratch)
         else:
-            server = llama_server(flags.model, scratch / "server.log", flags.window)
+            server = llama_server(flags.model, scratch / "server.log", flags.window, _REPLY_TOKENS)
         url = stack.enter_context(server).removesuffix("/v1")
         root, environ = stack.enter_context(project(scratch))
         command = [*CLI, "chat", "--events", "--base-url", url, "--max-iterations=6"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
         chat = subprocess.Popen(command, cwd=root, env=environ, **pipes)
-        converse(talk := Conversation(stack.enter_context(chat)))
+        talk = Conversation(stack.enter_context(chat))
+        for part in flags.parts:
+            PARTS[part](talk)
+            talk.say("/clear")
     sys.exit(talk.failed)
 
 

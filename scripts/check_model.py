@@ -92,11 +92,11 @@ def serving(command: list, ready_url: str, log: Path, environ: dict[str, str] | 
 
 
 @contextmanager
-def llama_server(model: Path, log: Path, window: int = 8192):
+def llama_server(model: Path, log: Path, window: int = 8192, reply_tokens: int = REPLY_TOKENS):
     """Gives its address. With one slot, each request finds the last one's prompt in the cache."""
     program = shutil.which("llama-server") or sys.exit("llama-server is not on PATH.")
     port = free_port()
-    command = [program, "-m", model, "--port", port, "-c", window, "-np", 1, "-n", REPLY_TOKENS]
+    command = [program, "-m", model, "--port", port, "-c", window, "-np", 1, "-n", reply_tokens]
     command += ["--jinja", "--temp", 0, "--poll", 0]
     with serving(command, f"http://127.0.0.1:{port}/health", log):
         yield f"http://127.0.0.1:{port}/v1"

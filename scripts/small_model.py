@@ -121,7 +121,5 @@ if __name__ == "__main__":
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    path.with_suffix(".Modelfile").write_text(
-        f"FROM ./{path.name}\nPARAMETER temperature 0\nPARAMETER num_predict 160\n"
-        f'TEMPLATE """{OLLAMA_TEMPLATE}"""\n'
-    )
+    recipe = f'FROM ./{path.name}\nTEMPLATE """{OLLAMA_TEMPLATE}"""\n'
+    path.with_suffix(".Modelfile").write_text(recipe)
