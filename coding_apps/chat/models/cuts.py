@@ -14,6 +14,7 @@ _SLACK_TOKENS = 16
 _REMOTE_SHARE = 0.85
 # What is left of a request that was cut to fill a window exactly.
 _FULL_WINDOWS = {2**power - spare for power in range(11, 21) for spare in (0, 1)}
+_CHARS_A_TOKEN_OF_PROSE = 4.5
 
 
 class Counts:
@@ -24,20 +25,24 @@ class Counts:
         # The last request that was read whole, and by how much its count exceeded its words.
         self._texts: list[str] = []
         self._surplus = 0.0
-        self.highest = 0
+        self._count = self.highest = 0
 
     def is_short(self, request: Request, count: int) -> bool:
         if count < _LEAST_COUNT:
             return False
         texts = list(_texts(request))
         least = sum(len(_WORD.findall(text)) for text in texts) * _TOKENS_A_WORD
-        known = self._surplus if texts[: len(self._texts)] == self._texts else 0
-        if count + _SLACK_TOKENS < (least + known) * self._share or count in _FULL_WINDOWS:
+        if texts[: len(self._texts)] != self._texts:
+            self._texts, self._surplus, self._count = [], 0, 0
+        if count + _SLACK_TOKENS < (least + self._surplus) * self._share:
+            return True
+        added = sum(map(len, texts[len(self._texts) :])) / _CHARS_A_TOKEN_OF_PROSE
+        if count in _FULL_WINDOWS and count < self._count + added:
             return True
         # A template may leave out the reasoning of earlier turns.
         reasoning = sum(len(one.reasoning.encode(errors="replace")) for one in request.messages)
-        self._texts, self._surplus = texts, max(known, count - least - reasoning / 2)
-        self.highest = max(self.highest, count)
+        self._surplus = max(self._surplus, count - least - reasoning / 2)
+        self._texts, self._count, self.highest = texts, count, max(self.highest, count)
         return False
 
 

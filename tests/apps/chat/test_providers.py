@@ -301,7 +301,7 @@ def test_a_cut_in_the_middle_of_a_conversation_is_noticed_and_its_answer_void(
 
 
 def test_a_count_that_happens_to_be_a_usual_window_does_no_harm(local, model):
-    model.will(Say("Void.", input_tokens=4_096), Say("Ok.", input_tokens=4_104))
+    model.will(Say("Ok.", input_tokens=4_096))
     chat = local("--model", "m", path="/v1")
     assert chat.ok("Hi") == "Ok." and window_of(chat) == 128_000
 
