@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Serve a project over stdio ("Local MCP"). In a terminal: install, then show what to paste.
 # Usage: ./start_mcp.sh [WORKSPACE] [FLAGS]; --help lists the flags.
+# ./start_mcp.sh chat [WORKSPACE] [FLAGS] opens the chat instead.
 set -eu
 
 # Follow links by hand, because macOS has no `readlink -f` before version 12.3.
@@ -16,6 +17,10 @@ DEFAULT_WORKSPACE="$HERE/my_coding_workspace"
 
 # shellcheck source=scripts/prepare.sh
 . "$HERE/scripts/prepare.sh"
+if [ "${1-}" = chat ]; then
+  prepare chat
+  exec "$HERE/.venv/bin/python" -I "$HERE/.venv/bin/mcp-coding-agent" "$@"
+fi
 prepare server
 exec "$HERE/.venv/bin/python" -E "$HERE/mcp_coding_agent.py" --no-http \
   --default-workspace "$DEFAULT_WORKSPACE" --launcher "$HERE/start_mcp.sh" "$@"

@@ -1,8 +1,10 @@
 """How this copy was installed, and so how to add an extra to it or start it another day."""
 
+import importlib
 import json
 import os
 import shutil
+import subprocess
 import sys
 import tomllib
 from importlib import metadata
@@ -17,6 +19,26 @@ from coding_kit import PROGRAM
 from coding_kit.base.shell_lines import shell_line
 
 _PREFIX = Path(sys.prefix)
+
+
+def add_extra_in_clone(extra: str, *, is_missing: bool) -> bool:
+    """Have the launchers' installer add it to a clone's own .venv. False if that failed.
+
+    Anywhere else, another installer owns the packages, and nothing is downloaded.
+    """
+    clone = Path(mcp_coding_agent.__file__).absolute().parent
+    script = clone / "scripts" / "install.py"
+    if not script.is_file() or (clone / ".venv").resolve() != _PREFIX.resolve():
+        return True
+    # With a record, the installer sees whether it was cut short, or the list has changed since.
+    if not is_missing and not (_PREFIX / f"installed-{extra}").exists():
+        return True
+    # stdin and stdout belong to the chat's caller.
+    done = subprocess.run(
+        [sys.executable, "-I", script, extra], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
+    )
+    importlib.invalidate_caches()
+    return done.returncode == 0
 
 
 def install_line(extra: str) -> str:

@@ -1,14 +1,17 @@
 """Install the checkout into its .venv, once, however many launchers start or are interrupted.
 
-Usage: install.py server|tray|test [--check]. With --check, the exit code says whether it is done.
+Usage: install.py server|chat|tray|test [--check]. With --check, it exits with 0 if that is done.
 """
 
 import io
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
+import tomllib
+from importlib import metadata
 from pathlib import Path
 from subprocess import PIPE, STDOUT
 
@@ -17,6 +20,8 @@ VENV = CHECKOUT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 UNFINISHED = CHECKOUT / ".cache" / "installing"
 LOG = CHECKOUT / ".cache" / "install.log"
+# A question would wait unseen, and a notice of a newer pip would pass for the cause.
+PIP_OPTIONS = ["--no-input", "--disable-pip-version-check", "--prefer-binary"]
 # Python skips a .pth file that is marked hidden, as iCloud marks all in .venv, again and again.
 FORWARDER = """\
 from importlib.machinery import PathFinder
@@ -89,7 +94,46 @@ def run(lock: int, *command: str | Path) -> int:
     return child.returncode
 
 
-def run_steps(purpose: str, lock: int) -> int:
+def site_folders() -> list[Path]:
+    return [*VENV.glob("lib/python*/site-packages"), *VENV.glob("Lib/site-packages")]
+
+
+def pip_install(lock: int, *arguments: str | Path) -> int:
+    if run(lock, PYTHON, "-I", "-c", "import pip") and (
+        code := run(lock, PYTHON, "-I", "-m", "ensurepip")
+    ):
+        return code
+    return run(lock, PYTHON, "-I", "-m", "pip", "install", *PIP_OPTIONS, *arguments)
+
+
+def may_be_in_use() -> bool:
+    """By a server, or by the chat that has started this."""
+    return Path(sys.prefix).resolve() == VENV.resolve() or (
+        is_installed("server") and not UNFINISHED.exists()
+    )
+
+
+def add_extra(extra: str, lock: int) -> int:
+    """Only adds packages, where it can. Windows could not replace a running program at all."""
+    # Until it is whole, this tells the chat that what it finds may be half installed.
+    (VENV / f"installed-{extra}").write_bytes(b"")
+    for folder in site_folders():
+        for record in folder.glob("*.dist-info"):
+            # pip writes this after a package's files, so a killed one left none.
+            if not (record / "INSTALLER").exists():
+                shutil.rmtree(record)
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    wanted = [*project["dependencies"], *project["optional-dependencies"][extra]]
+    present = metadata.distributions(path=[*map(str, site_folders())])
+    held = LOG.with_name("installed.txt")
+    held.write_text("".join(f"{one.name}=={one.version}\n" for one in present))
+    code = pip_install(lock, "--constraint", held, *wanted)
+    if code and b"ResolutionImpossible" in LOG.read_bytes():
+        code = pip_install(lock, *wanted)
+    return code
+
+
+def install_project(purpose: str, lock: int) -> int:
     # A killed pip can leave a package that looks installed and is not.
     recent = "import sys; sys.exit(sys.version_info < (3, 11))"
     usable = (
@@ -98,11 +142,7 @@ def run_steps(purpose: str, lock: int) -> int:
     UNFINISHED.touch()
     target = str(CHECKOUT) if purpose == "server" else f"{CHECKOUT}[{purpose}]"
     code = 0 if usable else run(lock, sys.executable, "-I", "-m", "venv", "--clear", VENV)
-    if code == 0 and run(lock, PYTHON, "-I", "-c", "import pip"):
-        code = run(lock, PYTHON, "-I", "-m", "ensurepip")
-    # A question would wait unseen, and a notice of a newer pip would pass for the cause.
-    options = ["--no-input", "--disable-pip-version-check", "--prefer-binary"]
-    code = code or run(lock, PYTHON, "-I", "-m", "pip", "install", *options, "-e", target)
+    code = code or pip_install(lock, "-e", target)
     # pip's own failures are 1 and 2; any other code means that it was ended.
     if code in (0, 1, 2):
         UNFINISHED.unlink()
@@ -111,7 +151,7 @@ def run_steps(purpose: str, lock: int) -> int:
 
 def write_forwarders() -> None:
     """Modules that lead to the checkout's, where the editable install's .pth file does not."""
-    for packages in (*VENV.glob("lib/python*/site-packages"), *VENV.glob("Lib/site-packages")):
+    for packages in site_folders():
         for name in ("mcp_coding_agent", "coding_kit", "coding_apps"):
             (packages / f"{name}.py").write_text(
                 FORWARDER.format(name=name, checkout=str(CHECKOUT))
@@ -133,17 +173,19 @@ def install(purpose: str, lock: int) -> bool:
         return True
     installed, code = stamp(), None
     LOG.write_bytes(b"")
-    say("installing, once; this takes about a minute ...", end="")
+    only_adds = purpose in ("chat", "tray") and may_be_in_use()
+    say(f"installing what the {purpose} needs, once; this takes about a minute ...", end="")
     try:
-        code = run_steps(purpose, lock)
+        code = (add_extra if only_adds else install_project)(purpose, lock)
     finally:
         print(" done" if code == 0 else " failed", file=sys.stderr, flush=True)
     if code:
         say(cause(LOG.read_text(errors="replace"), code))
         say(f"A new start tries again. The whole log is {LOG}")
         return False
-    write_forwarders()
-    for name in {purpose, "server"}:
+    if not only_adds:
+        write_forwarders()
+    for name in {purpose} if only_adds else {purpose, "server"}:
         (VENV / f"installed-{name}").write_bytes(installed)
     return True
 
@@ -165,7 +207,7 @@ def main(purpose: str) -> int:
     if isinstance(sys.stderr, io.TextIOWrapper) and not sys.stderr.isatty():
         sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        if install(purpose, take_lock()):
+        if is_installed(purpose) or install(purpose, take_lock()):
             return 0
         # The panel works without its tray, so being offline does not keep it shut.
         return 0 if purpose == "tray" and is_installed("server") else 1

@@ -1,5 +1,5 @@
 @echo off
-rem prepare.cmd server, or tray: install if need be, then set PROGRAM and PYTHON for a launcher.
+rem prepare.cmd server, chat or tray: install if need be, then set PROGRAM and PYTHON for a launcher.
 rem stdin and stdout belong to the MCP client. This file is ASCII, as cmd reads it in a code page.
 
 rem The current folder may be the project, and no program is to be taken from there.

@@ -23,7 +23,7 @@ find_python() {
   return 1
 }
 
-# prepare server|tray|test: make sure that .venv holds the project, with the extra of that name.
+# prepare server|chat|tray|test: make sure that .venv holds the project, with the extra of that name.
 prepare() {
   local stamp="$HERE/.venv/installed-$1" python
   if [ -x "$HERE/.venv/bin/python" ] && [ -f "$stamp" ] &&

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from mcp import StdioServerParameters
 
+from tests.apps.chat.stand_in import StandIn
 from tests.harness import (
     PROJECT,
     client_of,
@@ -165,6 +166,42 @@ def test_a_double_click_adds_the_tray_and_opens_one_panel(first_start, environ, 
             panel.terminate()
     assert f"already running, on {checkout / 'my_coding_workspace'}" in again
     assert "installing" not in again and list(checkout.glob(".venv/lib/*/site-packages/pystray"))
+
+
+def test_the_chat_adds_what_it_needs_beside_a_running_server(first_start, root, environ):
+    checkout = first_start[0]
+    program, launcher = checkout / ".venv/bin/mcp-coding-agent", checkout / "start_mcp.sh"
+    write_tree(root, {"a.py": "def f(): pass"})
+    # pip keeps the user's own settings and cache.
+    own = {name: environ[name] for name in ("MCP_CONFIG", "MCP_STATE_DIR")}
+    environ, made = {**os.environ, **own}, program.stat().st_mtime_ns
+    # As a killed pip leaves it: it looks installed, and has none of its files.
+    (packages,) = checkout.glob(".venv/lib/*/site-packages")
+    write_tree(packages, {"mdurl-0.1.2.dist-info/METADATA": "Name: mdurl\nVersion: 0.1.2\n"})
+    server = StdioServerParameters(command=str(launcher), args=[str(root)], env=environ)
+
+    def chat(command, *flags, piped="", **variables):
+        arguments = [command, "chat", root, *model.flags("chat_completions"), *flags]
+        done = subprocess.run(
+            arguments, env=environ | variables, input=piped, capture_output=True, text=True
+        )
+        return json.loads(done.stdout.splitlines()[-1]), done
+
+    with StandIn() as model, client_of(server) as agent:
+        model.will("One.", "Two.")
+        result, done = chat(program, "--json", "-p", "Hi", PIP_NO_INDEX="1", PIP_FIND_LINKS="")
+        assert "installing it failed" in result["error"] and done.returncode == 1
+
+        result, done = chat(program, "--json", "-p", "Why?", piped="A piped log")
+        assert result["text"] == "One." and len(done.stdout.splitlines()) == 1
+        assert done.stderr.startswith("mcp-coding-agent: installing what the chat needs")
+        assert "A piped log" in model.last.texts("user")[0]
+        assert "Uninstalling" not in (checkout / ".cache/install.log").read_text()
+        assert program.stat().st_mtime_ns == made
+        assert "def f" in agent.ok("read_file", path="a.py", outline=True)
+
+        result, done = chat(launcher, "--events", piped='{"type": "prompt", "text": "Hi"}\n')
+        assert (result["text"], done.stderr) == ("Two.", "")
 
 
 def test_windows_launchers_are_checked_out_as_cmd_reads_them():

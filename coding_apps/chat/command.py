@@ -17,7 +17,7 @@ from coding_apps.chat.folder_choice import choose_folder
 from coding_apps.chat.keys import Keys
 from coding_apps.chat.models.failures import Failure
 from coding_apps.chat.options import Profile, load_options
-from coding_apps.installation import install_line
+from coding_apps.installation import add_extra_in_clone, install_line
 from coding_kit.base import limits, text
 from coding_kit.base.errors import Refusal
 from coding_kit.base.replies import size
@@ -119,12 +119,18 @@ def _chat(flags: argparse.Namespace, environ: Mapping[str, str]) -> int:
 
 
 def _require_extra(*modules: str) -> None:
-    for module in modules:
-        if not (find_spec(module.partition(".")[0]) and find_spec(module)):
-            raise Refusal(
-                f"The chat needs the extra `chat` ({module} is missing). This installs it: "
-                + install_line("chat")
-            )
+    def first_missing() -> str:
+        found = (m for m in modules if not (find_spec(m.partition(".")[0]) and find_spec(m)))
+        return next(found, "")
+
+    went_well = add_extra_in_clone("chat", is_missing=bool(first_missing()))
+    # What an earlier release installed may still do, so being offline does not keep the chat shut.
+    if module := first_missing():
+        failed = "" if went_well else ", and installing it failed, as .cache/install.log tells"
+        raise Refusal(
+            f"The chat needs the extra `chat` ({module} is missing){failed}. This installs it: "
+            + install_line("chat")
+        )
 
 
 def _piped_input() -> str:

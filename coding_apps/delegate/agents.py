@@ -146,8 +146,10 @@ class Gemini:
     grace_seconds = 0
     copies_to_move = True
     login = (
-        "The owner can run `gemini` in a terminal and sign in, or list GEMINI_API_KEY under `env` "
-        "in the config file's [delegate] table."
+        "The owner can set GEMINI_API_KEY and list it under `env` in the config file's [delegate] "
+        "table; if `gemini` was signed in before, its /auth must then choose the key. Signing in "
+        "works only with a Gemini Code Assist licence. A personal Google account works with "
+        "Antigravity CLI, by `--agent agy`."
     )
 
     def command(self, request: Request) -> tuple[list[str], str]:

@@ -31,7 +31,9 @@ _EXECUTE = (
     "uncommitted, and do not switch branch, stash or push. End with a short summary.\n\n"
 )
 _LOGGED_OUT = re.compile(
-    r"authenticat|auth method|not (?:logged|signed) in|(?:please|to) (?:log|sign) ?in|API[_ ]key",
+    r"authenticat|auth method|not (?:logged|signed) in|(?:please|to) (?:log|sign) ?in|API[_ ]key"
+    # Gemini CLI's answer to a personal account.
+    r"|IneligibleTier|no longer supported for Gemini Code Assist",
     re.IGNORECASE,
 )
 # These messages go on to suggest another login or an API key.

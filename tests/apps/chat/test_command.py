@@ -221,7 +221,8 @@ def test_a_missing_key_is_asked_for_at_a_terminal_and_not_echoed(chat, model, en
 def test_without_the_extra_it_says_how_to_install_it_and_help_and_init_work(root, environ):
     def run(*arguments):
         missing = "dict.fromkeys(['google.genai', 'openai', 'textual', 'mcp'])"
-        code = f"import sys; sys.modules |= {missing}; import coding_apps.cli as c; exit(c.main())"
+        code = f"import sys; sys.modules |= {missing}; sys.prefix = {str(root)!r}; "
+        code += "import coding_apps.cli as c; exit(c.main())"
         return subprocess.run(
             [sys.executable, "-c", code, *arguments],
             cwd=root,
@@ -233,6 +234,7 @@ def test_without_the_extra_it_says_how_to_install_it_and_help_and_init_work(root
 
     refused = run("chat", "-p", "Hi", "--base-url", "http://127.0.0.1:9")
     assert refused.returncode == 1 and f"{PROJECT}[chat]" in refused.stderr
+    assert "installing" not in refused.stderr
     assert "--approval-mode" in run("chat", "--help").stdout
     assert "@skill:my-skill" in run("init").stdout
 
