@@ -130,8 +130,8 @@ async def _mission(session: Chat, argument: str, result: Result) -> str:
 @_command("/model", "[NAME]", "show the model, or switch to a profile or model")
 async def _model(session: Chat, argument: str, result: Result) -> str:
     if argument:
-        await session.switch_to(session.options.named(argument, session.profile))
-    shown = f"Model: {session.profile.model} ({session.profile.api})"
+        await session.switch_to(session.options.named(argument, session.loop.model.asked))
+    shown = f"Model: {session.profile.model or 'that of the server'} ({session.profile.api})"
     others = [] if argument else session.other_models()
     return f"{shown}\nAlso here: {', '.join(others)}" if others else shown
 
@@ -146,8 +146,9 @@ async def _mode(session: Chat, argument: str, result: Result) -> str:
 
 @_command("/stats", "", "show tokens, calls and how full the context is")
 async def _stats(session: Chat, argument: str, result: Result) -> str:
-    await session.loop.fit()
-    usage, used, window = session.usage, session.loop.tokens, session.loop.window
+    await session.loop.fit_if_possible()
+    usage, used = session.usage, session.loop.tokens
+    window = min(session.loop.window, session.profile.context_tokens)
     return _table(
         {
             "Model": session.profile.model,
