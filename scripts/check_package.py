@@ -20,6 +20,7 @@ import psutil
 from mcp import StdioServerParameters
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+from tests.apps.chat.stand_in import StandIn
 from tests.harness import (
     PROJECT,
     Agent,
@@ -136,6 +137,21 @@ def check_setup_and_doctor(program: Path, root: Path, environ: dict[str, str]) -
     assert "container (mxc)" in report or "mxc is unavailable" in report
 
 
+def check_chat(folder: Path, root: Path, environ: dict[str, str]) -> None:
+    """It installs its extra while its own program runs, twice: once as the server."""
+    program, launcher = folder / ".venv/Scripts/mcp-coding-agent.exe", folder / "start_mcp.cmd"
+    server = StdioServerParameters(command=str(launcher), args=[str(root)], env=environ)
+    with StandIn() as model, client_of(server) as agent:
+        model.will("One.", "Two.")
+        for start, text, installs in ((program, "One.", True), (launcher, "Two.", False)):
+            command = [start, "chat", root, *model.flags("chat_completions"), "--json"]
+            done = subprocess.run(command, env=environ, input=b"Piped", capture_output=True)
+            print(start.name, "chat", done.stderr.decode(), flush=True)
+            assert json.loads(done.stdout)["text"] == text and model.last.texts("user") == ["Piped"]
+            assert (b"installing" in done.stderr) == installs
+        agent.ok("read_file", path="cart.py", outline=True)
+
+
 def check_mxc(folder: Path, root: Path, environ: dict[str, str]) -> None:
     """The ZIP's own Python finds the pinned program, which has its licence beside it."""
     code = (
@@ -158,6 +174,7 @@ def check(package: str, work: Path, only_stdio: bool) -> None:
         shutil.copytree(PROJECT, folder, ignore=shutil.ignore_patterns(".*", "tests", "dist"))
         check_launchers(folder, root, environ | {"PATH": own["PATH"]})
         check_setup_and_doctor(folder / ".venv/Scripts/mcp-coding-agent.exe", root, environ)
+        check_chat(folder, root, environ | {"PATH": own["PATH"]})
         return
     if os.path.isdir(package):
         folder = Path(package)

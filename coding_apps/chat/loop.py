@@ -3,7 +3,6 @@
 import asyncio
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from coding_apps.chat import compaction
@@ -27,10 +26,7 @@ _LEAST_ROOM = 1_000
 _LEAST_RESULT = 150
 _SMALLEST_OFFER = 4_000
 _TRIES_TOO_LONG = 3
-_A_LARGER_WINDOW = (
-    "A larger window would do: another model, or more context on its server (Ollama's "
-    "OLLAMA_CONTEXT_LENGTH, llama.cpp's --ctx-size) and in the profile's context_tokens, if set."
-)
+_TO_WIDEN = "A model with a larger window works, unless a profile's context_tokens holds it down."
 
 
 @dataclass
@@ -41,16 +37,12 @@ class Loop:
     emit: Emit
     max_iterations: int
     instructions: Instructions = field(default_factory=Instructions)
-    # As of the last `fit`.
+    # What the request is sized for.
     window: int = field(default=sys.maxsize, init=False)
     # The smallest request that this turn had refused as too long.
     _refused: int = field(default=sys.maxsize, init=False)
     _counts: dict[str, Count] = field(default_factory=dict, init=False)
     _left_out: list[str] = field(default_factory=list, init=False)
-
-    @property
-    def knows_window(self) -> bool:
-        return self.window != sys.maxsize
 
     async def run(self, result: Result) -> None:
         """Answer the conversation as it stands. Raises Failure, and may be cancelled anywhere."""
@@ -102,15 +94,13 @@ class Loop:
 
     async def fit(self) -> None:
         """Size the system prompt and the tools to the model's window, which may have changed."""
-        self.window = self.tools.window = min(await self.model.window(), self._refused)
+        self.size_to(await self.model.window())
+
+    def size_to(self, window: int) -> None:
+        self.window = self.tools.window = min(window, self._refused)
         # A mission, or what a server adds by itself, may leave less than the sizes count on.
         while self._free < self._fixed / 3 and self.tools.window >= 2 * _SMALLEST_OFFER:
             self.tools.window //= 2
-
-    async def fit_if_possible(self) -> None:
-        """For what works without the model."""
-        with suppress(Failure):
-            await self.fit()
 
     @property
     def system(self) -> str:
@@ -172,10 +162,11 @@ class Loop:
             raise self._no_room("With this prompt, a request takes", tokens, way_out)
 
     def _no_room(self, what: str, tokens: int, way_out: str) -> Failure:
+        to_widen = self.model.to_widen or _TO_WIDEN
         return Failure(
             "too_long",
             f"{what} about {tokens:,} tokens, which leaves no room to work in "
-            f"this model's window of {self.window:,}.{way_out} {_A_LARGER_WINDOW}",
+            f"this model's window of {self.window:,}.{way_out} {to_widen}",
         )
 
     def forget_count(self) -> None:
@@ -231,9 +222,7 @@ class Loop:
                 # Unless the refusal has told the window, its size is the best guide.
                 if await self.model.window() >= self.tokens:
                     self._refused = self.tokens
-        raise Failure(
-            "too_long", f"{refusal}\nIt could not be made short enough. {_A_LARGER_WINDOW}"
-        )
+        raise Failure("too_long", f"{refusal}\nIt could not be made short enough.")
 
     async def _ask(self) -> Answer:
         said: list[str] = []

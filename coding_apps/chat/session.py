@@ -158,6 +158,7 @@ class Session:
         self.loop.instructions = Instructions(
             *self._overviews, self._notes, self.skills.catalogue(), [*memories], read_only
         )
+        self.loop.size_to(self.profile.context_tokens)
 
     @property
     def profile(self) -> Profile:
@@ -199,6 +200,7 @@ class Session:
         old = self.loop.model
         new = await self._open(profile)
         self._model = self.loop.model = new
+        self._update_system_prompt()
         await old.close()
 
     def tell_model(self, news: str) -> None:

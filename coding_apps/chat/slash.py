@@ -146,9 +146,8 @@ async def _mode(session: Chat, argument: str, result: Result) -> str:
 
 @_command("/stats", "", "show tokens, calls and how full the context is")
 async def _stats(session: Chat, argument: str, result: Result) -> str:
-    await session.loop.fit_if_possible()
     usage, used = session.usage, session.loop.tokens
-    window = min(session.loop.window, session.profile.context_tokens)
+    window = session.loop.window
     return _table(
         {
             "Model": session.profile.model,
@@ -181,7 +180,6 @@ async def _undo(session: Chat, argument: str, result: Result) -> str:
 
 @_command("/tools", "", "list the model's tools")
 async def _tools(session: Chat, argument: str, result: Result) -> str:
-    await session.loop.fit_if_possible()
     specs = session.tools.specs
     return _table(
         {spec.name: clip(re.split(r"\.\s|\n", spec.description)[0], 50) for spec in specs}
@@ -206,7 +204,6 @@ async def _shell(session: Chat, argument: str, result: Result) -> str:
         if reply.is_error:
             raise Refusal(reply.text)
         output = head_and_tail(f"{output}\n{reply.text}", limits.COMMAND_REPLY_CHARS)
-    await session.loop.fit_if_possible()
     session.tell_model(f"[The user ran: {argument}]\n{output}")
     return output
 

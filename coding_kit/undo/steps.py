@@ -141,7 +141,8 @@ class Plan:
             self.forbidden.append(name)
             return False
         found = self._comparison.outcome(item)
-        if found.conflict:
+        # One that has gone, and would only have been removed, is in nobody's way. It has no row.
+        if found.conflict and (found.node or found.now or found.wanted):
             raise found.conflict
         now, wanted = found.now, found.wanted
         if not differ(now, wanted):

@@ -292,7 +292,7 @@ class ChatApp(App[str]):
         profile = session.profile if session else options.profile
         mode = session.approvals.mode if session else options.approval_mode
         facts = [profile.model, "read-only" if options.settings.read_only else mode]
-        if session and session.loop.knows_window and self.busy_since is None:
+        if session and self.busy_since is None:
             facts.append(f"{session.loop.tokens / session.loop.window:.0%} of context")
         if self._question:
             doing = "Your answer is needed" + (" · Tab goes to it" if self.prompt.has_focus else "")

@@ -184,7 +184,7 @@ def test_what_cannot_fit_is_refused_with_the_fix_and_nothing_is_sent(chat_with, 
     for prompt, way_out in (("word " * 3_000, "as a file"), ("@skill:long", "/mission drop")):
         result = chat.send(prompt)
         assert (result.status, result.cause) == ("error", "too_long")
-        assert all(part in result.error for part in (way_out, "4,096", "OLLAMA_CONTEXT_LENGTH"))
+        assert all(part in result.error for part in (way_out, "4,096", "larger window"))
     assert not model.requests and not chat.session.store.messages
 
 
