@@ -25,25 +25,31 @@ _REPLY_TOKENS = 48
 
 
 @contextmanager
-def ollama_server(model: Path, scratch: Path):
-    """With Ollama's own default window, and a store of its own."""
+def ollama_server(model: Path, scratch: Path, window: int | None):
+    """With a store of its own."""
     program = shutil.which("ollama") or sys.exit("ollama is not on PATH.")
     address = f"127.0.0.1:{free_port()}"
     own = {"HOME": str(scratch), "OLLAMA_MODELS": str(scratch / "models"), "OLLAMA_HOST": address}
     environ = {**os.environ, **own, "OLLAMA_NO_CLOUD": "1"}
     with serving([program, "serve"], f"http://{address}/", scratch / "server.log", environ):
         written = model.with_suffix(".Modelfile").read_text().replace("./", f"{model.parent}/", 1)
-        (recipe := scratch / "Modelfile").write_text(
-            f"{written}PARAMETER temperature 0\nPARAMETER num_predict {_REPLY_TOKENS}\n"
-        )
+        settings = {"temperature": 0, "num_predict": _REPLY_TOKENS}
+        settings |= {"num_ctx": window} if window else {}
+        lines = "".join(f"PARAMETER {name} {value}\n" for name, value in settings.items())
+        (recipe := scratch / "Modelfile").write_text(written + lines)
         create = [program, "create", model.stem, "-f", recipe]
         subprocess.run(create, env=environ, check=True, capture_output=True)
         yield f"http://{address}"
 
 
 class Conversation:
-    def __init__(self, chat: subprocess.Popen) -> None:
-        self.chat, self.failed = chat, False
+    def __init__(self, chat: subprocess.Popen, log: Path) -> None:
+        self.chat, self.log, self.failed = chat, log, False
+
+    def refusals(self) -> int:
+        """How many requests the server has found too long, by its log."""
+        log = self.log.read_text(errors="replace")
+        return len(re.findall(r"error: request .* exceeds the available|\| 400 \|", log))
 
     def write(self, **line: object) -> None:
         print(json.dumps(line), file=self.chat.stdin, flush=True)
@@ -102,14 +108,15 @@ def check_stream(talk: Conversation) -> None:
 def check_overflow(talk: Conversation) -> None:
     answered = ("ok", "max_iterations", "no_progress")
     used, window = talk.context()
-    talk.say(with_digits((window - used) * 2 // 5))
-    events = talk.say(with_digits((window - used) * 2 // 3))
-    talk.expect(
-        "an overflow is compacted, and answered",
-        has(events, "notice", "Compacted") and events[-1]["status"] in answered,
-    )
-    events = talk.say(with_digits(window + 100))
-    talk.expect("a prompt over the window is refused", events[-1]["status"] == "error")
+    talk.say("Say only OK. Ignore these words:" + " the" * ((window - used) * 3 // 10))
+    events = talk.say(with_digits((window - used) * 3 // 4))
+    talk.expect("the server refuses an overflow", refusals := talk.refusals())
+    talk.expect("a compaction", has(events, "notice", "Compacted"))
+    talk.expect("the answer after it", events[-1]["status"] in answered)
+    talk.say("/clear")
+    events = talk.say(with_digits(window))
+    is_refused = events[-1]["cause"] == "too_long" and talk.refusals() > refusals
+    talk.expect("a prompt over the window is refused, not cut", is_refused)
     events = talk.say("Without any tool, say hello.")
     talk.expect("the conversation goes on", events[-1]["status"] in answered)
 
@@ -121,7 +128,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("server", choices=("llama.cpp", "ollama"))
     parser.add_argument("model", type=Path, metavar="FILE.gguf")
-    parser.add_argument("--window", type=int, default=8192, help="for llama.cpp")
+    parser.add_argument("--window", type=int, help="default: 8192 for llama.cpp, and Ollama's own")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=[*PARTS])
     flags = parser.parse_args()
     if not flags.model.is_file():
@@ -129,15 +136,17 @@ def main() -> None:
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory())).resolve()
         if flags.server == "ollama":
-            server = ollama_server(flags.model.resolve(), scratch)
+            server = ollama_server(flags.model.resolve(), scratch, flags.window)
         else:
-            server = llama_server(flags.model, scratch / "server.log", flags.window, _REPLY_TOKENS)
+            server = llama_server(
+                flags.model, scratch / "server.log", flags.window or 8192, _REPLY_TOKENS
+            )
         url = stack.enter_context(server).removesuffix("/v1")
         root, environ = stack.enter_context(project(scratch))
         command = [*CLI, "chat", "--events", "--base-url", url, "--max-iterations=6"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
         chat = subprocess.Popen(command, cwd=root, env=environ, **pipes)
-        talk = Conversation(stack.enter_context(chat))
+        talk = Conversation(stack.enter_context(chat), scratch / "server.log")
         for part in flags.parts:
             PARTS[part](talk)
             talk.say("/clear")
