@@ -13,6 +13,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from coding_apps.chat.keys import Keys
+from coding_apps.chat.models import route
 from coding_apps.chat.options import OtherServer
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal, cause
@@ -125,6 +126,10 @@ async def _child(command: StdioServerParameters) -> AsyncIterator[Client]:
 
 
 def other_server(name: str, server: OtherServer, settings: Settings, keys: Keys) -> Connection:
+    def http_client(**options: Any) -> httpx2.AsyncClient:
+        proxy = route.proxy_for(server.url, settings.environ)
+        return httpx2.AsyncClient(transport=route.transport(proxy), **options)
+
     @asynccontextmanager
     async def opener() -> AsyncIterator[Client]:
         headers = keys.expand(server.headers)
@@ -141,13 +146,18 @@ def other_server(name: str, server: OtherServer, settings: Settings, keys: Keys)
             async with _child(command) as client:
                 yield client
         elif server.transport == "sse":
-            transport = sse_client(server.url, headers, sse_read_timeout=24 * 3600)
+            transport = sse_client(
+                server.url,
+                headers,
+                sse_read_timeout=24 * 3600,
+                httpx_client_factory=cast(Any, http_client),
+            )
             async with Client(transport, mode="legacy") as client:
                 yield client
         else:
             timeout = httpx2.Timeout(30, read=CALL_SECONDS)
             async with (
-                httpx2.AsyncClient(headers=headers, timeout=timeout) as http,
+                http_client(headers=headers, timeout=timeout) as http,
                 Client(streamable_http_client(server.url, http_client=http)) as client,
             ):
                 yield client

@@ -90,14 +90,14 @@ class Profile:
 
     @property
     def is_local(self) -> bool:
-        return _is_local(self.url)
+        return is_local_url(self.url)
 
 
 def _is_vendors(provider: str, base_url: str) -> bool:
     return not base_url or urlsplit(base_url).hostname == urlsplit(_VENDOR_URLS[provider]).hostname
 
 
-def _is_local(url: str) -> bool:
+def is_local_url(url: str) -> bool:
     """On this machine or its network."""
     host = urlsplit(url).hostname or ""
     try:
@@ -299,8 +299,8 @@ def _usual_key(
         return usual
     # An address alone gets none, and a local server is not OpenAI's.
     if provider == "openai":
-        return usual if "provider" in values and not _is_local(url) else ""
-    return usual if "provider" in values or not _is_local(url) else ""
+        return usual if "provider" in values and not is_local_url(url) else ""
+    return usual if "provider" in values or not is_local_url(url) else ""
 
 
 def _profile(

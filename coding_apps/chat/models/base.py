@@ -298,5 +298,5 @@ class Model(ABC):
 def open_model(profile: Profile, key: str, environ: Mapping[str, str], emit: Emit) -> Model:
     """Importing an SDK takes a second, so this is called in a thread."""
     module = importlib.import_module(f"coding_apps.chat.models.{profile.api}")
-    model: Model = module.Api(profile, key, route.proxy_for(profile, environ), emit)
+    model: Model = module.Api(profile, key, route.proxy_for(profile.url, environ), emit)
     return model

@@ -21,19 +21,23 @@ from coding_apps.chat.options import Profile
 
 
 async def discover(link: Link, asked: Profile, emit: Emit) -> Server:
-    link, listed = await _find_list(link, needed=not asked.model)
-    return (await _make(link, listed))(link, listed, asked, emit)
+    # A busy local server must not be taken for one of no known make.
+    timeout = link.http.timeout if asked.is_local else httpx2.Timeout(QUICK_SECONDS)
+    link, listed = await _find_list(link, timeout, needed=not asked.model)
+    return (await _make(link, listed, timeout))(link, listed, asked, emit)
 
 
-async def _find_list(given: Link, *, needed: bool) -> tuple[Link, list[dict[str, Any]]]:
+async def _find_list(
+    given: Link, timeout: httpx2.Timeout, *, needed: bool
+) -> tuple[Link, list[dict[str, Any]]]:
     """A gateway may list nothing, or not for this key, and still answer a request."""
     links, path = [given], given.base.path.rstrip("/")
     if not path.endswith("/v1"):
         links.append(replace(given, base=given.base.copy_with(path=f"{path}/v1")))
     locked = None
     for link in links:
-        with suppress(httpx2.ReadTimeout):
-            response = await link.send("models", timeout=QUICK_SECONDS)
+        with suppress(httpx2.ReadTimeout, httpx2.RemoteProtocolError, httpx2.TooManyRedirects):
+            response = await link.send("models", timeout=timeout)
             if response.is_success and "data" in (found := object_in(response)):
                 entries = found["data"] if isinstance(found["data"], list) else []
                 return link, [one for one in entries if isinstance(one, dict) and "id" in one]
@@ -45,15 +49,15 @@ async def _find_list(given: Link, *, needed: bool) -> tuple[Link, list[dict[str,
     return locked or given, []
 
 
-async def _make(link: Link, listed: list[dict[str, Any]]) -> type[Server]:
+async def _make(link: Link, listed: list[dict[str, Any]], timeout: httpx2.Timeout) -> type[Server]:
     if any(one.get("owned_by") == "llamacpp" for one in listed):
         return LlamaCpp
     # LM Studio answers every path with the status 200, so only a body tells.
     with suppress(httpx2.HTTPError):
-        if (await link.send("/", timeout=QUICK_SECONDS)).text == "Ollama is running":
+        if (await link.send("/", timeout=timeout)).text == "Ollama is running":
             return Ollama
     with suppress(httpx2.HTTPError):
-        models = object_in(await link.send("/api/v1/models", timeout=QUICK_SECONDS)).get("models")
+        models = object_in(await link.send("/api/v1/models", timeout=timeout)).get("models")
         if isinstance(models, list) and all("loaded_instances" in one for one in models):
             return LmStudio
     return Server

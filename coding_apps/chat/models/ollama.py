@@ -60,14 +60,17 @@ class Ollama(Server):
             )
         facts = shown.get("model_info") or {}
         most = int(facts.get(f"{facts.get('general.architecture')}.context_length", 0))
-        if shown.get("remote_host"):
+        if shown.get("remote_host") or model.endswith((":cloud", "-cloud")):
             return most
         if self.asked.is_window_set:
             return min(self.asked.context_tokens, most or self.asked.context_tokens)
+        wanted = min(_WANTED, most or _WANTED)
+        # Another window would load it again, and lose its cache.
+        if (loaded := await self._loaded_window(model)) >= wanted:
+            return loaded
         self.emit(Notice(f"Ollama is loading {model}."))
         own = await self._load_with(model, 0)
         is_owners = re.search(r"^num_ctx\s", shown.get("parameters", ""), re.MULTILINE)
-        wanted = min(_WANTED, most or _WANTED)
         if own > _SMALL_DEFAULT or own >= wanted or (own and is_owners):
             return own
         try:
@@ -79,12 +82,16 @@ class Ollama(Server):
     async def _load_with(self, model: str, window: int) -> int:
         """Gives the window that it then has."""
         await self.link.ask("/api/chat", _body(model, window) | {"stream": False})
+        return await self._loaded_window(model)
+
+    async def _loaded_window(self, model: str) -> int:
         loaded = {name.lower(): tokens for name, tokens in (await self._loaded()).items()}
         return loaded.get(model.lower()) or loaded.get(f"{model.lower()}:latest", 0)
 
     async def stream(self, model: str, request: Request, answer: Answer) -> None:
         messages = [{"role": "system", "content": request.system}]
-        messages += [item for message in request.messages for item in _items(message)]
+        origin = answer.message.origin
+        messages += [item for message in request.messages for item in _items(message, origin)]
         tools = [tool.as_function() for tool in request.tools]
         body = _body(model, self._window) | {"messages": messages, "tools": tools, "stream": True}
         link, last = self.link, {}
@@ -105,11 +112,6 @@ class Ollama(Server):
         answer.cut = last.get("done_reason") == "length"
         answer.usage.input_tokens = last.get("prompt_eval_count", 0)
         answer.usage.output_tokens = last.get("eval_count", 0)
-        if answer.message.reasoning:
-            answer.message.native = {
-                "reasoning": {"reasoning": answer.message.reasoning},
-                "calls": {},
-            }
 
 
 def _has_tools(shown: dict[str, Any]) -> bool:
@@ -132,11 +134,11 @@ def _take(chunk: dict[str, Any], answer: Answer) -> None:
         answer.call(call.get("id"), function.get("name"), function.get("arguments") or {})
 
 
-def _items(message: Message) -> Iterator[dict[str, Any]]:
+def _items(message: Message, origin: str) -> Iterator[dict[str, Any]]:
     yield {
         "role": message.role,
         "content": message.content,
-        "thinking": message.reasoning if message.native else "",
+        "thinking": message.reasoning if message.origin == origin else "",
         "images": [image.base64 for image in message.images],
         "tool_calls": [
             {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}

@@ -1,11 +1,11 @@
-"""How requests reach a model: straight to a local address, else through the owner's proxy."""
+"""How the chat reaches an address: a local one straight, another through the owner's proxy."""
 
 import re
 from collections.abc import Mapping
 
 import httpx2
 
-from coding_apps.chat.options import Profile
+from coding_apps.chat.options import Profile, is_local_url
 from coding_apps.installation import install_line
 from coding_kit.base.errors import Refusal
 from coding_kit.sandbox import owners_proxy
@@ -23,10 +23,10 @@ def silence_seconds(profile: Profile) -> int:
     return _LOCAL_SILENCE_SECONDS if profile.is_local else _SILENCE_SECONDS
 
 
-def proxy_for(profile: Profile, environ: Mapping[str, str]) -> str:
-    if profile.is_local:
+def proxy_for(address: str, environ: Mapping[str, str]) -> str:
+    if is_local_url(address):
         return ""
-    url = httpx2.URL(profile.url)
+    url = httpx2.URL(address)
     other, port = ("http_proxy", 443) if url.scheme == "https" else ("https_proxy", 80)
     named = {name: value for name, value in environ.items() if name.lower() != other}
     proxy = owners_proxy.chosen(named, url.host, url.port or port)
@@ -36,9 +36,10 @@ def proxy_for(profile: Profile, environ: Mapping[str, str]) -> str:
     return re.sub("^socks://", "socks5://", proxy)
 
 
-def http_client(profile: Profile, proxy: str) -> httpx2.AsyncClient:
+def transport(proxy: str) -> httpx2.AsyncHTTPTransport:
+    """A client that is given one reads no proxy from the environment itself."""
     try:
-        transport = httpx2.AsyncHTTPTransport(proxy=proxy or None)
+        return httpx2.AsyncHTTPTransport(proxy=proxy or None)
     except ImportError:
         raise Refusal(
             f"A SOCKS proxy needs socksio. This installs it: {install_line('chat')}"
@@ -48,5 +49,8 @@ def http_client(profile: Profile, proxy: str) -> httpx2.AsyncClient:
             "The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY must be an http://, https:// or "
             "socks5:// address."
         ) from None
+
+
+def http_client(profile: Profile, proxy: str) -> httpx2.AsyncClient:
     timeout = httpx2.Timeout(silence_seconds(profile), connect=_CONNECT_SECONDS)
-    return httpx2.AsyncClient(transport=transport, timeout=timeout, follow_redirects=True)
+    return httpx2.AsyncClient(transport=transport(proxy), timeout=timeout, follow_redirects=True)

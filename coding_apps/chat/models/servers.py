@@ -90,7 +90,13 @@ class LlamaCpp(Server):
         return sorted(names, key=lambda name: bool(_NOT_FOR_CHAT.search(name)))
 
     async def window(self, model: str) -> int:
-        props = await self.link.ask("/props", params={"model": model})
+        try:
+            props = await self.link.ask("/props", params={"model": model})
+        except Failure as failure:
+            # A reverse proxy may pass on only `/v1`.
+            if failure.kind != "rejected":
+                raise
+            return 0
         if props.get("chat_template_caps", {}).get("supports_tools") is False:
             raise no_tools(
                 f"llama.cpp's chat template for {model} leaves the tools out.",

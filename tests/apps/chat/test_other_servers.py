@@ -61,8 +61,11 @@ def test_a_stdio_server_needs_approval_gets_no_key_survives_a_crash_and_is_close
 
 @pytest.mark.parametrize(("transport", "path"), [("http", "/mcp"), ("sse", "/sse")])
 def test_headers_come_from_variables_and_are_never_shown(
-    transport, path, open_chat, model, environ, key
+    transport, path, open_chat, model, environ, key, monkeypatch
 ):
+    # A local server is reached without it.
+    environ["ALL_PROXY"] = f"socks://127.0.0.1:{free_port()}"
+    monkeypatch.setenv("ALL_PROXY", environ["ALL_PROXY"])
     environ["OTHER"], seen, server = TOKEN, [], other_server.build()
     app = server.sse_app() if transport == "sse" else server.streamable_http_app()
     with serving(app, seen) as url:

@@ -213,6 +213,13 @@ def test_a_server_that_is_restarted_with_another_window_is_followed(local, model
     assert chat.ok("Hi") and window_of(chat) == 8_192 and "-c sets" in chat.joined("notice")
 
 
+def test_llama_cpp_behind_a_proxy_that_passes_on_only_the_api(local, model):
+    llama_cpp(model, Installed("coder"))
+    del model.pages["/props"]
+    model.will("Ok.")
+    assert local().ok("Hi") == "Ok."
+
+
 def test_lm_studio_loads_a_model_also_where_no_request_may(local, model):
     lm_studio(model, Installed("plain", tools=False), Installed("coder"), on_demand=False)
     model.will("Ok.")
@@ -248,6 +255,13 @@ def test_ollama_is_asked_for_a_window_that_fits(most, server, setting, window, o
     chat = open_chat("--profile", "p", api=None, config=config)
     chat.ok("Hi")
     assert window_of(chat) == model.last.body["options"]["num_ctx"] == window
+
+
+def test_ollama_does_not_load_again_what_is_loaded_with_room(local, model):
+    ollama(model, Installed("coder", loaded=16_384))
+    model.will("Ok.")
+    local().ok("Hi")
+    assert "/api/chat" not in [path for path, *_ in model.asked]
 
 
 def test_ollamas_cloud_is_never_chosen_unasked_and_a_missing_model_is_named(local, model):
@@ -391,10 +405,9 @@ def test_a_socks_proxy_carries_all_but_what_is_local(
         *((f"http://{host}:1", "") for host in ("[::1]", "0.0.0.0", "10.0.0.2", "gpu", "a.local")),
     ],
 )
-def test_which_proxy_an_address_gets(url, proxy, root, environ):
+def test_which_proxy_an_address_gets(url, proxy):
     named = {"HTTPS_PROXY": "secure.test:1", "http_proxy": "http://plain.test:1"}
-    profile = options_for(root, environ, "", f"--base-url {url}").profile
-    assert proxy_for(profile, named | {"NO_PROXY": "*.excepted.test"}) == proxy
+    assert proxy_for(url, named | {"NO_PROXY": "*.excepted.test"}) == proxy
 
 
 def test_a_proxy_of_another_kind_is_refused_without_its_login(open_chat, environ):
