@@ -75,8 +75,6 @@ class Conversation:
 
     def context(self) -> tuple[int, int]:
         """The tokens in use, and the window."""
-        # With nothing to compact, this only has the server asked for its window.
-        self.say("/compact")
         found = re.search(r"about ([\d,]+) of ([\d,]+)", self.say("/stats")[-1]["text"])
         return int(found[1].replace(",", "")), int(found[2].replace(",", ""))
 

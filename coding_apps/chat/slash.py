@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from coding_apps.chat import history_commands, rewinding
@@ -10,6 +11,7 @@ from coding_apps.chat.chat_protocol import Chat
 from coding_apps.chat.conversation import todo_lines
 from coding_apps.chat.display import mission_line
 from coding_apps.chat.events import Result, Todos, ToolOutput
+from coding_apps.chat.models.failures import Failure
 from coding_apps.chat.options import APPROVAL_MODES
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
@@ -64,6 +66,12 @@ async def run(session: Chat, prompt: str, result: Result) -> str:
 def _table(rows: dict[str, str]) -> str:
     width = max(map(len, rows))
     return "\n".join(f"{name:{width}}  {text}" for name, text in rows.items())
+
+
+async def _ask_for_window(session: Chat) -> None:
+    """Until a server has been asked, the window is a guess."""
+    with suppress(Failure):
+        await session.loop.fit()
 
 
 @_command("/help", "", "list the commands")
@@ -146,6 +154,7 @@ async def _mode(session: Chat, argument: str, result: Result) -> str:
 
 @_command("/stats", "", "show tokens, calls and how full the context is")
 async def _stats(session: Chat, argument: str, result: Result) -> str:
+    await _ask_for_window(session)
     usage, used = session.usage, session.loop.tokens
     window = session.loop.window
     return _table(
@@ -180,6 +189,7 @@ async def _undo(session: Chat, argument: str, result: Result) -> str:
 
 @_command("/tools", "", "list the model's tools")
 async def _tools(session: Chat, argument: str, result: Result) -> str:
+    await _ask_for_window(session)
     specs = session.tools.specs
     return _table(
         {spec.name: clip(re.split(r"\.\s|\n", spec.description)[0], 50) for spec in specs}

@@ -231,6 +231,7 @@ def test_a_window_in_the_list_of_models_is_taken(local, model):
     model.pages["/v1/models"] = {"data": [{"id": "served", "max_model_len": 40_960}]}
     model.will("Ok.")
     chat = local()
+    assert "of 40,960 tokens" in chat.ok("/stats")
     assert chat.ok("Hi") and (model.last.model, window_of(chat)) == ("served", 40_960)
 
 
