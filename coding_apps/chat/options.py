@@ -30,7 +30,7 @@ _VENDOR_URLS = {
     "gemini": "https://generativelanguage.googleapis.com",
     "openai": "https://api.openai.com/v1",
 }
-# For a server that does not tell. OpenAI's price for a token doubles above its figure.
+# For a server that does not tell. Above its figure, OpenAI charges more for each token.
 _CONTEXT_TOKENS = {"gemini": 1_000_000, "openai": 272_000}
 _OTHER_CONTEXT_TOKENS = 128_000
 _LOCAL_NAME = re.compile(r"[^.]+|.*\.(localhost|local|lan|internal|home\.arpa)")

@@ -45,7 +45,7 @@ class OpenAIModel(Model):
         self._link = Link(self.http, httpx2.URL(profile.url), headers)
         self._server: Server | None = None
         self._has_named_choice = False
-        # None where counts say nothing of cuts. A Responses API cuts only when it is asked to, and
+        # None where counts say nothing of cuts. A remote Responses API cuts only if asked to, and
         # counts reasoning that nobody sees.
         may_cut = not profile.is_vendors and (profile.is_local or profile.api != "responses")
         self._counts = Counts(is_local=profile.is_local) if may_cut else None
