@@ -2,6 +2,8 @@
 
 It covers a tool call, streaming, a cancel, an overflow and a compaction, and exits with 1 if one of
 them goes wrong. The answers' quality is not judged. small_model.py makes a model for both servers.
+SmolLM2 needs 1.7B for the right call, and at that size may answer the other parts with calls too.
+135M does for those.
 """
 
 import argparse
@@ -21,7 +23,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from scripts.check_model import llama_server, project, serving
 from tests.harness import CLI, free_port
 
-_REPLY_TOKENS = 48
+_REPLY_TOKENS = 96
 
 
 @contextmanager
@@ -143,7 +145,7 @@ def main() -> None:
             )
         url = stack.enter_context(server).removesuffix("/v1")
         root, environ = stack.enter_context(project(scratch))
-        command = [*CLI, "chat", "--events", "--base-url", url, "--max-iterations=6"]
+        command = [*CLI, "chat", "--events", "--base-url", url, "--max-iterations=2"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
         chat = subprocess.Popen(command, cwd=root, env=environ, **pipes)
         talk = Conversation(stack.enter_context(chat), scratch / "server.log")
