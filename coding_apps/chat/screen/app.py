@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import textwrap
 import time
 from collections import deque
 from collections.abc import AsyncIterator
@@ -47,7 +48,7 @@ _KEYS = """
 
 Enter sends · Ctrl+J adds a line · Tab completes · Up recalls
 Esc interrupts · Ctrl+O folds or unfolds all calls
-PgUp and PgDn scroll · Ctrl+Q or /quit leaves"""
+PgUp and PgDn scroll · Ctrl+Q, Ctrl+D or /quit leaves"""
 
 
 class ChatApp(App[str]):
@@ -271,8 +272,12 @@ class ChatApp(App[str]):
             # Each look-up walks the tree, so wait for a pause in the typing.
             await asyncio.sleep(0.08)
         rows = await self._completions(word)
-        shown = list(rows.items())[: None if word.startswith("/") else _SUGGESTIONS]
+        shown = list(rows.items())[:_SUGGESTIONS]
         lines = [Content.assemble(text(f"{a:9}", "bold"), " ", text(b)) for a, b in shown]
+        # A line for each command would push the last ones off a small screen.
+        if word.startswith("/") and len(rows) > _SUGGESTIONS:
+            names = textwrap.wrap("  ".join(rows), max(self.size.width - 6, 20))
+            lines = [text(line, "bold") for line in names]
         # An update lays out the whole transcript, which an ordinary key must not wait for.
         if lines:
             self._hints.update(Content("\n").join(lines))

@@ -5,8 +5,11 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 
 from textual import events
+from textual.binding import Binding
 from textual.message import Message
 from textual.widgets import TextArea
+
+_EDITING = {each.key: each.action for each in Binding.make_bindings(TextArea.BINDINGS)}
 
 
 class Prompt(TextArea):
@@ -38,7 +41,9 @@ class Prompt(TextArea):
         row, column = self.cursor_location
         recalling = not self.text or (self._back > 0 and self.text == self._earlier[-self._back])
         if event.key == "enter":
-            self._submit()
+            await self._submit()
+        elif event.key == "ctrl+d" and not self.text:
+            self.post_message(self.Submitted("/quit"))
         elif event.key in ("ctrl+j", "shift+enter", "alt+enter"):
             self.insert("\n")
         # Looked up anew, because the hints on show may still be those of an earlier key.
@@ -46,13 +51,21 @@ class Prompt(TextArea):
             self.replace(f"{found[0]} ", (row, column - len(word)), (row, column))
         elif event.key in ("up", "down") and recalling:
             self._recall(1 if event.key == "up" else -1)
+        # As a binding it would wait its turn, behind the letters that came in the same burst.
+        elif event.key in _EDITING:
+            await self.run_action(_EDITING[event.key])
         else:
             return
         event.stop()
         event.prevent_default()
 
-    def _submit(self) -> None:
+    async def _submit(self) -> None:
         if typed := self.text.strip():
+            if (
+                re.fullmatch("/[a-z]+", typed)
+                and len(found := [*await self._completions(typed)]) == 1
+            ):
+                typed = found[0]
             self._earlier.append(typed)
             self._back = 0
             self.clear()
