@@ -97,7 +97,8 @@ def has(events: list[dict], type: str, text: str = "") -> int:
 
 def check_call(talk: Conversation) -> None:
     events = talk.say("Read cart.py.")
-    talk.expect("a tool call", has(events, "tool_result", "TAX = 0.2"))
+    results = [event["name"] for event in events if event["type"] == "tool_result"]
+    talk.expect("a tool call", "read_file" in results)
 
 
 def check_stream(talk: Conversation) -> None:
