@@ -3,13 +3,15 @@
 import asyncio
 import importlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
-from coding_apps.chat import instructions, slash
+from coding_apps.chat import slash
 from coding_apps.chat.approvals import Approvals
-from coding_apps.chat.conversation import CHARS_PER_TOKEN, Message
+from coding_apps.chat.conversation import Message, tokens_in
 from coding_apps.chat.events import Ask, Emit, Event, Notice, Ready, Result, StatusReport, Usage
+from coding_apps.chat.instructions import Instructions
 from coding_apps.chat.keys import Keys
 from coding_apps.chat.ledger import Ledger
 from coding_apps.chat.loop import Loop
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from coding_apps.chat.connections import Connection
 
 _CLIENT = "chat"
+_NAMING_SECONDS = 2
 _RESUMED = "[The chat was closed and resumed. Files may have changed since they were last read.]"
 # Gemini counts each model's quota apart.
 _GEMINI_MODELS = (GEMINI_MODEL, "gemini-flash-lite-latest")
@@ -57,7 +60,7 @@ class Session:
             self.server, self.skills, self.missions, self.approvals, store, keys, self.emit
         )
         self.usage = Usage()
-        self._overview = self._notes = ""
+        self._overviews, self._notes = ("", ""), ""
         self._resumed = bool(store.messages)
         self._model: Model | None = None
         self._turn: asyncio.Task[None] | None = None
@@ -87,8 +90,12 @@ class Session:
         profile = self.options.profile
 
         async def start_model() -> Model:
-            self._model = await asyncio.to_thread(open_model, profile, self.keys.key_for(profile))
-            return self._model
+            model = self._model = await self._open(profile)
+            if not profile.model:
+                # Only to name it now. The first prompt asks again, and says what is wrong.
+                with suppress(Failure), model.as_failures():
+                    await asyncio.wait_for(model.find(), _NAMING_SECONDS)
+            return model
 
         model, problems, _, level = await asyncio.gather(
             start_model(), self._start_others(), self.read_project(), self.server.sandbox_level()
@@ -99,7 +106,7 @@ class Session:
             Ready(
                 workspace=str(self.options.settings.workspace),
                 provider=profile.provider,
-                model=profile.model,
+                model=model.profile.model,
                 approval_mode=self.approvals.mode,
                 sandboxed=level in CONFINING,
                 tools=[spec.name for spec in self.tools.specs],
@@ -113,6 +120,10 @@ class Session:
         if self.store.latest_was_in_use:
             self.emit(Notice("Another chat is open here, so this one has its own conversation."))
         await self.missions.report("running")
+
+    async def _open(self, profile: Profile) -> Model:
+        key, environ = self.keys.key_for(profile), self.options.settings.environ
+        return await asyncio.to_thread(open_model, profile, key, environ, self.emit)
 
     async def _start_others(self) -> list[str]:
         """Gives why each that did not start did not."""
@@ -130,7 +141,7 @@ class Session:
 
     async def read_project(self) -> None:
         """Read what the system prompt tells of the project."""
-        self._overview, self._notes, _ = await asyncio.gather(
+        self._overviews, self._notes, _ = await asyncio.gather(
             self.server.overview(), self.project.notes(), self.skills.refresh()
         )
 
@@ -144,9 +155,10 @@ class Session:
 
     def _update_system_prompt(self) -> None:
         memories, read_only = self.store.memories.all().values(), self.options.settings.read_only
-        self.loop.instructions = instructions.system_prompt(
-            self._overview, self._notes, self.skills, memories, read_only=read_only
+        self.loop.instructions = Instructions(
+            *self._overviews, self._notes, self.skills.catalogue(), [*memories], read_only
         )
+        self.loop.size_to(self.profile.context_tokens)
 
     @property
     def profile(self) -> Profile:
@@ -175,23 +187,26 @@ class Session:
 
     def other_models(self) -> list[str]:
         """What /model could switch to at once."""
-        own = _GEMINI_MODELS if self.profile.provider == "gemini" else ()
+        model = self.loop.model
+        own = _GEMINI_MODELS if self.profile.provider == "gemini" else model.others
         return [
             name
             for name in dict.fromkeys((*self.options.profiles, *own))
-            if (profile := self.options.named(name, self.profile)) != self.profile
+            if (profile := self.options.named(name, model.asked)) != model.asked
             and not self.keys.is_missing(profile)
         ]
 
     async def switch_to(self, profile: Profile) -> None:
         old = self.loop.model
-        new = await asyncio.to_thread(open_model, profile, self.keys.key_for(profile))
+        new = await self._open(profile)
         self._model = self.loop.model = new
+        self._update_system_prompt()
         await old.close()
 
     def tell_model(self, news: str) -> None:
         """Record something the user did, for the model to read with the next prompt."""
-        self.store.append(Message("user", context=self.keys.clean(news)))
+        shown = self.tools.pages.fit(news, self.loop.room_for_results)
+        self.store.append(Message("user", context=shown))
 
     async def completions(self, typed: str) -> dict[str, str]:
         """The mentions that fit what is typed after an `@`, each with any description."""
@@ -257,6 +272,7 @@ class Session:
 
     def _report(self, error: BaseException, result: Result) -> None:
         result.status, result.error = "error", str(error)
+        result.cause = error.kind if isinstance(error, Failure) else ""
         if isinstance(error, Failure) and error.kind in ("quota", "rate"):
             result.status, result.other_models = "quota", self.other_models()
         elif not isinstance(error, Refusal):
@@ -273,8 +289,12 @@ class Session:
         self.server.parts.tasks.end(_CLIENT)
         ledger_before = self.store.ledger
         skills = await self._load_skills(skills_in(prompt), ledger_before)
-        room = self.profile.context_tokens * CHARS_PER_TOKEN // 3
-        attachments = Attachments(self.server, self.project, room)
+        self._update_system_prompt()
+        room, pages = await self.loop.room_beside(prompt), self.tools.pages
+        skills = [pages.fit(skill, room // len(skills)) for skill in skills]
+        room -= sum(map(tokens_in, skills))
+        piped = pages.fit(piped, room)
+        attachments = Attachments(self.server, self.project, pages, room - tokens_in(piped))
         attached, notes = await attachments.gather(prompt, given)
         for note in notes:
             self.emit(Notice(note))
@@ -288,7 +308,6 @@ class Session:
         self.store.add_checkpoint(prompt or clip(self.keys.clean(piped), 1_000), ledger_before)
         self.store.append(Message("user", prompt, context, images=attachments.images))
         self._resumed = False
-        self._update_system_prompt()
         await self.loop.run(result)
 
     async def _load_skills(self, ids: Sequence[str], ledger_before: Ledger | None) -> list[str]:

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from coding_apps.chat import history_commands, rewinding
@@ -10,6 +11,7 @@ from coding_apps.chat.chat_protocol import Chat
 from coding_apps.chat.conversation import todo_lines
 from coding_apps.chat.display import mission_line
 from coding_apps.chat.events import Result, Todos, ToolOutput
+from coding_apps.chat.models.failures import Failure
 from coding_apps.chat.options import APPROVAL_MODES
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
@@ -64,6 +66,12 @@ async def run(session: Chat, prompt: str, result: Result) -> str:
 def _table(rows: dict[str, str]) -> str:
     width = max(map(len, rows))
     return "\n".join(f"{name:{width}}  {text}" for name, text in rows.items())
+
+
+async def _ask_for_window(session: Chat) -> None:
+    """Until a server has been asked, the window is a guess."""
+    with suppress(Failure):
+        await session.loop.fit()
 
 
 @_command("/help", "", "list the commands")
@@ -130,8 +138,8 @@ async def _mission(session: Chat, argument: str, result: Result) -> str:
 @_command("/model", "[NAME]", "show the model, or switch to a profile or model")
 async def _model(session: Chat, argument: str, result: Result) -> str:
     if argument:
-        await session.switch_to(session.options.named(argument, session.profile))
-    shown = f"Model: {session.profile.model} ({session.profile.api})"
+        await session.switch_to(session.options.named(argument, session.loop.model.asked))
+    shown = f"Model: {session.profile.model or 'that of the server'} ({session.profile.api})"
     others = [] if argument else session.other_models()
     return f"{shown}\nAlso here: {', '.join(others)}" if others else shown
 
@@ -146,7 +154,9 @@ async def _mode(session: Chat, argument: str, result: Result) -> str:
 
 @_command("/stats", "", "show tokens, calls and how full the context is")
 async def _stats(session: Chat, argument: str, result: Result) -> str:
-    usage, used, window = session.usage, session.loop.tokens, session.profile.context_tokens
+    await _ask_for_window(session)
+    usage, used = session.usage, session.loop.tokens
+    window = session.loop.window
     return _table(
         {
             "Model": session.profile.model,
@@ -162,7 +172,7 @@ async def _stats(session: Chat, argument: str, result: Result) -> str:
 
 @_command("/compact", "", "replace the conversation by a summary")
 async def _compact(session: Chat, argument: str, result: Result) -> str:
-    done = await session.loop.compact(session.profile.context_tokens, result.usage, in_turn=False)
+    done = await session.loop.compact_all(result.usage)
     return "" if done else "There is nothing to compact."
 
 
@@ -179,6 +189,7 @@ async def _undo(session: Chat, argument: str, result: Result) -> str:
 
 @_command("/tools", "", "list the model's tools")
 async def _tools(session: Chat, argument: str, result: Result) -> str:
+    await _ask_for_window(session)
     specs = session.tools.specs
     return _table(
         {spec.name: clip(re.split(r"\.\s|\n", spec.description)[0], 50) for spec in specs}
