@@ -19,6 +19,8 @@ _APPS = {
     "log": ("coding_apps.history.commands:log", "list the changes that tools and commands made"),
     "diff": ("coding_apps.history.commands:diff", "show one change, a range, or all"),
     "undo": ("coding_apps.history.commands:undo", "take one change back, or all"),
+    "stop": ("coding_apps.history.commands:stop", "end the project's running commands"),
+    "editor": ("coding_apps.history.editor:main", "take an editor's reports of your own saves"),
     "allow": ("coding_apps.allow:main", "list or change what this project is granted"),
     "setup": ("coding_apps.setup.command:main", "connect a client"),
     "doctor": ("coding_apps.doctor:main", "check that everything works"),

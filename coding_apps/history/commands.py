@@ -1,4 +1,4 @@
-"""The `status`, `keep`, `log`, `diff` and `undo` commands."""
+"""The `status`, `keep`, `log`, `diff`, `undo` and `stop` commands."""
 
 import argparse
 import os
@@ -15,6 +15,7 @@ from coding_apps.history.records import (
     effect_fields,
     file_records,
     files_to_watch,
+    job_records,
     print_record,
     task_fields,
 )
@@ -24,6 +25,7 @@ from coding_kit.base.replies import count, printable
 from coding_kit.base.settings import PROGRAM, Parser
 from coding_kit.journal.change_text import listed_names, running_note
 from coding_kit.journal.tasks import task_number
+from coding_kit.processes.job_registry import ask_to_stop, running_jobs
 from coding_kit.server.parts import Parts
 from coding_kit.undo import NetEffect, NetFile, UndoPreview, UndoRequest
 
@@ -38,7 +40,8 @@ def status(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
     with open_project(flags.workspace, environ) as parts:
         effect = parts.history.unreviewed()
         if flags.json:
-            print_record(parts, effect_fields(parts, effect) | {"watch": files_to_watch(parts)})
+            more = {"jobs": job_records(parts), "watch": files_to_watch(parts)}
+            print_record(parts, effect_fields(parts, effect) | more)
             return 0
         out.line(str(parts.workspace.root), BOLD)
         if effect.files:
@@ -209,6 +212,8 @@ def undo(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
     parser.add_argument("--and-later", action="store_true", help="and every change after it")
     hint = "with a task, --all or --and-later, also the files that changed while a job ran"
     parser.add_argument("--with-jobs", action="store_true", help=hint)
+    hint = "leave out the files that cannot be undone, and take back the rest"
+    parser.add_argument("--skip-conflicts", action="store_true", help=hint)
     parser.add_argument("--dry-run", action="store_true", help="list the files, and change none")
     _add_json(parser)
     flags, out = _with_change(parser, arguments), Output(environ)
@@ -220,11 +225,14 @@ def undo(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
             only=[name_in(parts, path) for path in flags.only],
             by_owner=True,
             with_jobs=flags.with_jobs,
-            jobs_advice="--with-jobs takes them back too.",
+            # A program shows the message to a person who has no flags.
+            jobs_advice="" if flags.json else "--with-jobs takes them back too.",
             and_later_option="--and-later",
             only_option="`keep PATH` leaves a file out, and --only" if flags.all else "--only",
         )
         request = parts.history.naming(flags.change, request)
+        if flags.skip_conflicts:
+            request = parts.history.preview(request, skips_conflicts=True).request
         if flags.dry_run:
             _print_preview(parts, parts.history.preview(request), out, as_json=flags.json)
             return 0
@@ -234,6 +242,19 @@ def undo(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
     else:
         out.line(str(parts.workspace.root), BOLD)
         out.line(reply, GREEN)
+    return 0
+
+
+def stop(arguments: Sequence[str], environ: Mapping[str, str]) -> int:
+    parser = _parser("stop", "End the commands and jobs that any client runs in the project.")
+    parser.add_argument("--job", metavar="KEY", help="only this one of `status --json`")
+    flags, out = parser.parse_args(arguments), Output(environ)
+    with open_project(flags.workspace, environ) as parts:
+        state_dir = parts.workspace.state_dir
+        jobs = [job for job in running_jobs(state_dir) if flags.job in (None, job.key)]
+        lines = [f"Stopping {job.command}" for job in jobs if ask_to_stop(state_dir, job.key)]
+    for line in lines or ["That job has ended." if flags.job else "No command is running."]:
+        out.line(line)
     return 0
 
 

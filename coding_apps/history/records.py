@@ -8,6 +8,7 @@ from coding_kit import grants
 from coding_kit.journal.changes import Change
 from coding_kit.journal.connection import DATABASE
 from coding_kit.journal.tasks import Task
+from coding_kit.processes.job_registry import jobs_folder, running_jobs
 from coding_kit.server.parts import Parts
 from coding_kit.undo import LineCounts, NetEffect, NetFile
 
@@ -66,9 +67,17 @@ def change_fields(change: Change) -> dict[str, Any]:
 
 
 def files_to_watch(parts: Parts) -> list[str]:
-    """One of them is written whenever the journal or the waiting refusals change."""
+    """One of them is written whenever the journal, the waiting refusals or the jobs change."""
     journal = parts.workspace.state_dir / DATABASE
-    return [str(journal), f"{journal}-wal", str(grants.requests_path(parts.workspace))]
+    others = grants.requests_path(parts.workspace), jobs_folder(parts.workspace.state_dir)
+    return [str(journal), f"{journal}-wal", *map(str, others)]
+
+
+def job_records(parts: Parts) -> list[dict[str, Any]]:
+    return [
+        {"key": job.key, "command": job.command, "started": job.started}
+        for job in running_jobs(parts.workspace.state_dir)
+    ]
 
 
 def file_records(parts: Parts, effect: NetEffect, files: Sequence[NetFile]) -> list[dict[str, Any]]:

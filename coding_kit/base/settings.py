@@ -27,8 +27,8 @@ from coding_kit.base.errors import Refusal
 from coding_kit.base.windows_variables import with_defaults
 
 SUBCOMMANDS = """
-    serve status keep log diff undo allow setup doctor panel chat chat-endpoint chat-servers init
-    delegate
+    serve status keep log diff undo stop editor allow setup doctor panel chat chat-endpoint
+    chat-servers init delegate
 """.split()
 
 
@@ -159,21 +159,35 @@ def add_http_flags(parser: argparse.ArgumentParser) -> None:
     add("--public-host", metavar="NAME", help="the name of a proxy or tunnel; needs the access key")
 
 
+def config_path_of(environ: Mapping[str, str]) -> Path:
+    return _own_path(environ, "MCP_CONFIG", platformdirs.user_config_path, "config.toml")
+
+
+def state_dir_of(environ: Mapping[str, str]) -> Path:
+    return _own_path(environ, "MCP_STATE_DIR", platformdirs.user_state_path)
+
+
+def _home(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get("USERPROFILE" if os.name == "nt" else "HOME") or Path.home())
+
+
+def _own_path(
+    environ: Mapping[str, str], variable: str, usual: Callable[[str], Path], name: str = ""
+) -> Path:
+    home = _home(environ)
+    named = absolute(environ[variable], home) if environ.get(variable) else None
+    if os.name == "nt":
+        from coding_kit.base import windows_folder
+
+        return windows_folder.place(named, environ, home) / ("" if named else name)
+    return named or absolute(str(usual(PROGRAM) / name), home)
+
+
 def load_settings(
     flags: argparse.Namespace, environ: Mapping[str, str], default_workspace: Path | None = None
 ) -> Settings:
     """Build the settings. `flags` may lack any flag. Nothing is created."""
-    home = Path(environ.get("USERPROFILE" if os.name == "nt" else "HOME") or Path.home())
-
-    def own_path(variable: str, usual: Callable[[str], Path], name: str = "") -> Path:
-        named = absolute(environ[variable], home) if environ.get(variable) else None
-        if os.name == "nt":
-            from coding_kit.base import windows_folder
-
-            return windows_folder.place(named, environ, home) / ("" if named else name)
-        return named or absolute(str(usual(PROGRAM) / name), home)
-
-    config_path = own_path("MCP_CONFIG", platformdirs.user_config_path, "config.toml")
+    home, config_path = _home(environ), config_path_of(environ)
     content = read_config(config_path, required=bool(environ.get("MCP_CONFIG")))
     config = ConfigFile(content, config_path, home)
     if config.top.get("workspace"):
@@ -198,7 +212,7 @@ def load_settings(
     return Settings(
         workspace=workspace,
         workspace_is_default=named is None,
-        state_dir=own_path("MCP_STATE_DIR", platformdirs.user_state_path),
+        state_dir=state_dir_of(environ),
         config_path=config_path,
         home=home,
         environ=dict(with_defaults(environ)),

@@ -14,12 +14,14 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 from coding_kit.base.errors import Refusal, cause, refusing
 from coding_kit.base.messages import Message
 from coding_kit.base.tables import RebuildableTables
 from coding_kit.commands import running, too_big
 from coding_kit.commands.differences import is_in_any, safe_to_undo
+from coding_kit.commands.following import Following
 from coding_kit.commands.recording import Recording, reply_notes
 from coding_kit.commands.snapshot import Snapshot
 from coding_kit.finding.finder import Finder
@@ -31,6 +33,7 @@ from coding_kit.journal.formats import reading_records
 from coding_kit.journal.git_changes import GitChange
 from coding_kit.journal.journal import Journal
 from coding_kit.journal.notices import Notice, grouped, short_list
+from coding_kit.journal.owner_edits import OwnerEdits
 from coding_kit.sandbox.protected_changes import Verdict, put_to_owner
 from coding_kit.workspace.project import Folder, Project
 from coding_kit.workspace.rules import GIT_FOLDER
@@ -248,33 +251,27 @@ class Recorder:
     def _settle(
         self, commands: list[Recording], owner: Recording | None, current: Recording, is_job: bool
     ) -> None:
-        """Bring the snapshot up to date for `current`. What no tool did is put down to `owner`."""
+        """Bring the snapshot up to date for `current`. What nobody else did goes to `owner`."""
         everyone = [*commands, current]
         self._snapshot.watch(self._other_folders(everyone))
+        following = Following(self._project, self._journal, self._snapshot, owner)
         if owner is None:
-            self._snapshot.refresh(current.masked)
+            following.look(lambda: self._snapshot.refresh(current.masked))
             return
-        for change in self._journal.changes_since(self._snapshot.mark):
-            for step in change.steps:
-                if earlier := self._snapshot.follow(step):
-                    owner.add(earlier, change.number - 1)
         # A file is kept if any of the commands can write it.
         everywhere = {name for each in everyone for name in each.masked}
         for each in everyone:
             everywhere -= {name for name in everywhere - {*each.masked} if each.reaches(name)}
         # A job's own end is the last chance to keep what it wrote.
         is_beginning = current not in commands
-        found = self._snapshot.refresh(
+        refresh = partial(
+            self._snapshot.refresh,
             everywhere,
             author="job" if is_job else "command",
             job_goes_on=is_beginning and is_job,
             growing=current.growing if len(commands) > 1 else (),
         )
-        newest = self._journal.mark()
-        for step in found.steps:
-            if writers := [each for each in (owner, *commands) if step.name not in each.growing]:
-                writers[0].add(step, newest)
-        owner.notices = grouped([*owner.notices, *found.notices])
+        following.look(refresh, commands)
 
     def _other_folders(self, commands: Sequence[Recording]) -> list[Folder]:
         project, found = self._project, []
@@ -304,6 +301,7 @@ class Recorder:
             running.remove_mark(self._project.state_dir, recording.key)
         if ended:
             self._journal.prune()
+            OwnerEdits(self._project.settings.state_dir).prune()
         return changes
 
     def _new_changes(self, recording: Recording, git: Sequence[GitChange]) -> Iterator[NewChange]:

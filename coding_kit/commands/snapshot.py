@@ -69,6 +69,8 @@ class Snapshot:
         self._version: str | None = None
         # The newest change of the journal that it has followed.
         self.mark = 0
+        # The owner's edits from this time on are yet to be followed.
+        self.time = 0.0
         self.inventory = Inventory()
         # The inventory's names. In sorted order, `lstat` takes a fifth less time.
         self._names: list[str] = []
@@ -117,7 +119,7 @@ class Snapshot:
             self._unwatched, self._signs = json.loads(info.unwatched), {".": None}
             self._unsaved, self._tops = set(), None
         # Until `save`, this copy is ahead of the journal's.
-        self._version, self.mark = None, info.mark
+        self._version, self.mark, self.time = None, info.mark, info.time or time.time()
 
     def save(self) -> None:
         """In the caller's transaction. If that fails, `load` finds another version there."""
@@ -129,8 +131,8 @@ class Snapshot:
             details = (reason, self._sizes.get(name, 0), self._stamps.get(name))
             entry = json.dumps((state.kind, state.digest, state.mode, state.owner, *details))
             rows[name] = "" if reason else state.digest, entry
-        size = sum(self._sizes.values())
-        self._version = self._journal.snapshots.save(rows, size, json.dumps(self._unwatched))
+        size, unwatched = sum(self._sizes.values()), json.dumps(self._unwatched)
+        self._version = self._journal.snapshots.save(rows, size, unwatched, self.time)
         self._unsaved = set()
 
     def _set(self, name: str, state: State, size: int, known: Stamp | None) -> None:
@@ -315,7 +317,7 @@ class Snapshot:
             self._names = sorted(inventory.names)
         self.inventory, self._signs = inventory, dict.fromkeys(signs) | seen
 
-    # ── Following the tools ──
+    # ── Following the tools and the owner ──
 
     def follow(self, step: Step) -> Step | None:
         """Take in a tool's step, and give what had happened to its name before the tool came."""
@@ -337,6 +339,15 @@ class Snapshot:
         if is_unkept(known) or not differ(known, step.before):
             return None
         return Step(step.name, known, step.before)
+
+    def is_masked(self, name: str) -> bool:
+        return self._unkept.get(name) == Why.MASKED
+
+    def forget_inside(self, folder: str) -> None:
+        for name in [name for name in self.states if name.startswith(folder + "/")]:
+            self._forget(name)
+        for name in [name for name in self._unwatched if name.startswith(folder + "/")]:
+            del self._unwatched[name]
 
     def _follow_move(self, old: str, new: str) -> None:
         if old not in self._unwatched and self._is_unwatched(old):

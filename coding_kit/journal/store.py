@@ -175,6 +175,7 @@ class SnapshotInfo(NamedTuple):
     version: str = ""
     # The newest change of the journal that it has taken in.
     mark: int = 0
+    # Of its last look at the disk.
     time: float = 0
     size: int = 0
     unwatched: str = "{}"
@@ -194,7 +195,9 @@ class SnapshotStore:
         for name, entry in self._store.database.execute("SELECT name, entry FROM snapshot"):
             yield os.fsdecode(name), entry
 
-    def save(self, changed: Mapping[str, tuple[str, str] | None], size: int, unwatched: str) -> str:
+    def save(
+        self, changed: Mapping[str, tuple[str, str] | None], size: int, unwatched: str, at: float
+    ) -> str:
         """In a transaction, write each name's digest and entry, and give the new version."""
         database, version = self._store.database, os.urandom(8).hex()
         gone = ((os.fsencode(name),) for name, row in changed.items() if row is None)
@@ -202,7 +205,7 @@ class SnapshotStore:
         rows = ((os.fsencode(name), *row) for name, row in changed.items() if row)
         database.executemany("INSERT OR REPLACE INTO snapshot VALUES (?, ?, ?)", rows)
         database.execute("DELETE FROM snapshot_info")
-        info = SnapshotInfo(version, self._store.last_number(), time.time(), size, unwatched)
+        info = SnapshotInfo(version, self._store.last_number(), at, size, unwatched)
         database.execute("INSERT INTO snapshot_info VALUES (?, ?, ?, ?, ?)", info)
         return version
 

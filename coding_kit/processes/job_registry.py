@@ -18,7 +18,6 @@ from coding_kit.base.messages import Message
 from coding_kit.base.stores import private_folder, read_record, write_record
 
 _FORMAT = 1
-_FOLDER = "jobs"
 
 
 @dataclass(frozen=True)
@@ -30,10 +29,14 @@ class RunningJob:
     started: float
 
 
+def jobs_folder(state_dir: Path) -> Path:
+    return state_dir / "jobs"
+
+
 @contextmanager
 def posted(state_dir: Path, job: str, command: str, started: float) -> Iterator[Path]:
     """Gives the file that will ask the job to stop. It runs on unlisted if no entry can be made."""
-    record = state_dir / _FOLDER / f"{os.urandom(8).hex()}.json"
+    record = jobs_folder(state_dir) / f"{os.urandom(8).hex()}.json"
     lock = FileLock(record.with_suffix(".lock"), mode=0o600)
     with suppress(OSError, Refusal):
         private_folder(record.parent)
@@ -50,7 +53,7 @@ def posted(state_dir: Path, job: str, command: str, started: float) -> Iterator[
 def running_jobs(state_dir: Path) -> list[RunningJob]:
     """Oldest first."""
     found = []
-    for path in (state_dir / _FOLDER).glob("*.json"):
+    for path in jobs_folder(state_dir).glob("*.json"):
         if not _is_held(path):
             _clear(path)
         elif record := read_record(path, _FORMAT):
@@ -60,7 +63,7 @@ def running_jobs(state_dir: Path) -> list[RunningJob]:
 
 def ask_to_stop(state_dir: Path, key: str) -> bool:
     """Whether the job was still running. Its server ends it within a second or two."""
-    record = state_dir / _FOLDER / f"{key}.json"
+    record = jobs_folder(state_dir) / f"{key}.json"
     if not re.fullmatch("[0-9a-f]{16}", key) or not record.exists() or not _is_held(record):
         return False
     with refusing(Message("running.ask_to_stop")):

@@ -21,8 +21,9 @@ from coding_kit.base.tables import SandboxTables
 from coding_kit.finding.finder import Finder
 from coding_kit.git import GitView, OwnWork
 from coding_kit.grants import SetAside, TakenBack
-from coding_kit.journal.changes import folders_above
+from coding_kit.journal.changes import folders_above, is_under
 from coding_kit.journal.notices import Notice, NoticeKind, short_list, why_unkept
+from coding_kit.journal.owner_edits import OwnerEdits, made_alone
 from coding_kit.sandbox.policy import Policy
 from coding_kit.sandbox.protected_paths import ProtectedPaths, Standing, with_contents
 from coding_kit.sandbox.scan import Scan
@@ -90,12 +91,17 @@ class Watch:
                 self._after = self._paths.look(anew=True)
                 either = sorted(self._before.keys() | self._after.keys())
                 stirred = [n for n in either if self._before.get(n) != self._after.get(n)]
-                changed = self._changed(stirred, commits)
+                in_editor = self._edited_by_owner(stirred)
+                changed = [n for n in self._changed(stirred, commits) if not in_editor.get(n)]
                 if lost := [*filter(self._is_lost_repository, changed)]:
                     folders = [name + "/" for name in lost]
                     notices.append(Notice("lost", folders, why_unkept("git_history")))
                 changed = [name for name in changed if name in self._after or name not in lost]
-                in_doubt = [name for name in changed if is_job or self._may_be_the_owners(name)]
+                in_doubt = [
+                    name
+                    for name in changed
+                    if is_job or name in in_editor or self._may_be_the_owners(name)
+                ]
                 answer = self._answer(sorted({*changed} - {*in_doubt}), in_doubt)
                 notices += answer.notices
                 notes += answer.notes
@@ -116,6 +122,25 @@ class Watch:
                     os.chmod(top, now | lost)
                     name = self._project.name(top)
                     yield f"Taken back, as it shut out the tools and undo: the mode of {name}/"
+
+    def _edited_by_owner(self, names: Sequence[str]) -> dict[str, bool]:
+        """Those that the owner's editor has reported, each with whether nobody else had a part."""
+        project = self._project
+        edits = names and OwnerEdits(project.settings.state_dir).since(project, self._began)[0]
+        found = {}
+        for name in names if edits else ():
+            before, after = self._before.get(name), self._after.get(name)
+            if any(each and each.stamp for each in (before, after)):
+                was = before and (before.version or Version(digest="unread"))
+                with suppress(OSError):
+                    now = versions.version_at(project, name).digest if after else None
+                    if (
+                        alone := made_alone(edits, name, was.digest if was else None, now)
+                    ) is not None:
+                        found[name] = alone
+            elif any(is_under(n, name) for each in edits for n in each.step.names):
+                found[name] = True
+        return found
 
     def _changed(self, stirred: list[str], commits: Collection[str]) -> list[str]:
         """Those that are neither harmless nor git's own work."""

@@ -1,6 +1,7 @@
-"""Take a change's own lines back out of a text that has been edited since."""
+"""Three-way merges: take a change back out of a text that was edited since, or join two edits."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from coding_kit.base import text
@@ -52,19 +53,57 @@ def revert_lines(
 ) -> list[str] | Overlap:
     """A three-way merge. Unlike git's, it takes edits of neighbouring lines for no conflict."""
     undoing, later = _edits(after, before), _edits(after, now)
-    merged: list[str] = []
-    previous = _Edit(0, 0, ())
-    for number, edit in enumerate(sorted({*undoing, *later})):
-        both_insert_here = previous.start == previous.stop == edit.start == edit.stop
-        if number and (edit.start < previous.stop or both_insert_here):
+    edits = sorted({*undoing, *later})
+    for previous, edit in pairwise(edits):
+        if _collide(previous, edit):
             start, stop = previous.start, max(previous.stop, edit.stop)
             line, now_lines = _side(later, now, start, stop)
             return Overlap(line + 1, now_lines, _side(undoing, before, start, stop)[1])
-        _extend(merged, after[previous.stop : edit.start])
-        _extend(merged, edit.lines)
-        previous = edit
-    _extend(merged, after[previous.stop :])
-    return merged
+    return _applied(after, edits, 0, len(after))
+
+
+def merge_marked(
+    base: Sequence[str], ours: Sequence[str], theirs: Sequence[str], labels: tuple[str, str]
+) -> tuple[list[str], int]:
+    """The same merge, with both sides of each overlap between git's markers; and how many."""
+    sides = {*_edits(base, ours)}, {*_edits(base, theirs)}
+    groups: list[tuple[_Edit, list[_Edit]]] = []
+    for edit in sorted(sides[0] | sides[1]):
+        if groups and _collide(groups[-1][0], edit):
+            span, members = groups.pop()
+            groups.append((span._replace(stop=max(span.stop, edit.stop)), [*members, edit]))
+        else:
+            groups.append((edit, [edit]))
+    edits, overlaps = [], 0
+    for span, members in groups:
+        if len(members) > 1:
+            own, other = (
+                _applied(base, [each for each in members if each in side], span.start, span.stop)
+                for side in sides
+            )
+            lines = own
+            if own != other:
+                lines, overlaps = [f"<<<<<<< {labels[0]}\n"], overlaps + 1
+                for part in (own, ["=======\n"], other, [f">>>>>>> {labels[1]}\n"]):
+                    _extend(lines, part)
+            span = span._replace(lines=tuple(lines))
+        edits.append(span)
+    return _applied(base, edits, 0, len(base)), overlaps
+
+
+def _collide(first: _Edit, second: _Edit) -> bool:
+    return second.start < first.stop or first.start == first.stop == second.start == second.stop
+
+
+def _applied(base: Sequence[str], edits: Sequence[_Edit], start: int, stop: int) -> list[str]:
+    """These lines of the base, with edits that are in order and do not collide."""
+    lines: list[str] = []
+    for edit in edits:
+        _extend(lines, base[start : edit.start])
+        _extend(lines, edit.lines)
+        start = edit.stop
+    _extend(lines, base[start:stop])
+    return lines
 
 
 def _edits(base: Sequence[str], side: Sequence[str]) -> list[_Edit]:
