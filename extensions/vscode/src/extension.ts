@@ -2,19 +2,24 @@
 
 import * as vscode from "vscode";
 
+import { openChat } from "./chat/newChat";
 import { Participant } from "./chat/participant";
 import { Places } from "./chat/place";
 import { registerPlaceholderModel } from "./chat/placeholderModel";
+import { EditorLink } from "./client/editorLink";
 import { Program } from "./client/program";
 import { manageServers } from "./commands/chatServers";
 import { setKey, viewEndpoint } from "./commands/endpoint";
 import { openPanel } from "./commands/panel";
+import { checkSetUp, editConfig, setProgram } from "./commands/setUp";
 import { showTrace } from "./commands/trace";
 import { chooseFolder, type Folder } from "./folders";
 import { Keys } from "./keys";
 import { command } from "./messages";
+import { registerJobs, stopJobs } from "./review/jobs";
 import { registerReview } from "./review/register";
 import { Reviews } from "./review/reviews";
+import { registerSaves } from "./saves/register";
 import { registerServers } from "./serverProvider";
 import { programSetting } from "./settings";
 
@@ -24,6 +29,7 @@ export function activate(context: vscode.ExtensionContext): void {
   const keys = new Keys(context.secrets);
   const places = new Places(context.workspaceState);
   const reviews = new Reviews(program);
+  const link = new EditorLink(program);
   const trace = vscode.window.createOutputChannel("Coding Agent Trace");
   const participant = new Participant(program, keys, places, trace.appendLine.bind(trace));
   const startReview = () => void reviews.wake();
@@ -31,11 +37,17 @@ export function activate(context: vscode.ExtensionContext): void {
   context.subscriptions.push(
     reviews,
     trace,
-    participant.register(startReview),
+    participant.register(startReview, () => stopJobs(reviews, false)),
     registerPlaceholderModel(),
     ...registerServers(program, startReview),
     ...registerReview(reviews),
-    command("openChat", openChat),
+    ...registerJobs(reviews),
+    ...registerSaves(link, context.workspaceState),
+    command("openChat", () => openChat()),
+    command("send", openChat),
+    command("setProgram", setProgram),
+    command("editConfig", () => editConfig(link)),
+    folderCommand("checkSetUp", (folder) => checkSetUp(program, folder)),
     command("showTrace", () => showTrace(trace)),
     folderCommand("viewEndpoint", (folder) => viewEndpoint(program, keys, folder)),
     folderCommand("setKey", (folder) => setKey(program, keys, folder)),
@@ -46,11 +58,6 @@ export function activate(context: vscode.ExtensionContext): void {
 
 export function deactivate(): Promise<void> {
   return program.stopAll();
-}
-
-function openChat(): Thenable<unknown> {
-  const options = { query: "@coding-agent ", isPartialQuery: true };
-  return vscode.commands.executeCommand("workbench.action.chat.open", options);
 }
 
 /** Its argument may be a folder. A menu passes other things, such as the selected row. */

@@ -2,7 +2,7 @@
 
 import type * as vscode from "vscode";
 
-import type { Variables } from "./client/program";
+import { OutdatedExtension, type Variables } from "./client/program";
 
 const ENTRY = "keys";
 const FORMAT = 1;
@@ -17,7 +17,9 @@ export class Keys {
     }
     const { format, keys } = JSON.parse(stored) as { format: number; keys: Variables };
     if (format > FORMAT) {
-      throw new Error("A newer version of this extension stored the API keys. Install that one.");
+      throw new OutdatedExtension(
+        "A newer version of this extension stored the API keys. Install that one.",
+      );
     }
     return keys;
   }

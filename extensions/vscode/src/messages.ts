@@ -1,16 +1,12 @@
-/** Commands whose faults are told, and notifications that hold no links. */
+/** Commands whose faults are told with their fixes, and notifications that hold no links. */
 
 import * as vscode from "vscode";
 
+import { type Fix, fixesOfError } from "./client/fixes";
 import { withoutLinks } from "./client/markdown";
-import { messageOf, MissingProgram } from "./client/program";
+import { messageOf } from "./client/program";
+import type { Folder } from "./folders";
 import { SECTION } from "./settings";
-
-export const SET_PROGRAM: vscode.Command = {
-  title: "Set the Program's Path",
-  command: "workbench.action.openSettings",
-  arguments: [`${SECTION}.program`],
-};
 
 export function command(
   name: string,
@@ -29,9 +25,19 @@ export function inform(text: string): void {
   void vscode.window.showInformationMessage(withoutLinks(text));
 }
 
-async function showFault(error: unknown): Promise<void> {
-  const actions = error instanceof MissingProgram ? [SET_PROGRAM.title] : [];
-  if (await vscode.window.showErrorMessage(withoutLinks(messageOf(error)), ...actions)) {
-    await vscode.commands.executeCommand(SET_PROGRAM.command, `${SECTION}.program`);
+export function commandOf(fix: Fix, folder?: Folder): vscode.Command {
+  const { title } = fix;
+  if ("prompt" in fix) {
+    return { title, command: `${SECTION}.send`, arguments: [fix.prompt] };
+  }
+  return { ...fix, arguments: fix.command.startsWith(`${SECTION}.`) ? [folder] : [] };
+}
+
+/** A notification with buttons is shown whole. */
+export async function showFault(error: unknown): Promise<void> {
+  const fixes = fixesOfError(error).map((fix) => commandOf(fix));
+  const chosen = await vscode.window.showErrorMessage(withoutLinks(messageOf(error)), ...fixes);
+  if (chosen) {
+    await vscode.commands.executeCommand(chosen.command);
   }
 }

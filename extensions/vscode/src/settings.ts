@@ -12,6 +12,10 @@ export function programSetting(): string {
   return settings().get("program", "");
 }
 
+export async function setProgramSetting(path: string): Promise<void> {
+  await settings().update("program", path, vscode.ConfigurationTarget.Global);
+}
+
 export function isTracing(): boolean {
   return settings().get("trace", false);
 }

@@ -10,13 +10,14 @@ export const HELP = `Ask for anything in this folder. Attached files and the sel
 |---|---|
 | \`/status\` | Shows the program, folder, model, approval mode, sandbox and process |
 | \`/restart\` | Ends the process and its commands, and starts it again |
+| \`/stop\` | Ends the jobs that this chat has left running |
 | \`/model\`, \`/mode\` | Shows or switches the model, or the approval mode |
 | \`/diff\`, \`/undo\`, \`/rewind\` | Shows what changed, takes a change back, or goes back to a prompt |
 | \`/tasks\` | Lists the tasks, whose ids \`/diff\` and \`/undo\` take |
 | \`/sessions\`, \`/resume\` | Lists the conversations, or opens one |
 | \`/skills\`, \`/mission\` | Lists the skills, which \`@skill:ID\` starts, or shows what a mission lacks |
 
-The terminal chat's other commands work too. The **Coding Agent** view lists what changed, with Keep and Undo, and the Command Palette has more under **Coding Agent**.`;
+The terminal chat's other commands work too. The **Coding Agent** view lists what changed and what runs, with Keep, Undo and Stop, and the Command Palette has more under **Coding Agent**.`;
 
 export interface Report {
   program: string;

@@ -3,15 +3,25 @@
 import * as vscode from "vscode";
 
 import { endpoint } from "../client/chatConfig";
+import {
+  EDIT_CONFIG,
+  type Fix,
+  fixesOfError,
+  fixesOfResult,
+  NoFolder,
+  SET_KEY,
+  tryAgain,
+} from "../client/fixes";
 import { FolderChat } from "../client/folderChat";
 import { codeSpan, escaped } from "../client/markdown";
 import { INSTALL_LINE, messageOf, MissingProgram, type Program } from "../client/program";
 import { Transcript } from "../client/transcript";
 import { type Folder, localFolders, unsavedIn, unsavedText } from "../folders";
 import type { Keys } from "../keys";
-import { SET_PROGRAM } from "../messages";
+import { command, commandOf } from "../messages";
 import { chatFlags, programSetting, SECTION } from "../settings";
 import { attachmentsOf } from "./attachments";
+import { NewChat } from "./newChat";
 import { HELP, processState, statusTable } from "./ownCommands";
 import { partWriter } from "./partWriter";
 import { folderFor, type Place, type Places } from "./place";
@@ -44,19 +54,26 @@ export class Participant {
     private readonly trace: (line: string) => void,
   ) {}
 
-  register(onRequest: () => void): vscode.Disposable {
+  register(onRequest: () => void, stopJobs: () => Promise<void>): vscode.Disposable {
+    const newChat = new NewChat();
     const participant = vscode.chat.createChatParticipant(`${SECTION}.chat`, (...args) => {
       onRequest();
+      newChat.keepOurName();
       return this.respond(...args);
     });
     participant.iconPath = new vscode.ThemeIcon("tools");
     return vscode.Disposable.from(
       participant,
+      newChat,
       this.running,
       this.questions.register(),
-      vscode.commands.registerCommand(`${SECTION}.stop`, () => {
-        for (const turn of this.running.all) {
+      command("stop", async () => {
+        const turns = this.running.all;
+        for (const turn of turns) {
           turn.abort();
+        }
+        if (!turns.length) {
+          await stopJobs();
         }
       }),
       vscode.workspace.onDidChangeWorkspaceFolders(({ removed }) =>
@@ -76,9 +93,12 @@ export class Participant {
       stream.markdown(HELP);
       return { metadata: place };
     }
-    const folder = await folderFor(request, place);
+    const hasFolders = localFolders().length > 0;
+    const folder = hasFolders ? await folderFor(request, place) : undefined;
     if (!folder) {
-      stream.markdown("No folder was chosen.");
+      const error = new NoFolder();
+      stream.markdown(hasFolders ? "No folder was chosen." : error.message);
+      offer(hasFolders ? [tryAgain(request.prompt)] : fixesOfError(error), stream);
       return { metadata: place };
     }
     const write = partWriter(stream, folder.uri);
@@ -145,9 +165,11 @@ export class Participant {
       ask: (approval) => {
         const reply = (approved: boolean) => {
           chat.process?.answer(approval.id, approved);
+          // The editor has no way to disable a button.
+          transcript.say(approved ? "*You approved this.*" : "*You declined this.*");
           stream.progress("Working");
         };
-        disposables.push(this.questions.ask({ approval, folder, reply }, stream));
+        disposables.push(this.questions.ask({ approval, reply }, stream));
       },
     });
     const attachments = attachmentsOf(request, transcript.notice.bind(transcript));
@@ -175,23 +197,30 @@ export class Participant {
         },
       });
       transcript.finish(result);
+      offer(fixesOfResult(result, request.prompt.trim()), stream, folder);
     } finally {
       this.running.delete(stopping);
       dispose();
     }
   }
 
-  private async explain(error: unknown, { stream, folder, write }: Turn): Promise<void> {
+  private async explain(error: unknown, { request, stream, folder, write }: Turn): Promise<void> {
+    let fixes = fixesOfError(error);
     if (error instanceof MissingProgram) {
       write(`⚠ ${escaped(error.problem)} This installs it:\n\n${codeSpan(INSTALL_LINE)}`, true);
-      stream.button(SET_PROGRAM);
-      return;
+    } else {
+      write(`⚠ ${escaped(messageOf(error))}`, true);
+      const asked = this.keys.all().then((keys) => endpoint(this.program, folder.uri.fsPath, keys));
+      const found = await asked.catch(() => undefined);
+      fixes = found?.key_missing ? [SET_KEY, EDIT_CONFIG] : fixes;
     }
-    write(`⚠ ${escaped(messageOf(error))}`, true);
-    const keys = await this.keys.all();
-    const found = await endpoint(this.program, folder.uri.fsPath, keys).catch(() => undefined);
-    if (found?.key_missing) {
-      stream.button({ title: "Set API Key", command: `${SECTION}.setKey`, arguments: [folder] });
-    }
+    const prompt = request.command ? `/${request.command}` : request.prompt;
+    offer([...fixes, tryAgain(prompt)], stream, folder);
+  }
+}
+
+function offer(fixes: Fix[], stream: vscode.ChatResponseStream, folder?: Folder): void {
+  for (const fix of fixes) {
+    stream.button(commandOf(fix, folder));
   }
 }

@@ -6,7 +6,6 @@ import * as vscode from "vscode";
 
 import type { Approval } from "../client/events";
 import { visible } from "../client/markdown";
-import { type Folder, saveFirst } from "../folders";
 import { command, inform } from "../messages";
 import { SECTION } from "../settings";
 import { StatusBarSet } from "./statusBarSet";
@@ -15,7 +14,6 @@ const SCHEME = "coding-agent-question";
 
 export interface Question {
   approval: Approval;
-  folder: Folder;
   reply: (approved: boolean) => void;
 }
 
@@ -35,7 +33,7 @@ export class Questions {
   register(): vscode.Disposable {
     return vscode.Disposable.from(
       this.waiting,
-      command("answer", (ticket: string, approved: boolean) => this.answer(ticket, approved)),
+      vscode.commands.registerCommand(`${SECTION}.answer`, this.answer.bind(this)),
       command("openPreview", (ticket: string) => this.openPreview(ticket)),
       vscode.workspace.registerTextDocumentContentProvider(SCHEME, {
         provideTextDocumentContent: ({ query }) =>
@@ -67,16 +65,9 @@ export class Questions {
     return found;
   }
 
-  private async answer(ticket: string, approved: boolean): Promise<void> {
+  private answer(ticket: string, approved: boolean): void {
     const question = this.find(ticket);
-    if (!question) {
-      return;
-    }
-    // If a save alters the change, the chat asks again with the new diff.
-    if (approved && !(await saveFirst(question.folder, question.approval.paths, "Approve"))) {
-      return;
-    }
-    if (this.withdraw(question)) {
+    if (question && this.withdraw(question)) {
       question.reply(approved);
     }
   }

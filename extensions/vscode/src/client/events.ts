@@ -59,6 +59,7 @@ export interface Result {
   status: string;
   text: string;
   error: string;
+  cause?: string;
   other_models: string[];
 }
 

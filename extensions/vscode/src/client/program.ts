@@ -24,6 +24,8 @@ export class MissingProgram extends Error {
   }
 }
 
+export class OutdatedExtension extends Error {}
+
 function cannotStart(path: string, error: unknown): MissingProgram {
   const { code } = error as NodeJS.ErrnoException;
   const problem = code === "ENOENT" ? "was not found" : `cannot be run (${code})`;
@@ -42,7 +44,9 @@ export function programPath(setting: string): string {
 
 export function requireKnownFormat(record: { format?: number }): void {
   if ((record.format ?? FORMAT) > FORMAT) {
-    throw new Error(`${PROGRAM} is newer than this extension. Install the extension of its clone.`);
+    throw new OutdatedExtension(
+      `${PROGRAM} is newer than this extension. Install the extension of its clone.`,
+    );
   }
 }
 

@@ -33,7 +33,13 @@ export interface UndoPreview extends Changes {
 }
 
 export interface Review extends Changes {
+  jobs?: Job[];
   watch: string[];
+}
+
+export interface Job {
+  key: string;
+  command: string;
 }
 
 export interface Ran {
@@ -60,6 +66,7 @@ export type Side = "before" | "after";
 export interface Scope {
   path?: string;
   task?: string;
+  skipsConflicts?: boolean;
 }
 
 export interface Refusal {
@@ -119,6 +126,11 @@ export class Project {
     return (await this.program.json<{ message: string }>(args, this.variables)).message;
   }
 
+  /** Without a key, all jobs. */
+  async stop(key?: string): Promise<void> {
+    await this.program.run(["stop", ...(key ? ["--job", key] : [])], this.variables);
+  }
+
   async waiting(): Promise<Refusal[]> {
     return (await this.allow([])).waiting;
   }
@@ -135,8 +147,18 @@ export class Project {
     return this.program.json(["allow", "--json", "--workspace", this.folder, ...args]);
   }
 
-  private undoArguments({ path, task = "--all" }: Scope, withJobs: boolean): string[] {
-    return ["undo", task, "--json", ...this.only(path), ...(withJobs ? ["--with-jobs"] : [])];
+  private undoArguments(
+    { path, task = "--all", skipsConflicts }: Scope,
+    withJobs: boolean,
+  ): string[] {
+    const flags = [withJobs && "--with-jobs", skipsConflicts && "--skip-conflicts"];
+    return [
+      "undo",
+      task,
+      "--json",
+      ...this.only(path),
+      ...flags.filter((flag) => typeof flag === "string"),
+    ];
   }
 
   private only(path: string | undefined): string[] {
@@ -148,8 +170,10 @@ function grantArguments({ kind, value, option }: Refusal): string[] {
   return [kind, option, "--", value].filter(Boolean);
 }
 
-/** Differs once one of a review's `watch` files has been written. */
+/** Differs once one of these files or folders has been written. */
 export async function stampOf(files: string[]): Promise<string> {
   const found = await Promise.all(files.map((file) => stat(file).catch(() => undefined)));
-  return found.map((one) => (one?.size ? `${one.size}@${one.mtimeMs}` : "")).join();
+  return found
+    .map((one) => (one?.size || one?.isDirectory() ? `${one.size}@${one.mtimeMs}` : ""))
+    .join();
 }

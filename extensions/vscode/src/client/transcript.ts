@@ -52,8 +52,7 @@ export class Transcript {
       this.say(result.text.includes("\n") ? codeBlock(result.text) : escaped(result.text));
     }
     if (result.status !== "ok") {
-      const others = result.other_models.map((name) => codeSpan(`/model ${name}`)).join(", ");
-      this.say(`⚠ ${escaped(result.error)}${others && `\n\nMay have quota left: ${others}`}`);
+      this.say(`⚠ ${escaped(result.error)}`);
     }
   }
 

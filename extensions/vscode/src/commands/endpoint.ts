@@ -3,6 +3,7 @@
 import * as vscode from "vscode";
 
 import { endpoint } from "../client/chatConfig";
+import { EDIT_CONFIG } from "../client/fixes";
 import type { Program } from "../client/program";
 import type { Folder } from "../folders";
 import type { Keys } from "../keys";
@@ -24,21 +25,17 @@ export async function viewEndpoint(program: Program, keys: Keys, folder: Folder)
   const detail = [...lines, "", `Config file: ${found.config}`].join("\n");
   const title = `The model endpoint for ${folder.name}`;
   if (await vscode.window.showInformationMessage(title, { modal: true, detail }, "Edit Config")) {
-    await openConfig(vscode.Uri.file(found.config));
+    await vscode.commands.executeCommand(EDIT_CONFIG.command);
   }
-}
-
-async function openConfig(uri: vscode.Uri): Promise<void> {
-  const edit = new vscode.WorkspaceEdit();
-  edit.createFile(uri, { ignoreIfExists: true });
-  await vscode.workspace.applyEdit(edit);
-  await vscode.window.showTextDocument(uri);
 }
 
 export async function setKey(program: Program, keys: Keys, folder: Folder): Promise<void> {
   const { api_key_env: variable, url } = await endpoint(program, folder.uri.fsPath, {});
   if (!variable.value) {
-    inform("This folder's model takes no key. A profile names one with api_key_env.");
+    const text = "This folder's model takes no key. A profile names one with api_key_env.";
+    if (await vscode.window.showInformationMessage(text, EDIT_CONFIG.title)) {
+      await vscode.commands.executeCommand(EDIT_CONFIG.command);
+    }
     return;
   }
   const typed = await vscode.window.showInputBox({

@@ -4,13 +4,14 @@ import * as vscode from "vscode";
 
 import { visible } from "../client/markdown";
 import type { ChangedFile, UndoPreview } from "../client/project";
-import { saveFirst } from "../folders";
 import { inform } from "../messages";
-import type { Target } from "./diffs";
+import { openDiff, type Target } from "./diffs";
 import { cautionFor, grantText, type Row } from "./views";
 
 const LISTED_FILES = 15;
 const UNDO = "Undo";
+const COMPARE = "Show Changes";
+const THE_REST = "Undo the Rest";
 const WITH_JOBS = "Undo Those Too";
 
 export async function keep({ owner, file }: Target): Promise<void> {
@@ -23,20 +24,48 @@ export async function undo({ owner, file, task }: Target): Promise<void> {
   const { project, folder } = owner;
   const scope = { path: file?.path, task: task?.id };
   const preview = await project.previewUndo(scope);
-  // One file goes without a question, because an undo can itself be undone.
-  const isPlain = file && preview.files.length === 1 && !file.during_job;
-  const wouldBeRefused = preview.files.some(({ conflict }) => conflict);
-  const what = `${task ? `task ${task.id}` : "these changes"} in ${folder.name}`;
-  const answer = isPlain || wouldBeRefused ? UNDO : await confirmUndo(what, preview);
-  if (!answer) {
+  const blocked = preview.files.filter(({ conflict }) => conflict);
+  if (blocked[0]) {
+    const answer = await explainConflicts(blocked, preview.files);
+    if (answer === COMPARE) {
+      await showBlocked(owner, blocked[0]);
+    } else if (answer) {
+      inform(await project.undo({ ...scope, skipsConflicts: true }));
+    }
     return;
   }
-  const withJobs = answer === WITH_JOBS;
-  const files = withJobs ? [...preview.files, ...preview.left] : preview.files;
-  const paths = files.flatMap(({ path, moved_from }) => [path, moved_from ?? path]);
-  if (await saveFirst(folder, paths, "Undo")) {
-    inform(await project.undo(scope, withJobs));
+  // One file goes without a question, because an undo can itself be undone.
+  const isPlain = file && preview.files.length === 1 && !file.during_job;
+  const what = `${task ? `task ${task.id}` : "these changes"} in ${folder.name}`;
+  const answer = isPlain ? UNDO : await confirmUndo(what, preview);
+  if (answer) {
+    inform(await project.undo(scope, answer === WITH_JOBS));
   }
+}
+
+function explainConflicts(
+  blocked: ChangedFile[],
+  all: ChangedFile[],
+): Thenable<string | undefined> {
+  const rest = all.filter((file) => !blocked.includes(file));
+  const rows = listed(blocked, ({ conflict }) => conflict ?? "");
+  if (rest.length) {
+    rows.push("", "These can be undone:", ...listed(rest, ({ path, verb }) => `${path} (${verb})`));
+  }
+  const options = { modal: true, detail: visible(rows.join("\n")) };
+  const buttons = rest.length ? [COMPARE, THE_REST] : [COMPARE];
+  return vscode.window.showWarningMessage(
+    "Later work is in the way of this undo.",
+    options,
+    ...buttons,
+  );
+}
+
+/** In the diff, single blocks can be taken back by hand. A file that was kept has none. */
+async function showBlocked(owner: Target["owner"], { path }: ChangedFile): Promise<void> {
+  const file = owner.review?.files.find((each) => each.path === path);
+  const onDisk = vscode.Uri.joinPath(owner.folder.uri, path);
+  await (file ? openDiff({ owner, file }) : vscode.commands.executeCommand("vscode.open", onDisk));
 }
 
 async function confirmUndo(what: string, preview: UndoPreview): Promise<string | undefined> {

@@ -8,7 +8,6 @@ import { dismiss, grant, keep, undo } from "./actions";
 import { activeTarget, openDiff, registerDiffs, type Target } from "./diffs";
 import { hasChanges, type Reviews } from "./reviews";
 import { openTaskDiff, registerTasks } from "./tasks";
-import { warnOfUnsaved } from "./unsavedWarning";
 import { registerViews, Row } from "./views";
 
 type Action<T> = (target: T) => Promise<void>;
@@ -50,9 +49,6 @@ export function registerReview(reviews: Reviews): vscode.Disposable[] {
     command("grant", (row: Row) => act(grant, [row])),
     command("dismiss", (row: Row) => act(dismiss, [row])),
     command("refresh", () => reviews.refresh()),
-    reviews.onDidChange((before) => {
-      warnOfUnsaved(before, reviews.all);
-    }),
     vscode.workspace.onDidChangeConfiguration(async (event) => {
       if (event.affectsConfiguration(`${SECTION}.program`)) {
         await reviews.refresh();

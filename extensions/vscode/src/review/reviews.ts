@@ -2,7 +2,7 @@
 
 import * as vscode from "vscode";
 
-import { messageOf, type Program } from "../client/program";
+import type { Program } from "../client/program";
 import { Project, type Refusal, type Review, stampOf } from "../client/project";
 import { type Folder, localFolders } from "../folders";
 
@@ -13,7 +13,7 @@ export interface FolderReview {
   project: Project;
   review?: Review;
   waiting: Refusal[];
-  problem?: string;
+  problem?: unknown;
   /** Kept through a failure, so that the next change is another try. */
   watch: string[];
   stamp: string;
@@ -25,8 +25,7 @@ export function hasChanges({ review }: FolderReview): boolean {
 
 export class Reviews {
   all: FolderReview[] = [];
-  private readonly changed = new vscode.EventEmitter<FolderReview[]>();
-  /** Gives the reviews as they were before. */
+  private readonly changed = new vscode.EventEmitter<void>();
   readonly onDidChange = this.changed.event;
   private timer: NodeJS.Timeout | undefined;
   private queue: Promise<void> = Promise.resolve();
@@ -73,7 +72,7 @@ export class Reviews {
       this.all = await Promise.all(localFolders().map((one) => this.current(one, isForced)));
       this.readings -= 1;
       if (this.all.length !== before.length || this.all.some((one, at) => one !== before[at])) {
-        this.changed.fire(before);
+        this.changed.fire();
       }
     });
     return this.queue;
@@ -92,7 +91,7 @@ export class Reviews {
       const [review, waiting] = await Promise.all([project.review(), project.waiting()]);
       return { folder, project, review, waiting, watch: review.watch, stamp };
     } catch (error) {
-      return { folder, project, waiting: [], problem: messageOf(error), watch, stamp };
+      return { folder, project, waiting: [], problem: error, watch, stamp };
     }
   }
 }

@@ -7,6 +7,7 @@ import * as vscode from "vscode";
 import { visible } from "../client/markdown";
 import type { Side, Task } from "../client/project";
 import { endingOf, summaryOf } from "../client/taskText";
+import { showFault } from "../messages";
 import { SECTION } from "../settings";
 import { authorityOf, EMPTY, informIfNoDiff, RecordedFiles } from "./diffs";
 import type { FolderReview, Reviews } from "./reviews";
@@ -24,10 +25,10 @@ export function registerTasks(reviews: Reviews): vscode.Disposable[] {
       async getChildren(row) {
         await reviews.start();
         if (row) {
-          return row.task ? detailRows(row.owner, row.task) : row.children;
+          return row.task ? detailRows(row.owner, row.task).catch(noRows) : row.children;
         }
         const owners = reviews.all.filter(({ review }) => review?.newest);
-        const tasks = await Promise.all(owners.map(({ project }) => project.tasks()));
+        const tasks = await Promise.all(owners.map(({ project }) => project.tasks().catch(noRows)));
         return topRows(reviews.all, (owner) =>
           (tasks[owners.indexOf(owner)] ?? []).map((task) => taskRow(owner, task)),
         );
@@ -46,6 +47,11 @@ export function registerTasks(reviews: Reviews): vscode.Disposable[] {
     changed.fire(undefined);
   });
   return [vscode.Disposable.from(changed), view, follow, new RecordedFiles(read).register(SCHEME)];
+}
+
+function noRows(error: unknown): never[] {
+  void showFault(error);
+  return [];
 }
 
 function taskRow(owner: FolderReview, task: Task): Row {

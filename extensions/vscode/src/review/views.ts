@@ -4,14 +4,18 @@ import { posix } from "node:path";
 
 import * as vscode from "vscode";
 
+import { fixesOfError } from "../client/fixes";
 import { visible } from "../client/markdown";
-import type { ChangedFile, Refusal, Task } from "../client/project";
+import { messageOf } from "../client/program";
+import type { ChangedFile, Job, Refusal, Task } from "../client/project";
+import { commandOf } from "../messages";
 import { SECTION } from "../settings";
 import { type FolderReview, hasChanges, type Reviews } from "./reviews";
 
 export class Row extends vscode.TreeItem {
   children: Row[] = [];
   file?: ChangedFile;
+  job?: Job;
   refusal?: Refusal;
   task?: Task;
 
@@ -48,7 +52,12 @@ export function registerViews(reviews: Reviews): vscode.Disposable[] {
     changes.badge = badge(files, "to review");
     waiting.badge = badge(refusals, "waiting for a grant");
     // Unlike a row, a message wraps.
-    const problems = new Set(reviews.all.map(({ problem }) => problem).filter(Boolean));
+    const problems = new Set(
+      reviews.all
+        .map(({ problem }) => problem)
+        .filter(Boolean)
+        .map(messageOf),
+    );
     changes.message = [...problems].join("\n");
     const state = problems.size ? "failed" : "read";
     void vscode.commands.executeCommand("setContext", `${SECTION}.reviewState`, state);
@@ -77,14 +86,33 @@ export function topRows(owners: FolderReview[], rowsOf: (owner: FolderReview) =>
 }
 
 function changeRows(owner: FolderReview): Row[] {
-  const { files = [], notices = [], running = [] } = owner.review ?? {};
+  const { files = [], notices = [], jobs = [] } = owner.review ?? {};
   return [
+    ...(owner.problem ? fixRows(owner) : []),
     ...notices.map(
       ({ kind, text }) => new Row(owner, text, kind === "git" ? "git-commit" : "warning"),
     ),
-    ...running.map((title) => new Row(owner, `Still running: ${title}`, "loading~spin")),
+    ...jobs.map((job) => jobRow(owner, job)),
     ...files.map((file) => fileRow(owner, file)),
   ];
+}
+
+function fixRows(owner: FolderReview): Row[] {
+  const again = { title: "Try Again", command: `${SECTION}.refresh` };
+  return [...fixesOfError(owner.problem), again].map((fix) => {
+    const row = new Row(owner, fix.title, "arrow-right");
+    row.command = commandOf(fix, owner.folder);
+    return row;
+  });
+}
+
+function jobRow(owner: FolderReview, job: Job): Row {
+  const row = new Row(owner, job.command, "loading~spin");
+  row.job = job;
+  row.description = "running";
+  row.tooltip = visible(`${job.command}\nWhat it changes is listed once it ends.`);
+  row.contextValue = "job";
+  return row;
 }
 
 export function fileRow(owner: FolderReview, file: ChangedFile): Row {
