@@ -31,7 +31,7 @@ chat.profiles.work = {{model = "scripted", base_url = "{url}", api_key_env = "GE
 
 
 @contextmanager
-def opened(top: Path, launcher: str, vsix: Path, screenshot: Path | None) -> Iterator[Run]:
+def opened(top: Path, launcher: str, vsix: Path, flags: argparse.Namespace) -> Iterator[Run]:
     environ, root, data = isolated_environ(top), top / "shop", top / "editor"
     write_tree(root, PROJECT_FILES)
     write_settings(data, {"codingAgent.program": str(top / "not installed")})
@@ -47,7 +47,7 @@ def opened(top: Path, launcher: str, vsix: Path, screenshot: Path | None) -> Ite
         page.goto(f"{url}/?folder={root}")
         program = Path(sys.executable).with_name("mcp-coding-agent")
         try:
-            yield Run(editor, model, root, data, program, server, screenshot)
+            yield Run(editor, model, root, data, program, server, flags.screenshot, flags.pictures)
         except Exception:
             page.screenshot(path=EXTENSION / "out" / "failure.png")
             print("The window is in out/failure.png.", file=sys.stderr)
@@ -59,6 +59,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--code-server", default="code-server", help="default: the one on PATH")
     parser.add_argument("--screenshot", type=Path, help="save the picture for the docs here")
+    parser.add_argument("--pictures", type=Path, help="a folder for pictures of some steps")
     flags = parser.parse_args()
     launcher = shutil.which(flags.code_server) or sys.exit(f"{flags.code_server} was not found.")
     vsix = EXTENSION / "mcp-coding-agent.vsix"
@@ -66,7 +67,7 @@ def main() -> None:
         sys.exit(f"`npm run package` makes {vsix.name}.")
     with (
         tempfile.TemporaryDirectory(prefix="vscode-") as top,
-        opened(Path(top).resolve(), launcher, vsix, flags.screenshot) as run,
+        opened(Path(top).resolve(), launcher, vsix, flags) as run,
     ):
         for step in STEPS:
             began = time.monotonic()

@@ -3,7 +3,7 @@
 import json
 import os
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,6 +18,7 @@ QUIET = {
     "workbench.colorTheme": "Default Light Modern",
     "workbench.tips.enabled": False,
     "files.autoSave": "off",
+    "[jsonc]": {"files.autoSave": "afterDelay", "editor.formatOnSave": True},
     "git.enabled": False,
     "remote.autoForwardPorts": False,
     "security.workspace.trust.startupPrompt": "always",
@@ -78,13 +79,35 @@ class Editor:
         self.page.locator(".quick-input-box input").fill(f">{command}")
         self.pick(command)
 
-    def open(self, name: str) -> None:
+    def pick_file(self, name: str) -> None:
         self.page.keyboard.press("F1")
         self.page.locator(".quick-input-box input").fill(name)
         self.pick(name)
         expect(self.page.locator(".tab.active")).to_contain_text(name)
+
+    def open(self, name: str) -> None:
+        self.pick_file(name)
         expect(self.page.locator(".editor-instance .monaco-editor.focused")).to_be_visible()
         expect(self.text).not_to_be_empty()
+
+    def type_at_end(self, name: str, text: str) -> None:
+        self.open(name)
+        self.page.keyboard.press("Control+End")
+        self.page.keyboard.insert_text(text)
+
+    def in_explorer(self, name: str, key: str) -> None:
+        self.page.locator(".explorer-folders-view .monaco-list-row", has_text=name).click()
+        expect(self.page.locator(".tab.active")).to_contain_text(name)
+        self.page.keyboard.press(key)
+
+    def reload(self, meanwhile: Callable[[], None]) -> None:
+        # The editor gives no sign that it has backed up the unsaved text.
+        self.page.wait_for_timeout(6_000)
+        url = self.page.url
+        self.page.goto("about:blank")
+        meanwhile()
+        self.page.goto(url)
+        expect(self.page.locator(".statusbar")).to_contain_text("Merged your unsaved text")
 
     def send(self, text: str) -> None:
         box = self.page.locator(".interactive-input-part .view-lines").last
@@ -102,6 +125,7 @@ class Editor:
     def new_chat(self) -> None:
         self.page.locator(".auxiliarybar").get_by_role("button", name="New Chat").first.click()
         expect(self.page.locator(".interactive-request")).to_have_count(0)
+        expect(self.page.locator(".interactive-input-part")).to_contain_text("@coding-agent")
 
     def cancel(self) -> None:
         """The editor's own Stop, which it shows while the input box is empty."""
@@ -139,6 +163,10 @@ class Editor:
     def is_told(self, text: str) -> None:
         expect(self.page.locator(".notifications-toasts")).to_contain_text(text)
         self.run("Notifications: Clear All Notifications")
+
+    def answer_toast(self, text: str, button: str) -> None:
+        toast = self.page.locator(".notification-toast", has_text=text)
+        toast.get_by_role("button", name=button).click()
 
     def row(self, text: str) -> Locator:
         return self.page.locator(".sidebar .customview-tree .monaco-list-row", has_text=text)

@@ -1,5 +1,6 @@
 """What is done in the editor, in order. Each step starts from where the last one ended."""
 
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,14 +9,31 @@ import psutil
 from editor import PATIENCE_SECONDS, Editor, write_settings
 from playwright.sync_api import expect
 
-from tests.apps.chat.stand_in import Say, StandIn, call
+from tests.apps.chat.stand_in import Fail, Say, StandIn, call
 from tests.harness import is_alive, until
 
 KEY = "the-models-own-key-0123"
 BUGGY = "def total(prices):\n    return sum(prices) + 1\n"
 FIXED = BUGGY.replace(" + 1", "")
 FIX = ("patch_file", {"path": "cart.py", "search": " + 1", "replace": ""})
+TWICE = """import time
+from pathlib import Path
+def edit(old):
+    Path("list.txt").write_text(Path("list.txt").read_text().replace(old, old.upper()))
+edit("one")
+print("between the edits", flush=True)
+while "go" not in Path("go.txt").read_text():
+    time.sleep(0.001)
+edit("three")
+"""
+CELLS = [{"cell_type": "raw", "metadata": {}, "source": [text]} for text in ("first", "second")]
 PROJECT_FILES = {
+    "rates.py": "TAX = 10\nFEE = 3\n",
+    "twice.py": TWICE,
+    "list.txt": "one\ntwo\nthree\n",
+    "auto.jsonc": '{"a":1}',
+    **dict.fromkeys(("old.txt", "junk.txt", "go.txt"), "text\n"),
+    "sums.ipynb": json.dumps({"cells": CELLS, "metadata": {}, "nbformat": 4, "nbformat_minor": 2}),
     "cart.py": BUGGY,
     "check.py": "import cart\nassert cart.total([2, 3]) == 5\n",
     "slow.py": "import time\nprint('sleeping now', flush=True)\ntime.sleep(600)\n",
@@ -32,6 +50,7 @@ class Run:
     program: Path
     server: psutil.Process
     screenshot: Path | None
+    pictures: Path | None
 
     def set(self, **settings: object) -> None:
         settings = {"program": str(self.program), **settings}
@@ -53,6 +72,24 @@ class Run:
 
     def read(self, name: str) -> str:
         return (self.root / name).read_text()
+
+    def edit(self, name: str, old: str, new: str) -> None:
+        (self.root / name).write_text(self.read(name).replace(old, new))
+
+    def shows(self, name: str, text: str) -> None:
+        self.editor.open(name)
+        expect(self.editor.text).to_have_text(re.compile(r"\s*".join(map(re.escape, text.split()))))
+
+    def save(self, name: str, expected: str) -> None:
+        self.editor.open(name)
+        self.editor.page.keyboard.press("Control+S")
+        wait(lambda: self.read(name) == expected)
+        expect(self.editor.page.locator(".tab.dirty")).to_have_count(0)
+
+    def photograph(self, name: str) -> None:
+        if self.pictures:
+            self.editor.page.wait_for_timeout(1_000)
+            self.editor.page.screenshot(path=self.pictures / f"{name}.png")
 
 
 def wait(condition):
@@ -76,12 +113,29 @@ def a_missing_program_and_key_are_explained(run: Run) -> None:
     editor = run.editor
     editor.send("Hello")
     editor.sees("uv tool install")
-    run.set()
-    editor.send("Hello again")
+    editor.view_icon.click()
+    expect(editor.row("Set the Program's Path")).to_be_visible()
+    run.photograph("missing")
+    editor.click("Set the Program's Path")
+    editor.enter("full path", "/no/such/program")
+    editor.enter("was not found", str(run.program))
+    editor.is_told("Found mcp-coding-agent")
+    expect(editor.row("Set the Program's Path")).to_have_count(0)
+    editor.view_icon.click()
+    editor.click("Try Again")
     editor.sees("GEMINI_API_KEY is not set")
+    editor.click("Set API Key")
+    editor.enter("GEMINI_API_KEY", "a-mistyped-key-4567")
+    editor.is_told("The key is stored")
+    run.model.will(Fail(401, "Unknown key."), "Hello to you.")
+    editor.click("Try Again")
+    editor.sees("refused the key")
+    run.photograph("key")
     editor.click("Set API Key")
     editor.enter("GEMINI_API_KEY", KEY)
     editor.is_told("The key is stored")
+    editor.click("Try Again")
+    editor.sees("Hello to you.")
 
 
 def a_fix_is_approved_reviewed_and_undone(run: Run) -> None:
@@ -129,29 +183,194 @@ def a_selection_is_sent_and_unsaved_text_is_never_lost(run: Run) -> None:
     sent = run.model.last.texts("user")[-1]
     assert 'cart.py:3-3">\nMINE = 1\n' in sent, sent
     editor.click("Approve")
-    editor.confirm("cart.py has unsaved changes", "Save and Approve")
-    expect(editor.answer.get_by_role("button", name="Approve")).to_have_count(2)
-    editor.click("Approve")
+    editor.sees("You approved this.")
     editor.sees("Done with the selection")
-    assert run.read("cart.py") == f"{FIXED}MINE = 1"
-
-    editor.open("cart.py")
-    keyboard.press("Control+End")
-    keyboard.insert_text("2")
+    expect(editor.answer.get_by_role("button", name="Approve")).to_have_count(1)
+    run.shows("cart.py", f"{FIXED}MINE = 1")
+    assert run.read("cart.py") == FIXED
     editor.act_on("cart.py", "Undo")
-    editor.confirm("cart.py has unsaved changes", "Save and Undo")
     editor.is_told("Undid")
-    assert run.read("cart.py") == f"{BUGGY}MINE = 12"
+    run.shows("cart.py", f"{BUGGY}MINE = 1")
+    run.save("cart.py", f"{BUGGY}MINE = 1")
 
     run.set(approvalMode="auto")
-    editor.open("cart.py")
-    keyboard.press("Control+End")
-    keyboard.insert_text("3")
+    editor.type_at_end("cart.py", "2")
     run.model.will(Say(calls=[FIX]), "Done unasked.")
     editor.send("Fix it unasked")
-    editor.is_told("The agent has changed it on disk")
-    expect(editor.text).to_contain_text("MINE = 123")
-    editor.run("File: Revert File")
+    editor.sees("Done unasked.")
+    run.save("cart.py", f"{FIXED}MINE = 12")
+    editor.run("View: Close All Editors")
+
+
+def an_edit_of_the_same_size_survives_a_save(run: Run) -> None:
+    editor = run.editor
+    editor.type_at_end("rates.py", "A = 1\n")
+    run.model.will(call("patch_file", path="rates.py", search="10", replace="20"), "Patched.")
+    editor.send("Raise it")
+    editor.sees("Patched.")
+    run.save("rates.py", "TAX = 20\nFEE = 3\nA = 1\n")
+    editor.type_at_end("rates.py", "B = 1\n")
+    editor.send("/undo")
+    editor.sees("Undid")
+    run.save("rates.py", "TAX = 10\nFEE = 3\nA = 1\nB = 1\n")
+
+    # Written by another program, right before the save.
+    editor.type_at_end("rates.py", "C = 1\n")
+    run.edit("rates.py", "FEE = 3", "FEE = 4")
+    editor.page.keyboard.press("Control+S")
+    wait(lambda: run.read("rates.py") == "TAX = 10\nFEE = 4\nA = 1\nB = 1\nC = 1\n")
+
+    editor.type_at_end("rates.py", "D = 1\n")
+    editor.reload(lambda: run.edit("rates.py", "FEE = 4", "FEE = 5"))
+    run.save("rates.py", "TAX = 10\nFEE = 5\nA = 1\nB = 1\nC = 1\nD = 1\n")
+
+
+def the_owner_chooses_where_edits_overlap(run: Run) -> None:
+    editor, before = run.editor, run.read("rates.py")
+    editor.open("rates.py")
+    editor.page.keyboard.press("Control+Home")
+    editor.page.keyboard.press("End")
+    editor.page.keyboard.insert_text("0")
+    run.edit("rates.py", "TAX = 10", "TAX = 30")
+    expect(editor.text).to_contain_text("<<<<<<<")
+    run.photograph("overlap")
+    editor.answer_toast("It now holds both", "Choose")
+    expect(editor.text).to_contain_text(re.compile(r"TAX\s=\s100.*TAX\s=\s30"))
+    editor.page.get_by_text("Accept Current Change").click()
+    run.save("rates.py", before.replace("10", "100"))
+    editor.run("View: Close All Editors")
+
+
+def a_notebook_is_not_saved_over_an_edit(run: Run) -> None:
+    editor = run.editor
+    editor.pick_file("sums.ipynb")
+    editor.page.locator(".notebook-editor .view-line", has_text="first").click()
+    editor.page.keyboard.insert_text("mine")
+    expect(editor.page.locator(".tab.dirty")).to_have_count(1)
+    run.edit("sums.ipynb", "second", "SECOND")
+    editor.page.keyboard.press("Control+S")
+    editor.answer_toast("is newer", "Revert")
+    assert "SECOND" in run.read("sums.ipynb")
+    editor.run("View: Close All Editors")
+
+
+def what_the_owner_does_during_a_command_is_theirs(run: Run) -> None:
+    editor, keyboard = run.editor, run.editor.page.keyboard
+    run.model.will(call("run_command", command="python3 twice.py"), "It has ended.")
+    editor.send("Run it")
+    editor.sees("between the edits")
+    editor.open("list.txt")
+    expect(editor.text).to_contain_text("ONE")
+    keyboard.press("ArrowDown")
+    keyboard.insert_text("my ")
+    run.save("list.txt", "ONE\nmy two\nthree\n")
+    editor.run("File: New Untitled Text File")
+    expect(editor.page.locator(".tab.active")).to_contain_text("Untitled")
+    keyboard.insert_text("saved as")
+    keyboard.press("Control+S")
+    editor.enter("Save As", str(run.root / "as.txt"))
+    wait(lambda: (run.root / "as.txt").exists() and run.read("as.txt") == "saved as")
+    editor.run("View: Show Explorer")
+    editor.in_explorer("old.txt", "F2")
+    keyboard.press("Control+A")
+    keyboard.insert_text("renamed.txt")
+    keyboard.press("Enter")
+    wait((run.root / "renamed.txt").exists)
+    editor.in_explorer("junk.txt", "Shift+Delete")
+    editor.confirm("junk.txt", "Delete")
+    wait(lambda: not (run.root / "junk.txt").exists())
+    editor.page.locator(".sidebar").get_by_role("button", name="New File...").click()
+    editor.page.locator(".explorer-item .monaco-inputbox input").fill("docs/new.txt")
+    keyboard.press("Enter")
+    expect(editor.page.locator(".tab.active")).to_contain_text("new.txt")
+    # This one is formatted and saved by the editor.
+    editor.type_at_end("auto.jsonc", "  ")
+    keyboard.press("Control+Home")
+    wait(lambda: run.read("auto.jsonc") != PROJECT_FILES["auto.jsonc"])
+    keyboard.press("Control+S")
+    wait(lambda: run.read("auto.jsonc").startswith("{\n"))
+    editor.pick_file("sums.ipynb")
+    editor.page.locator(".notebook-editor .view-line", has_text="first").click()
+    keyboard.insert_text("mine")
+    expect(editor.page.locator(".tab.dirty")).to_have_count(1)
+    keyboard.press("Control+S")
+    wait(lambda: "mine" in run.read("sums.ipynb"))
+    # The command ends the moment that it sees this save.
+    editor.type_at_end("go.txt", "go")
+    keyboard.press("Control+S")
+    editor.sees("It has ended.")
+    reply = run.model.last.texts("result")[-1]
+    assert re.findall(r"change c\d+: ([^]]*)", reply) == ["changed list.txt"] * 2, reply
+    editor.view_icon.click()
+    expect(editor.row("list.txt")).to_contain_text("+2 −2")
+    run.photograph("saves")
+    editor.act_on("list.txt", "Undo")
+    editor.is_told("Undid")
+    assert run.read("list.txt") == "one\nmy two\nthree\n"
+    editor.run("View: Close All Editors")
+
+
+def an_undo_in_conflict_offers_its_ways_out(run: Run) -> None:
+    editor = run.editor
+    files = [{"path": name, "content": "Text\n"} for name in ("edited.md", "plain.md")]
+    run.model.will(call("write_file", files=files), "Wrote them.")
+    editor.send("Write two")
+    expect(editor.row("plain.md")).to_be_visible()
+    run.edit("edited.md", "Text", "Mine")
+    editor.run("Coding Agent: Undo All")
+    expect(editor.dialog).to_contain_text("edited.md")
+    assert "--" not in editor.dialog.inner_text()
+    run.photograph("conflict")
+    editor.confirm("in the way", "Show Changes")
+    expect(editor.page.locator(".tab.active")).to_contain_text("by the agent and by you")
+    editor.run("Coding Agent: Undo All")
+    editor.confirm("plain.md (created)", "Undo the Rest")
+    editor.is_told("removed plain.md")
+    assert run.read("edited.md") == "Mine\n"
+    editor.run("Coding Agent: Keep All")
+    expect(editor.row("edited.md")).to_have_count(0)
+
+
+def jobs_are_seen_and_stopped(run: Run) -> None:
+    editor = run.editor
+    counter = editor.page.locator(".statusbar").get_by_text("1 job")
+
+    def from_the_status_bar() -> None:
+        counter.click()
+        editor.pick("python3 slow.py")
+
+    for stop in (
+        lambda: editor.run("Coding Agent: Stop"),
+        lambda: editor.act_on("python3 slow.py", "Stop"),
+        from_the_status_bar,
+    ):
+        run.model.will(call("run_command", command="python3 slow.py", background=True), "It runs.")
+        editor.send("Start a job")
+        editor.sees("It runs.")
+        expect(counter).to_be_visible()
+        expect(editor.page.get_by_text("Stop @coding-agent")).to_be_hidden()
+        run.photograph("job")
+        stop()
+        wait(lambda: not run.processes("slow.py"))
+        expect(counter).to_be_hidden()
+    editor.send("/help")
+    editor.sees("/stop")
+
+
+def a_faulty_config_file_is_one_click_away(run: Run) -> None:
+    editor, config = run.editor, run.root.parent / "config.toml"
+    good = config.read_text()
+    config.write_text(f"{good}\nnot toml")
+    editor.send("/restart")
+    editor.click("Check the Set-up")
+    expect(editor.text).to_contain_text("config")
+    editor.run("View: Revert and Close Editor")
+    editor.click("Edit Config")
+    expect(editor.page.locator(".tab.active")).to_contain_text("config.toml")
+    run.photograph("config")
+    config.write_text(good)
+    editor.click("Try Again")
+    editor.sees("was restarted")
     editor.run("View: Close All Editors")
 
 
@@ -324,6 +543,25 @@ def the_panel_opens(run: Run) -> None:
         expect(panel.locator("body")).to_contain_text("shop")
 
 
+def a_local_servers_address_is_enough_to_start(run: Run) -> None:
+    editor = run.editor
+    editor.run("Coding Agent: Set API Key")
+    editor.enter("GEMINI_API_KEY", "")
+    editor.is_told("The key is removed")
+    (run.root.parent / "config.toml").write_text("")
+    editor.new_chat()
+    editor.send("Anybody there")
+    editor.click("Choose a Model")
+    run.photograph("first")
+    editor.pick("A local server")
+    editor.enter("OPENAI_BASE_URL", f"{run.model.url}/v1")
+    editor.is_told("The address is stored")
+    run.model.pages["/v1/models"] = {"data": [{"id": "scripted"}]}
+    run.model.will("Here, on this machine.")
+    editor.click("Try Again")
+    editor.sees("Here, on this machine.")
+
+
 def no_process_outlives_the_window(run: Run) -> None:
     run.model.will(call("run_command", command="python3 slow.py"))
     run.editor.send("Run it once more")
@@ -339,15 +577,23 @@ STEPS = [
     a_missing_program_and_key_are_explained,
     a_fix_is_approved_reviewed_and_undone,
     a_selection_is_sent_and_unsaved_text_is_never_lost,
+    an_edit_of_the_same_size_survives_a_save,
+    the_owner_chooses_where_edits_overlap,
+    a_notebook_is_not_saved_over_an_edit,
+    what_the_owner_does_during_a_command_is_theirs,
     files_are_kept_and_undone_together,
+    an_undo_in_conflict_offers_its_ways_out,
     a_waiting_refusal_is_granted,
     a_task_is_shown_and_taken_back,
     the_models_text_loads_and_runs_nothing,
     stop_ends_a_command_and_the_chat_goes_on,
+    jobs_are_seen_and_stopped,
+    a_faulty_config_file_is_one_click_away,
     a_death_is_survived,
     the_endpoint_and_the_trace_hold_no_key,
     the_chats_servers_are_managed,
     the_editor_starts_our_server,
     the_panel_opens,
+    a_local_servers_address_is_enough_to_start,
     no_process_outlives_the_window,
 ]

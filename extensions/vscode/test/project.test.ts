@@ -6,9 +6,11 @@ import { join } from "node:path";
 import { after, before, test } from "node:test";
 
 import { chatServers, endpoint, entryOf, mergePatch } from "../src/client/chatConfig";
+import { EditorLink } from "../src/client/editorLink";
+import { MissingProgram } from "../src/client/program";
 import { Project, stampOf } from "../src/client/project";
 import { endingOf, summaryOf } from "../src/client/taskText";
-import { call, EXTENSION, KEY, Rig } from "./rig";
+import { call, EXTENSION, KEY, REAL_PROGRAM, Rig } from "./rig";
 
 const ODD_NAME = "-my file é.txt";
 const rig = new Rig();
@@ -97,6 +99,51 @@ test("a prompt is a task, which is shown as it was and taken back whole", async 
     (await project.tasks()).slice(0, 2).map(({ state }) => state),
     ["in_force", "undone"],
   );
+});
+
+test("a save during a job is the owner's, and the job is listed and stopped", async () => {
+  const link = new EditorLink(rig.program);
+  rig.write("serve.py", "import time\ntime.sleep(600)\n");
+  await project.keep((await project.review()).newest ?? assert.fail());
+  await rig.will(call("run_command", { command: "python3 serve.py", background: true }));
+  await write("agent.txt", "1");
+  const path = join(rig.folder, "mine é.md");
+  await link.tell({ type: "will_change", paths: [path] });
+  rig.write("mine é.md", "mine");
+  await link.saved(path, undefined, Buffer.from("mine"));
+  let review = await project.review();
+  while (!review.jobs?.length) {
+    review = await project.review();
+  }
+  assert.equal(review.jobs[0]?.command, "python3 serve.py");
+  await project.stop(review.jobs[0].key);
+  while (review.running.length) {
+    review = await project.review();
+  }
+  assert.deepEqual([review.jobs, review.files.map((file) => file.path)], [[], ["agent.txt"]]);
+});
+
+test("an undo can leave out what is in conflict", async () => {
+  await write("plain.txt", "1");
+  rig.write("agent.txt", "edited");
+  await assert.rejects(project.undo());
+  assert.match(await project.undo({ skipsConflicts: true }), /removed plain\.txt/);
+  assert.equal(rig.read("agent.txt"), "edited");
+});
+
+test("the editor's link answers in order, and outlives a bad message and a death", async () => {
+  const link = new EditorLink(rig.program);
+  const [merge, , config] = await Promise.all([
+    link.merge("a\nb\n", "é\nb\n", "a\n😀\n"),
+    assert.rejects(link.tell({ type: "deleted", path: "relative" }), /absolute/),
+    link.configPath(),
+  ]);
+  assert.deepEqual([merge.edits, merge.overlaps], [[{ start: 1, stop: 2, text: "😀\n" }], 0]);
+  await rig.program.stopAll();
+  assert.equal(await link.configPath(), config);
+  rig.programPath = join(rig.top, "missing");
+  await assert.rejects(link.configPath(), MissingProgram);
+  rig.programPath = REAL_PROGRAM;
 });
 
 test("a waiting refusal is granted", async () => {

@@ -22,6 +22,9 @@ export interface Step {
   text?: string;
   calls?: [string, object][];
   end?: "hang" | "reset";
+  /** The API fails with it. */
+  status?: number;
+  message?: string;
 }
 
 export function call(name: string, args: object): Step {

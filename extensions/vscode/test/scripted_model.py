@@ -7,10 +7,10 @@ latest request.
 import json
 import sys
 
-from tests.apps.chat.stand_in import Say, StandIn
+from tests.apps.chat.stand_in import Fail, Say, StandIn
 
 with StandIn() as model:
     print(json.dumps(model.url), flush=True)
     for line in sys.stdin:
-        model.will(*(Say(**step) for step in json.loads(line)))
+        model.will(*((Fail if "status" in step else Say)(**step) for step in json.loads(line)))
         print(json.dumps(model.last.history if model.requests else []), flush=True)

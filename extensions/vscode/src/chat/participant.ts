@@ -2,7 +2,7 @@
 
 import * as vscode from "vscode";
 
-import { endpoint } from "../client/chatConfig";
+import { endpoint, isUnchosen } from "../client/chatConfig";
 import {
   EDIT_CONFIG,
   type Fix,
@@ -27,6 +27,8 @@ import { partWriter } from "./partWriter";
 import { folderFor, type Place, type Places } from "./place";
 import { Questions } from "./questions";
 import { StatusBarSet } from "./statusBarSet";
+
+const FIRST_RUN = "To start, give a Gemini or OpenAI key, or the address of a local server.";
 
 interface Turn {
   request: vscode.ChatRequest;
@@ -209,10 +211,13 @@ export class Participant {
     if (error instanceof MissingProgram) {
       write(`⚠ ${escaped(error.problem)} This installs it:\n\n${codeSpan(INSTALL_LINE)}`, true);
     } else {
-      write(`⚠ ${escaped(messageOf(error))}`, true);
       const asked = this.keys.all().then((keys) => endpoint(this.program, folder.uri.fsPath, keys));
       const found = await asked.catch(() => undefined);
-      fixes = found?.key_missing ? [SET_KEY, EDIT_CONFIG] : fixes;
+      const isFirstRun = found && isUnchosen(found);
+      write(isFirstRun ? FIRST_RUN : `⚠ ${escaped(messageOf(error))}`, true);
+      if (found?.key_missing) {
+        fixes = isFirstRun ? [{ ...SET_KEY, title: "Choose a Model" }] : [SET_KEY, EDIT_CONFIG];
+      }
     }
     const prompt = request.command ? `/${request.command}` : request.prompt;
     offer([...fixes, tryAgain(prompt)], stream, folder);

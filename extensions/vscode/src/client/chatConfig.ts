@@ -34,6 +34,11 @@ export function endpoint(program: Program, folder: string, keys: Variables): Pro
   return program.json(["chat-endpoint", folder, "--json"], keys);
 }
 
+/** Whether neither the config file nor a variable says which model to use. */
+export function isUnchosen({ key_missing, profile, provider, model, url }: Endpoint): boolean {
+  return key_missing && [profile, provider, model, url].every(({ source }) => source === "default");
+}
+
 /** Makes any change, and gives the list. An entry goes by stdin, since it may hold a secret. */
 export async function chatServers(
   program: Program,

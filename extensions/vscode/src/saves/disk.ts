@@ -7,7 +7,8 @@ import { appendFile, readFile, stat, utimes } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 
 // The editor stops asking an extension that has kept a few saves waiting for 1.5 s.
-const BEFORE_SAVE_MILLISECONDS = 1_100;
+export const BEFORE_SAVE_MILLISECONDS = 1_300;
+const PROGRAM_MILLISECONDS = 1_000;
 const LONG_AGO = new Date("2000-01-01T00:00:00Z");
 const SAVE_MILLISECONDS = 10_000;
 
@@ -15,10 +16,10 @@ export function bytesAt(path: string): Promise<Buffer | undefined> {
   return readFile(path).catch(() => undefined);
 }
 
-/** Whether the work was done in the time that a save can wait. */
-export function inTimeForSave(work: Promise<unknown>): Promise<boolean> {
+/** Whether the work was done in time. By default, that leaves a save the time to go on without. */
+export function isInTime(work: Promise<unknown>, limit = PROGRAM_MILLISECONDS): Promise<boolean> {
   const outcome = work.then(() => true).catch(() => false);
-  return Promise.race([outcome, sleep(BEFORE_SAVE_MILLISECONDS, false)]);
+  return Promise.race([outcome, sleep(limit, false)]);
 }
 
 /** Has the editor ask the owner, by a blank line that makes the size differ. */

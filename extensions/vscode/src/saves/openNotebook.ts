@@ -5,7 +5,7 @@ import { stat } from "node:fs/promises";
 import type * as vscode from "vscode";
 
 import type { EditorLink } from "../client/editorLink";
-import { bytesAt, forceConflict, inTimeForSave } from "./disk";
+import { bytesAt, forceConflict, isInTime } from "./disk";
 
 export class OpenNotebook {
   /** Of the file that the editor has read or written last. */
@@ -26,7 +26,7 @@ export class OpenNotebook {
 
   async willSave(): Promise<void> {
     const path = this.notebook.uri.fsPath;
-    await inTimeForSave(this.link.tell({ type: "will_change", paths: [path] }));
+    await isInTime(this.link.tell({ type: "will_change", paths: [path] }));
     this.before = await bytesAt(path);
     if (this.loaded && this.loaded.mtimeMs !== (await stat(path)).mtimeMs) {
       await forceConflict(path, this.loaded.size, Buffer.from("\n"));

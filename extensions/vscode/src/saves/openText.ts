@@ -5,7 +5,7 @@ import * as vscode from "vscode";
 import type { EditorLink, Merge } from "../client/editorLink";
 import { withoutLinks } from "../client/markdown";
 import { stampOf } from "../client/project";
-import { bytesAt, forceConflict, inTimeForSave, waiveConflict } from "./disk";
+import { bytesAt, forceConflict, isInTime, waiveConflict } from "./disk";
 
 // The number is the entry's format.
 const STORED_BASE = "unsavedBase.1:";
@@ -79,7 +79,7 @@ export class OpenText {
   async willSave(): Promise<void> {
     const { path } = this;
     const saving: typeof this.saving = { before: undefined, texts: [this.document.getText()] };
-    const announced = inTimeForSave(this.link.tell({ type: "will_change", paths: [path] }));
+    const announced = isInTime(this.link.tell({ type: "will_change", paths: [path] }));
     const merging = this.inTurn(async () => {
       saving.before = await bytesAt(path);
       await this.merge(saving.before);
@@ -87,9 +87,9 @@ export class OpenText {
     this.saving = saving;
     // A save that fails has no event.
     setTimeout(() => (this.saving = this.saving === saving ? undefined : this.saving), 60_000);
-    const [isMerged] = await Promise.all([inTimeForSave(merging), announced]);
+    const [isMerged] = await Promise.all([isInTime(merging), announced]);
     const now = await bytesAt(path);
-    if (!now || this.loaded === undefined) {
+    if (!now || this.loaded === undefined || this.saving !== saving) {
       return;
     }
     if (isMerged && saving.before?.equals(now)) {

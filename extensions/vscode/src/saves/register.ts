@@ -3,11 +3,13 @@
 import * as vscode from "vscode";
 
 import type { EditorLink, FileEdit } from "../client/editorLink";
-import { inTimeForSave } from "./disk";
+import { BEFORE_SAVE_MILLISECONDS, isInTime } from "./disk";
 import { OpenNotebook } from "./openNotebook";
 import { OpenText } from "./openText";
 
 const POLL_MILLISECONDS = 300;
+// The program may have to start first.
+const EXPLORER_MILLISECONDS = 3_000;
 
 export function registerSaves(link: EditorLink, stored: vscode.Memento): vscode.Disposable[] {
   const { workspace } = vscode;
@@ -41,7 +43,7 @@ export function registerSaves(link: EditorLink, stored: vscode.Memento): vscode.
       return contentChanges.length > 0 || warmUp(document);
     }),
     workspace.onWillSaveTextDocument((event) => {
-      event.waitUntil(quietly(texts.get(event.document)?.willSave()));
+      event.waitUntil(beforeSave(texts.get(event.document)));
     }),
     workspace.onDidSaveTextDocument((document) => quietly(texts.get(document)?.didSave())),
     workspace.onDidCloseTextDocument((document) => {
@@ -54,7 +56,7 @@ export function registerSaves(link: EditorLink, stored: vscode.Memento): vscode.
     workspace.onDidOpenNotebookDocument(openNotebook),
     workspace.onDidChangeNotebookDocument(({ notebook }) => warmUp(notebook)),
     workspace.onWillSaveNotebookDocument((event) => {
-      event.waitUntil(quietly(notebooks.get(event.notebook)?.willSave()));
+      event.waitUntil(beforeSave(notebooks.get(event.notebook)));
     }),
     workspace.onDidSaveNotebookDocument((notebook) => quietly(notebooks.get(notebook)?.didSave())),
     workspace.onDidCloseNotebookDocument((notebook) => notebooks.delete(notebook)),
@@ -66,7 +68,7 @@ function reportExplorer(link: EditorLink): vscode.Disposable[] {
   const { workspace } = vscode;
   const announce = (uris: readonly vscode.Uri[]) => {
     const paths = pathsOf(uris);
-    return inTimeForSave(link.tell({ type: "will_change", paths }));
+    return isInTime(link.tell({ type: "will_change", paths }), EXPLORER_MILLISECONDS);
   };
   const report = (edits: FileEdit[]) => Promise.all(edits.map((edit) => quietly(link.tell(edit))));
   const reportEach = (type: "created" | "deleted", uris: readonly vscode.Uri[]) =>
@@ -91,6 +93,12 @@ function reportExplorer(link: EditorLink): vscode.Disposable[] {
       ),
     ),
   ];
+}
+
+async function beforeSave(open: OpenText | OpenNotebook | undefined): Promise<void> {
+  if (open) {
+    await isInTime(open.willSave(), BEFORE_SAVE_MILLISECONDS);
+  }
 }
 
 function isLocal({ scheme }: vscode.Uri): boolean {
