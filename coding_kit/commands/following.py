@@ -68,10 +68,19 @@ class Following:
             while edits and edits[0].time < change.time:
                 self._follow_edit(edits.pop(0), change.number - 1)
             for step in change.steps:
+                if edit := self._overtaken(edits, step):
+                    edits.remove(edit)
+                    self._follow_edit(edit, change.number - 1)
                 self._follow(step, change.number - 1)
             newest = change.number
         for edit in edits:
             self._follow_edit(edit, newest)
+
+    def _overtaken(self, edits: Sequence[OwnerEdit], step: Step) -> OwnerEdit | None:
+        """The save that a tool has built on before the editor had reported it."""
+        edit = next((each for each in edits if each.step.name == step.name), None)
+        is_news = not same_content(self._snapshot.states.get(step.name), step.before)
+        return edit if edit and is_news and same_content(edit.step.after, step.before) else None
 
     def _follow(self, step: Step, newest: int) -> None:
         if (earlier := self._snapshot.follow(step)) and self._author:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -168,7 +169,7 @@ class Editor:
         toast = self.page.locator(".notification-toast", has_text=text)
         toast.get_by_role("button", name=button).click()
 
-    def row(self, text: str) -> Locator:
+    def row(self, text: str | re.Pattern[str]) -> Locator:
         return self.page.locator(".sidebar .customview-tree .monaco-list-row", has_text=text)
 
     def act_on(self, row: str, action: str) -> None:

@@ -264,13 +264,35 @@ def what_the_owner_does_during_a_command_is_theirs(run: Run) -> None:
     keyboard.press("ArrowDown")
     keyboard.insert_text("my ")
     run.save("list.txt", "ONE\nmy two\nthree\n")
+    # The command ends the moment that it sees this save.
+    editor.type_at_end("go.txt", "go")
+    keyboard.press("Control+S")
+    editor.sees("It has ended.")
+    reply = run.model.last.texts("result")[-1]
+    assert re.findall(r"change c\d+: ([^]]*)", reply) == ["changed list.txt"] * 2, reply
+    editor.view_icon.click()
+    expect(editor.row("list.txt")).to_contain_text("+2 −2")
+    run.photograph("saves")
+    editor.act_on("list.txt", "Undo")
+    editor.is_told("Undid")
+    assert run.read("list.txt") == "one\nmy two\nthree\n"
+    editor.run("View: Close All Editors")
+
+
+def so_is_all_that_they_do_during_a_job(run: Run) -> None:
+    editor, keyboard = run.editor, run.editor.page.keyboard
+    run.model.will(call("run_command", command="python3 slow.py", background=True), "Started.")
+    editor.send("Serve")
+    editor.sees("Started.")
     editor.run("File: New Untitled Text File")
     expect(editor.page.locator(".tab.active")).to_contain_text("Untitled")
     keyboard.insert_text("saved as")
     keyboard.press("Control+S")
-    editor.enter("Save As", str(run.root / "as.txt"))
-    wait(lambda: (run.root / "as.txt").exists() and run.read("as.txt") == "saved as")
-    editor.run("View: Show Explorer")
+    expect(editor.page.locator(".quick-input-box input")).to_have_value(re.compile("/saved as$"))
+    keyboard.press("Enter")
+    wait(lambda: (run.root / "saved as").exists() and run.read("saved as") == "saved as")
+    expect(editor.page.locator(".tab", has_text="Untitled")).to_have_count(0)
+    editor.page.locator(".activitybar").get_by_role("tab", name="Explorer").click()
     editor.in_explorer("old.txt", "F2")
     keyboard.press("Control+A")
     keyboard.insert_text("renamed.txt")
@@ -295,18 +317,13 @@ def what_the_owner_does_during_a_command_is_theirs(run: Run) -> None:
     expect(editor.page.locator(".tab.dirty")).to_have_count(1)
     keyboard.press("Control+S")
     wait(lambda: "mine" in run.read("sums.ipynb"))
-    # The command ends the moment that it sees this save.
-    editor.type_at_end("go.txt", "go")
-    keyboard.press("Control+S")
-    editor.sees("It has ended.")
-    reply = run.model.last.texts("result")[-1]
-    assert re.findall(r"change c\d+: ([^]]*)", reply) == ["changed list.txt"] * 2, reply
+    run.edit("rates.py", "FEE", "NOT_IN_THE_EDITOR")
     editor.view_icon.click()
-    expect(editor.row("list.txt")).to_contain_text("+2 −2")
-    run.photograph("saves")
-    editor.act_on("list.txt", "Undo")
-    editor.is_told("Undid")
-    assert run.read("list.txt") == "one\nmy two\nthree\n"
+    editor.act_on("python3 slow.py", "Stop")
+    expect(editor.row("rates.py")).to_be_visible()
+    expect(editor.row(re.compile(r"txt|saved as|jsonc|ipynb|docs"))).to_have_count(0)
+    editor.act_on("rates.py", "Keep")
+    expect(editor.row("rates.py")).to_have_count(0)
     editor.run("View: Close All Editors")
 
 
@@ -339,11 +356,7 @@ def jobs_are_seen_and_stopped(run: Run) -> None:
         counter.click()
         editor.pick("python3 slow.py")
 
-    for stop in (
-        lambda: editor.run("Coding Agent: Stop"),
-        lambda: editor.act_on("python3 slow.py", "Stop"),
-        from_the_status_bar,
-    ):
+    for stop in (lambda: editor.run("Coding Agent: Stop"), from_the_status_bar):
         run.model.will(call("run_command", command="python3 slow.py", background=True), "It runs.")
         editor.send("Start a job")
         editor.sees("It runs.")
@@ -581,6 +594,7 @@ STEPS = [
     the_owner_chooses_where_edits_overlap,
     a_notebook_is_not_saved_over_an_edit,
     what_the_owner_does_during_a_command_is_theirs,
+    so_is_all_that_they_do_during_a_job,
     files_are_kept_and_undone_together,
     an_undo_in_conflict_offers_its_ways_out,
     a_waiting_refusal_is_granted,

@@ -169,6 +169,16 @@ def test_a_save_during_the_last_look_is_the_owners(
     assert (texts(root)["a"], texts(root)["new/b"]) == (LINES.replace("line 8", "mine 8"), "b\n")
 
 
+def test_a_tool_may_come_between_a_save_and_its_report(parts, editor, owner, agent):
+    def work():
+        report = editor.begin_save("a", LINES.replace("line 8", "mine 8"))
+        agent.ok("patch_file", path="a", search="line 15", replace="agent 15")
+        report()
+
+    assert recorded(parts, work) == ""
+    assert "+mine" not in owner("diff --all")
+
+
 def test_a_save_that_failed_hides_nothing(parts, editor, owner, root, monkeypatch):
     monkeypatch.setattr(owner_edits, "ANNOUNCED_SECONDS", 0.05)
     recorded(parts, lambda: editor.begin_save("b", "the command's\n"))
