@@ -110,7 +110,7 @@ class OwnerEdits:
             if not self._is_under_way(project, now) or time.monotonic() > give_up:
                 break
             time.sleep(_POLL_SECONDS)
-        edits, end = [], now
+        edits, end = list[OwnerEdit](), now
         for at, path in self._files(_REPORTED):
             # One that lies further ahead is from before the clock was set back.
             if start <= at < now + ANNOUNCED_SECONDS and (found := _read(project, at, path)):

@@ -126,7 +126,8 @@ class Watch:
     def _edited_by_owner(self, names: Sequence[str]) -> dict[str, bool]:
         """Those that the owner's editor has reported, each with whether nobody else had a part."""
         project = self._project
-        edits = names and OwnerEdits(project.settings.state_dir).since(project, self._began)[0]
+        store = OwnerEdits(project.settings.state_dir)
+        edits = store.since(project, self._began)[0] if names else []
         found = {}
         for name in names if edits else ():
             before, after = self._before.get(name), self._after.get(name)

@@ -97,7 +97,10 @@ class Editor:
         self.page.keyboard.insert_text(text)
 
     def in_explorer(self, name: str, key: str) -> None:
-        self.page.locator(".explorer-folders-view .monaco-list-row", has_text=name).click()
+        row = self.page.locator(".explorer-folders-view .monaco-list-row", has_text=name)
+        # The explorer follows the active editor a moment late, and may take the click's focus.
+        self.page.wait_for_timeout(2_000)
+        row.click()
         expect(self.page.locator(".tab.active")).to_contain_text(name)
         self.page.keyboard.press(key)
 

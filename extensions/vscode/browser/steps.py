@@ -297,7 +297,7 @@ def so_is_all_that_they_do_during_a_job(run: Run) -> None:
     keyboard.press("Control+A")
     keyboard.insert_text("renamed.txt")
     keyboard.press("Enter")
-    wait((run.root / "renamed.txt").exists)
+    expect(editor.page.locator(".tab.active")).to_contain_text("renamed.txt")
     editor.in_explorer("junk.txt", "Shift+Delete")
     editor.confirm("junk.txt", "Delete")
     wait(lambda: not (run.root / "junk.txt").exists())
@@ -384,6 +384,13 @@ def a_faulty_config_file_is_one_click_away(run: Run) -> None:
     config.write_text(good)
     editor.click("Try Again")
     editor.sees("was restarted")
+    editor.type_at_end("config.toml", "# Saved by hand")
+    editor.page.keyboard.press("Control+S")
+    wait(lambda: "by hand" in config.read_text())
+    run.model.will("With the new file.")
+    editor.send("Once more")
+    editor.sees("A setting has changed")
+    editor.sees("With the new file.")
     editor.run("View: Close All Editors")
 
 

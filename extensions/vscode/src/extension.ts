@@ -11,7 +11,7 @@ import { Program } from "./client/program";
 import { manageServers } from "./commands/chatServers";
 import { setKey, viewEndpoint } from "./commands/endpoint";
 import { openPanel } from "./commands/panel";
-import { checkSetUp, editConfig, setProgram } from "./commands/setUp";
+import { checkSetUp, ConfigFile, setProgram } from "./commands/setUp";
 import { showTrace } from "./commands/trace";
 import { chooseFolder, type Folder } from "./folders";
 import { Keys } from "./keys";
@@ -30,12 +30,14 @@ export function activate(context: vscode.ExtensionContext): void {
   const places = new Places(context.workspaceState);
   const reviews = new Reviews(program);
   const link = new EditorLink(program);
+  const config = new ConfigFile(link);
   const trace = vscode.window.createOutputChannel("Coding Agent Trace");
-  const participant = new Participant(program, keys, places, trace.appendLine.bind(trace));
+  const participant = new Participant(program, keys, config, places, trace.appendLine.bind(trace));
   const startReview = () => void reviews.wake();
 
   context.subscriptions.push(
     reviews,
+    config,
     trace,
     participant.register(startReview, () => stopJobs(reviews, false)),
     registerPlaceholderModel(),
@@ -46,7 +48,7 @@ export function activate(context: vscode.ExtensionContext): void {
     command("openChat", () => openChat()),
     command("send", openChat),
     command("setProgram", setProgram),
-    command("editConfig", () => editConfig(link)),
+    command("editConfig", () => config.edit()),
     folderCommand("checkSetUp", (folder) => checkSetUp(program, folder)),
     command("showTrace", () => showTrace(trace)),
     folderCommand("viewEndpoint", (folder) => viewEndpoint(program, keys, folder)),

@@ -16,6 +16,7 @@ import { FolderChat } from "../client/folderChat";
 import { codeSpan, escaped } from "../client/markdown";
 import { INSTALL_LINE, messageOf, MissingProgram, type Program } from "../client/program";
 import { Transcript } from "../client/transcript";
+import type { ConfigFile } from "../commands/setUp";
 import { type Folder, localFolders, unsavedIn, unsavedText } from "../folders";
 import type { Keys } from "../keys";
 import { command, commandOf } from "../messages";
@@ -52,6 +53,7 @@ export class Participant {
   constructor(
     private readonly program: Program,
     private readonly keys: Keys,
+    private readonly config: ConfigFile,
     private readonly places: Places,
     private readonly trace: (line: string) => void,
   ) {}
@@ -125,7 +127,11 @@ export class Participant {
   }
 
   private chatOf({ uri }: Folder): FolderChat {
-    const launch = async () => ({ flags: chatFlags(), variables: await this.keys.all() });
+    const launch = async () => ({
+      flags: chatFlags(),
+      variables: await this.keys.all(),
+      configSaves: this.config.saves,
+    });
     const chat =
       this.chats.get(uri.toString()) ??
       new FolderChat(this.program, uri.fsPath, launch, this.trace);

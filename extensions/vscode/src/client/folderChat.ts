@@ -7,6 +7,7 @@ import type { Program, Variables } from "./program";
 export interface Launch {
   flags: string[];
   variables: Variables;
+  configSaves?: number;
 }
 
 export interface Prompt {

@@ -37,12 +37,27 @@ export async function setProgram(): Promise<void> {
   }
 }
 
-export async function editConfig(link: EditorLink): Promise<void> {
-  const uri = vscode.Uri.file(await link.configPath());
-  const edit = new vscode.WorkspaceEdit();
-  edit.createFile(uri, { ignoreIfExists: true });
-  await vscode.workspace.applyEdit(edit);
-  await vscode.window.showTextDocument(uri);
+export class ConfigFile {
+  /** How often it was saved after Edit Config. A chat reads it only as it starts. */
+  saves = 0;
+  private watching: vscode.Disposable | undefined;
+
+  constructor(private readonly link: EditorLink) {}
+
+  async edit(): Promise<void> {
+    const uri = vscode.Uri.file(await this.link.configPath());
+    const edit = new vscode.WorkspaceEdit();
+    edit.createFile(uri, { ignoreIfExists: true });
+    await vscode.workspace.applyEdit(edit);
+    await vscode.window.showTextDocument(uri);
+    this.watching ??= vscode.workspace.onDidSaveTextDocument((saved) => {
+      this.saves += Number(saved.uri.fsPath === uri.fsPath);
+    });
+  }
+
+  dispose(): void {
+    this.watching?.dispose();
+  }
 }
 
 export async function checkSetUp(program: Program, folder: Folder): Promise<void> {
