@@ -307,10 +307,15 @@ def so_is_all_that_they_do_during_a_job(run: Run) -> None:
     expect(editor.page.locator(".tab.active")).to_contain_text("new.txt")
     # This one is formatted and saved by the editor.
     editor.type_at_end("auto.jsonc", "  ")
-    keyboard.press("Control+Home")
     wait(lambda: run.read("auto.jsonc") != PROJECT_FILES["auto.jsonc"])
-    keyboard.press("Control+S")
-    wait(lambda: run.read("auto.jsonc").startswith("{\n"))
+
+    def is_formatted() -> bool:
+        # The formatter takes a while to start.
+        keyboard.press("Control+S")
+        editor.page.wait_for_timeout(2_000)
+        return run.read("auto.jsonc").startswith("{\n")
+
+    wait(is_formatted)
     editor.pick_file("sums.ipynb")
     editor.page.locator(".notebook-editor .view-line", has_text="first").click()
     keyboard.insert_text("mine")

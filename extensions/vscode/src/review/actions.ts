@@ -62,8 +62,11 @@ function explainConflicts(
 }
 
 /** In the diff, single blocks can be taken back by hand. A file that was kept has none. */
-async function showBlocked(owner: Target["owner"], { path }: ChangedFile): Promise<void> {
-  const file = owner.review?.files.find((each) => each.path === path);
+async function showBlocked(owner: Target["owner"], blocked: ChangedFile): Promise<void> {
+  const { path, edited_by_owner } = blocked;
+  const row = owner.review?.files.find((each) => each.path === path);
+  // The row may be older than the edit that is in the way.
+  const file = row && { ...row, edited_by_owner };
   const onDisk = vscode.Uri.joinPath(owner.folder.uri, path);
   await (file ? openDiff({ owner, file }) : vscode.commands.executeCommand("vscode.open", onDisk));
 }
