@@ -1,6 +1,7 @@
 """Output meant for a terminal, as plain text."""
 
 import codecs
+import io
 import locale
 import re
 import sys
@@ -12,10 +13,11 @@ _UNFINISHED_ESCAPE = re.compile(
     r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}|\][^\x07\x1b\n]{0,2000}\x1b?|[ -/]{0,4})\Z"
 )
 _LONGEST_ESCAPE = 2_010
+_DROPPED = bytes((*range(1, 9), 11, 12, *range(14, 32), 127))
 # NUL separates the names that `git -z` prints.
-_CONTROLS = {**dict.fromkeys((*range(1, 9), 11, 12, *range(14, 32), 127)), 0: "\n"}
-_CONTROL_BYTES = bytes(_CONTROLS)
+_NUL_AS_NEWLINE = bytes.maketrans(b"\0", b"\n")
 _AFTER_LINE_END = re.compile(rb"(?<=[\r\n])")
+_REDRAW = re.compile(r"\r[^\n]")
 _LONGEST_HELD = 8_000
 # On Windows, javac and the system's own programs print in a code page, and others in UTF-8.
 _LOCAL_CODE_PAGE = locale.getencoding() if sys.platform == "win32" else ""
@@ -44,14 +46,15 @@ class Cleaner:
 
     def _cleaned(self, data: bytes, final: bool) -> str:
         text = self._decoder.decode(data, final)
-        if self._escape or len(data.translate(None, _CONTROL_BYTES)) < len(data):
+        if self._escape or len(data.translate(None, b"\0" + _DROPPED)) < len(data):
             text, self._escape = self._escape + text, ""
             if unfinished := _UNFINISHED_ESCAPE.search(text, max(0, len(text) - _LONGEST_ESCAPE)):
                 text, self._escape = text[: unfinished.start()], unfinished[0]
-            text = _ESCAPE.sub("", text).translate(_CONTROLS)
+            # As bytes, since `str.translate` is twenty times slower once a character is not ASCII.
+            text = _ESCAPE.sub("", text).encode().translate(_NUL_AS_NEWLINE, _DROPPED).decode()
         text = self._line + text
         if "\r" in text:
-            text = self._redrawn(text)
+            text = self._redrawn(text) if _REDRAW.search(text) else _with_lf(text)
         lines, newline, self._line = text.rpartition("\n")
         self._mid_line = self._mid_line and not newline
         if final or len(self._line) > _LONGEST_HELD:
@@ -74,6 +77,13 @@ class Cleaner:
         if self._mid_line and "\r" in first:
             kept.insert(0, "")
         return "\n".join(kept)
+
+
+def _with_lf(text: str) -> str:
+    """For text whose only carriage returns end lines. A last one stays, as it may yet redraw."""
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(text) + "\r" * (
+        text[-1] == "\r"
+    )
 
 
 class _ToUtf8:
