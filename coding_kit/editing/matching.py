@@ -15,7 +15,14 @@ from rapidfuzz.distance import Postfix, Prefix
 
 from coding_kit.base.errors import Refusal
 from coding_kit.base.messages import Message
-from coding_kit.base.text import LINE_ENDING, line_starts, splits_crlf, with_lf
+from coding_kit.base.text import (
+    LINE_ENDING,
+    line_start,
+    line_starts,
+    lines_before,
+    splits_crlf,
+    with_lf,
+)
 
 BLANKS = " \t"
 # Chat clients and models swap these for one another. Each stands for exactly one character.
@@ -32,12 +39,14 @@ LOOK_ALIKES = {
 # An apostrophe after a word opens no string, unless the word is a prefix such as Python's f.
 STRING = re.compile(
     r'"""[\s\S]*?"""'
-    r"|'{3}[\s\S]*?'{3}"
+    r"|'''[\s\S]*?'''"
     r"|`[^`]*+`"
     r'|"(?:[^"\\\r\n]|\\.)*+"?'
-    r"|(?<!\w\w\w)'(?:[^'\\\r\n]|\\.)*+'"
+    r"|'(?<!\w\w\w')(?:[^'\\\r\n]|\\.)*+'"
 )
 _TOKEN = re.compile(rf"([ \t]*+)({STRING.pattern}|\w+|[^ \t\r])")
+_WORD = re.compile(r"\w+")
+_ANCHORS = 8
 _NOT_BLANK = re.compile(f"[^{BLANKS}]")
 _OVERLAP_CHARS = 50_000_000
 # Further along a line, which is then minified, finding a place by its characters takes too long.
@@ -133,9 +142,9 @@ def find(text: str, search: str, tolerance: Tolerance) -> Iterator[Span]:
     search = with_lf(search)
     if tolerance.punctuation:
         search = plain_punctuation(search)
-    needle, view = tolerance.simplify(search), _View(text, tolerance)
-    if not needle:
+    if not (needle := tolerance.simplify(search)):
         return
+    view = _View(text, _stretch(text, search, tolerance), tolerance)
     if tolerance.spaces:
         yield from _find_by_tokens(text, search, needle, view)
         return
@@ -151,6 +160,23 @@ def find(text: str, search: str, tolerance: Tolerance) -> Iterator[Span]:
         if indented and not view.may_follow_indent(start):
             continue
         yield view.real_start(start), view.real_end(end, to_line_end=to_line_end)
+
+
+def _stretch(text: str, search: str, tolerance: Tolerance) -> Span:
+    """Whole lines that hold every match, with some to spare, by the parts that must be exact."""
+    if tolerance.spaces or tolerance.punctuation:
+        parts = {*_WORD.findall(search)}
+    else:
+        parts = {line.strip(BLANKS) for line in search.split("\n")} - {""}
+    low, high, lines = 0, len(text), search.count("\n") + 2
+    for part in sorted(parts, key=lambda part: (-len(part), part))[:_ANCHORS]:
+        if (first := text.find(part, low, high)) < 0:
+            return 0, 0
+        first, last = line_start(text, first), text.rfind(part, first, high)
+        low = max(low, first - sum(map(len, lines_before(text, first, lines))))
+        later = islice(LINE_ENDING.finditer(text, last, high), lines, None)
+        high = next((ending.end() for ending in later), high)
+    return low, high
 
 
 def _find_by_tokens(text: str, search: str, needle: str, view: "_View") -> Iterator[Span]:
@@ -199,11 +225,11 @@ def respaced(search: str, found: str, new: str) -> str:
 
 
 class _View:
-    """A simplified text with the same lines as the real one, and the way back to real offsets."""
+    """A stretch of a text, simplified within its lines, and the way back to real offsets."""
 
-    def __init__(self, real: str, tolerance: Tolerance) -> None:
-        self._real, self._tolerance = real, tolerance
-        self.text = tolerance.simplify(real)
+    def __init__(self, real: str, stretch: Span, tolerance: Tolerance) -> None:
+        self._real, self._stretch, self._tolerance = real, stretch, tolerance
+        self.text = tolerance.simplify(real[slice(*stretch)])
 
     def starts_line(self, offset: int) -> bool:
         return offset == 0 or self.text[offset - 1] == "\n"
@@ -264,4 +290,5 @@ class _View:
     @cached_property
     def _line_starts(self) -> list[list[int]]:
         """In the view, and in the real text."""
-        return [line_starts(self.text), line_starts(self._real)]
+        low, high = self._stretch
+        return [line_starts(self.text), [low + at for at in line_starts(self._real[low:high])]]

@@ -4,6 +4,7 @@ import codecs
 import re
 from contextlib import closing, suppress
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, assume, given, settings
@@ -159,3 +160,15 @@ def test_any_history_undone_restores_the_tree(tmp_path_factory, environ, operati
         assert snapshot(root) == tree_before[target]
         parts.history.undo(parts.journal.find().id)
         assert snapshot(root) == final
+
+
+@settings(max_examples=400)
+@given(scraps(60), scraps(8), scraps(60), st.sampled_from(["x", " x", "x ", "\nx\n"]), st.data())
+def test_a_tolerant_match_is_the_same_in_a_stretch_as_in_all_the_text(head, part, tail, word, data):
+    at = data.draw(st.integers(0, len(part)))
+    search = part[:at] + word + part[at:]
+    old = head + search.replace(" ", data.draw(st.sampled_from([" ", "  ", ""]))) + tail
+    for tolerance in matching.tolerances(old, search, punctuation=True):
+        found = [*matching.find(old, search, tolerance)]
+        with mock.patch.object(matching, "_ANCHORS", 0):
+            assert found == [*matching.find(old, search, tolerance)]
