@@ -3,8 +3,9 @@
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import AnyStr
 
-from rapidfuzz.distance import Indel, Levenshtein, Postfix, Prefix
+from rapidfuzz.distance import Indel, LCSseq, Levenshtein, Postfix, Prefix
 
 from coding_kit.base.text import LINE, count_lines, line_start, lines_before, lines_from
 
@@ -43,7 +44,18 @@ def differing(old: Sequence[str], new: Sequence[str]) -> list[Difference]:
     return _slide_down(old, new, _slide_up(old, new, differences))
 
 
-def _equal_pairs(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, int]]:
+def line_counts(old: str, new: str) -> tuple[int, int]:
+    """How many lines were added, and how many removed. Counting needs no alignment."""
+    # Only bytes are split at line endings alone.
+    gone, come = (text.encode("utf-8", "surrogatepass").splitlines(True) for text in (old, new))
+    if len(gone) * len(come) <= _MOST_PAIRS:
+        same = LCSseq.similarity(gone, come)
+    else:
+        same = sum(1 for _ in _equal_pairs(gone, come)) - 1
+    return len(come) - same, len(gone) - same
+
+
+def _equal_pairs(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> Iterator[tuple[int, int]]:
     """The indexes of paired items in order, and last the two lengths."""
     # An item that only one side has cannot pair. Without those, most edits leave nothing to align.
     # Numbers stand in for the rest, since rapidfuzz would compare strings only by their hashes.

@@ -263,10 +263,14 @@ class Journal:
         return self.differences_of(self.find(change).steps, {})
 
     def differences_of(
-        self, steps: Sequence[Step], new: Mapping[str, bytes], other_names: Collection[str] = ()
+        self,
+        steps: Sequence[Step],
+        new: Mapping[str, bytes],
+        other_names: Collection[str] = (),
+        encodings: Encodings | None = None,
     ) -> Iterator[DiffItem]:
         """`new` has the contents that are not kept. A hidden one of `other_names` hides all."""
-        encodings = Encodings(self._project)
+        encodings = encodings or Encodings(self._project)
         for step in steps:
             content = partial(self.shown_content, {step.name, *other_names}, new)
             yield from step_differences(step, content, encodings)

@@ -7,12 +7,11 @@ from dataclasses import dataclass, field, replace
 from typing import IO
 
 from coding_kit import grants
-from coding_kit.base.diffs import differing
+from coding_kit.base.diffs import line_counts
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.grant import Grant
 from coding_kit.base.messages import Message, listed, sentences
 from coding_kit.base.replies import printable
-from coding_kit.base.text import LINE
 from coding_kit.git import Git
 from coding_kit.journal import entries
 from coding_kit.journal.change_text import DiffItem, FileDiff
@@ -33,6 +32,7 @@ from coding_kit.undo.planner import Choice, Undo, UndoRequest
 from coding_kit.undo.reverting import Reverter
 from coding_kit.undo.review_notices import Told, notices_of, unreviewed_notices
 from coding_kit.undo.whole_tasks import in_force_in_turn
+from coding_kit.workspace.encodings import Encodings
 from coding_kit.workspace.project import Project
 
 # Lines that the changes added and removed; None for what has no lines to compare.
@@ -281,15 +281,14 @@ class History:
     def line_counts(self, effect: NetEffect, files: Sequence[NetFile]) -> list[LineCounts]:
         # Taking the lock for each content would cost more than comparing it.
         with self._journal.locked() if files else nullcontext():
-            return [self._line_counts(effect, file) for file in files]
+            encodings = Encodings(self._project)
+            return [self._line_counts(effect, file, encodings) for file in files]
 
-    def _line_counts(self, effect: NetEffect, file: NetFile) -> LineCounts:
-        own = [step for is_own, step in _by_author(file) if is_own]
-        items = self._journal.differences_of(own or [file.step], effect.contents, file.other_names)
-        texts = [(item.old or "", item.new or "") for item in items if isinstance(item, FileDiff)]
-        ranges = [each for pair in texts for each in differing(*map(LINE.findall, pair))]
-        counts = sum(len(come) for _, come in ranges), sum(len(gone) for gone, _ in ranges)
-        return counts if texts else None
+    def _line_counts(self, effect: NetEffect, file: NetFile, encodings: Encodings) -> LineCounts:
+        steps = [step for is_own, step in _by_author(file) if is_own] or [file.step]
+        items = self._journal.differences_of(steps, effect.contents, file.other_names, encodings)
+        counts = [line_counts(i.old or "", i.new or "") for i in items if isinstance(i, FileDiff)]
+        return (sum(c[0] for c in counts), sum(c[1] for c in counts)) if counts else None
 
     def copy_earlier_content(self, effect: NetEffect, name: str, target: IO[bytes]) -> None:
         """Write the bytes that this file holds without the changes of `effect`."""

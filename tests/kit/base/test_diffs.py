@@ -3,12 +3,13 @@
 import itertools
 import random
 import subprocess
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coding_kit.base.diffs import differing, sections, unified
+from coding_kit.base.diffs import differing, line_counts, sections, unified
 from coding_kit.base.text import LINE
 from tests.harness import need
 
@@ -135,3 +136,13 @@ def test_long_texts_with_nothing_in_step_are_one_change():
     inner = range(1, len(old) - 1)
     for middle in (old[-2:0:-1], [f"other {number}\n" for number in inner]):
         assert differing(old, [old[0], *middle, old[-1]]) == [(inner, inner)]
+
+
+@pytest.mark.parametrize("most_pairs", [16_000**2, 0])
+@given(SCRAPS, SCRAPS)
+def test_line_counts_are_those_of_the_diff(most_pairs, old, new):
+    old, new = "".join(old), "".join(new) + "\f\u2028\udc80"
+    with mock.patch("coding_kit.base.diffs._MOST_PAIRS", most_pairs):
+        ranges = differing(LINE.findall(old), LINE.findall(new))
+        counts = sum(len(come) for _, come in ranges), sum(len(gone) for gone, _ in ranges)
+        assert line_counts(old, new) == counts
