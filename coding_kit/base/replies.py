@@ -27,7 +27,15 @@ class WithImage:
 
 def valid_unicode(text: str) -> str:
     """Replace lone surrogates, one of which would end the SDK's stdio server."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    return _SURROGATE.sub("\ufffd", text) if has_surrogates(text) else text
+
+
+def has_surrogates(text: str) -> bool:
+    """Ten times sooner than a search for one."""
+    try:
+        return not (text.isascii() or text.encode())
+    except UnicodeEncodeError:
+        return True
 
 
 def printable(name: str) -> str:

@@ -1,8 +1,9 @@
 """Recognise likely secrets in text, by their shape or by the name that they are given."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from coding_kit.base.text import LINE_ENDING
 
@@ -103,6 +104,8 @@ _UNSPEAKABLE = re.compile(r"[b-df-hj-np-tv-xz]{7}|^[0-9]{12}", re.IGNORECASE)
 _HEX = re.compile(r"(?=.*[0-9])(?=.*[a-f])[0-9a-f]+", re.IGNORECASE)
 
 _LONG_KEY_CHARS = 250
+# From here on, one pass for all the signs is quicker than one for each.
+_ONE_PASS_CHARS = 2_000
 
 Span = tuple[int, int, str]
 
@@ -118,7 +121,19 @@ def looks_random(text: str) -> bool:
     return False
 
 
+@cache
+def _find_sign() -> Callable[[bytes], object]:
+    # Only a process that meets a long text pays for the import.
+    import re2
+
+    signs = (re2.escape(sign) for shape in _SURE.values() for sign in shape.signs)
+    find: Callable[[bytes], object] = re2.compile("|".join(signs).encode()).search
+    return find
+
+
 def _keys(text: str, but: str = "") -> Iterator[Span]:
+    if len(text) > _ONE_PASS_CHARS and not _find_sign()(text.encode("utf-8", "replace")):
+        return
     for kind, shape in _SURE.items():
         for found in shape.matches(text) if kind != but else ():
             if kind == PRIVATE_KEY or not _SAMPLE.search(found["value"]):

@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import cast
 
 from coding_kit.base.messages import Message
+from coding_kit.base.replies import has_surrogates
 
 # A NUL this early marks a file as binary, as it does for git.
 SNIFF_BYTES = 8_000
@@ -82,7 +83,7 @@ _MARKS = tuple(encoding.bom for encoding in _MARKED)
 
 
 def has_strays(marked: str) -> bool:
-    return not marked.isascii() and _STRAY.search(marked) is not None
+    return has_surrogates(marked) and _STRAY.search(marked) is not None
 
 
 def has_shifts(data: bytes) -> bool:

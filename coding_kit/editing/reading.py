@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import NamedTuple
 from coding_kit.base import limits, text
 from coding_kit.base.errors import Refusal, refusing
 from coding_kit.base.messages import Message
-from coding_kit.base.replies import WithImage, size, take_within
+from coding_kit.base.replies import WithImage, size
 from coding_kit.editing import binary_files, media
 from coding_kit.structure import notebooks
 from coding_kit.workspace.encodings import SHIFTS_NOTE, Encodings, misnamed_note, note_on
@@ -18,6 +19,7 @@ from coding_kit.workspace.project import Project
 from coding_kit.workspace.seen import Seen, fingerprint
 
 _BLOCK = 256 * 1024
+_SHOWN_PART = operator.itemgetter(slice(limits.READ_LINE_CHARS))
 # For the number of a line, and the way to the rest of a long one.
 _ROW_NOTE_CHARS = 100
 _CELLS_HINT = Message("notebook.cells_hint")
@@ -39,7 +41,7 @@ class Window(NamedTuple):
     column: int = 1
     # The characters that the page may fill.
     room: int = limits.PAGE_CHARS
-    dressed: Callable[[int, str], str] = lambda _, row: row
+    dressed: Callable[[int, str], str] | None = None
 
     def of_media(self, learn: media.Learn) -> media.Wanted:
         return media.Wanted(self.start, self.end, self.column, self.room, learn)
@@ -58,14 +60,19 @@ class Window(NamedTuple):
             raise Refusal.of("reading.order", start=start, end=end)
         numbers = range(first, last + 1) if last else itertools.count(first)
         widest = max(room - _ROW_NOTE_CHARS, room // 4)
-        rows, spare = itertools.tee(
-            dressed(number, _row(number, line[:widest], width, column if number == first else 1))
-            for number, (line, width) in zip(numbers, _lines(pieces, skip, column), strict=False)
-        )
-        shown = take_within(rows, max(room, widest + _ROW_NOTE_CHARS))
+        shown, room, goes_on = list[str](), max(room, widest + _ROW_NOTE_CHARS), False
+        for number, (line, width) in zip(numbers, _lines(pieces, skip, column), strict=False):
+            if number > first and width == len(line) <= widest:
+                row = f"{number}|{line}"
+            else:
+                row = _row(number, line[:widest], width, column if number == first else 1)
+            row = dressed(number, row) if dressed else row
+            if goes_on := (room := room - len(row) - 1) < 0:
+                break
+            shown.append(row)
         after = first + len(shown)
         notes = [] if len(shown) == of else [f"lines {first} to {after - 1} of {of}"]
-        if any(itertools.islice(spare, len(shown), None)):
+        if goes_on:
             notes.append(f"start_line={after}{f', end_line={end}' if end else ''} continues")
         return _Page("\n".join(shown), range(first, after), notes=notes)
 
@@ -253,8 +260,7 @@ def _lines(pieces: Iterator[str], skip: int, column: int) -> Iterator[tuple[str,
             part = ended[0]
             yield (kept + part[max(0, lead - width) :])[: limits.READ_LINE_CHARS], width + len(part)
             kept, width, lead = "", 0, 0
-        for line in ended[1:]:
-            yield line[: limits.READ_LINE_CHARS], len(line)
+        yield from zip(map(_SHOWN_PART, ended[1:]), map(len, ended[1:]), strict=True)
         kept = (kept + unfinished[max(0, lead - width) :])[: limits.READ_LINE_CHARS]
         width += len(unfinished)
     if width:

@@ -13,6 +13,7 @@ import stat
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from coding_kit.base.errors import os_error
@@ -46,8 +47,8 @@ def parent_of(name: str) -> str:
 
 def parents_in_repository(root: Path) -> Sequence[Path]:
     """The folders above `root`, up to the top of the repository that it is a subfolder of."""
-    for depth, folder in enumerate([root, *root.parents]):
-        if os.path.lexists(folder / ".git"):
+    for depth, folder in enumerate(chain([root], root.parents)):
+        if os.path.lexists(f"{folder}/.git"):
             return root.parents[:depth]
     return ()
 

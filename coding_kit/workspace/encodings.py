@@ -1,6 +1,7 @@
 """Which encoding a project's file is in. It is named, never guessed."""
 
 import dataclasses
+import os
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -104,7 +105,7 @@ class Encodings:
         """The nearest first."""
         if (kind, folder) not in self._rules:
             is_known_bare = self._listed_folders is not None and folder not in self._listed_folders
-            own = None if is_known_bare else _read(self._root / folder, kind)
+            own = None if is_known_bare else _read(f"{self._root}/{folder}", kind)
             placed = [(own, "", len(folder))] if own else []
             if not (own and own.is_root):
                 above = parent_of(folder)
@@ -122,9 +123,10 @@ class Encodings:
                     return
 
 
-def _read(folder: Path, kind: str) -> "EncodingRules | None":
-    content = read_small(folder / kind)
-    if not content:
+def _read(folder: Path | str, kind: str) -> "EncodingRules | None":
+    # Most folders have none, which `access` tells at a fifth of the cost of a failed `open`.
+    path = os.path.join(folder, kind)
+    if not (content := os.access(path, os.F_OK) and read_small(path)):
         return None
     # It imports RE2, which the owner's commands should not pay for in every project.
     from coding_kit.workspace.encoding_rules import parse
