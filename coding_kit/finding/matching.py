@@ -19,6 +19,7 @@ Lines = tuple[list[int], list[int]]
 
 # A call to RE2 cannot be interrupted, and at worst takes a step for each byte and instruction.
 _STEPS = 50_000_000
+_ANYWHERE = re2._Anchor.UNANCHORED
 _REGEX_TOKEN = re.compile(r"\\Q.*?(?:\\E|$)|\\u[0-9a-fA-F]{4}|\\.", re.DOTALL)
 # Texts are searched many at a time, so the anchors of a whole text can only mean those of a line.
 _RESPELLED = {r"\A": "^", r"\z": "$", r"\Z": "$", r"\<": r"\b", r"\>": r"\b"}
@@ -57,9 +58,7 @@ class Matcher:
             # On its own first, so that an error quotes only the query.
             self.size: int = compile_lines(self.source, case_sensitive=case_sensitive).programsize
             source = self.source if case_sensitive else _with_ascii_start(self.source)
-            # A match takes the rest of its line, so that one `finditer` goes from line to line.
-            # A `search` for each line would take a third longer.
-            self._pattern = compile_lines(f"(?:{source}).*", case_sensitive=case_sensitive)
+            self._pattern = compile_lines(source, case_sensitive=case_sensitive)
         except re2.error as error:
             raise Refusal.of("search.bad_regex", regex=clip(query, 80), why=_why(error)) from None
 
@@ -68,16 +67,19 @@ class Matcher:
     ) -> Lines:
         """The lines with a match in `data[start:end]`, until the deadline or there are enough."""
         ends: list[int] = []
-        find = data.find
+        # The binding under `search`, whose match objects would double the time of each hit.
+        find, first_match = data.find, self._pattern._regexp.Match
         while start < end and len(ends) < enough and time.monotonic() < deadline:
             stride_end = find(b"\n", start + _STEPS // self.size, end) + 1 or end
-            for match in self._pattern.finditer(data, start, stride_end):
-                # An empty match may follow in the same line, or after the last.
-                if start <= (at := match.start()) < stride_end:
-                    start = find(b"\n", at) + 1 or len(data) + 1
-                    ends.append(start - 1)
-                    if len(ends) == enough:
-                        break
+            for _ in range(enough - len(ends)):
+                at = first_match(_ANYWHERE, data, start, stride_end)[0][0]
+                # None is -1, and an empty one may follow the last line.
+                if not 0 <= at < stride_end:
+                    break
+                start = find(b"\n", at) + 1 or len(data) + 1
+                ends.append(start - 1)
+                if start >= stride_end:
+                    break
             start = max(start, stride_end)
         return [data.rfind(b"\n", 0, line_end) + 1 for line_end in ends], ends
 
