@@ -5,7 +5,7 @@ import math
 import os
 import stat
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from coding_kit.base import limits
@@ -187,6 +187,7 @@ class Snapshot:
         author: Author = "owner",
         job_goes_on: bool = False,
         growing: Collection[str] = (),
+        go_on: Callable[[], object] = bool,
     ) -> Differences:
         """One `lstat` a name. The tree is listed again only if those show that names may differ.
 
@@ -206,7 +207,9 @@ class Snapshot:
             left_out = output.left_out(stale, gone, self._sizes, self._unwatched)
             wanted = {name: status for name, status in stale.items() if name not in left_out}
             used = sum(self._sizes.values()) - sum(self._sizes.get(n, 0) for n in (*stale, *gone))
-            keeper = ContentKeeper(self._project, self._journal, cursor, self.inventory, began)
+            keeper = ContentKeeper(
+                self._project, self._journal, cursor, self.inventory, began, go_on
+            )
             pause = _PAUSE_NS if job_goes_on else 0
             self.growing = [
                 name
@@ -282,8 +285,8 @@ class Snapshot:
 
     def _check(self, cursor: Cursor, names: list[str]) -> _Looked:
         stale, gone = {}, set()
-        known = [*map(self._stamps.get, names)]
-        for name in changed(cursor.root, names, known) if any(known) else names:
+        known, unwatched = [*map(self._stamps.get, names)], self._project.main.tree.unwatched
+        for name in changed(cursor.root, unwatched(names, known)) if any(known) else names:
             try:
                 stale[name] = cursor.lstat(name)
             except (FileNotFoundError, NotADirectoryError):

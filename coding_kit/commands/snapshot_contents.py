@@ -65,6 +65,8 @@ class ContentKeeper:
     cursor: Cursor
     inventory: Inventory
     began: int
+    # Called before each file. It raises to give up.
+    go_on: Callable[[], object]
 
     def keep(
         self, statuses: dict[str, os.stat_result], used_bytes: int, is_masked: Callable[[str], bool]
@@ -138,6 +140,7 @@ class ContentKeeper:
 
         def small_contents() -> Iterator[bytes]:
             for name, status in sorted(statuses.items()):
+                self.go_on()
                 try:
                     data = self._small_content(name, status)
                     if data is None:

@@ -10,18 +10,26 @@ from pathlib import Path
 from coding_kit.base import limits
 from coding_kit.structure.child import Child
 from coding_kit.workspace.stamps import Stamp, differing
+from coding_kit.workspace.tree import Stamped
 
 # Fewer names are checked sooner than a process starts.
 _SHARED_FROM = 4_000 if (os.cpu_count() or 1) > 1 else math.inf
 _checker = Child()
 
 
-def changed(root: Path, names: list[str], stamps: list[Stamp | None]) -> list[str]:
+def start_for(names: int) -> None:
+    """Start the second process, if a list of that length would need it."""
+    if names >= _SHARED_FROM and _checker.process is None:
+        _in_child(Path(), [], [])
+
+
+def changed(root: Path, stamped: Stamped) -> list[str]:
     """The names that have gone, or whose stamp is not the one given.
 
     A second process takes half of a long list. Threads are slower than one alone, because
     `lstat` spends half its time holding the GIL.
     """
+    names, stamps = stamped
     # Once that process runs, a shorter list is worth sharing.
     if len(names) < (_SHARED_FROM / 4 if _checker.process else _SHARED_FROM):
         return differing(str(root), names, stamps)
@@ -31,10 +39,9 @@ def changed(root: Path, names: list[str], stamps: list[Stamp | None]) -> list[st
         return differing(str(root), names[:half], stamps[:half]) + theirs.result()
 
 
-def start_check(
-    pool: Executor, root: Path, names: list[str], stamps: list[Stamp | None]
-) -> Callable[[], list[str]]:
+def start_check(pool: Executor, root: Path, stamped: Stamped) -> Callable[[], list[str]]:
     """`changed` for a caller with other work: the second process takes all of a long list."""
+    names, stamps = stamped
     if len(names) < _SHARED_FROM:
         return partial(differing, str(root), names, stamps)
     return pool.submit(_in_child, root, names, stamps).result

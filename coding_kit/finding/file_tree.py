@@ -1,5 +1,6 @@
 """The view of the tree that listings and searches have: what is ignored, and what is not."""
 
+import copy
 import math
 import time
 from collections.abc import Callable
@@ -7,9 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from coding_kit.base.tables import IgnoreTables
+from coding_kit.finding.changed_files import changed
 from coding_kit.git import Git, Index, tracks
 from coding_kit.workspace import ignoring
 from coding_kit.workspace.cursor import Cursor
@@ -19,6 +21,8 @@ from coding_kit.workspace.ignoring import Rules
 from coding_kit.workspace.project import Folder
 from coding_kit.workspace.stamps import Stamp
 from coding_kit.workspace.tree import Entries, Walk, list_folder
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -51,6 +55,9 @@ class Listing:
         joined = Listing(lead + self.start, listed_folders=[])
         joined.add_other(lead, self)
         return joined
+
+    def copy(self) -> "Listing":
+        return Listing(**{name: copy.copy(value) for name, value in vars(self).items()})
 
     def take_out(self, covers: Callable[[str], bool]) -> list[str]:
         taken: list[str] = []
@@ -100,18 +107,49 @@ class _Scope(NamedTuple):
     covered: bool = False
 
 
+class _Inputs:
+    """What a walk has read beside the folders, such as ignore files and git's index."""
+
+    def __init__(self) -> None:
+        self._values: list[tuple[Callable[[Cursor], object], object]] = []
+
+    def read(self, cursor: Cursor, source: Callable[[Cursor], T]) -> T:
+        self._values.append((source, value := source(cursor)))
+        return value
+
+    def are_same(self, cursor: Cursor) -> bool:
+        return all(source(cursor) == value for source, value in self._values)
+
+
 class FileTree:
     def __init__(self, folder: Folder, git: Git, tables: IgnoreTables) -> None:
         self._folder, self._git, self._tables = folder, git, tables
         self._lists = {*NAMING_FILES, folder.project.withholding_list, tables.list_name}
         self._markers = {*tables.folder_markers, *self._lists, ".git", ".gitignore"}
         self._indexes: dict[tuple[Path, str], Index] = {}
+        # The last walk from the top: the tree and its revision, what else it read, and its result.
+        self._walked: tuple[object, _Inputs, Listing] = None, _Inputs(), Listing()
 
     def walk(self, cursor: Cursor, start: str = "", deadline: float = math.inf) -> Listing | None:
         """What is not ignored below the folder `start`; None if that is itself ignored."""
-        listing, scopes = Listing(start), {"": self._outer_scope()}
+        tree, (basis, inputs, listing) = self._folder.tree, self._walked
+        if start:
+            walk = Walk(partial(tree.judged, cursor, self._marked))
+            return self._walk(cursor, walk, _Inputs(), start, deadline)
+        now = tree, tree.sweep(partial(changed, cursor.root))
+        if basis != now or not inputs.are_same(cursor):
+            walk, inputs = Walk(tree.after_sweep(cursor, self._marked)), _Inputs()
+            found = self._walk(cursor, walk, inputs, start, deadline)
+            if found is None or found.unreadable or not found.complete:
+                return found
+            self._walked = now, inputs, (listing := found)
+        return listing.copy()
+
+    def _walk(
+        self, cursor: Cursor, walk: Walk[_Folder], inputs: _Inputs, start: str, deadline: float
+    ) -> Listing | None:
+        listing, scopes = Listing(start), {"": self._outer_scope(cursor, inputs)}
         listing.listed_folders = []
-        walk = Walk(partial(self._folder.tree.judged, cursor, self._marked))
         for prefix, folder in walk:
             if time.monotonic() >= deadline:
                 listing.complete = False
@@ -126,7 +164,7 @@ class FileTree:
                     continue
                 if not self._lists.isdisjoint(folder.markers):
                     listing.listed_folders.append(prefix)
-                scope = self._own_scope(cursor, prefix, folder, scope)
+                scope = self._own_scope(cursor, inputs, prefix, folder, scope)
             if len(prefix) < len(start):
                 below = self._add_contents(Listing(), prefix, folder, scope)
                 below = {name: below[name] for name in below if start.startswith(name)}
@@ -158,29 +196,33 @@ class FileTree:
     def _marked(self, prefix: str, entries: Entries) -> _Folder:
         return _Folder(entries, tuple(self._markers.intersection(entries.names)))
 
-    def _outer_scope(self) -> _Scope:
+    def _outer_scope(self, cursor: Cursor, inputs: _Inputs) -> _Scope:
         """That of the repository that the root is a subfolder of."""
         root = self._folder.root
-        above = parents_in_repository(root)
-        if not above:
+        if not (above := inputs.read(cursor, lambda _: parents_in_repository(root))):
             return _Scope(None, list)
-        rules = ignoring.from_above(above[-1], root, Index.excludes(above[-1]))
-        return _Scope(rules, self._tracked(above[-1], ""))
+        top = above[-1]
+        rules = inputs.read(cursor, lambda _: ignoring.from_above(top, root, Index.excludes(top)))
+        return _Scope(rules, self._tracked(cursor, inputs, top, ""))
 
-    def _own_scope(self, cursor: Cursor, prefix: str, folder: _Folder, scope: _Scope) -> _Scope:
+    def _own_scope(
+        self, cursor: Cursor, inputs: _Inputs, prefix: str, folder: _Folder, scope: _Scope
+    ) -> _Scope:
         if ".git" in folder.markers:
             top = self._folder.root / prefix
-            rules = ignoring.with_file(None, Index.excludes(top), cut=len(prefix))
-            scope = _Scope(rules, self._tracked(top, prefix))
+            excludes = inputs.read(cursor, lambda _: Index.excludes(top))
+            rules = ignoring.with_file(None, excludes, cut=len(prefix))
+            scope = _Scope(rules, self._tracked(cursor, inputs, top, prefix))
         if ".gitignore" in folder.markers:
-            with suppress(OSError):
-                content = cursor.read(prefix + ".gitignore", ignoring.IGNORE_FILE_BYTES)[0] or b""
-                rules = ignoring.with_file(scope.rules, content, cut=len(prefix))
-                scope = scope._replace(rules=rules)
+            content = inputs.read(cursor, partial(_ignore_file, prefix))
+            scope = scope._replace(rules=ignoring.with_file(scope.rules, content, cut=len(prefix)))
         return scope
 
-    def _tracked(self, top: Path, prefix: str) -> Callable[[], list[str]]:
-        return cache(self._indexes.setdefault((top, prefix), Index(self._git, top, prefix)).names)
+    def _tracked(
+        self, cursor: Cursor, inputs: _Inputs, top: Path, prefix: str
+    ) -> Callable[[], list[str]]:
+        index = self._indexes.setdefault((top, prefix), Index(self._git, top, prefix))
+        return cache(partial(inputs.read, cursor, lambda _: index.names()))
 
     def _add_contents(
         self, listing: Listing, prefix: str, folder: _Folder, scope: _Scope
@@ -228,3 +270,9 @@ class FileTree:
                 else:
                     kept.append(path + slash)
         return verdicts
+
+
+def _ignore_file(prefix: str, cursor: Cursor) -> bytes:
+    with suppress(OSError):
+        return cursor.read(prefix + ".gitignore", ignoring.IGNORE_FILE_BYTES)[0] or b""
+    return b""

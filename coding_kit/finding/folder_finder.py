@@ -2,23 +2,28 @@
 
 import math
 import stat
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import filterfalse
 from pathlib import Path
 
 from coding_kit.base.tables import IgnoreTables
 from coding_kit.finding import globs
+from coding_kit.finding.batches import Batches
+from coding_kit.finding.changed_files import changed
 from coding_kit.finding.file_text import FileTexts
 from coding_kit.finding.file_tree import FileTree, Listing
 from coding_kit.finding.matching import Matcher
 from coding_kit.finding.scan import Results, Scan
-from coding_kit.finding.text_cache import TextCache
+from coding_kit.finding.text_cache import TextCache, pack
 from coding_kit.git import Git
+from coding_kit.workspace import watching
 from coding_kit.workspace.cursor import Cursor, open_cursor
 from coding_kit.workspace.disk import parent_of
 from coding_kit.workspace.encodings import Encodings
 from coding_kit.workspace.exclusions import Exclusions
 from coding_kit.workspace.project import Folder
+from coding_kit.workspace.tree import Tree
 
 
 class FolderFinder:
@@ -26,6 +31,7 @@ class FolderFinder:
         self.folder, self._tables = folder, tables
         self._tree = FileTree(folder, git, tables)
         self._cache, self._cached_under = TextCache(), folder.settings
+        self._unwatchable: Tree | None = None
 
     def survey(self) -> Listing:
         """All its names, at one `lstat` a folder. The lists for AI tools play no part."""
@@ -86,11 +92,39 @@ class FolderFinder:
             texts = FileTexts(cursor, Encodings(self.folder, "", listed_folders))
             return scan.run(names, texts, keep=True, everything=False)
 
-    def _scan(self, cursor: Cursor, matcher: Matcher, deadline: float) -> closing[Scan]:
+    def read_ahead(self) -> Iterator[None]:
+        """Bring the cache up to date, in short steps.
+
+        Only once where nothing watches the folder, since a search checks every file there anyway.
+        """
+        folder, tree, cache = self.folder, self.folder.tree, self._current_cache()
+        if self._unwatchable is tree:
+            return
+        found = self.listing(folder.root)
+        is_watched = yield from watching.renew(folder, found.files)
+        held = cache.lookup(found.files)
+        stamped = tree.unwatched(held, [stamp for stamp, _ in held.values()])
+        if outdated := changed(folder.root, stamped):
+            cache.forget(outdated)
+        with open_cursor(folder.disk) as cursor:
+            texts = FileTexts(cursor, Encodings(folder, "", found.listed_folders))
+            # Lazily, since a search may read them between two steps.
+            missing = (name for name in found.files if name not in cache.entries)
+            for batch in Batches(folder.rules, texts).of(missing):
+                cache.keep(pack(batch), batch)
+                if cache.is_full:
+                    break
+                yield
+        self._unwatchable = None if is_watched else tree
+
+    def _current_cache(self) -> TextCache:
         # The owner may have hidden a file whose text is cached.
         if self._cached_under is not self.folder.settings:
             self._cache, self._cached_under = TextCache(), self.folder.settings
-        return closing(Scan(cursor, self.folder.rules, self._cache, matcher, deadline))
+        return self._cache
+
+    def _scan(self, cursor: Cursor, matcher: Matcher, deadline: float) -> closing[Scan]:
+        return closing(Scan(cursor, self.folder, self._current_cache(), matcher, deadline))
 
     def _select(
         self, cursor: Cursor, path: Path, include_ignored: bool, deadline: float, *, is_shown: bool

@@ -4,20 +4,19 @@ import bisect
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
+from coding_kit.finding.batches import Batches
 from coding_kit.finding.changed_files import start_check
-from coding_kit.finding.file_text import BINARY, FileTexts
+from coding_kit.finding.file_text import FileTexts
 from coding_kit.finding.matching import Lines, Matcher
 from coding_kit.finding.ranking import DefinitionFinder, FileHits
-from coding_kit.finding.text_cache import ENTRY_BYTES, Block, Entry, Text, TextCache, pack
+from coding_kit.finding.text_cache import Block, Entry, TextCache, pack
 from coding_kit.workspace.cursor import Cursor
-from coding_kit.workspace.rules import PathRules
-from coding_kit.workspace.stamps import Stamp, settled_stamp
+from coding_kit.workspace.project import Folder
 
-_BLOCK_BYTES = 512 * 1024
 # Each hit needs the GIL. Past this many in a block, threads would only hold each other up.
 _HITS_ON_THREADS = 12
 _THREADS = min(4, os.cpu_count() or 1)
@@ -47,15 +46,18 @@ class Results:
 
 class Scan:
     def __init__(
-        self, cursor: Cursor, rules: PathRules, cache: TextCache, matcher: Matcher, deadline: float
+        self, cursor: Cursor, folder: Folder, cache: TextCache, matcher: Matcher, deadline: float
     ) -> None:
-        self._cursor, self._rules, self._cache = cursor, rules, cache
+        self._cursor, self._rules, self._tree, self._cache = (
+            cursor,
+            folder.rules,
+            folder.tree,
+            cache,
+        )
         self._matcher, self._definitions = matcher, DefinitionFinder(matcher)
         self._deadline = deadline
         self._results = Results()
         self._pool = ThreadPoolExecutor(_THREADS)
-        # The sizes of the files that are too large to hold.
-        self._large: dict[str, int] = {}
         self._cached: dict[str, Entry] = {}
         self._outdated: Callable[[], list[str]] = list
         self._first_hits: dict[Block, Future[Lines]] = {}
@@ -66,8 +68,8 @@ class Scan:
         RE2 runs without the GIL.
         """
         self._cached = cached
-        stamps: list[Stamp | None] = [stamp for stamp, _ in cached.values()]
-        self._outdated = start_check(self._pool, self._cursor.root, [*cached], stamps)
+        unsure = self._tree.unwatched(cached, [stamp for stamp, _ in cached.values()])
+        self._outdated = start_check(self._pool, self._cursor.root, unsure)
         for block in dict.fromkeys([block for _, block in cached.values()]):
             self._first_hits[block] = self._pool.submit(self._first_lines, block)
 
@@ -87,9 +89,9 @@ class Scan:
         self._results.unchanged = current = self._current_entries(names, texts, everything)
         for block, files in by_block.items():
             self._add_current(block, files, current)
-        self._search_disk([name for name in names if name not in current], texts, keep)
+        large = self._search_disk([name for name in names if name not in current], texts, keep)
         # Last, so that one huge log cannot use up the time of the source files.
-        for name in sorted(self._large, key=self._large.__getitem__):
+        for name in sorted(large, key=large.__getitem__):
             try:
                 if self._in_time():
                     self._search_large(name, texts)
@@ -133,11 +135,13 @@ class Scan:
         return time.monotonic() < self._deadline
 
     def _first_lines(self, block: Block) -> Lines:
-        data = block.data
+        data = block.text()
         return self._matcher.lines(data, 0, len(data), self._deadline, _HITS_ON_THREADS)
 
     def _search_block(self, block: Block, begun: Lines | None = None) -> dict[str, FileHits]:
-        data, (starts, ends) = block.data, begun or ([], [])
+        if begun and not begun[0]:
+            return {}
+        data, (starts, ends) = block.text(), begun or ([], [])
         if not begun or len(starts) >= _HITS_ON_THREADS:
             more = self._matcher.lines(data, ends[-1] + 1 if ends else 0, len(data), self._deadline)
             starts, ends = starts + more[0], ends + more[1]
@@ -153,40 +157,20 @@ class Scan:
             first = after
         return files
 
-    def _search_disk(self, names: list[str], texts: FileTexts, keep: bool) -> None:
-        for batch in self._read_batches(names, texts):
+    def _search_disk(self, names: list[str], texts: FileTexts, keep: bool) -> dict[str, int]:
+        """Gives the sizes of the files that are too large to hold, and are yet to be searched."""
+        batches = Batches(self._rules, texts, self._deadline)
+        for batch in batches.of(names):
             block = pack(batch)
             self._results.binary += len(block.binary)
             self._results.undecoded += block.undecoded
             self._results.found.update(self._search_block(block))
             if keep:
                 self._cache.keep(block, batch)
-
-    def _read_batches(self, names: list[str], texts: FileTexts) -> Iterator[list[Text]]:
-        batch: list[Text] = []
-        weight, began = 0, time.time_ns()
-        for name in names:
-            if not self._in_time():
-                break
-            if self._rules.is_hidden(name):
-                self._results.hidden += 1
-                continue
-            try:
-                chunk, status = texts.whole(name)
-            except OSError as error:
-                self._note_failure(name, error)
-                continue
-            if chunk is None:
-                self._large[name] = status.st_size
-                continue
-            stamp, codec = settled_stamp(status, began), texts.codec_named(name)
-            batch.append(Text(name, chunk.data, stamp, chunk is BINARY, bool(chunk.note), codec))
-            weight += len(chunk.data) + ENTRY_BYTES
-            if weight >= _BLOCK_BYTES:
-                yield batch
-                batch, weight = [], 0
-        if batch:
-            yield batch
+        self._results.hidden = batches.hidden
+        for name, error in batches.errors.items():
+            self._note_failure(name, error)
+        return batches.large
 
     def _search_large(self, name: str, texts: FileTexts) -> None:
         hits, last_line, counted_until = 0, 0, time.monotonic()

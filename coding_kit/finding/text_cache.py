@@ -3,13 +3,17 @@
 import threading
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple
 
+import lz4.block
+
 from coding_kit.workspace.stamps import Stamp
 
-CACHE_BYTES = 300_000_000
+CACHE_BYTES = 200_000_000
+# Past this, text is compressed to a third. Undoing that takes as long as searching it.
+_PLAIN_BYTES = 45_000_000
 # What Python spends to remember one file, beside its text.
 ENTRY_BYTES = 500
 
@@ -18,7 +22,7 @@ ENTRY_BYTES = 500
 class Block:
     """The texts of many files end to end, so that one call to RE2 passes over them all."""
 
-    data: bytes
+    stored: bytes
     names: list[str]
     # Where each text ends.
     ends: list[int]
@@ -27,10 +31,14 @@ class Block:
     undecoded: list[str]
     # The codec that the project named for each, where that was not UTF-8.
     codecs: dict[str, str]
+    is_compressed: bool = False
 
     @property
     def weight(self) -> int:
-        return len(self.data) + ENTRY_BYTES * len(self.names)
+        return len(self.stored) + ENTRY_BYTES * len(self.names)
+
+    def text(self) -> bytes:
+        return lz4.block.decompress(self.stored) if self.is_compressed else self.stored
 
 
 Entry = tuple[Stamp, Block]
@@ -75,7 +83,15 @@ class TextCache:
         entries = self.entries
         return {name: entry for name in names if (entry := entries.get(name))}
 
+    @property
+    def is_full(self) -> bool:
+        return self.weight > CACHE_BYTES * 0.99
+
     def keep(self, block: Block, texts: list[Text]) -> None:
+        if self.is_full:
+            return
+        if self.weight > _PLAIN_BYTES:
+            block = replace(block, stored=lz4.block.compress(block.stored), is_compressed=True)
         entries = {text.name: (text.stamp, block) for text in texts if text.stamp}
         with self._lock:
             if entries and self.weight + block.weight <= CACHE_BYTES:
@@ -103,4 +119,4 @@ class TextCache:
             for name, start, end in zip(block.names, [0, *block.ends], block.ends, strict=False)
             if name in self.entries and self.entries[name][1] is block
         )
-        return 2 * current >= block.weight
+        return 2 * current >= block.ends[-1] + ENTRY_BYTES * len(block.names)

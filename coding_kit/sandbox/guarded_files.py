@@ -13,7 +13,7 @@ from coding_kit.base.tables import SandboxTables
 from coding_kit.finding.changed_files import changed
 from coding_kit.workspace.cursor import open_cursor
 from coding_kit.workspace.project import Folder
-from coding_kit.workspace.tree import Entries, Walk
+from coding_kit.workspace.tree import Entries, Tree, Walk
 
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _NOT_THE_OWNERS = (".git", "__pycache__")
@@ -40,13 +40,24 @@ class GuardedFileScan:
         self.folder, self.settings, self._tables = folder, folder.settings, tables
         self.last: GuardedFiles | None = None
         self.folder_count = 0
+        # The tree and its revision, with what a walk of it found.
+        self._walked: tuple[object, GuardedFiles] = None, GuardedFiles()
 
     def look(self) -> GuardedFiles:
-        found, tree, folder_count = GuardedFiles(), self.folder.tree, 0
+        tree, (basis, found) = self.folder.tree, self._walked
+        now = tree, tree.sweep(partial(changed, self.folder.root))
+        if basis != now:
+            found, is_whole = self._walk(tree)
+            self._walked = now if is_whole else None, found
+        self.last = found
+        self.folder.rules.follow_links(found.protected)
+        return found
+
+    def _walk(self, tree: Tree) -> tuple[GuardedFiles, bool]:
+        """With whether every folder could be seen."""
+        found, folder_count = GuardedFiles(), 0
         with open_cursor(self.folder.disk) as cursor:
-            standing = tree.sweep(cursor.root, self._judge, changed)
-            judged = partial(tree.judged, cursor, self._judge)
-            walk = Walk(lambda prefix: standing.get(prefix) or judged(prefix))
+            walk = Walk(tree.after_sweep(cursor, self._judge))
             for _, (folders, here) in walk:
                 folder_count += 1
                 walk.enter_later(folders)
@@ -61,9 +72,8 @@ class GuardedFileScan:
                 raise error
             # A command can take a folder's permissions away, and later give them back.
             found.hidden.append(prefix)
-        self.last, self.folder_count = found, folder_count
-        self.folder.rules.follow_links(found.protected)
-        return found
+        self.folder_count = folder_count
+        return found, not walk.unreadable
 
     def _judge(self, prefix: str, entries: Entries) -> tuple[list[str], GuardedFiles | None]:
         """The folders to look into, and what is guarded here."""

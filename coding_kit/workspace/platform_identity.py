@@ -30,12 +30,21 @@ def folder_identity(path: Path) -> str:
     return f"{status.st_ino}:{born_ns}" if born_ns % 10_000_000 else ""
 
 
+def is_on_local_disk(path: Path) -> bool:
+    """For Linux."""
+    import ctypes
+
+    found = ctypes.create_string_buffer(256)
+    has_failed = ctypes.CDLL(None).statfs(os.fsencode(path), found)
+    return not has_failed and struct.unpack_from("I", found)[0] in _STABLE_FILE_SYSTEMS
+
+
 def _linux_birth_ns(path: Path) -> int:
     import ctypes
 
     libc, name = ctypes.CDLL(None), os.fsencode(path)
     found = ctypes.create_string_buffer(256)
-    if libc.statfs(name, found) or struct.unpack_from("I", found)[0] not in _STABLE_FILE_SYSTEMS:
+    if not is_on_local_disk(path):
         return 0
     if not hasattr(libc, "statx") or libc.statx(_AT_FDCWD, name, 0, _STATX_BTIME, found):
         return 0

@@ -4,10 +4,10 @@ What is ignored, guarded or kept is for its views to say, each by a `Judge` of i
 """
 
 import os
+import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from coding_kit.workspace.cursor import Cursor
@@ -35,8 +35,10 @@ class Entries(NamedTuple):
 
 # From a folder's prefix (`a/b/`, or empty for the root) and its entries, a view's verdict on it.
 Judge = Callable[[str, Entries], T]
-# Which of the names below a root have another stamp now.
-StampCheck = Callable[[Path, list[str], list[Stamp | None]], Iterable[str]]
+# Names, and the stamp that each is known by.
+Stamped = tuple[list[str], list[Stamp | None]]
+# Which of them have another stamp now.
+StampCheck = Callable[[Stamped], Iterable[str]]
 
 
 class _Listed(NamedTuple):
@@ -48,11 +50,18 @@ class _Listed(NamedTuple):
 
 
 class Tree:
-    """Threads share it without a lock: what it remembers is checked before every use."""
+    """Threads share it. What it remembers is checked before every use."""
 
     def __init__(self) -> None:
         self._listed: dict[str, _Listed] = {}
         self._room = MOST_NAMES
+        self._lock = threading.Lock()
+        # Counts the listings that were dropped or replaced.
+        self._revision = 0
+        # The stamps that are known to hold now, if something watches the folder.
+        self.watched: Callable[[], Mapping[str, Stamp]] = dict
+        # The folders that the last sweep had to check, and what that went by.
+        self._swept: tuple[object, Stamped] = None, ([], [])
 
     def entries(self, cursor: Cursor, prefix: str, lead: str = "") -> Entries:
         """What a folder holds now. `lead` is for a cursor whose names start at another root."""
@@ -67,16 +76,46 @@ class Tree:
             verdict = listed.verdicts[judge] = judge(prefix, entries)
         return verdict
 
-    def sweep(self, root: Path, judge: Judge[T], changed: StampCheck) -> dict[str, T]:
-        """Forget in one go all that has changed or gone, and give the verdicts that are left."""
-        held = self._listed.copy()
-        names = [prefix[:-1] or "." for prefix in held]
-        for name in changed(root, names, [each.stamp for each in held.values()]):
-            prefix = "" if name == "." else name + "/"
-            del held[prefix]
-            self._listed.pop(prefix, None)
-        self._room = MOST_NAMES - sum(each.size for each in held.values())
-        return {prefix: e.verdicts[judge] for prefix, e in held.items() if judge in e.verdicts}
+    def unwatched(self, names: Iterable[str], stamps: Iterable[Stamp | None]) -> Stamped:
+        """Those that only an `lstat` can confirm."""
+        if not (now := self.watched()):
+            return [*names], [*stamps]
+        pairs = zip(names, stamps, strict=True)
+        unsure = {name: known for name, known in pairs if not known or now.get(name) != known}
+        return [*unsure], [*unsure.values()]
+
+    def folders(self) -> list[str]:
+        """All that it has listed, as `lstat` takes them."""
+        return [prefix[:-1] or "." for prefix in self._listed.copy()]
+
+    def sweep(self, changed: StampCheck) -> int:
+        """Forget in one go all that has changed or gone.
+
+        Whatever is made of the listings from now on holds while a sweep gives the same number.
+        """
+        with self._lock:
+            basis = self._revision, len(self._listed), self.watched()
+            if self._swept[0] != basis:
+                stamps = [each.stamp for each in self._listed.values()]
+                self._swept = basis, self.unwatched(self.folders(), stamps)
+            unsure = self._swept[1]
+        gone = [*changed(unsure)]
+        with self._lock:
+            for name in gone:
+                if dropped := self._listed.pop("" if name == "." else name + "/", None):
+                    self._room += dropped.size
+                    self._revision += 1
+            return self._revision
+
+    def after_sweep(self, cursor: Cursor, judge: Judge[T]) -> Callable[[str], T]:
+        """`judged`, without checking again what a sweep has just left standing."""
+
+        def look(prefix: str) -> T:
+            listed = self._listed.get(prefix)
+            verdict: T | None = listed.verdicts.get(judge) if listed else None
+            return self.judged(cursor, judge, prefix) if verdict is None else verdict
+
+        return look
 
     def _current(self, cursor: Cursor, prefix: str, lead: str) -> _Listed:
         listed = self._listed.get(prefix)
@@ -89,9 +128,13 @@ class Tree:
         began = time.time_ns()
         found, status = cursor.entries(lead + prefix)
         listed = _Listed(folder_stamp(status, began), _sorted_out(found), len(found), {})
-        kept = listed if listed.size <= self._room else listed._replace(entries=None, size=0)
-        self._listed[prefix] = kept
-        self._room -= kept.size
+        with self._lock:
+            if former := self._listed.get(prefix):
+                self._room += former.size
+                self._revision += 1
+            kept = listed if listed.size <= self._room else listed._replace(entries=None, size=0)
+            self._listed[prefix] = kept
+            self._room -= kept.size
         return listed
 
 

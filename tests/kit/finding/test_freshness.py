@@ -1,9 +1,12 @@
 """No answer is stale, whatever other programs do to the folder; and the cache stays in bounds."""
 
+import errno
+import mmap
 import os
 import random
 import re
 import shutil
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -11,9 +14,9 @@ from types import SimpleNamespace
 import pytest
 
 import mcp_coding_agent as server
-from coding_kit.finding import changed_files, scan, text_cache
-from coding_kit.workspace import cursor, stamps, tree
-from tests.harness import open_parts, posix_only, until, write_tree
+from coding_kit.finding import batches, changed_files, text_cache
+from coding_kit.workspace import cursor, stamps, tree, watching
+from tests.harness import git, linux_only, open_parts, posix_only, until, write_tree
 
 WORDS = ["red", "tan", "sky"]
 RULES = ["", "a\n", "b\n", "d/\n", "e/\n"]
@@ -42,6 +45,19 @@ def settle():
 @pytest.fixture
 def quick_clock(monkeypatch):
     monkeypatch.setattr(stamps, "FINE_TICK_NS", TICK_NS)
+
+
+@pytest.fixture
+def watched(monkeypatch):
+    """On Linux, however small the project is, and whatever disk the tests run on."""
+    if sys.platform == "linux":
+        monkeypatch.setattr(watching, "_FEWEST_NAMES", 0)
+        monkeypatch.setattr("coding_kit.workspace.watch_linux.is_on_local_disk", bool)
+
+
+def read_ahead(parts):
+    for _ in parts.finder.of(parts.workspace.main).read_ahead():
+        pass
 
 
 @pytest.fixture
@@ -108,10 +124,11 @@ def disturb(chance, root, spare):
 @posix_only
 @pytest.mark.parametrize("seed", range(4))
 def test_outside_edits_renames_and_ignore_changes_are_always_seen(
-    root, tmp_path, environ, monkeypatch, quick_clock, seed
+    root, tmp_path, environ, monkeypatch, quick_clock, watched, seed
 ):
     chance = random.Random(seed)
-    monkeypatch.setattr(scan, "_BLOCK_BYTES", [1000, 10**6][seed % 2])
+    monkeypatch.setattr(text_cache, "_PLAIN_BYTES", [10**6, 0][seed % 2])
+    monkeypatch.setattr(batches, "_BLOCK_BYTES", [1000, 10**6][seed % 2])
     monkeypatch.setattr(text_cache, "CACHE_BYTES", [10**6, 3000][seed // 2])
     monkeypatch.setattr(changed_files, "_SHARED_FROM", [1, 10**6][seed % 3 % 2])
     write_tree(root, {f + n: "red\ntan\nsky\n" for f in ("", "d/", "d/e/", "f/") for n in "abc"})
@@ -132,6 +149,8 @@ def test_outside_edits_renames_and_ignore_changes_are_always_seen(
         if below := {name: found for name, found in rows.items() if name.startswith("d/")}:
             assert hits(parts, word, path="d") == below
         assert parts.finder.of(parts.workspace.main)._cache.weight <= text_cache.CACHE_BYTES
+        if chance.random() < 0.5:
+            read_ahead(parts)
 
 
 @pytest.mark.parametrize("second_process", ["works", "is killed", "cannot start"])
@@ -198,7 +217,7 @@ def test_a_change_within_the_same_tick_is_seen(root, environ, monkeypatch, stamp
     clock = SimpleNamespace(time_ns=lambda: stamped + age, monotonic=time.monotonic)
     for module in (stamps, tree):
         monkeypatch.setattr(module, "stamp", lambda status: (0, 0, 0, 0))
-    for module in (scan, tree):
+    for module in (batches, tree):
         monkeypatch.setattr(module, "time", clock)
     write_tree(root, {"a": "red"})
     parts = open_parts(root, environ)
@@ -210,7 +229,7 @@ def test_a_change_within_the_same_tick_is_seen(root, environ, monkeypatch, stamp
 def test_the_cache_is_bounded_and_frees_the_text_of_deleted_files(
     root, environ, monkeypatch, quick_clock
 ):
-    monkeypatch.setattr(scan, "_BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(batches, "_BLOCK_BYTES", 20_000)
     monkeypatch.setattr(text_cache, "CACHE_BYTES", 100_000)
     parts = open_parts(root, environ)
     for folder in "de":
@@ -219,14 +238,14 @@ def test_the_cache_is_bounded_and_frees_the_text_of_deleted_files(
         assert [total(parts, "red") for _ in range(3)] == [60] * 3
         held = parts.finder.of(parts.workspace.main)._cache.entries
         assert {name[0] for name in held} == {folder}
-        assert 50_000 < sum(len(b.data) for b in {b for _, b in held.values()}) <= 100_000
+        assert 50_000 < sum(len(b.stored) for b in {b for _, b in held.values()}) <= 100_000
         shutil.rmtree(root / folder)
 
 
 def test_searches_on_many_threads_during_edits_agree(
     root, tmp_path, environ, monkeypatch, quick_clock
 ):
-    monkeypatch.setattr(scan, "_BLOCK_BYTES", 2000)
+    monkeypatch.setattr(batches, "_BLOCK_BYTES", 2000)
     write_tree(root, {f"d{n % 5}/{n}": "red\n" for n in range(60)})
     parts = open_parts(root, environ)
     with ThreadPoolExecutor(4) as pool:
@@ -251,3 +270,93 @@ def test_the_way_without_dir_fd_gives_the_same_answers(
     write_tree(root, {"d/a": "tan"})
     assert (hits(parts, "red"), hits(parts, "tan")) == ({}, {"d/a": ["1|tan"]})
     assert sorted(parts.finder.scan(parts.finder.survey())) == [".gitignore", "d/a"]
+
+
+@pytest.fixture
+def checked(monkeypatch):
+    """The names that get an `lstat` to compare their stamps."""
+    names = []
+
+    def differing(root, asked, known):
+        names.extend(asked)
+        return stamps.differing(root, asked, known)
+
+    monkeypatch.setattr(changed_files, "differing", differing)
+    return names
+
+
+@pytest.fixture
+def warm(root, environ, quick_clock, watched, reads):
+    def start():
+        write_tree(root, {"a": "red\n", "d/e/b": "red\n"})
+        parts = open_parts(root, environ)
+        until(lambda: reads.clear() or read_ahead(parts) or not reads)
+        return parts
+
+    return start
+
+
+def through_a_new_hard_link(root):
+    os.link(root / "d/e/b", root.parent / "link")
+    (root.parent / "link").write_text("tan\n")
+
+
+def through_a_memory_map(root):
+    with (root / "d/e/b").open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        mapped[:3] = b"tan"
+
+
+def by_swapping_a_folder_above(root):
+    write_tree(root.parent / "other", {"e/b": "tan\n"})
+    (root / "d").rename(root.parent / "old")
+    (root.parent / "other").rename(root / "d")
+
+
+def after_a_flood_of_events(root):
+    for _ in range(20_000):
+        os.utime(root / "a")
+    (root / "d/e/b").write_text("tan\n")
+
+
+@linux_only
+@pytest.mark.parametrize(
+    "write",
+    [
+        through_a_new_hard_link,
+        through_a_memory_map,
+        by_swapping_a_folder_above,
+        after_a_flood_of_events,
+    ],
+)
+def test_a_watched_tree_needs_no_check_until_the_instant_of_a_write(root, warm, checked, write):
+    parts = warm()
+    until(lambda: read_ahead(parts) or checked.clear() or (total(parts, "red") and not checked))
+    write(root)
+    assert (total(parts, "tan"), total(parts, "red")) == (1, 1)
+
+
+@linux_only
+@pytest.mark.parametrize("obstacle", ["a network disk", "too many files", "no watches left"])
+def test_a_tree_that_cannot_be_watched_is_checked(root, warm, checked, monkeypatch, obstacle):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "no watches")
+
+    replaced = {
+        "a network disk": ("is_on_local_disk", lambda _: False),
+        "too many files": ("_SHARE", 1e-9),
+        "no watches left": ("INotify.add_watch", refuse),
+    }[obstacle]
+    monkeypatch.setattr(f"coding_kit.workspace.watch_linux.{replaced[0]}", replaced[1])
+    parts = warm()
+    until(lambda: checked.clear() or (total(parts, "red") == 2 and "d/e/b" in checked))
+    assert not parts.workspace.main.tree.watched()
+
+
+def test_rules_from_outside_the_tree_are_followed_although_no_folder_changed(root, environ, warm):
+    git(root, environ, "init")
+    parts = warm()
+    assert total(parts, "red") == 2
+    write_tree(root, {".git/info/exclude": "b\n"})
+    assert total(parts, "red") == 1
+    git(root, environ, "add", "--force", "d/e/b")
+    assert total(parts, "red") == 2

@@ -88,7 +88,8 @@ def test_a_sweep_forgets_what_has_gone_and_frees_its_room(root, cursor, listed, 
     for prefix in ("d/", "e/"):
         scanner.judged(cursor, names_of, prefix)
     shutil.rmtree(root / "d")
-    assert scanner.sweep(root, names_of, differing) == {"e/": ["e/b"]}
+    revisions = [scanner.sweep(lambda stamped: differing(root, *stamped)) for _ in range(2)]
+    assert revisions == [1, 1] and scanner.folders() == ["e"]
     assert scanner.entries(cursor, "f/") is scanner.entries(cursor, "f/")
 
 
