@@ -24,6 +24,12 @@ def pytest_runtest_makereport():
     return report
 
 
+@pytest.fixture(autouse=True)
+def no_work_between_calls(monkeypatch):
+    """Only for servers in this process, whose limits and functions a test may be replacing."""
+    monkeypatch.setattr("coding_kit.server.idle.AFTER_SECONDS", 3600)
+
+
 @pytest.fixture
 def environ(tmp_path):
     """The environment of a user whose home, config and state are empty temp folders."""

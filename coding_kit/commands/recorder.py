@@ -11,7 +11,7 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -67,9 +67,23 @@ class Recorder:
             return self._begin(recording)
         return self._begin(recording)
 
+    @property
+    def has_looked(self) -> bool:
+        return bool(self._snapshot.inventory.names)
+
+    def keep_ahead(self, masked: Sequence[str], go_on: Callable[[], object]) -> None:
+        """Do now what the first command would wait for. `go_on` raises to give up."""
+        others = [lead for lead, other in self._project.others.items() if other.is_writable]
+        with self._lock:
+            if not self.has_looked:
+                self._keep_unlocked(Recording("", "", False, 0, masked, others=others), go_on)
+
     def _begin(self, recording: Recording) -> dict[str, str]:
         with self._lock, refusing(Message("running.keep_copy")):
-            self._keep_first_snapshot(recording)
+            with self._journal.locked():
+                is_first = not self._journal.snapshots.info().version
+            if is_first:
+                self._keep_unlocked(recording)
             room.set_aside(self._project.state_dir)
             self._marks[recording.key] = running.RunningMark(self._project.state_dir, recording.key)
             try:
@@ -205,16 +219,18 @@ class Recorder:
                 commands = [*map(Recording.load, self._journal.snapshots.commands().values())]
             yield commands
 
-    def _keep_first_snapshot(self, recording: Recording) -> None:
-        """It reads every file, so it is made without the lock that the tools wait for."""
+    def _keep_unlocked(self, recording: Recording, go_on: Callable[[], object] = bool) -> None:
+        """While no command runs. It may read every file, so the tools need not wait for it."""
         with self._journal.locked():
-            if self._journal.snapshots.info().version:
+            if self._journal.snapshots.commands():
                 return
-            self._snapshot.load()
+            version = self._journal.snapshots.info().version
+            with reading_records():
+                self._snapshot.load()
         self._snapshot.watch(self._other_folders([recording]))
-        self._snapshot.refresh(recording.masked)
+        self._snapshot.refresh(recording.masked, go_on=go_on)
         with self._journal.locked():
-            if not self._journal.snapshots.info().version:
+            if self._journal.snapshots.info().version == version:
                 self._save([], [])
 
     def _finish_abandoned(self) -> list[Change]:

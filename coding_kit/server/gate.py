@@ -18,6 +18,7 @@ from coding_kit.base.messages import Message
 from coding_kit.base.replies import Image, WithImage, clip, head_and_tail, valid_unicode
 from coding_kit.base.settings import Settings, refreshed
 from coding_kit.journal.holding import Held
+from coding_kit.server import ahead
 from coding_kit.server.call import Call
 from coding_kit.server.parts import Parts
 from coding_kit.server.toolbox import PERMISSIONS, Permission, Tool
@@ -135,7 +136,8 @@ class Gate:
             arguments = self.tools[name].in_own_names(arguments)
         record, outcome, reason = _recording(parts, name, arguments), "cancelled", None
         try:
-            reply = await answer(self._run(parts, name, arguments, call), parts.secrets.masked)
+            with parts.idle.call():
+                reply = await answer(self._run(parts, name, arguments, call), parts.secrets.masked)
             refusal = reply.refusal
             if isinstance(refusal, Held):
                 return reply
@@ -205,6 +207,7 @@ class Gate:
         self, parts: Parts, name: str, arguments: Mapping[str, Any], call: Call
     ) -> str | WithImage:
         tool = await self._permitted_tool(parts, name)
+        parts.idle.want(partial(ahead.work, parts, lambda: self.may_run))
         if tool.read_only:
             # It needs no id, but an old one shows that the call is meant for another folder.
             arguments = dict(arguments)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import sys
 import threading
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from coding_kit.git import Git
 from coding_kit.grants import SetAside
 from coding_kit.programs.toolchains import Programs
 from coding_kit.server.call import Call
+from coding_kit.server.idle import Idle
 from coding_kit.workspace import identity
 from coding_kit.workspace.project import Project
 from coding_kit.workspace.seen import Seen
@@ -54,7 +56,7 @@ class Parts:
         self.workspace = workspace
         self.programs = Programs(workspace, tables.programs)
         self.git = Git(workspace.main, self.programs)
-        self.seen = Seen()
+        self.seen, self.idle = Seen(), Idle()
         # What was found out before a call, for its reply.
         self._notes: list[str] = []
         self._is_claimed = False
@@ -193,6 +195,7 @@ class Parts:
         """End every running command, then close the stores."""
         # First, since a job may be waiting for an answer.
         await self.questions.close()
+        await asyncio.to_thread(self.idle.close)
         if "commands" in vars(self):
             await self.commands.close()
         for name in ("pages", "language_servers", "journal", "activity"):

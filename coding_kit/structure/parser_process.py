@@ -20,7 +20,12 @@ _child = Child()
 def start_early() -> None:
     """Have the process load while the caller does other work."""
     if _child.process is None:
-        threading.Thread(target=run, args=("python_symbols", "symbols", ""), daemon=True).start()
+        threading.Thread(target=start, daemon=True).start()
+
+
+def start() -> None:
+    if _child.process is None:
+        run("python_symbols", "symbols", "")
 
 
 def run(module: str, function: str, *texts: str) -> list[tuple[Any, ...]] | None:
