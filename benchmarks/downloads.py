@@ -9,7 +9,7 @@ from functools import partial
 
 from benchmarks.client import Server, expect
 from benchmarks.inputs import Inputs
-from benchmarks.measures import Row, in_turn
+from benchmarks.measures import Row, compared, in_turn
 
 MEGABYTES = 250
 # By the proxy if there is one, which a client would skip for loopback.
@@ -59,4 +59,4 @@ def download(inputs: Inputs) -> Iterator[Row]:
             for name, rate, target in (("1 Gbit/s", 125, 1.2), ("loopback's speed", 10**6, None)):
                 sides = partial(get, proxied, rate, "proxied"), partial(get, direct, rate, "direct")
                 measure = f"Download of {MEGABYTES} MB at {name}, against --network"
-                yield Row(measure, *in_turn(5, *sides), "ms", target)
+                yield compared(measure, proxied, in_turn(5, *sides), target)

@@ -1,5 +1,6 @@
 """What the benchmark runs on and against. Downloads stay in .cache/; work is in a temp folder."""
 
+import math
 import os
 import shutil
 import subprocess
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from benchmarks.client import Failure, Server
+from benchmarks.client import Failure, HttpServer, Server
 
 PROJECT = Path(__file__).resolve().parent.parent
 CACHE = PROJECT / ".cache" / "benchmarks"
@@ -51,6 +52,9 @@ class Inputs:
     scratch: Path
     given_django: Path | None
     given_peer: Path | None
+    given_typescript: Path | None = None
+    # The code that is measured.
+    checkout: Path = PROJECT
 
     @cached_property
     def environ(self) -> dict[str, str]:
@@ -65,6 +69,7 @@ class Inputs:
             "MCP_CONFIG": str(home / "config.toml"),
             "MCP_STATE_DIR": str(self.scratch / "state"),
             "MCP_ASK": "off",
+            "PYTHONPATH": str(self.checkout),
         }
 
     def run(self, folder: Path, *argv: str) -> bytes:
@@ -75,16 +80,22 @@ class Inputs:
             raise Failure(f"{' '.join(argv)} exited with {done.returncode}: {done.stderr[-500:]!r}")
         return done.stdout
 
-    def ours(self, folder: Path, *flags: str, **variables: str) -> Server:
-        argv = [sys.executable, "-m", "mcp_coding_agent", str(folder), *flags]
-        return Server(argv, self._python_environ | variables)
-
-    def empty(self) -> Server:
-        return Server([sys.executable, "-m", "benchmarks.empty_server"], self._python_environ)
+    def ours(self, folder: Path, *flags: str, over_http: bool = False, **variables: str) -> Server:
+        argv = [sys.executable, "-P", "-m", "mcp_coding_agent", str(folder), *flags]
+        return (HttpServer if over_http else Server)(argv, self.environ | variables)
 
     @property
-    def _python_environ(self) -> dict[str, str]:
-        return self.environ | {"PYTHONPATH": str(PROJECT)}
+    def owners_command(self) -> list[str]:
+        return [sys.executable, "-P", "-m", "coding_apps.cli"]
+
+    def think(self, server: Server) -> None:
+        """As a model does between calls, here for as long as the server uses the time."""
+        used = -math.inf
+        while used + 20 < (used := server.cpu_ms()):
+            time.sleep(1)
+
+    def empty(self) -> Server:
+        return Server([sys.executable, "-m", "benchmarks.empty_server"], self.environ)
 
     def peer(self, folder: Path) -> Server:
         script = self.given_peer or _npm(PEER, PEER_VERSION) / "dist" / "index.js"
@@ -100,16 +111,7 @@ class Inputs:
         return Server(argv, self.environ)
 
     def allow(self, folder: Path, *grant: str) -> None:
-        self.run(
-            PROJECT,
-            sys.executable,
-            "-m",
-            "coding_apps.cli",
-            "allow",
-            "--workspace",
-            str(folder),
-            *grant,
-        )
+        self.run(folder, *self.owners_command, "allow", "--workspace", str(folder), *grant)
 
     @cached_property
     def _source(self) -> Path:
@@ -128,6 +130,20 @@ class Inputs:
         folder = self.scratch / "django"
         shutil.copytree(self._source, folder, symlinks=True)
         (folder / ".gitignore").write_text(".venv/\n__pycache__/\n", "utf-8")
+        return self._committed(folder)
+
+    def projects(self) -> dict[str, Path]:
+        """Repositories, from small to large."""
+        small = shutil.copytree(self._source / "django/utils", self.scratch / "small/utils").parent
+        found = {"Small": self._committed(small), "Django": self.django}
+        found["Ten copies"] = self._committed(self.ten_copies)
+        if given := self.given_typescript:
+            copy, left_out = self.scratch / "typescript", shutil.ignore_patterns(".git")
+            shutil.copytree(given, copy, symlinks=True, ignore=left_out)
+            found[given.name] = self._committed(copy)
+        return found
+
+    def _committed(self, folder: Path) -> Path:
         for arguments in ("init -q", "add -A", "-c gc.auto=0 commit -qm Import"):
             self.run(folder, program("git"), *arguments.split())
         _let_settle()

@@ -1,20 +1,18 @@
-"""The rows of the table. Each times both sides in turn, and checks what they answer.
-
-Ten copies hold more text than the cache, so a quarter is read again on each search.
-"""
+"""The rows of the table. Each times both sides in turn, and checks what they answer."""
 
 import itertools
 import re
+import shutil
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.client import Server, expect
-from benchmarks.inputs import Inputs, program
+from benchmarks.inputs import Inputs, flush_disks, program
 
 FILE = "django/utils/text.py"
 OLD = 'value = re.sub(r"[^\\w\\s-]", "", value.lower())'
@@ -29,6 +27,8 @@ class Row(NamedTuple):
     theirs: float | None
     unit: str
     target: float | None
+    # Of our side's processes, on average.
+    cpu_ms: float = 0
 
 
 class Query(NamedTuple):
@@ -37,15 +37,12 @@ class Query(NamedTuple):
 
 
 QUERIES = {
-    "literal": Query("slugify"),
     "regex": Query(r"def \w+_set\(", regex=True),
     "19,000 hits": Query("return"),
-}
-HARDER = {
     "regex with no fixed start": Query(r"\w+Error\(.*required", regex=True),
     "regex with 39,000 hits": Query(r"assert\w+\(", regex=True),
 }
-TARGETS = {"regex with 39,000 hits": 1.3}
+TARGETS = {"regex with 39,000 hits": 1}
 NEW_WORDS = """
     get_or_create urlencode csrf_token mark_safe select_related FileField Paginator make_password
     timezone.now ValidationError reverse_lazy Subquery gettext_noop send_mail BaseCommand
@@ -68,12 +65,21 @@ def timed(action: Callable[[], object]) -> float:
 
 def in_turn(
     rounds: int, ours: Callable[[], object], theirs: Callable[[], object]
-) -> tuple[float, float]:
-    """The median milliseconds of each, after one round that is not counted."""
-    return medians([(timed(ours), timed(theirs)) for _ in range(rounds + 1)][1:])
+) -> Iterator[tuple[float, float]]:
+    """The milliseconds of each, after one round that is made at once and not counted."""
+    ours(), theirs()
+    return ((timed(ours), timed(theirs)) for _ in range(rounds))
 
 
-def medians(pairs: list[tuple[float, float]]) -> tuple[float, float]:
+def compared(
+    measure: str, server: Server, pairs: Iterable[tuple[float, float]], target: float | None
+) -> Row:
+    """`pairs` takes the times of both sides as it is read."""
+    before, times = server.cpu_ms(), [*pairs]
+    return Row(measure, *medians(times), "ms", target, (server.cpu_ms() - before) / len(times))
+
+
+def medians(pairs: Iterable[tuple[float, float]]) -> tuple[float, float]:
     ours, theirs = zip(*pairs, strict=True)
     return statistics.median(ours), statistics.median(theirs)
 
@@ -100,42 +106,56 @@ def search(inputs: Inputs) -> Iterator[Row]:
     folder = inputs.django
     with inputs.ours(folder) as server:
         pair = partial(search_pair, inputs, server, folder)
-        pair(Query("def __init__"))
-        times = [pair(Query(word)) for word in NEW_WORDS.split()]
-        yield Row("Search for a word not asked before", *medians(times), "ms", 1)
-        times = []
-        # Each edit adds a hit, so a stale answer would differ from ripgrep's.
-        for word in EDIT_WORDS.split():
+
+        def after_edit(word: str) -> tuple[float, float]:
+            # Each edit adds a hit, so a stale answer would differ from ripgrep's.
             server.call("write_file", path=FILE, content=f"# {word}\n", mode="append")
-            times.append(pair(Query(word)))
+            return pair(Query(word))
+
+        server.call("workspace_info")
+        inputs.think(server)
+        words = map(Query, NEW_WORDS.split())
+        yield compared("Search for a word not asked before", server, map(pair, words), 0.5)
+        edited = map(after_edit, EDIT_WORDS.split())
+        yield compared("The same, at once after an edit", server, edited, None)
         inputs.run(folder, program("git"), "checkout", FILE)
-        yield Row("The same, after an edit", *medians(times), "ms", None)
+        server.call("workspace_info")
+        inputs.think(server)
         # The server remembers no matches, so each of these scans all the text.
-        queries = QUERIES | HARDER
-        rounds = [{name: pair(query) for name, query in queries.items()} for _ in range(11)]
-        for name in queries:
-            times = [each[name] for each in rounds]
-            yield Row(f"Search: {name}", *medians(times), "ms", TARGETS.get(name))
+        for name, query in QUERIES.items():
+            yield compared(f"Search: {name}", server, map(pair, [query] * 11), TARGETS.get(name))
 
 
 def first(inputs: Inputs) -> Iterator[Row]:
-    times = []
-    for _ in range(8):
-        with inputs.ours(inputs.django) as server:
-            times.append(search_pair(inputs, server, inputs.django, QUERIES["literal"]))
-    yield Row("First search after start", *medians(times[1:]), "ms", 4)
+    for when, seconds, target in (("at once", 0, 3), ("2 s after workspace_info", 2, 1)):
+        times = []
+        for _ in range(6):
+            forget_state(inputs)
+            with inputs.ours(inputs.django) as server:
+                if seconds:
+                    server.call("workspace_info")
+                    time.sleep(seconds)
+                times.append(search_pair(inputs, server, inputs.django, Query("slugify")))
+        yield Row(f"First search, {when}", *medians(times[1:]), "ms", target)
+
+
+def forget_state(inputs: Inputs) -> None:
+    shutil.rmtree(inputs.environ["MCP_STATE_DIR"], ignore_errors=True)
 
 
 def large(inputs: Inputs) -> Iterator[Row]:
     folder = inputs.ten_copies
     with inputs.ours(folder) as server:
-        server.call("search_code", query="the first search, which fills the cache")
+        server.call("workspace_info")
+        inputs.think(server)
+        flush_disks()
         pair = partial(search_pair, inputs, server, folder)
-        rounds = [{name: pair(query) for name, query in QUERIES.items()} for _ in range(5)]
-        for name in QUERIES:
-            times = [each[name] for each in rounds]
-            yield Row(f"Ten copies: {name.replace('19,', '190,')}", *medians(times), "ms", 2)
-        yield Row("Ten copies: peak resident memory", server.resident_mb(), None, "MB", 512)
+        words = map(Query, NEW_WORDS.split()[:7])
+        yield compared("Ten copies: a word", server, map(pair, words), 0.8)
+        dense = [QUERIES["19,000 hits"]] * 5
+        yield compared("Ten copies: 190,000 hits", server, map(pair, dense), None)
+        server.call("run_command", command="python3 --version", timeout_seconds=180)
+        yield Row("Ten copies: peak memory, with a command", server.resident_mb(), None, "MB", 512)
 
 
 def files(inputs: Inputs) -> Iterator[Row]:
@@ -146,7 +166,8 @@ def files(inputs: Inputs) -> Iterator[Row]:
         read = partial(ours.call, "read_file", path=FILE)
         peer_read = partial(peer.call, "read_text_file", path=str(copy))
         expect(OLD in read() and OLD in peer_read(), "a read did not show the file")
-        yield Row("Read of a 15 KB file", *in_turn(300, read, peer_read), "ms", 2)
+        inputs.think(ours)
+        yield compared("Read of a 15 KB file", ours, in_turn(300, read, peer_read), 1.5)
         yield Row("Its response", ours.wire_bytes, peer.wire_bytes, "bytes", 0.6)
         our_swaps, peer_swaps = _swaps(), _swaps()
         serial = itertools.count()
@@ -161,7 +182,8 @@ def files(inputs: Inputs) -> Iterator[Row]:
             edit = {"oldText": old, "newText": f"{new} #{next(serial)}"}
             peer.call("edit_file", path=str(copy), edits=[edit])
 
-        yield Row("Patch, with journal and syntax check", *in_turn(61, patch, peer_patch), "ms", 4)
+        times = in_turn(61, patch, peer_patch)
+        yield compared("Patch, with journal and syntax check", ours, times, 1.8)
     copy.unlink()
     inputs.run(folder, program("git"), "checkout", FILE)
 
@@ -191,7 +213,7 @@ def tail(inputs: Inputs) -> Iterator[Row]:
             expect("|the end" in server.call("read_file", path=name, start_line=-50), "no tail")
 
         times = in_turn(51, partial(read, "large.log"), partial(read, "small.log"))
-    yield Row("Tail of a 200 MB log, against a 2 MB one", *times, "ms", 2)
+        yield compared("Tail of a 200 MB log, against a 2 MB one", server, times, 2)
 
 
 def job(inputs: Inputs) -> Iterator[Row]:
@@ -225,10 +247,12 @@ def commands(inputs: Inputs) -> Iterator[Row]:
             )
 
         bare = partial(inputs.run, folder)
+        run("python3", *TESTS)
+        inputs.think(server)
         times = in_turn(31, partial(run, "git", "status"), partial(bare, program("git"), "status"))
-        yield Row("git status, against the bare command", *times, "ms", 1.6)
+        yield compared("git status", server, times, 1.6)
         times = in_turn(31, partial(run, "python3", *TESTS), partial(bare, python, *TESTS))
-        yield Row("utils_tests.test_text, against the bare command", *times, "ms", 1.25)
+        yield compared("A test run", server, times, 1.15)
 
 
 MEASURES = {

@@ -9,12 +9,19 @@ from pathlib import Path
 
 from benchmarks.client import Server, expect
 from benchmarks.inputs import Inputs, flush_disks, program
-from benchmarks.measures import TESTS, Row, commands, medians, timed
+from benchmarks.measures import TESTS, Row, commands, forget_state, medians, timed
 
 REWRITE = """
 import pathlib, sys
 for path in pathlib.Path("src").rglob("*.py"):
     path.write_bytes(f"# {path} {sys.argv[1]}\\n".encode() * 200)
+"""
+TOUCH_UP = """
+import pathlib
+for path in [p for p in sorted(pathlib.Path().glob("[dt]*/**/*.py")) if p.stat().st_size][:900]:
+    lines = path.read_bytes().splitlines(True)
+    lines[::20] = [b"# changed\\n"] * len(lines[::20])
+    path.write_bytes(b"".join(lines))
 """
 
 
@@ -31,17 +38,20 @@ def _disk_mb(folder: Path) -> float:
     return blocks * 512 / 1e6
 
 
-def _first_command(inputs: Inputs, label: str) -> Iterator[Row]:
-    state = Path(inputs.environ["MCP_STATE_DIR"])
-    shutil.rmtree(state, ignore_errors=True)
-    bare = partial(inputs.run, inputs.django, inputs.python, *TESTS)
+def _first_command(inputs: Inputs, measure: str, seconds: float, target: float | None) -> Row:
+    """It waits for a copy of every file, unless the server has had the time for that."""
+    bare, times = partial(inputs.run, inputs.django, inputs.python, *TESTS), []
     bare()
-    with inputs.ours(inputs.django) as server:
-        first = timed(partial(_run, server, " ".join(["python3", *TESTS])))
-    yield Row(
-        f"{label}: the first test run, which keeps every file", first, timed(bare), "ms", None
-    )
-    yield Row(f"{label}: disk used for that", _disk_mb(state), None, "MB", None)
+    for _ in range(3):
+        forget_state(inputs)
+        flush_disks()
+        with inputs.ours(inputs.django) as server:
+            if seconds:
+                server.call("workspace_info")
+                time.sleep(seconds)
+            ours = timed(partial(_run, server, " ".join(["python3", *TESTS])))
+            times.append((ours, timed(bare)))
+    return Row(measure, *medians(times), "ms", target)
 
 
 def _add_packages_and_data(folder: Path) -> None:
@@ -60,17 +70,18 @@ def _add_packages_and_data(folder: Path) -> None:
 
 
 def ignored(inputs: Inputs) -> Iterator[Row]:
-    folder, label = inputs.django, "With node_modules and 1 GB of data"
-    yield from _first_command(inputs, "Django")
+    folder, state = inputs.django, Path(inputs.environ["MCP_STATE_DIR"])
+    yield _first_command(inputs, "The first test run, at once", 0, None)
+    yield Row("Disk used for its copy", _disk_mb(state), None, "MB", None)
+    yield _first_command(inputs, "The first, 10 s after workspace_info", 10, 1.5)
     rules = (folder / ".gitignore").read_bytes()
     (folder / ".gitignore").write_bytes(rules + b"node_modules/\n/data/\n")
     _add_packages_and_data(folder)
-    flush_disks()
-    yield from _first_command(inputs, label)
-    expect(_disk_mb(Path(inputs.environ["MCP_STATE_DIR"])) > 1_000, "the data was not kept")
+    yield _first_command(inputs, "The same, with node_modules and 1 GB of data", 10, 1.5)
+    expect(_disk_mb(state) > 1_000, "the data was not kept")
     flush_disks()
     for row in commands(inputs):
-        yield row._replace(measure=f"{label}: {row.measure}")
+        yield row._replace(measure=f"{row.measure}, with those")
     for name in ("node_modules", "data"):
         shutil.rmtree(folder / name)
     inputs.run(folder, program("git"), "checkout", ".gitignore")
@@ -99,4 +110,24 @@ def undo(inputs: Inputs) -> Iterator[Row]:
     yield Row("Undo of 5,000 files, against recording them", *medians(times), "ms", 2)
 
 
-UNDO_MEASURES = {measure.__name__: measure for measure in (ignored, undo)}
+def status(inputs: Inputs) -> Iterator[Row]:
+    """A command has changed every twentieth line of 900 of Django's files."""
+    folder, times = inputs.django, []
+    (folder / "touch_up.py").write_text(TOUCH_UP, "utf-8")
+
+    def owner(*words: str) -> bytes:
+        return inputs.run(folder, *inputs.owners_command, *words)
+
+    owner("keep")
+    for _ in range(3):
+        with inputs.ours(folder) as server:
+            _run(server, "python3 touch_up.py")
+        flush_disks()
+        expect(owner("status").count(b"\nchanged ") == 900, "status does not list 900 files")
+        times.append((timed(partial(owner, "status")), timed(partial(owner, "undo", "--all"))))
+    (folder / "touch_up.py").unlink()
+    expect(not inputs.run(folder, program("git"), "diff", "--stat"), "a file is not back")
+    yield Row("status on 900 changed files, against undoing them", *medians(times), "ms", 0.5)
+
+
+UNDO_MEASURES = {measure.__name__: measure for measure in (ignored, undo, status)}
