@@ -118,7 +118,7 @@ def status(inputs: Inputs) -> Iterator[Row]:
     def owner(*words: str) -> bytes:
         return inputs.run(folder, *inputs.owners_command, *words)
 
-    owner("keep")
+    forget_state(inputs)
     for _ in range(3):
         with inputs.ours(folder) as server:
             _run(server, "python3 touch_up.py")

@@ -1,6 +1,5 @@
 """In a folder such as `build` or `vendor`, what a command made is not kept, and all else is."""
 
-import os
 import posixpath
 import stat
 from collections.abc import Collection, Container, Mapping
@@ -20,6 +19,7 @@ from coding_kit.journal.changes import (
     unkept_digest,
 )
 from coding_kit.journal.notices import BUILT, Notice
+from coding_kit.workspace.stamps import Status
 
 # Whose work the changes of one look are. A job's may be the owner's too.
 Author = Literal["owner", "job", "command"]
@@ -48,7 +48,7 @@ class BuildOutput:
 
     def left_out(
         self,
-        stale: Mapping[str, os.stat_result],
+        stale: Mapping[str, Status],
         gone: Collection[str],
         sizes: Mapping[str, int],
         was_unwatched: Container[str],

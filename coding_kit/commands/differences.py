@@ -1,6 +1,5 @@
 """What differs between two looks at the workspace, as steps that undo can take back and notices."""
 
-import os
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -9,6 +8,7 @@ from coding_kit.commands.snapshot_contents import Unkept
 from coding_kit.journal import databases
 from coding_kit.journal.changes import State, Step, differ, folders_above, unkept_digest
 from coding_kit.journal.notices import Notice, why_unkept
+from coding_kit.workspace.stamps import Status
 
 
 @dataclass
@@ -25,7 +25,7 @@ def compare(
     before: Mapping[str, State],
     was_unwatched: Mapping[str, str],
     changed: Mapping[str, State | None],
-    statuses: Mapping[str, os.stat_result],
+    statuses: Mapping[str, Status],
     inventory: Inventory,
 ) -> Differences:
     found = Differences()

@@ -24,7 +24,7 @@ from coding_kit.workspace.cursor import Cursor, open_cursor
 from coding_kit.workspace.opening import Opened, lacking
 from coding_kit.workspace.other_folders import is_outside
 from coding_kit.workspace.project import Folder, Project
-from coding_kit.workspace.stamps import Stamp, folder_stamp, settled_stamp, stamp
+from coding_kit.workspace.stamps import Stamp, Status, folder_stamp, settled_stamp, stamp
 
 # Copying this much takes about as long as waiting for a tick of the clock.
 _WORTH_WAITING_BYTES = 50 * limits.MB
@@ -33,15 +33,15 @@ _PAUSE_NS = 3_000_000_000
 # In place of a reason, in the stored entry of a name that `BuildOutput` calls cleared.
 _CLEARED = "cleared"
 # The status of each name whose stamp has changed, and the names that have gone.
-_Looked = tuple[dict[str, os.stat_result], set[str]]
+_Looked = tuple[dict[str, Status], set[str]]
 _WRITABLE = (Why.MASKED, Why.SPECIAL, Why.MADE, Why.LARGE_OUTPUT)
 
 
-def _is_large(status: os.stat_result) -> bool:
+def _is_large(status: Status) -> bool:
     return _WORTH_WAITING_BYTES < status.st_size <= limits.SNAPSHOT_FILE_BYTES
 
 
-def _is_growing(first: os.stat_result, second: os.stat_result, now: int, pause: int) -> bool:
+def _is_growing(first: Status, second: Status, now: int, pause: int) -> bool:
     """Whether a large file changed between two looks, or within the last `pause`."""
     is_written = stamp(first) != stamp(second) or abs(now - second.st_mtime_ns) < pause
     return is_written and _is_large(second)
@@ -240,7 +240,7 @@ class Snapshot:
         return found
 
     def _take_in(
-        self, now: Mapping[str, State | None], statuses: Mapping[str, os.stat_result], began: int
+        self, now: Mapping[str, State | None], statuses: Mapping[str, Status], began: int
     ) -> None:
         for name, state in now.items():
             if state is None:
@@ -288,14 +288,14 @@ class Snapshot:
         known, unwatched = [*map(self._stamps.get, names)], self._project.main.tree.unwatched
         for name in changed(cursor.root, unwatched(names, known)) if any(known) else names:
             try:
-                stale[name] = cursor.lstat(name)
+                stale[name] = stamps.brief(cursor.lstat(name))
             except (FileNotFoundError, NotADirectoryError):
                 gone.add(name)
             except OSError:
                 self._unseen.add(name)
         return stale, gone
 
-    def _inventory_is_stale(self, cursor: Cursor, stale: Mapping[str, os.stat_result]) -> bool:
+    def _inventory_is_stale(self, cursor: Cursor, stale: Mapping[str, Status]) -> bool:
         try:
             if any(stamp(cursor.lstat(name)) != known for name, known in self._signs.items()):
                 return True

@@ -19,7 +19,7 @@ from coding_kit.journal.changes import EntryKind, State, unkept_digest
 from coding_kit.journal.journal import Journal
 from coding_kit.workspace.cursor import Cursor
 from coding_kit.workspace.project import Project
-from coding_kit.workspace.stamps import Stamp, settled_stamp, stamp
+from coding_kit.workspace.stamps import Stamp, Status, settled_stamp, stamp
 
 # Above this size a file is cloned or copied, and not read into the database.
 _SMALL_BYTES = 128 * 1024
@@ -39,7 +39,7 @@ class Unkept(State):
 
 
 def over_budget(
-    statuses: Mapping[str, os.stat_result], used_bytes: int, ignored: Container[str], free: float
+    statuses: Mapping[str, Status], used_bytes: int, ignored: Container[str], free: float
 ) -> dict[str, str]:
     """Where not all fits, small files come first: they are the ones that people write."""
     too_big: dict[str, str] = {}
@@ -69,14 +69,14 @@ class ContentKeeper:
     go_on: Callable[[], object]
 
     def keep(
-        self, statuses: dict[str, os.stat_result], used_bytes: int, is_masked: Callable[[str], bool]
+        self, statuses: dict[str, Status], used_bytes: int, is_masked: Callable[[str], bool]
     ) -> dict[str, State | None]:
         """The state of each name. `used_bytes` is what the rest of the snapshot takes.
 
         For a database's files, `statuses` is brought up to the moment of their copy.
         """
         states: dict[str, State | None] = {}
-        wanted: dict[str, os.stat_result] = {}
+        wanted: dict[str, Status] = {}
         free = shutil.disk_usage(self.project.state_dir).free - _FREE_BYTES
         too_big = over_budget(statuses, used_bytes, self.inventory.ignored, free)
         for name, status in statuses.items():
@@ -99,7 +99,7 @@ class ContentKeeper:
             statuses |= stale
         return states | self._keep_files(wanted)
 
-    def is_of_database(self, name: str, status: os.stat_result) -> bool:
+    def is_of_database(self, name: str, status: Status) -> bool:
         if databases.main_file(name) != name:
             return True
         if not status.st_size or status.st_size % databases.SMALLEST_PAGE_BYTES:
@@ -109,15 +109,15 @@ class ContentKeeper:
         return False
 
     def _keep_database(
-        self, names: list[str], stale: dict[str, os.stat_result]
+        self, names: list[str], stale: dict[str, Status]
     ) -> Mapping[str, State | None]:
         """Its files belong together only if none was written while they were copied."""
 
-        def look() -> dict[str, os.stat_result]:
+        def look() -> dict[str, Status]:
             found = self.cursor.statuses(names)
             return {name: each for name, each in found.items() if stat.S_ISREG(each.st_mode)}
 
-        def data_stamps(found: Mapping[str, os.stat_result]) -> dict[str, Stamp]:
+        def data_stamps(found: Mapping[str, Status]) -> dict[str, Stamp]:
             return {name: stamp(each) for name, each in found.items() if not name.endswith("-shm")}
 
         for _ in range(_ATTEMPTS):
@@ -134,7 +134,7 @@ class ContentKeeper:
                 return states
         return {name: unkept(status, Why.UNSTEADY) for name, status in stale.items()}
 
-    def _keep_files(self, statuses: Mapping[str, os.stat_result]) -> dict[str, State | None]:
+    def _keep_files(self, statuses: Mapping[str, Status]) -> dict[str, State | None]:
         states: dict[str, State | None] = {}
         small: list[str] = []
 
@@ -160,18 +160,18 @@ class ContentKeeper:
             states[name] = _state(statuses[name], digest)
         return states
 
-    def _small_content(self, name: str, status: os.stat_result) -> bytes | None:
+    def _small_content(self, name: str, status: Status) -> bytes | None:
         if not stat.S_ISLNK(status.st_mode):
             return self.cursor.read(name, _SMALL_BYTES)[0]
         with self.cursor.disk.parent(self.project.path(name)) as (folder, link):
             return os.fsencode(os.readlink(link, dir_fd=folder))
 
 
-def unkept(status: os.stat_result, reason: str) -> Unkept:
+def unkept(status: Status, reason: str) -> Unkept:
     return Unkept("file", unkept_digest(status), stat.S_IMODE(status.st_mode), reason=reason)
 
 
-def _state(status: os.stat_result, digest: str = "") -> State:
+def _state(status: Status, digest: str = "") -> State:
     if stat.S_ISLNK(status.st_mode):
         return State("link", digest)
     kind: EntryKind = "file" if digest else "folder"

@@ -14,6 +14,8 @@ from coding_kit.workspace.tree import Stamped
 
 # Fewer names are checked sooner than a process starts.
 _SHARED_FROM = 4_000 if (os.cpu_count() or 1) > 1 else math.inf
+# It keeps the memory that its longest message took.
+_MESSAGE_NAMES = 10_000
 _checker = Child()
 
 
@@ -48,6 +50,9 @@ def start_check(pool: Executor, root: Path, stamped: Stamped) -> Callable[[], li
 
 
 def _in_child(root: Path, names: list[str], stamps: list[Stamp | None]) -> list[str]:
-    arguments = (str(root), names, stamps)
-    found = _checker.run(differing.__module__, differing.__name__, arguments, limits.SEARCH_SECONDS)
-    return differing(*arguments) if found is None else found
+    found: list[str] = []
+    for at in range(0, len(names) or 1, _MESSAGE_NAMES):
+        given = (str(root), names[at : at + _MESSAGE_NAMES], stamps[at : at + _MESSAGE_NAMES])
+        part = _checker.run(differing.__module__, differing.__name__, given, limits.SEARCH_SECONDS)
+        found += differing(*given) if part is None else part
+    return found

@@ -3,7 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -11,11 +11,15 @@ import lz4.block
 
 from coding_kit.workspace.stamps import Stamp
 
-CACHE_BYTES = 200_000_000
-# Past this, text is compressed to a third. Undoing that takes as long as searching it.
+CACHE_BYTES = 160_000_000
+# Past this, all text is compressed to a third. Undoing that takes as long as searching it.
 _PLAIN_BYTES = 45_000_000
 # What Python spends to remember one file, beside its text.
 ENTRY_BYTES = 500
+
+
+class _Compressed(bytes):
+    __slots__ = ()
 
 
 @dataclass(eq=False, slots=True)
@@ -31,14 +35,19 @@ class Block:
     undecoded: list[str]
     # The codec that the project named for each, where that was not UTF-8.
     codecs: dict[str, str]
-    is_compressed: bool = False
 
     @property
     def weight(self) -> int:
         return len(self.stored) + ENTRY_BYTES * len(self.names)
 
     def text(self) -> bytes:
-        return lz4.block.decompress(self.stored) if self.is_compressed else self.stored
+        stored = self.stored
+        return lz4.block.decompress(stored) if isinstance(stored, _Compressed) else stored
+
+    def compress(self) -> None:
+        """Safe while other threads read its text."""
+        if not isinstance(self.stored, _Compressed):
+            self.stored = _Compressed(lz4.block.compress(self.stored))
 
 
 Entry = tuple[Stamp, Block]
@@ -76,7 +85,7 @@ class TextCache:
     def __init__(self) -> None:
         # Read without the lock. An entry says only that its block holds the file as of that stamp.
         self.entries: dict[str, Entry] = {}
-        self.weight = 0
+        self.weight, self._compresses = 0, False
         self._lock = threading.Lock()
 
     def lookup(self, names: list[str]) -> dict[str, Entry]:
@@ -90,10 +99,15 @@ class TextCache:
     def keep(self, block: Block, texts: list[Text]) -> None:
         if self.is_full:
             return
-        if self.weight > _PLAIN_BYTES:
-            block = replace(block, stored=lz4.block.compress(block.stored), is_compressed=True)
         entries = {text.name: (text.stamp, block) for text in texts if text.stamp}
         with self._lock:
+            if self.weight > _PLAIN_BYTES and not self._compresses:
+                self._compresses, held = True, {each for _, each in self.entries.values()}
+                for each in held:
+                    each.compress()
+                self.weight = sum(each.weight for each in held)
+            if self._compresses:
+                block.compress()
             if entries and self.weight + block.weight <= CACHE_BYTES:
                 self.weight += block.weight
                 self.entries.update(entries)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -11,6 +10,7 @@ from coding_kit.base.messages import Message
 from coding_kit.journal.git_changes import Commit, GitChange
 from coding_kit.journal.notices import Notice
 from coding_kit.journal.task_rows import TaskStart
+from coding_kit.workspace.stamps import Status
 
 EntryKind = Literal["file", "link", "folder"]
 
@@ -19,6 +19,10 @@ _UNKEPT = "unkept:"
 
 def digest_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+# A snapshot has a state for each name, so they share this.
+_NO_ATTRIBUTES: Mapping[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class State:
     mode: int | None = None
     # User and group id, and extended attributes in hex. Restored where the OS allows.
     owner: Sequence[int] = field(default=(), compare=False)
-    attributes: Mapping[str, str] = field(default_factory=dict, compare=False)
+    attributes: Mapping[str, str] = field(default_factory=lambda: _NO_ATTRIBUTES, compare=False)
 
     @property
     def is_empty(self) -> bool:
@@ -41,7 +45,7 @@ class State:
         return replace(self, digest=digest)
 
 
-def unkept_digest(status: os.stat_result) -> str:
+def unkept_digest(status: Status) -> str:
     """Stands for a content that is not stored, and only tells whether the file has changed."""
     return f"{_UNKEPT}{status.st_size}:{status.st_mtime_ns}:{status.st_ino}"
 

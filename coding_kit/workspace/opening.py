@@ -7,12 +7,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from coding_kit.workspace.disk import Disk
+from coding_kit.workspace.stamps import Status
 
 # Where the system cannot leave a link alone, Python raises one of the last two.
 _FAILURES = (OSError, NotImplementedError, ValueError)
 
 
-def lacking(status: os.stat_result, *, to_write: bool = False) -> int:
+def lacking(status: Status, *, to_write: bool = False) -> int:
     """The permission bits that this user would have to give themselves, and may."""
     if sys.platform == "win32":
         return 0

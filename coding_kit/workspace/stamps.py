@@ -4,32 +4,54 @@ import operator
 import os
 import sys
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 Stamp = tuple[int, int, int, int]
 
 # From Python 3.12 on Windows, ctime is the time of creation by name, and of change by descriptor.
 _CTIME = "st_birthtime_ns" if os.name == "nt" and sys.version_info >= (3, 12) else "st_ctime_ns"
 
-stamp: Callable[[os.stat_result], Stamp] = operator.attrgetter(
-    "st_size", "st_mtime_ns", _CTIME, "st_ino"
-)
+stamp: Callable[["Status"], Stamp] = operator.attrgetter("st_size", "st_mtime_ns", _CTIME, "st_ino")
+
+
+class _BriefStatus(NamedTuple):
+    st_mode: int
+    st_size: int
+    st_mtime_ns: int
+    st_ctime_ns: int
+    st_ino: int
+    st_uid: int
+    st_gid: int
+
+    @property
+    def st_birthtime_ns(self) -> int:
+        return self.st_ctime_ns
+
+
+Status = os.stat_result | _BriefStatus
+
+
+def brief(status: os.stat_result) -> Status:
+    """In a quarter of the memory, for one who holds that of every file."""
+    return _BriefStatus(status.st_mode, *stamp(status), status.st_uid, status.st_gid)
+
 
 # Longer than one tick of the file system's clock: at most 16 ms, or 2 s on FAT.
 FINE_TICK_NS = 100_000_000
 COARSE_TICK_NS = 3_000_000_000
 
 # Windows reports the creation time as ctime.
-_changed: Callable[[os.stat_result], int] = operator.attrgetter(
+_changed: Callable[["Status"], int] = operator.attrgetter(
     "st_mtime_ns" if os.name == "nt" else "st_ctime_ns"
 )
 
 
-def is_coarse(status: os.stat_result) -> bool:
+def is_coarse(status: Status) -> bool:
     """Whether the time is as round as those of FAT, exFAT, HFS+ and many network mounts."""
     return _changed(status) % 10_000_000 == 0
 
 
-def settled_stamp(status: os.stat_result, began_ns: int) -> Stamp | None:
+def settled_stamp(status: Status, began_ns: int) -> Stamp | None:
     """The stamp to keep with a copy made after `began_ns`, or None if it would prove nothing.
 
     A second change within the same tick leaves the same stamp, so one that fresh is not trusted.
@@ -38,7 +60,7 @@ def settled_stamp(status: os.stat_result, began_ns: int) -> Stamp | None:
     return stamp(status) if _changed(status) + tick < began_ns else None
 
 
-def folder_stamp(status: os.stat_result, began_ns: int) -> Stamp | None:
+def folder_stamp(status: Status, began_ns: int) -> Stamp | None:
     """FAT and some network mounts do not update a folder's time, and they all have round times."""
     return None if is_coarse(status) else settled_stamp(status, began_ns)
 
