@@ -44,10 +44,12 @@ def opened(top: Path, launcher: str, vsix: Path, flags: argparse.Namespace) -> I
         write_config(environ, CONFIG.format(url=model.url, **ports))
         page = browser.new_context(viewport={"width": 1280, "height": 760}).new_page()
         editor = Editor(page)
-        page.goto(f"{url}/?folder={root}")
+        page.goto(window := f"{url}/?folder={root}")
         program = Path(sys.executable).with_name("mcp-coding-agent")
         try:
-            yield Run(editor, model, root, data, program, server, flags.screenshot, flags.pictures)
+            yield Run(
+                editor, window, model, root, data, program, server, flags.screenshot, flags.pictures
+            )
         except Exception:
             page.screenshot(path=EXTENSION / "out" / "failure.png")
             print("The window is in out/failure.png.", file=sys.stderr)

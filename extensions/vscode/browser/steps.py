@@ -44,6 +44,7 @@ PROJECT_FILES = {
 @dataclass
 class Run:
     editor: Editor
+    url: str
     model: StandIn
     root: Path
     data: Path
@@ -219,10 +220,6 @@ def an_edit_of_the_same_size_survives_a_save(run: Run) -> None:
     run.edit("rates.py", "FEE = 3", "FEE = 4")
     editor.page.keyboard.press("Control+S")
     wait(lambda: run.read("rates.py") == "TAX = 10\nFEE = 4\nA = 1\nB = 1\nC = 1\n")
-
-    editor.type_at_end("rates.py", "D = 1\n")
-    editor.reload(lambda: run.edit("rates.py", "FEE = 4", "FEE = 5"))
-    run.save("rates.py", "TAX = 10\nFEE = 5\nA = 1\nB = 1\nC = 1\nD = 1\n")
 
 
 def the_owner_chooses_where_edits_overlap(run: Run) -> None:
@@ -485,13 +482,13 @@ def a_death_is_survived(run: Run) -> None:
     run.model.will(Say("One moment", end="hang"), "Back again.")
     editor.send("Think")
     editor.sees("One moment")
-    run.processes("--events")[0].kill()
+    run.processes("chat")[0].kill()
     editor.sees("process died")
     editor.send("/status")
     editor.sees("the one before ended with signal SIGKILL")
     for fact in (run.program, run.root, "Provider: gemini", "Model: scripted", "mode: yolo"):
         editor.sees(str(fact))
-    (before,) = run.processes("--events")
+    (before,) = run.processes("chat")
     editor.send("/restart")
     editor.sees("was restarted")
     assert not before.is_running()
@@ -592,9 +589,18 @@ def no_process_outlives_the_window(run: Run) -> None:
     run.editor.send("Run it once more")
     run.editor.sees("sleeping now")
     ours = run.processes() + run.processes("slow.py")
-    assert all(run.processes(word) for word in ("--events", "--no-http", "panel", "slow.py"))
+    assert all(run.processes(word) for word in ("chat", "editor", "--no-http", "panel", "slow.py"))
     run.editor.page.goto("about:blank")
     wait(lambda: not any(is_alive(process.pid) for process in ours))
+
+
+def unsaved_text_is_merged_when_its_window_comes_back(run: Run) -> None:
+    editor, before = run.editor, run.read("list.txt")
+    editor.page.goto(run.url)
+    expect(editor.view_icon).to_be_visible()
+    editor.type_at_end("list.txt", "four\n")
+    editor.reload(lambda: run.edit("list.txt", "one", "ONE"))
+    run.save("list.txt", before.replace("one", "ONE") + "four\n")
 
 
 STEPS = [
@@ -622,4 +628,5 @@ STEPS = [
     the_panel_opens,
     a_local_servers_address_is_enough_to_start,
     no_process_outlives_the_window,
+    unsaved_text_is_merged_when_its_window_comes_back,
 ]
