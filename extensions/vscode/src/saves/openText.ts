@@ -70,37 +70,37 @@ export class OpenText {
       await this.inTurn(async () => {
         // The owner's own save may have come since.
         if (stamp === `@${await stampOf([this.path])}`) {
-          await this.merge(await bytesAt(this.path));
+          await this.merge(bytesAt(this.path));
         }
       });
     }
   }
 
+  /** The conflict is forced first and waived once merged, since a save does not wait for long. */
   async willSave(): Promise<void> {
     const { path } = this;
     const saving: typeof this.saving = { before: undefined, texts: [this.document.getText()] };
-    const announced = isInTime(this.link.tell({ type: "will_change", paths: [path] }));
-    const merging = this.inTurn(async () => {
-      saving.before = await bytesAt(path);
-      await this.merge(saving.before);
-    });
     this.saving = saving;
     // A save that fails has no event.
     setTimeout(() => (this.saving = this.saving === saving ? undefined : this.saving), 60_000);
-    const [isMerged] = await Promise.all([isInTime(merging), announced]);
-    const now = await bytesAt(path);
-    if (!now || this.loaded === undefined || this.saving !== saving) {
-      return;
-    }
-    if (isMerged && saving.before?.equals(now)) {
-      if (this.base !== this.loaded) {
+    const announced = isInTime(this.link.tell({ type: "will_change", paths: [path] }));
+    const reading = bytesAt(path).then((bytes) => (saving.before = bytes));
+    const merged = isInTime(this.inTurn(() => this.merge(reading)));
+    const [before, loaded] = await Promise.all([reading, this.encode(this.loaded ?? "")]);
+    if (before && !before.equals(loaded) && this.saving === saving) {
+      const eol = this.document.eol === vscode.EndOfLine.CRLF ? "\r\n" : "\n";
+      const [one, two] = await Promise.all([this.encode(eol), this.encode(eol + eol)]);
+      const ending = before.length === loaded.length ? two.subarray(one.length) : Buffer.of();
+      if (ending.length) {
+        await forceConflict(path, loaded.length, ending);
+      }
+      const isMerged = await merged;
+      const now = await bytesAt(path);
+      if (isMerged && this.saving === saving && now?.equals(Buffer.concat([before, ending]))) {
         await waiveConflict(path);
       }
-    } else if (!now.equals(await this.encode(this.loaded))) {
-      const eol = this.document.eol === vscode.EndOfLine.CRLF ? "\r\n" : "\n";
-      const [one, two] = [await this.encode(eol), await this.encode(eol + eol)];
-      await forceConflict(path, (await this.encode(this.loaded)).length, two.subarray(one.length));
     }
+    await announced;
   }
 
   didSave(): Promise<void> {
@@ -114,7 +114,8 @@ export class OpenText {
       const disk = bytes && (await this.decode(bytes).catch(() => undefined));
       const written = saving?.texts.find((each) => each === disk) ?? text;
       const base = saving ? written : (disk ?? text);
-      if (this.base === text) {
+      const wasReloaded = !this.document.isDirty && this.document.getText() !== text;
+      if (!wasReloaded) {
         this.base = this.loaded = base;
         this.store(this.document.isDirty);
       }
@@ -153,17 +154,21 @@ export class OpenText {
     return done;
   }
 
-  private async merge(bytes: Buffer | undefined): Promise<void> {
+  /** It may end after a save. Then the disk's edit comes back as unsaved text. */
+  private async merge(reading: Promise<Buffer | undefined>): Promise<void> {
+    const { base: known, saving } = this;
+    const bytes = await reading;
     const disk = bytes && (await this.decode(bytes));
-    if (disk === undefined) {
+    if (disk === undefined || saving?.texts.includes(disk)) {
       return;
     }
     this.loaded ??= disk;
     this.base ??= disk;
-    while (withLf(this.base) !== withLf(disk) && !this.document.isClosed) {
+    const base = withLf(known ?? disk);
+    while (base !== withLf(disk) && !this.document.isClosed) {
       const { version } = this.document;
       const unsaved = withLf(this.document.getText());
-      const merge = await this.link.merge(withLf(this.base), unsaved, withLf(disk));
+      const merge = await this.link.merge(base, unsaved, withLf(disk));
       if (this.document.version !== version) {
         continue;
       }
@@ -171,7 +176,9 @@ export class OpenText {
         this.base = disk;
         this.store(true);
         void tellOf(this.document, merge);
-      } else if (this.document.version === version) {
+        return;
+      }
+      if (this.document.version === version) {
         throw new Error("The editor took no edit of this file.");
       }
     }
