@@ -164,6 +164,7 @@ export class OpenText {
     }
     this.loaded ??= disk;
     this.base ??= disk;
+    this.store(this.document.isDirty);
     const base = withLf(known ?? disk);
     while (base !== withLf(disk) && !this.document.isClosed) {
       const { version } = this.document;
