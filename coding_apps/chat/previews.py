@@ -38,6 +38,16 @@ def of_change(tool: str, held: Held) -> str:
     return _by_name(held.steps) if tool in _SHOWN_BY_NAME else of_differences(held.differences)
 
 
+def changed_lines(held: Held) -> list[str]:
+    """The diff without its line numbers. Empty unless it only edits texts, and so says all."""
+    rows = []
+    for item in held.differences:
+        if not isinstance(item, FileDiff) or None in (item.old, item.new):
+            return []
+        rows += [item.name, *(row for row in item.hunk_lines() if row[0] != "@")]
+    return rows
+
+
 def of_differences(differences: Iterable[DiffItem]) -> str:
     """Nobody should approve text that was cut, so only a deleted file's lines ever are."""
     return "\n".join(row for item in differences for row in _rows(item))

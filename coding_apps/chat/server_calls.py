@@ -106,13 +106,14 @@ class ServerCall:
     async def _attempt(self) -> Reply:
         """The tool runs up to its write, so what would fail anyway costs nobody a question.
 
-        If a file changes while the question waits, so does the change, and it is asked again.
+        If a file changes while the question waits, it is asked again, unless the diff is the same.
         """
         call = self.call
         # Otherwise `check` could run the project's code unconfined, and unasked.
         may_run = self.approvals.mode == "yolo" or call.name == "rename_symbol"
         may_run = may_run and not self.missions.is_read_only
         context = Context(approval=self._may_write, may_run=may_run, room=self.room)
+        agreed = None
         while True:
             reply = await self._called(context)
             if not isinstance(held := reply.refusal, Held):
@@ -124,7 +125,10 @@ class ServerCall:
             if command := self._command_question:
                 both = f"{command.preview}\n\nAfter this change:\n{shown}"
                 question = replace(command, preview=both, paths=paths)
-            await self.approve(question)
+            lines = previews.changed_lines(held)
+            if not lines or lines != agreed:
+                await self.approve(question)
+            agreed = lines
             self._approved.append(list(held.steps))
 
     async def _called(self, context: Context) -> Reply:

@@ -82,6 +82,16 @@ def test_a_change_that_is_no_longer_the_one_shown_is_asked_again(open_chat, mode
     assert (root / "a.py").read_text() == "print(1)\nmine = 1\n"
 
 
+def test_a_save_elsewhere_in_the_file_does_not_ask_the_same_diff_again(open_chat, model, root):
+    write_tree(root, {"a.py": (text := "\n" * 9 + "print(1)\n")})
+    model.will(call("patch_file", path="a.py", search="1", replace="2"), "Ok.")
+    chat = open_chat()
+    chat.answers += [lambda: write_tree(root, {"a.py": "mine\n" + text}) or True]
+    chat.ok("Go")
+    assert len(chat.asked) == 1
+    assert (root / "a.py").read_text() == "mine\n" + text.replace("1", "2")
+
+
 def test_a_write_is_shown_as_what_it_does_to_the_file(open_chat, model, root):
     long = [f"line {number}\n" for number in range(9_000)]
     write_tree(root, {"long.txt": "".join(long), "blob": b"\0\1"})
