@@ -78,7 +78,7 @@ def _calls(number: int) -> Iterator[tuple[str, str, dict[str, Any]]]:
     yield "", "rename_symbol", {"path": cart, "symbol": name, "new_name": "amount"}
     yield "", "copy_file", {"source": use, "destination": f"{top}/copy.py"}
     yield "", "delete_file", {"path": f"{top}/copy.py"}
-    yield "", "run_command", {"command": f"python3 -m {top}.use"}
+    yield "", "run_command", {"command": f"python3 {cart}"}
     yield "", "inspect_git", {"command": "git status"}
     yield "a job", "run_command", {"command": "python3 sleeper.py", "until": "asleep"}
     yield "", "wait_command", {"job": "", "seconds": 0}
@@ -116,10 +116,13 @@ def _owner(inputs: Inputs, column: Column, folder: Path) -> None:
         done = subprocess.run(argv, cwd=folder, env=environ, input=b"", capture_output=True)
         expect(not done.returncode, done.stderr.decode())
 
-    run("keep")
+    # The first release has no such commands.
+    with suppress(Failure):
+        run("keep")
     for _ in range(ROUNDS):
         with inputs.ours(folder) as server:
             for number in range(10):
+                (folder / f"new_{number}.py").unlink(missing_ok=True)
                 server.call("write_file", path=f"new_{number}.py", content=_CART)
         with suppress(Failure):
             _panel(inputs, column, folder)
@@ -152,10 +155,10 @@ def column_of(inputs: Inputs, folder: Path) -> Column:
     for over in ("stdio", "HTTP"):
         with inputs.ours(folder, over_http=over == "HTTP") as server:
             _tools(inputs, column, server, over)
+        for left in folder.glob("round_?"):
+            shutil.rmtree(left)
     _owner(inputs, column, folder)
     sleeper.unlink()
-    for left in folder.glob("round_?"):
-        shutil.rmtree(left)
     return column
 
 
