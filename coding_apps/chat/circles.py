@@ -19,6 +19,10 @@ WARNING = (
     "more ends the turn. A different call goes on, and so does an answer that says what is in the "
     "way.]"
 )
+ON_PURPOSE = (
+    "[To repeat a command on purpose, as for a flaky test, one call takes every run: "
+    'command="A" then=["A", "A"]. It stops at the first failure.]'
+)
 SKIPPED = "Not run: it would repeat an earlier call of this answer, which gained nothing."
 
 # Times that a step comes again, with no progress in between.

@@ -161,6 +161,8 @@ class Tools:
                 call.result, call.images = f"{call.result}\n{_NO_ROOM_FOR_IMAGE}", []
             if is_circle:
                 call.result += f"\n{circles.WARNING}"
+                if outcome.exit_code == 0:
+                    call.result += f"\n{circles.ON_PURPOSE}"
                 self.emit(Notice("The model repeats itself, and was told so."))
         finally:
             outcome.text, outcome.is_error = call.result, call.is_error

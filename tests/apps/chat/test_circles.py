@@ -63,6 +63,15 @@ def test_a_circle_is_told_of_at_the_third_round_and_ends_at_the_fourth(
     assert chat.ok("Try once more") == "Done."
 
 
+def test_a_test_that_is_run_again_on_purpose_is_shown_the_way(open_chat, model, root):
+    write_tree(root, FILES)
+    command = "python3 timed.py"
+    model.will(TEST, TEST, TEST, call("run_command", command=command, then=[command] * 4), "Done.")
+    assert open_chat(*YOLO).ok("Is it flaky?") == "Done."
+    *_, third, together = model.last.texts("result")
+    assert third.endswith(circles.ON_PURPOSE) and together.count("1 failed") == 5
+
+
 def test_starting_a_job_over_and_over_is_a_circle(open_chat, model, root):
     write_tree(root, FILES)
     for n in range(1, 9):
