@@ -24,16 +24,21 @@ from coding_kit.base.replies import size
 from coding_kit.base.settings import PROGRAM, Parser, add_policy_flags
 
 _SDKS = {"gemini": "google.genai", "openai": "openai"}
+_OTHER_WAYS = " OPENAI_API_KEY works too, and so does a local server's --base-url."
 
 
 def add_model_flags(parser: Parser) -> None:
     parser.add_argument("workspace", nargs="?", metavar="WORKSPACE", help=choices.WORKSPACE_HELP)
     add = parser.add_argument_group("model").add_argument
     add("--profile", metavar="NAME", help="a model from [chat.profiles] in the config file")
-    add("--provider", choices=choices.PROVIDERS, help="the API (default: gemini)")
-    add("--model", metavar="NAME", help=f"the model (default for gemini: {choices.GEMINI_MODEL})")
+    add("--provider", choices=choices.PROVIDERS, help="the API (default: by model, address or key)")
+    add("--model", metavar="NAME", help="the model (default: the provider's or the server's)")
     add("--base-url", metavar="URL", help="the API's address, for a local or compatible server")
-    add("--api-family", choices=choices.API_FAMILIES, help="for openai (default: chat_completions)")
+    add(
+        "--api-family",
+        choices=choices.API_FAMILIES,
+        help="for openai (default: responses at OpenAI, else chat_completions)",
+    )
 
 
 def chat_parser() -> Parser:
@@ -93,8 +98,11 @@ def _chat(flags: argparse.Namespace, environ: Mapping[str, str]) -> int:
     if not (on_screen or flags.events or flags.prompt.strip() or piped):
         raise Refusal("The prompt is empty. Give one with -p, or pipe it in.")
     keys = Keys(options)
-    if keys.is_missing(options.profile) and at_terminal and not flags.events:
-        keys.supply(options.profile, _ask_for_key(options.profile))
+    if keys.is_missing(options.profile) and not flags.events:
+        others = "" if options.sources or options.profile.base_url else _OTHER_WAYS
+        if not at_terminal:
+            raise Refusal(keys.why_missing(options.profile) + others)
+        keys.supply(options.profile, _ask_for_key(options.profile, others))
     keys.key_for(options.profile)
 
     # The SDKs log URLs and headers, and to the terminal.
@@ -142,9 +150,10 @@ def _piped_input() -> str:
     return decoded[0].rstrip()
 
 
-def _ask_for_key(profile: Profile) -> str:
+def _ask_for_key(profile: Profile, others: str) -> str:
+    unset = f"{profile.api_key_env} is not set.{others}"
     try:
-        return getpass.getpass(f"{profile.api_key_env} is not set. Key (hidden, and not kept): ")
+        return getpass.getpass(f"{unset} Key (hidden, and not kept): ")
     except EOFError:
         return ""
 

@@ -43,10 +43,13 @@ class Keys:
         """Use a typed key until the chat ends."""
         self._environ[profile.api_key_env] = key
 
+    def why_missing(self, profile: Profile) -> str:
+        model = profile.model or "the server"
+        return f"{profile.api_key_env} is not set. It holds the key for {model}."
+
     def key_for(self, profile: Profile) -> str:
         if self.is_missing(profile):
-            model = profile.model or "the server"
-            raise Refusal(f"{profile.api_key_env} is not set. It holds the key for {model}.")
+            raise Refusal(self.why_missing(profile))
         # Given no key at all, the SDKs would look for one in the environment.
         key = self._value(profile.api_key_env) or "none"
         if not (key.isascii() and key.isprintable()):

@@ -204,6 +204,15 @@ def test_a_chat_ended_during_a_call_leaves_no_process_and_resumes(
     assert model.last.texts("result")[1:] == [CUT_SHORT, NOT_RUN]
 
 
+def test_with_no_key_and_no_choice_each_way_to_a_model_is_named(root, environ):
+    del environ["GEMINI_API_KEY"], environ["OPENAI_API_KEY"]
+    done = subprocess.run(
+        [*CLI, "chat", "-p", "Hi"], cwd=root, env=environ, input="", capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    assert re.search("GEMINI_API_KEY is not set.*OPENAI_API_KEY.*--base-url", done.stderr)
+
+
 @posix_only
 def test_a_missing_key_is_asked_for_at_a_terminal_and_not_echoed(chat, model, environ, key):
     del environ["GEMINI_API_KEY"]
