@@ -17,6 +17,7 @@ from coding_apps.chat.models.discovery import discover
 from coding_apps.chat.models.failures import Failure, from_body, from_status, no_tools, too_long
 from coding_apps.chat.models.ollama import Ollama
 from coding_apps.chat.models.servers import Link, Server
+from coding_apps.chat.models.written_calls import written_calls
 from coding_apps.chat.options import Profile
 from coding_kit.journal.change_text import listed_names
 
@@ -45,6 +46,8 @@ class OpenAIModel(Model):
         self._link = Link(self.http, httpx2.URL(profile.url), headers)
         self._server: Server | None = None
         self._has_named_choice = False
+        # None until its first call shows which way it makes them.
+        self._writes_calls = None if profile.is_local else False
         # None where counts say nothing of cuts. A remote Responses API cuts only if asked to, and
         # counts reasoning that nobody sees.
         may_cut = not profile.is_vendors and (profile.is_local or profile.api != "responses")
@@ -87,6 +90,18 @@ class OpenAIModel(Model):
             )
         if self._counts and self._counts.is_short(request, count):
             await self._check_count(self._counts, request, answer)
+        self._take_written_calls(request, answer)
+
+    def _take_written_calls(self, request: Request, answer: Answer) -> None:
+        """Qwen2.5-Coder, for one, leaves out the tags by which its server would know a call."""
+        message = answer.message
+        if message.calls and self._writes_calls is None:
+            self._writes_calls = False
+        if message.calls or self._writes_calls is False:
+            return
+        for name, arguments in written_calls(message.text, [tool.name for tool in request.tools]):
+            answer.call(None, name, arguments)
+            message.text, message.native, self._writes_calls = "", None, True
 
     async def _stream(self, request: Request, answer: Answer) -> None:
         if isinstance(self._server, Ollama):
