@@ -221,8 +221,14 @@ class Loop:
                 refusal = failure
                 # Unless the refusal has told the window, its size is the best guide.
                 if await self.model.window() >= self.tokens:
-                    self._refused = self.tokens
-        raise Failure("too_long", f"{refusal}\nIt could not be made short enough.")
+                    self._refused = self._window_to_shorten()
+        said = f"{refusal}\nIt could not be made short enough. {self.model.to_widen}"
+        raise Failure("too_long", said.rstrip())
+
+    def _window_to_shorten(self) -> int:
+        """One in which the request shrinks, and which keeps the least room for work if it can."""
+        tokens, least = self.tokens, self._fixed + _LEAST_ROOM
+        return max(tokens, int(least / _FULL) + 1) if tokens > least else tokens
 
     async def _ask(self) -> Answer:
         said: list[str] = []

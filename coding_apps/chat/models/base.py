@@ -279,12 +279,9 @@ class Model(ABC):
             await self.stream(request, answer)
         # At the end of its window a local server stops, or forgets part of the request and goes on.
         read, written = answer.usage.input_tokens, answer.usage.output_tokens
-        if (
-            self.profile.is_local
-            and self._told
-            and read + written >= self._told - 1
-            and read > written
-        ):
+        is_at_end = self.profile.is_local and self._told and read + written >= self._told - 1
+        # A long answer that only stops there is kept: a shorter request would add little to it.
+        if is_at_end and not (answer.cut and answer.message.text and written >= read):
             said = f"The answer ran into the end of the window of {self._told:,} tokens."
             emit(Retry(said, 0))
             raise too_long(said)
