@@ -295,12 +295,8 @@ def _usual_key(
     # A server of OpenAI's kind may need no key.
     if "base_url" in written or (provider == "openai" and not environ.get(usual)):
         return ""
-    if "base_url" not in given:
-        return usual
-    # An address alone gets none, and a local server is not OpenAI's.
-    if provider == "openai":
-        return usual if "provider" in values and not is_local_url(url) else ""
-    return usual if "provider" in values or not is_local_url(url) else ""
+    # A flag's address gets it only if the provider is named, as a model of Gemini's does too.
+    return usual if "base_url" not in given or "provider" in values or provider == "gemini" else ""
 
 
 def _profile(

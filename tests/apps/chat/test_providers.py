@@ -12,6 +12,7 @@ from PIL import Image
 
 from coding_apps.chat import options as choices
 from coding_apps.chat.models.route import proxy_for, silence_seconds
+from coding_apps.chat.models.written_calls import written_calls
 from coding_kit.base.errors import Refusal
 from tests.apps.chat.local_servers import Installed, llama_cpp, lm_studio, ollama
 from tests.apps.chat.stand_in import APIS, Fail, Raw, Say, call
@@ -73,10 +74,14 @@ def test_a_key_alone_is_enough(variable, api, name, open_chat, model, environ, k
         ("--base-url https://a.test/v1", "chat_completions", ""),
         ("--base-url https://a.test/v1 --provider openai", "chat_completions", "OPENAI_API_KEY"),
         ("--base-url https://a.test --model gemini-x", "gemini", "GEMINI_API_KEY"),
-        ("--base-url http://localhost:1 --model gemini-x", "gemini", ""),
+        ("--base-url http://localhost:1 --model gemini-x", "gemini", "GEMINI_API_KEY"),
         ("--base-url http://localhost:1 --provider gemini", "gemini", "GEMINI_API_KEY"),
         ("--base-url http://localhost:1 --model gpt-oss", "chat_completions", ""),
-        ("--base-url http://192.168.1.5:1/v1 --provider openai", "chat_completions", ""),
+        (
+            "--base-url http://localhost:1/v1 --provider openai",
+            "chat_completions",
+            "OPENAI_API_KEY",
+        ),
     ],
 )
 def test_the_api_and_the_key_follow_from_what_is_given(flags, api, variable, root, environ):
@@ -353,6 +358,65 @@ def test_an_answer_that_runs_into_the_end_of_the_window_is_asked_for_with_more_r
     chat = local()
     chat.ok("One")
     assert chat.ok("Two") == "Whole." and "Compacted" in chat.joined("notice")
+
+
+def test_an_answer_that_fills_a_small_window_is_asked_for_after_a_compaction(local, model):
+    lm_studio(model, Installed("coder", loaded=4_096))
+    thought = Say(reasoning="Hmm.", end="length", input_tokens=4_090)
+    model.will(words(1_100), thought, "Summary.", "Whole.")
+    chat = local()
+    chat.ok("One")
+    assert chat.ok("Two") == "Whole." and "Compacted" in chat.joined("notice")
+    model.will(*[thought] * 3)
+    assert "larger Context Length" in chat.send("Three").error
+
+
+def test_a_long_answer_for_which_the_server_forgot_the_request_is_void(local, model):
+    lm_studio(model, Installed("coder", loaded=4_096))
+    usage = {"prompt_tokens": 1_000, "completion_tokens": 3_500}
+    said = {"delta": {"content": "Made up."}, "finish_reason": "stop"}
+    model.will(*[Raw([{"choices": [said], "usage": usage}])] * 3)
+    result = local().send("Hi")
+    assert result.cause == "too_long" and "larger Context Length" in result.error
+
+
+# ── Calls that come as text ──
+
+WRITTEN = '{"name": "read_file", "arguments": {"path": "a.txt"}}'
+
+
+@every_server
+def test_a_call_that_a_local_model_writes_as_text_is_run(server, local, model, root):
+    write_tree(root, {"a.txt": "first\n"})
+    server(model, Installed("coder"))
+    model.will(WRITTEN, call("list_files"), f"```json\n{WRITTEN}\n```", "It says first.")
+    assert local().ok("Read a.txt") == "It says first."
+    assert model.last.texts("result")[::2] == ["1|first"] * 2
+    assert not model.last.texts("assistant")
+
+
+def test_a_model_that_makes_real_calls_may_quote_one(local, model):
+    model.will(call("list_files"), WRITTEN)
+    assert local("--model", "m", path="/v1").ok("Show a call") == WRITTEN
+
+
+@pytest.mark.parametrize(
+    ("text", "calls"),
+    [
+        (f"<tool_call>\n{WRITTEN}\n</tool_call>\n{WRITTEN}", 2),
+        (WRITTEN.replace("arguments", "parameters"), 1),
+        (f"A call looks like this: {WRITTEN}", 0),
+        (f"{WRITTEN} would read it.", 0),
+        (WRITTEN.replace("read_file", "Ada"), 0),
+        (WRITTEN.replace("{", '{"description": "Reads", ', 1), 0),
+        (WRITTEN[:-1], 0),
+        ("[" * 100_000, 0),
+        ("42", 0),
+    ],
+    ids=range(9),
+)
+def test_only_an_answer_of_nothing_but_calls_is_taken_for_them(text, calls):
+    assert written_calls(text, ["read_file"]) == [("read_file", {"path": "a.txt"})] * calls
 
 
 # ── Proxies ──
