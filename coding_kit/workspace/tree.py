@@ -58,6 +58,7 @@ class Tree:
         self._lock = threading.Lock()
         # Counts the listings that were dropped or replaced.
         self._revision = 0
+        self._sweeps = 0
         # The stamps that are known to hold now, if something watches the folder.
         self.watched: Callable[[], Mapping[str, Stamp]] = dict
         # The folders that the last sweep had to check, and what that went by.
@@ -78,11 +79,7 @@ class Tree:
 
     def unwatched(self, names: Iterable[str], stamps: Iterable[Stamp | None]) -> Stamped:
         """Those that only an `lstat` can confirm."""
-        if not (now := self.watched()):
-            return [*names], [*stamps]
-        pairs = zip(names, stamps, strict=True)
-        unsure = {name: known for name, known in pairs if not known or now.get(name) != known}
-        return [*unsure], [*unsure.values()]
+        return _not_among(self.watched(), names, stamps)
 
     def folders(self) -> list[str]:
         """All that it has listed, as `lstat` takes them."""
@@ -94,10 +91,11 @@ class Tree:
         Whatever is made of the listings from now on holds while a sweep gives the same number.
         """
         with self._lock:
-            basis = self._revision, len(self._listed), self.watched()
+            self._sweeps += 1
+            basis = self._revision, len(self._listed), (watched := self.watched())
             if self._swept[0] != basis:
                 stamps = [each.stamp for each in self._listed.values()]
-                self._swept = basis, self.unwatched(self.folders(), stamps)
+                self._swept = basis, _not_among(watched, self.folders(), stamps)
             unsure = self._swept[1]
         gone = [*changed(unsure)]
         with self._lock:
@@ -125,10 +123,14 @@ class Tree:
         except OSError:
             # Listing it tells why, and reaches a folder whose path is too long for `lstat`.
             pass
-        began = time.time_ns()
+        began, sweeps = time.time_ns(), self._sweeps
         found, status = cursor.entries(lead + prefix)
         listed = _Listed(folder_stamp(status, began), _sorted_out(found), len(found), {})
         with self._lock:
+            # A sweep that began meanwhile has not checked it, so it must not be found standing.
+            if sweeps != self._sweeps:
+                self._revision += 1
+                return listed
             if former := self._listed.get(prefix):
                 self._room += former.size
                 self._revision += 1
@@ -173,6 +175,16 @@ class Walk(Generic[T]):
 def list_folder(cursor: Cursor, prefix: str) -> Entries:
     """Nothing of it is remembered."""
     return _sorted_out(cursor.entries(prefix)[0])
+
+
+def _not_among(
+    now: Mapping[str, Stamp], names: Iterable[str], stamps: Iterable[Stamp | None]
+) -> Stamped:
+    if not now:
+        return [*names], [*stamps]
+    pairs = zip(names, stamps, strict=True)
+    unsure = {name: known for name, known in pairs if not known or now.get(name) != known}
+    return [*unsure], [*unsure.values()]
 
 
 def _sorted_out(found: Iterable[os.DirEntry[str]]) -> Entries:

@@ -27,7 +27,7 @@ from inotify_simple import INotify, flags  # noqa: E402
 
 # The owner's editor and dev servers draw on the same allowance.
 _SHARE = 1 / 8
-# A write through a memory map is reported only when the file is closed. Such files are large.
+# A write through a memory map is reported only when the file is closed. Most such files are large.
 _LARGEST_BYTES = 1_000_000
 _ANY = flags.ATTRIB | flags.DELETE_SELF | flags.MOVE_SELF | flags.DONT_FOLLOW | flags.ONESHOT
 _FILE = _ANY | flags.MODIFY | flags.CLOSE_WRITE
@@ -64,7 +64,7 @@ class Watch:
             if name != "." and (parent_of(name)[:-1] or ".") not in self._stamps:
                 continue
             try:
-                self._events.add_watch(self._lead + name, mask)
+                self._events.add_watch(self._lead + name, mask | flags.MASK_ADD)
                 status = os.lstat(self._lead + name)
             except OSError as error:
                 if error.errno in (errno.ENOSPC, errno.ENOMEM):

@@ -13,6 +13,7 @@ _STEP_NAMES = 1_000
 def renew(folder: Folder, files: Sequence[str]) -> Generator[None, None, bool]:
     """Watch these files and all listed folders, in short steps. Gives whether they are watched."""
     tree = folder.tree
+    yield
     if sys.platform == "linux":
         from coding_kit.workspace.watch_linux import Watch, most_names
 
@@ -28,8 +29,8 @@ def renew(folder: Folder, files: Sequence[str]) -> Generator[None, None, bool]:
             watch = Watch(folder.root)
             for names, are_folders in ((folders, True), (files, False)):
                 for start in range(0, len(names), _STEP_NAMES):
-                    yield
                     watch.add(names[start : start + _STEP_NAMES], are_folders=are_folders)
+                    yield
         except OSError:
             return False
         tree.watched = watch.stamps

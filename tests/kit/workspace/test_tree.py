@@ -45,6 +45,10 @@ def differing(root, names, known):
     return stamps.differing(str(root), names, known)
 
 
+def stamped_differing(root, stamped):
+    return differing(root, *stamped)
+
+
 def test_a_first_search_and_a_first_command_list_each_folder_once(agent, root, listed):
     files = ("src/a.py", "src/app/b.py", "data/raw/c.csv", "dist/js/d.js", "keys/e.pem")
     write_tree(root, dict.fromkeys(files, "word") | {".gitignore": "data\ndist\n"})
@@ -139,3 +143,31 @@ def test_no_folder_with_a_guarded_name_is_taken_for_plain(root, environ, key, pa
             guarded += 1
             assert rules.may_guard(prefix, ["first", name, "last"]), prefix + name
     assert guarded
+
+
+def test_a_listing_that_a_sweep_has_overtaken_is_not_trusted(root, cursor, monkeypatch):
+    """As when a slow thread has listed a folder just before a secret was put there."""
+    shared, entries = Tree(), Cursor.entries
+
+    def overtaken(*given):
+        found = entries(*given)
+        write_tree(root, {".env": "secret"})
+        shared.sweep(partial(stamped_differing, root))
+        return found
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Cursor, "entries", overtaken)
+        assert shared.judged(cursor, names_of, "") == []
+    assert shared.after_sweep(cursor, names_of)("") == [".env"]
+
+
+def test_a_watch_that_begins_during_a_sweep_is_not_trusted_once_it_has_ended(root, cursor, listed):
+    settle()
+    shared, check = Tree(), partial(stamped_differing, root)
+    shared.judged(cursor, names_of, "")
+    answers = iter([{}, {".": stamps.stamp(os.lstat(root))}])
+    shared.watched = lambda: next(answers)
+    before = shared.sweep(check)
+    write_tree(root, {".env": "secret"})
+    shared.watched = dict
+    assert shared.sweep(check) != before
