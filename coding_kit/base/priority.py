@@ -9,9 +9,16 @@ _LINUX_NICENESS = 10
 _MACOS_UTILITY = 0x11
 _WINDOWS_THIS_THREAD, _WINDOWS_BELOW_NORMAL = -2, -1
 
+_thread = threading.local()
+
+
+def is_lowered() -> bool:
+    return hasattr(_thread, "is_lowered")
+
 
 def lower_for_thread() -> None:
     """For good. On Linux, the processes that it starts from now on are lowered too."""
+    _thread.is_lowered = True
     with suppress(OSError):
         if sys.platform == "linux":
             os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _LINUX_NICENESS)

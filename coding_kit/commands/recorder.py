@@ -57,6 +57,9 @@ class Recorder:
         self._project, self._journal = project, journal
         self._lock = threading.Lock()
         self._snapshot = Snapshot(project, journal, finder, tables)
+        # One of its own, since `workspace_info` must not wait for a copy of the project.
+        self._estimator = Snapshot(project, journal, finder, tables)
+        self._estimating = threading.Lock()
         self._marks: dict[str, running.RunningMark] = {}
         self._told_large: set[str] = set()
         self.keep_contents = journal.keep_contents
@@ -77,6 +80,9 @@ class Recorder:
         with self._lock:
             if not self.has_looked:
                 self._keep_unlocked(Recording("", "", False, 0, masked, others=others), go_on)
+        # Conversations that change nothing must not fill the disk with copies.
+        with self._journal.locked():
+            self._journal.prune()
 
     def _begin(self, recording: Recording) -> dict[str, str]:
         with self._lock, refusing(Message("running.keep_copy")):
@@ -175,8 +181,8 @@ class Recorder:
             return [*self._snapshot.inventory.packages]
 
     def estimate_too_big(self) -> dict[str, str]:
-        with self._lock:
-            return too_big.paths_to_lock(self._project, self._snapshot.estimate_too_big())
+        with self._estimating:
+            return too_big.paths_to_lock(self._project, self._estimator.estimate_too_big())
 
     def _large_output_note(self) -> list[str]:
         news = self._snapshot.inventory.large_outputs - self._told_large
@@ -219,7 +225,9 @@ class Recorder:
                 commands = [*map(Recording.load, self._journal.snapshots.commands().values())]
             yield commands
 
-    def _keep_unlocked(self, recording: Recording, go_on: Callable[[], object] = bool) -> None:
+    def _keep_unlocked(
+        self, recording: Recording, go_on: Callable[[], object] | None = None
+    ) -> None:
         """While no command runs. It may read every file, so the tools need not wait for it."""
         with self._journal.locked():
             if self._journal.snapshots.commands():

@@ -1,5 +1,6 @@
 """What stands in the workspace, with each content in the journal, and how that has changed."""
 
+import errno
 import json
 import math
 import os
@@ -23,6 +24,7 @@ from coding_kit.workspace import stamps
 from coding_kit.workspace.cursor import Cursor, open_cursor
 from coding_kit.workspace.opening import Opened, lacking
 from coding_kit.workspace.other_folders import is_outside
+from coding_kit.workspace.platform_cloud import is_placeholder
 from coding_kit.workspace.project import Folder, Project
 from coding_kit.workspace.stamps import Stamp, folder_stamp, settled_stamp, stamp
 
@@ -65,6 +67,8 @@ class Snapshot:
         # As of the last look: the files that were left for a later one, and those it could not see.
         self.growing: list[str] = []
         self._unseen: set[str] = set()
+        # Of the look that is under way.
+        self._is_early = self._trusts_watch = False
         self._unsaved: set[str] = set()
         self._version: str | None = None
         # The newest change of the journal that it has followed.
@@ -187,12 +191,15 @@ class Snapshot:
         author: Author = "owner",
         job_goes_on: bool = False,
         growing: Collection[str] = (),
-        go_on: Callable[[], object] = bool,
+        go_on: Callable[[], object] | None = None,
     ) -> Differences:
         """One `lstat` a name. The tree is listed again only if those show that names may differ.
 
         The files in `growing`, and others that are still being written, are left for a later look.
+        `go_on` is for an early look, which no command waits for.
         """
+        # A watch misses a write through a memory map that is still open. An ended command has none.
+        self._is_early, self._trusts_watch = go_on is not None, author == "command"
         disk = self._project.disk.joined({other.lead: other.disk for other in self._others})
         former, unseen = self.inventory.outputs, self._unseen
         with open_cursor(disk) as cursor, Opened() as opened:
@@ -208,7 +215,7 @@ class Snapshot:
             wanted = {name: status for name, status in stale.items() if name not in left_out}
             used = sum(self._sizes.values()) - sum(self._sizes.get(n, 0) for n in (*stale, *gone))
             keeper = ContentKeeper(
-                self._project, self._journal, cursor, self.inventory, began, go_on
+                self._project, self._journal, cursor, self.inventory, began, go_on or bool
             )
             pause = _PAUSE_NS if job_goes_on else 0
             self.growing = [
@@ -258,6 +265,8 @@ class Snapshot:
             stale, gone = self._look(cursor, began)
             closed = [name for name, status in stale.items() if lacking(status)]
             closed += [n for n, why in self.inventory.unwatched.items() if why == Why.UNREADABLE]
+            if self._is_early and (closed or any(map(is_placeholder, stale.values()))):
+                raise OSError(errno.EAGAIN, "only a command is worth a download or a chmod")
             if not [name for name in closed if opened.open(cursor.disk, cursor.disk.path_of(name))]:
                 return stale, gone
             self._signs = {".": None}
@@ -286,7 +295,8 @@ class Snapshot:
     def _check(self, cursor: Cursor, names: list[str]) -> _Looked:
         stale, gone = {}, set()
         known, unwatched = [*map(self._stamps.get, names)], self._project.main.tree.unwatched
-        for name in changed(cursor.root, unwatched(names, known)) if any(known) else names:
+        unsure = unwatched(names, known) if self._trusts_watch else (names, known)
+        for name in changed(cursor.root, unsure) if any(known) else names:
             try:
                 stale[name] = cursor.lstat(name)
             except (FileNotFoundError, NotADirectoryError):

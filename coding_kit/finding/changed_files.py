@@ -7,7 +7,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from coding_kit.base import limits
+from coding_kit.base import limits, priority
 from coding_kit.structure.child import Child
 from coding_kit.workspace.stamps import Stamp, differing
 from coding_kit.workspace.tree import Stamped
@@ -31,7 +31,9 @@ def changed(root: Path, stamped: Stamped) -> list[str]:
     """
     names, stamps = stamped
     # Once that process runs, a shorter list is worth sharing.
-    if len(names) < (_SHARED_FROM / 4 if _checker.process else _SHARED_FROM):
+    is_short = len(names) < (_SHARED_FROM / 4 if _checker.process else _SHARED_FROM)
+    # It works at the priority of the thread that started it, for every caller.
+    if is_short or priority.is_lowered():
         return differing(str(root), names, stamps)
     half = len(names) // 2
     with ThreadPoolExecutor(1) as pool:

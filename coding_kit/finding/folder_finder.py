@@ -22,6 +22,7 @@ from coding_kit.workspace.cursor import Cursor, open_cursor
 from coding_kit.workspace.disk import parent_of
 from coding_kit.workspace.encodings import Encodings
 from coding_kit.workspace.exclusions import Exclusions
+from coding_kit.workspace.platform_cloud import is_placeholder
 from coding_kit.workspace.project import Folder
 from coding_kit.workspace.tree import Tree
 
@@ -92,14 +93,14 @@ class FolderFinder:
             texts = FileTexts(cursor, Encodings(self.folder, "", listed_folders))
             return scan.run(names, texts, keep=True, everything=False)
 
-    def read_ahead(self) -> Iterator[None]:
-        """Bring the cache up to date, in short steps.
+    @property
+    def may_read_ahead(self) -> bool:
+        """Only once where nothing watches the folder, since a search checks every file anyway."""
+        return self._unwatchable is not self.folder.tree
 
-        Only once where nothing watches the folder, since a search checks every file there anyway.
-        """
+    def read_ahead(self) -> Iterator[None]:
+        """Bring the cache up to date, in short steps, and download nothing for it."""
         folder, tree, cache = self.folder, self.folder.tree, self._current_cache()
-        if self._unwatchable is tree:
-            return
         found = self.listing(folder.root)
         is_watched = yield from watching.renew(folder, found.files)
         held = cache.lookup(found.files)
@@ -110,7 +111,10 @@ class FolderFinder:
             texts = FileTexts(cursor, Encodings(folder, "", found.listed_folders))
             # Lazily, since a search may read them between two steps.
             missing = (name for name in found.files if name not in cache.entries)
-            for batch in Batches(folder.rules, texts).of(missing):
+            local = (
+                n for n in missing if not any(map(is_placeholder, cursor.statuses([n]).values()))
+            )
+            for batch in Batches(folder.rules, texts).of(local):
                 cache.keep(pack(batch), batch)
                 if cache.is_full:
                     break

@@ -207,7 +207,6 @@ class Gate:
         self, parts: Parts, name: str, arguments: Mapping[str, Any], call: Call
     ) -> str | WithImage:
         tool = await self._permitted_tool(parts, name)
-        parts.idle.want(partial(ahead.work, parts, lambda: self.may_run))
         if tool.read_only:
             # It needs no id, but an old one shows that the call is meant for another folder.
             arguments = dict(arguments)
@@ -222,6 +221,9 @@ class Gate:
 
         def begin() -> Any:
             parts.prepare()
+            parts.idle.want(
+                partial(ahead.work, parts, lambda: not self.suspended, lambda: self.may_run)
+            )
             return None if tool.is_async else tool.function(parts, **values)
 
         # What a reading tool ignored may be why it refuses.

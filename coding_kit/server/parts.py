@@ -196,6 +196,8 @@ class Parts:
         # First, since a job may be waiting for an answer.
         await self.questions.close()
         await asyncio.to_thread(self.idle.close)
+        # The watches are given back now, and not at some later garbage collection.
+        self.workspace.main.tree.watched = dict
         if "commands" in vars(self):
             await self.commands.close()
         for name in ("pages", "language_servers", "journal", "activity"):

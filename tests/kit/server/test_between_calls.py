@@ -1,18 +1,28 @@
 """What the server does while the model thinks: no later call can tell, but by being quick."""
 
+import mmap
 import os
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from coding_kit.base import priority
+from coding_kit.commands import snapshot
 from coding_kit.commands.recorder import Recorder
+from coding_kit.finding import changed_files, folder_finder
+from coding_kit.journal import retention
 from coding_kit.journal.journal import Journal
 from coding_kit.server import ahead, idle
-from coding_kit.workspace import cursor, stamps
+from coding_kit.server.gate import Gate
+from coding_kit.structure.child import Child
+from coding_kit.workspace import cursor, opening, stamps, watching
+from coding_kit.workspace.platform_cloud import is_placeholder
 from tests.command_support import output_of, script
-from tests.harness import linux_only, until, write_tree
+from tests.harness import linux_only, posix_only, until, write_tree
 
 KEY = "q7Zr2Lm9Xw4Tb8Kd3Vn6Hs1Jc5Gf0Yp8"
 
@@ -117,6 +127,101 @@ def test_an_edit_passes_the_early_copy_and_a_command_waits(rounds, agent, projec
     assert "changed a.txt" in command.result().text
     agent.ok("undo_patch")
     assert (project / "a.txt").read_text() == "edited text"
+
+
+def test_workspace_info_passes_the_early_copy(rounds, connect, project, monkeypatch):
+    copying, may_go_on, waits = threading.Event(), threading.Event(), []
+
+    def slowly(journal, contents):
+        copying.set()
+        waits.append(may_go_on.wait(10))
+        raise OSError
+
+    monkeypatch.setattr(Journal, "keep_contents", slowly)
+    agent = connect("--sandbox", "off")
+    agent.ok("workspace_info")
+    assert copying.wait(30)
+    agent.ok("workspace_info")
+    may_go_on.set()
+    until(lambda: waits)
+    assert waits == [True]
+
+
+@pytest.mark.parametrize("name", ["a.txt", "data/b.txt"])
+def test_only_a_call_downloads_a_file_from_the_cloud(rounds, agent, project, monkeypatch, name):
+    inode = (project / name).stat().st_ino
+    for module in (folder_finder, snapshot):
+        monkeypatch.setattr(module, "is_placeholder", lambda status: status.st_ino == inode)
+    names, opened = [], cursor.Cursor.open
+    monkeypatch.setattr(cursor.Cursor, "open", lambda c, n: names.append(n) or opened(c, n))
+    think(agent, rounds)
+    assert "run.py" in names and name not in names
+    before = (project / name).read_text()
+    agent.ok("run_command", command=script(project, f"open({name!r}, 'w').close()"))
+    agent.ok("undo_patch")
+    assert (project / name).read_text() == before
+
+
+def test_the_marks_of_a_placeholder():
+    marks = [("st_file_attributes", 0x400020), ("st_flags", 0x40000020)]
+    assert all(is_placeholder(SimpleNamespace(**{key: value})) for key, value in marks)
+    assert not any(is_placeholder(SimpleNamespace(**{key: 0x20})) for key, _ in marks)
+
+
+@posix_only
+def test_the_early_copy_changes_no_mode(rounds, agent, project, monkeypatch):
+    if os.geteuid() == 0:
+        # Root needs no permission lent.
+        os.chown(project / "a.txt", 1, -1)
+        monkeypatch.setattr(opening, "os", SimpleNamespace(**vars(os) | {"geteuid": lambda: 1}))
+    (project / "a.txt").chmod(0)
+    time.sleep(0.02)
+    before = (project / "a.txt").stat().st_ctime_ns
+    think(agent, rounds)
+    assert (project / "a.txt").stat().st_ctime_ns == before
+
+
+@linux_only
+def test_undo_restores_a_write_through_an_open_memory_map(rounds, agent, project, monkeypatch):
+    monkeypatch.setattr(watching, "_FEWEST_NAMES", 0)
+    monkeypatch.setattr("coding_kit.workspace.watch_linux.is_on_local_disk", bool)
+    with (project / "a.txt").open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        think(agent, rounds)
+        mapped[:5] = b"owner"
+        agent.ok("run_command", command="python3 run.py")
+    agent.ok("undo_patch")
+    assert (project / "a.txt").read_text() == "owner text"
+
+
+def test_early_copies_are_held_to_the_journals_limits(rounds, agent, project, monkeypatch):
+    pruned = []
+    monkeypatch.setattr(retention, "prune", pruned.append)
+    think(agent, rounds)
+    assert pruned
+
+
+def test_a_refused_call_begins_nothing(rounds, agent):
+    assert agent.start("read_file", path="a", start_line="x").result().is_error
+    time.sleep(0.2)
+    assert not rounds
+
+
+def test_the_panels_stop_ends_the_early_copy(rounds, agent, project, environ, monkeypatch):
+    gates, follow, keep_ahead = [], Gate.follow_policy, Recorder.keep_ahead
+    monkeypatch.setattr(Gate, "follow_policy", lambda gate: gates.append(gate) or follow(gate))
+    monkeypatch.setattr(
+        Recorder, "keep_ahead", lambda *given: gates[0].suspend() or keep_ahead(*given)
+    )
+    think(agent, rounds)
+    assert gates[0].suspended and b"first text" not in stored(environ)
+
+
+def test_a_lowered_thread_starts_no_checker_for_later_searches(root, monkeypatch):
+    monkeypatch.setattr(changed_files, "_SHARED_FROM", 1)
+    monkeypatch.setattr(changed_files, "_checker", Child())
+    with ThreadPoolExecutor(1, initializer=priority.lower_for_thread) as lowered:
+        found = lowered.submit(changed_files.changed, root, (["a", "b"], [None, None])).result()
+    assert found == ["a", "b"] and changed_files._checker.process is None
 
 
 def test_a_pause_ends_the_early_copy(rounds, agent, project, environ, monkeypatch):
