@@ -35,6 +35,7 @@ class Column:
 
     def __init__(self) -> None:
         self._samples: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        self._failed: set[str] = set()
         self.memory: dict[str, float] = {}
 
     def measure(self, row: str, action: Callable[[], object], cpu_ms: Callable[[], float]) -> None:
@@ -42,6 +43,7 @@ class Column:
         try:
             self._samples[row].append((timed(action), cpu_ms() - before))
         except Failure as failure:
+            self._failed.add(row)
             print(f"{row}: {str(failure)[:200]}", file=sys.stderr)
 
     @property
@@ -51,10 +53,10 @@ class Column:
     def cell(self, row: str) -> str:
         if row in self.memory:
             return f"{self.memory[row]:,.0f} MB"
-        if not self._samples.get(row):
+        if row in self._failed or row not in self._samples:
             return "failed"
         wall, cpu = zip(*self._samples[row], strict=True)
-        return f"{statistics.median(wall):,.0f} / {statistics.median(cpu):,.0f}"
+        return f"{wall[0]:,.0f} / {statistics.median(wall):,.0f} / {statistics.median(cpu):,.0f}"
 
 
 def _calls(number: int) -> Iterator[tuple[str, str, dict[str, Any]]]:
@@ -163,10 +165,10 @@ def column_of(inputs: Inputs, folder: Path) -> Column:
 
 
 def table(inputs: Inputs) -> Iterator[str]:
-    """In Markdown. A cell has the median milliseconds of wall time / of CPU time."""
+    """In Markdown. A cell has the first try's wall time, the median, and the median CPU time."""
     began, folders = time.monotonic(), inputs.projects()
     columns = [column_of(inputs, folder) for folder in folders.values()]
-    yield f"| Wall / CPU, ms | {' | '.join(folders)} |\n|---|{'--:|' * len(folders)}"
+    yield f"| First / median / CPU, ms | {' | '.join(folders)} |\n|---|{'--:|' * len(folders)}"
     for row in dict.fromkeys(row for column in columns for row in column.rows):
         yield f"| {row} | {' | '.join(column.cell(row) for column in columns)} |"
     yield f"\nThis took {time.monotonic() - began:.0f} s."

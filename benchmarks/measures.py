@@ -113,7 +113,9 @@ def search(inputs: Inputs) -> Iterator[Row]:
             return pair(Query(word))
 
         server.call("workspace_info")
+        before = server.cpu_ms()
         inputs.think(server)
+        yield Row("CPU time used in the first pause", server.cpu_ms() - before, None, "ms", None)
         words = map(Query, NEW_WORDS.split())
         yield compared("Search for a word not asked before", server, map(pair, words), 0.5)
         edited = map(after_edit, EDIT_WORDS.split())
@@ -253,6 +255,14 @@ def commands(inputs: Inputs) -> Iterator[Row]:
         yield compared("git status", server, times, 1.6)
         times = in_turn(31, partial(run, "python3", *TESTS), partial(bare, python, *TESTS))
         yield compared("A test run", server, times, 1.15)
+
+        def edit_and_run() -> None:
+            server.call("write_file", path="notes.txt", content="A line\n", mode="append")
+            run("python3", *TESTS)
+
+        times = in_turn(15, edit_and_run, partial(bare, python, *TESTS))
+        yield compared("An edit and at once a test run", server, times, None)
+    (folder / "notes.txt").unlink()
 
 
 MEASURES = {

@@ -81,7 +81,8 @@ def ignored(inputs: Inputs) -> Iterator[Row]:
     expect(_disk_mb(state) > 1_000, "the data was not kept")
     flush_disks()
     for row in commands(inputs):
-        yield row._replace(measure=f"{row.measure}, with those")
+        if row.target:
+            yield row._replace(measure=f"{row.measure}, with those")
     for name in ("node_modules", "data"):
         shutil.rmtree(folder / name)
     inputs.run(folder, program("git"), "checkout", ".gitignore")

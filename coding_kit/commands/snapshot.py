@@ -68,7 +68,7 @@ class Snapshot:
         self.growing: list[str] = []
         self._unseen: set[str] = set()
         # Of the look that is under way.
-        self._is_early = self._trusts_watch = False
+        self._is_early = self._trusts_watch = self._met_placeholder = False
         self._unsaved: set[str] = set()
         self._version: str | None = None
         # The newest change of the journal that it has followed.
@@ -265,14 +265,14 @@ class Snapshot:
             stale, gone = self._look(cursor, began)
             closed = [name for name, status in stale.items() if lacking(status)]
             closed += [n for n, why in self.inventory.unwatched.items() if why == Why.UNREADABLE]
-            if self._is_early and (closed or any(map(is_placeholder, stale.values()))):
+            if self._is_early and (closed or self._met_placeholder):
                 raise OSError(errno.EAGAIN, "only a command is worth a download or a chmod")
             if not [name for name in closed if opened.open(cursor.disk, cursor.disk.path_of(name))]:
                 return stale, gone
             self._signs = {".": None}
 
     def _look(self, cursor: Cursor, began: int) -> _Looked:
-        self._unseen = set()
+        self._unseen, self._met_placeholder = set(), False
         stale, gone = self._check(cursor, self._names)
         if gone or self._taker.wants_recount or self._inventory_is_stale(cursor, stale):
             checked = self.inventory.names
@@ -298,7 +298,8 @@ class Snapshot:
         unsure = unwatched(names, known) if self._trusts_watch else (names, known)
         for name in changed(cursor.root, unsure) if any(known) else names:
             try:
-                stale[name] = stamps.brief(cursor.lstat(name))
+                stale[name] = stamps.brief(status := cursor.lstat(name))
+                self._met_placeholder |= is_placeholder(status)
             except (FileNotFoundError, NotADirectoryError):
                 gone.add(name)
             except OSError:
