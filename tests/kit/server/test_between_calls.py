@@ -149,9 +149,9 @@ def test_workspace_info_passes_the_early_copy(rounds, connect, project, monkeypa
 
 @pytest.mark.parametrize("name", ["a.txt", "data/b.txt"])
 def test_only_a_call_downloads_a_file_from_the_cloud(rounds, agent, project, monkeypatch, name):
-    inode = (project / name).stat().st_ino
+    status = (project / name).stat()
     for module in (folder_finder, snapshot):
-        monkeypatch.setattr(module, "is_placeholder", lambda status: status.st_ino == inode)
+        monkeypatch.setattr(module, "is_placeholder", lambda each: os.path.samestat(each, status))
     names, opened = [], cursor.Cursor.open
     monkeypatch.setattr(cursor.Cursor, "open", lambda c, n: names.append(n) or opened(c, n))
     think(agent, rounds)
