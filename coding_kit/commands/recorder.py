@@ -33,7 +33,7 @@ from coding_kit.journal.formats import reading_records
 from coding_kit.journal.git_changes import GitChange
 from coding_kit.journal.journal import Journal
 from coding_kit.journal.notices import Notice, grouped, short_list
-from coding_kit.journal.owner_edits import OwnerEdits
+from coding_kit.journal.owner_edits import prune_reports, reach_of
 from coding_kit.sandbox.protected_changes import Verdict, put_to_owner
 from coding_kit.workspace.project import Folder, Project
 from coding_kit.workspace.rules import GIT_FOLDER
@@ -85,7 +85,9 @@ class Recorder:
             if is_first:
                 self._keep_unlocked(recording)
             room.set_aside(self._project.state_dir)
-            self._marks[recording.key] = running.RunningMark(self._project.state_dir, recording.key)
+            reach = reach_of(self._project, recording.masked)
+            mark = running.RunningMark(self._project.state_dir, recording.key, reach)
+            self._marks[recording.key] = mark
             try:
                 self._finish_abandoned()
                 with self._shared_state() as commands:
@@ -317,7 +319,7 @@ class Recorder:
             running.remove_mark(self._project.state_dir, recording.key)
         if ended:
             self._journal.prune()
-            OwnerEdits(self._project.settings.state_dir).prune()
+            prune_reports(self._project.state_dir)
         return changes
 
     def _new_changes(self, recording: Recording, git: Sequence[GitChange]) -> Iterator[NewChange]:

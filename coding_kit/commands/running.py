@@ -16,11 +16,12 @@ _SUFFIX = ".mark"
 
 
 class RunningMark:
-    def __init__(self, state_dir: Path, key: str) -> None:
+    def __init__(self, state_dir: Path, key: str, text: str) -> None:
         self._path = private_folder(state_dir / _FOLDER) / (key + _SUFFIX)
         self._lock = _lock_of(self._path)
         self._lock.acquire()
         self._path.touch(0o600)
+        self._path.write_bytes(text.encode())
 
     def release(self) -> None:
         """If the mark is still there, the next call records the command."""

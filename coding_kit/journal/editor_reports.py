@@ -3,17 +3,19 @@
 import os
 import stat
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
 from coding_kit.base import limits
 from coding_kit.journal import entries
 from coding_kit.journal.changes import State, Step, digest_of, is_unkept
-from coding_kit.journal.owner_edits import UNKNOWN, OwnerEdits
+from coding_kit.journal.owner_edits import UNKNOWN, Listener, OwnerEdits, drop_content
 
 # Of a folder that is pasted in.
 _MOST_ENTRIES = 10_000
+
+_Content = tuple[State | None, bytes]
 
 
 class EditorReports:
@@ -23,7 +25,9 @@ class EditorReports:
         self._edits = OwnerEdits(state_dir)
         # By path: the announcement, and what stood there.
         self._announced: dict[str, Path] = {}
-        self._earlier: dict[str, tuple[State | None, bytes]] = {}
+        self._earlier: dict[str, _Content] = {}
+        # By listener and file, the report of the last save, and the digest that it wrote.
+        self._saves: dict[tuple[Path, str], tuple[Path, str]] = {}
 
     def close(self) -> None:
         self._withdraw([*self._announced])
@@ -32,7 +36,7 @@ class EditorReports:
         self._withdraw(paths)
         real = {spell(path) for path in paths for spell in (os.path.realpath, _own_path)}
         self._announced |= dict.fromkeys(paths, self._edits.announce(sorted(real)))
-        if self._edits.are_wanted():
+        if self._edits.listeners(*real):
             self._earlier |= {path: _read(path) for path in paths}
 
     def saved(self, path: str, before: bytes | None, after: bytes) -> None:
@@ -40,36 +44,47 @@ class EditorReports:
         real, mode = os.path.realpath(path), None
         with suppress(OSError):
             mode = stat.S_IMODE(os.stat(real).st_mode)
-        old = None if before is None else State("file", digest_of(before))
-        step = Step(real, old, State("file", digest_of(after), mode))
-        self._report([path], [step], [after, before or b""])
+        was, now = digest_of(before or b""), digest_of(after)
+        step = Step(real, None if before is None else State("file", was), State("file", now, mode))
+        with self._reporting([path], real) as listeners:
+            for listener in listeners:
+                contents = {was: before or b"", now: after}
+                # Of a run of saves, as auto-save makes them, only the two ends are ever needed.
+                last, wrote = self._saves.get((listener.folder, real), (None, ""))
+                if last and wrote == was and drop_content(last, was):
+                    contents = {now: after}
+                self._saves[listener.folder, real] = listener.report([step], contents, True), now
 
     def created(self, path: str) -> None:
-        """A new file or folder, or a copy."""
-        inside = _all_in(_own_path(path)) if self._edits.are_wanted() else ()
-        found = ((each, _read(each)[0]) for each in islice(inside, _MOST_ENTRIES))
-        steps = [Step(each, None, state) for each, state in found if state]
-        self._report([path], steps, [b""], is_sure=False)
+        """A new file or folder, or a copy, which may have replaced one."""
+        with self._reporting([path], own := _own_path(path)) as listeners:
+            for listener in listeners:
+                _report_new(listener, own, self._earlier.get(path, (None, b"")))
 
     def deleted(self, path: str) -> None:
-        state, data = self._earlier.get(path, (UNKNOWN, b""))
-        self._report([path], [Step(_own_path(path), state)], [data])
+        with self._reporting([path], own := _own_path(path)) as listeners:
+            for listener in listeners:
+                _report_gone(listener, own, self._earlier.get(path, (UNKNOWN, b"")))
 
     def moved(self, path: str, to: str) -> None:
         old, new = _own_path(path), _own_path(to)
-        state, data = self._earlier.get(to, (UNKNOWN, b""))
-        # Where the disk folds case, the new name seemed to be taken.
-        replaced = [] if old.casefold() == new.casefold() else [Step(new, state)]
-        self._report([path, to], [*replaced, Step(old, moved_to=new)], [data])
+        replaced = self._earlier.get(to, (UNKNOWN, b""))
+        with self._reporting([path, to], old, new) as listeners:
+            for listener in listeners:
+                if not listener.covers(old):
+                    _report_new(listener, new, replaced)
+                    continue
+                # Where the disk folds case, the new name seemed to be taken.
+                if listener.covers(new) and old.casefold() != new.casefold():
+                    _report_gone(listener, new, replaced)
+                listener.report([Step(old, moved_to=new)], {}, True)
 
-    def _report(
-        self, paths: list[str], steps: list[Step], contents: list[bytes], *, is_sure: bool = True
-    ) -> None:
+    @contextmanager
+    def _reporting(self, announced: Sequence[str], *real: str) -> Iterator[list[Listener]]:
         try:
-            if steps and self._edits.are_wanted():
-                self._edits.report(steps, {digest_of(data): data for data in contents}, is_sure)
+            yield self._edits.listeners(*real)
         finally:
-            self._withdraw(paths)
+            self._withdraw(announced)
 
     def _withdraw(self, paths: Sequence[str]) -> None:
         done = {self._announced.pop(path) for path in paths if path in self._announced}
@@ -79,6 +94,19 @@ class EditorReports:
         for path in paths:
             self._earlier.pop(path, None)
         self._edits.prune()
+
+
+def _report_gone(listener: Listener, path: str, earlier: _Content) -> None:
+    state, data = earlier
+    listener.report([Step(path, state)], {digest_of(data): data}, True)
+
+
+def _report_new(listener: Listener, top: str, replaced: _Content) -> None:
+    if replaced[0]:
+        _report_gone(listener, top, replaced)
+    found = ((each, _read(each)[0]) for each in islice(_all_in(top), _MOST_ENTRIES))
+    steps = [Step(each, None, state) for each, state in found if state]
+    listener.report(steps, {digest_of(b""): b""}, False)
 
 
 def _own_path(path: str) -> str:
@@ -93,7 +121,7 @@ def _all_in(top: str) -> Iterator[str]:
         yield from (os.path.join(folder, name) for name in (*folders, *files))
 
 
-def _read(path: str) -> tuple[State | None, bytes]:
+def _read(path: str) -> _Content:
     try:
         entry = entries.read_at((None, path), limits.EDIT_FILE_BYTES)
     except OSError as error:

@@ -1,9 +1,11 @@
 """What the owner does in an editor while a command runs is neither listed nor undone."""
 
 import json
+import os
 import random
 import shutil
 import threading
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -73,6 +75,14 @@ def parts(root, environ):
         yield parts
 
 
+def reports(editor):
+    return sorted(editor.state_dir.rglob("*.did"))
+
+
+def copies(editor):
+    return sum(len(json.loads(path.read_text())["contents"]) for path in reports(editor))
+
+
 def replace(root, name, old, new):
     write_tree(root, {name: (root / name).read_text().replace(old, new)})
 
@@ -86,6 +96,7 @@ def replace(root, name, old, new):
         lambda editor: (editor.create("n", Path.touch), editor.save("n", "mine\n")),
         lambda editor: editor.create("x/y", lambda path: path.mkdir(parents=True)),
         lambda editor: editor.create("copy", lambda to: shutil.copytree(editor.root / "src", to)),
+        lambda editor: editor.create("b", lambda to: shutil.copy(editor.root / "a", to)),
         lambda editor: editor.delete("a"),
         lambda editor: editor.delete("src"),
         lambda editor: editor.move("a", "b"),
@@ -232,15 +243,73 @@ def test_any_mix_of_authors_leaves_the_owners_lines(parts, editor, owner, root, 
 
 def test_no_copy_of_a_save_outlasts_the_commands(parts, editor):
     editor.save("a", "no command runs")
-    assert not any((editor.state_dir / "owner-edits").iterdir())
+    assert not reports(editor)
     recorded(parts, lambda: editor.save("a", "one does"))
-    assert not any((editor.state_dir / "owner-edits").iterdir())
+    assert not reports(editor) and not any((editor.state_dir / "owner-edits").iterdir())
+
+
+def test_a_file_outside_the_project_is_not_reported(parts, editor):
+    seen = []
+    recorded(parts, lambda: (editor.save("../credentials", "secret"), seen.extend(reports(editor))))
+    assert seen == []
+
+
+def test_a_masked_file_is_reported_without_its_content(agent, parts, editor, owner, root):
+    if parts.sandbox.level not in ("full", "seatbelt", "container"):
+        pytest.skip("no sandbox masks files here")
+    write_tree(root, {"id_rsa": "old secret"})
+    with while_running(agent, root, "pause()"):
+        editor.save("id_rsa", "new secret")
+        assert (len(reports(editor)), copies(editor)) == (1, 0)
+    assert owner.rows() == []
+
+
+def test_a_run_of_saves_keeps_its_two_ends(parts, editor, owner, root):
+    counts = []
+
+    def work():
+        replace(root, "a", "line 2\n", "agent 2\n")
+        for _ in range(5):
+            editor.replace("a", "line 8", "line 8!")
+        counts.append(copies(editor))
+        replace(root, "a", "line 15\n", "agent 15\n")
+
+    recorded(parts, work)
+    owner("undo --all")
+    assert counts == [2] and texts(root)["a"] == LINES.replace("line 8", "line 8!!!!!")
+
+
+def test_a_save_is_the_owners_after_the_machine_has_slept(parts, editor, owner):
+    def work():
+        for mark in editor.state_dir.rglob("*.mark"):
+            os.utime(mark, (time.time() - 86_400,) * 2)
+        editor.save("a", "mine\n")
+
+    assert recorded(parts, work, job=True) == "" and owner.rows() == []
+
+
+def test_what_the_owner_moves_into_the_project_outlasts_an_undo(parts, editor, owner, root):
+    write_tree(root.parent, {"other/notes": "mine\n"})
+    recorded(parts, lambda: (editor.move("../other", "other"), write_tree(root, {"made": "1"})))
+    owner("undo --all")
+    assert texts(root)["other/notes"] == "mine\n" and not (root / "made").exists()
+
+
+@pytest.mark.parametrize(
+    "action", [lambda editor: editor.delete("src"), lambda editor: editor.move("src", "lib")]
+)
+def test_a_never_written_folder_goes_with_the_owners(agent, parts, editor, root, action):
+    write_tree(root, {"src/.vscode/more/tasks.json": "{}"})
+    with while_running(agent, root, "pause()"):
+        action(editor)
+        left = tree(root)
+    assert tree(root) == left
 
 
 def test_a_damaged_report_is_passed_over(parts, editor, owner):
     def work():
         editor.save("b", "mine\n")
-        next((editor.state_dir / "owner-edits").iterdir()).write_text('{"format": 1, "steps": 3}')
+        reports(editor)[0].write_text('{"format": 1, "steps": 3}')
 
     assert recorded(parts, work) == "change c1: changed b"
 
@@ -263,13 +332,13 @@ def test_a_never_written_file_is_taken_back_only_from_the_command(agent, editor,
 def test_a_confined_command_cannot_report(agent, parts, editor, owner, root):
     if parts.sandbox.level not in ("full", "seatbelt", "container"):
         pytest.skip("no sandbox confines commands here")
-    editor.save("a", "so that the folder is there")
+    recorded(parts, lambda: editor.save("a", "so that the folder is there"))
     source = (
         "Path('b').write_text('hidden')\n"
-        f"Path({str(editor.state_dir / 'owner-edits' / '1-a.did')!r}).write_text('')"
+        f"Path({str(parts.workspace.state_dir / 'owner-edits' / '9e9-a.did')!r}).write_text('')"
     )
     assert "exit code 1" in agent.ok("run_command", command=command_for(root, source))
-    assert not any((editor.state_dir / "owner-edits").iterdir())
+    assert not reports(editor)
     assert owner.rows() == ["changed b"]
 
 
