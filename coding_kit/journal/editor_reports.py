@@ -102,7 +102,8 @@ def _report_gone(listener: Listener, path: str, earlier: _Content) -> None:
 
 
 def _report_new(listener: Listener, top: str, replaced: _Content) -> None:
-    if replaced[0]:
+    # An editor also "creates" a file that it leaves as it is.
+    if (was := replaced[0]) and (was.kind == "folder" or was != _read(top)[0]):
         _report_gone(listener, top, replaced)
     found = ((each, _read(each)[0]) for each in islice(_all_in(top), _MOST_ENTRIES))
     steps = [Step(each, None, state) for each, state in found if state]

@@ -128,20 +128,19 @@ class Watch:
         project = self._project
         store = OwnerEdits(project.settings.state_dir)
         edits = store.since(project, self._began)[0] if names else []
-        found = {}
+        found = dict[str, bool | None]()
         for name in names if edits else ():
             before, after = self._before.get(name), self._after.get(name)
             if any(each and each.stamp for each in (before, after)):
                 was = before and (before.version or Version(digest="unread"))
                 with suppress(OSError):
                     now = versions.version_at(project, name).digest if after else None
-                    if (
-                        alone := made_alone(edits, name, was.digest if was else None, now)
-                    ) is not None:
-                        found[name] = alone
-            elif any(is_under(n, name) for each in edits for n in each.step.names):
-                found[name] = True
-        return found
+                    found[name] = made_alone(edits, name, was.digest if was else None, now)
+            else:
+                # A folder comes with what is saved in it, and goes with one above it.
+                is_inside = any(is_under(n, name) for each in edits for n in each.step.names)
+                found[name] = is_inside or made_alone(edits, name, None, "" if after else None)
+        return {name: alone for name, alone in found.items() if alone is not None}
 
     def _changed(self, stirred: list[str], commits: Collection[str]) -> list[str]:
         """Those that are neither harmless nor git's own work."""

@@ -97,6 +97,7 @@ def replace(root, name, old, new):
         lambda editor: editor.create("x/y", lambda path: path.mkdir(parents=True)),
         lambda editor: editor.create("copy", lambda to: shutil.copytree(editor.root / "src", to)),
         lambda editor: editor.create("b", lambda to: shutil.copy(editor.root / "a", to)),
+        lambda editor: editor.create("b", Path.touch),
         lambda editor: editor.delete("a"),
         lambda editor: editor.delete("src"),
         lambda editor: editor.move("a", "b"),
@@ -264,6 +265,15 @@ def test_a_masked_file_is_reported_without_its_content(agent, parts, editor, own
     assert owner.rows() == []
 
 
+def test_a_masked_file_that_the_owner_makes_anew_is_not_listed(agent, editor, owner, root):
+    write_tree(root, {"id_rsa": "old secret"})
+    with while_running(agent, root, "pause()"):
+        editor.delete("id_rsa")
+        editor.create("id_rsa", Path.touch)
+        editor.save("id_rsa", "new secret")
+    assert owner.rows() == [] and "id_rsa" not in owner("status")
+
+
 def test_a_run_of_saves_keeps_its_two_ends(parts, editor, owner, root):
     counts = []
 
@@ -296,11 +306,13 @@ def test_what_the_owner_moves_into_the_project_outlasts_an_undo(parts, editor, o
 
 
 @pytest.mark.parametrize(
-    "action", [lambda editor: editor.delete("src"), lambda editor: editor.move("src", "lib")]
+    "action",
+    [lambda editor: editor.delete(".husky"), lambda editor: editor.move(".husky", "lib")],
 )
-def test_a_never_written_folder_goes_with_the_owners(agent, parts, editor, root, action):
-    write_tree(root, {"src/.vscode/more/tasks.json": "{}"})
-    with while_running(agent, root, "pause()"):
+def test_a_never_written_folder_goes_with_the_owners(connect, editor, root, action):
+    write_tree(root, {".husky/_/run": "true"})
+    # In a sandbox it is read-only, and so not watched.
+    with while_running(connect("--sandbox", "off"), root, "pause()"):
         action(editor)
         left = tree(root)
     assert tree(root) == left
