@@ -29,11 +29,12 @@ class _BriefStatus(NamedTuple):
 
 
 Status = os.stat_result | _BriefStatus
+_brief_fields = operator.attrgetter(*(_CTIME if "ctime" in n else n for n in _BriefStatus._fields))
 
 
 def brief(status: os.stat_result) -> Status:
     """In a quarter of the memory, for one who holds that of every file."""
-    return _BriefStatus(status.st_mode, *stamp(status), status.st_uid, status.st_gid)
+    return _BriefStatus._make(_brief_fields(status))
 
 
 # Longer than one tick of the file system's clock: at most 16 ms, or 2 s on FAT.
