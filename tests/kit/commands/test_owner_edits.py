@@ -163,7 +163,8 @@ def test_a_save_during_the_last_look_is_the_owners(
     refresh = Snapshot.refresh
 
     def overtaken(*arguments, **options):
-        monkeypatch.setattr(Snapshot, "refresh", refresh)
+        if (root / "new").exists():
+            return refresh(*arguments, **options)
         found = None if is_seen else refresh(*arguments, **options)
         editor.replace("a", "line 8\n", "mine 8\n")
         editor.create("new", Path.mkdir)

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import mcp_coding_agent as server
-from coding_kit.finding import file_text, matching, scan
+from coding_kit.finding import batches, file_text, matching
 from coding_kit.workspace import stamps
 from tests.harness import need, open_parts, posix_only, write_tree
 
@@ -84,7 +84,7 @@ def test_the_same_lines_as_ripgrep(root, environ, monkeypatch, seed):
     monkeypatch.setattr(stamps, "FINE_TICK_NS", 0)
     if seed % 2:
         # Small enough that these trees cross every kind of boundary, on several threads.
-        monkeypatch.setattr(scan, "_BLOCK_BYTES", 1200)
+        monkeypatch.setattr(batches, "_BLOCK_BYTES", 1200)
         monkeypatch.setattr(matching, "_STEPS", 1000)
         monkeypatch.setattr(file_text, "WHOLE_BYTES", 200)
         monkeypatch.setattr(file_text, "_READ_BYTES", 37)

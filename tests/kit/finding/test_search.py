@@ -12,7 +12,7 @@ import pytest
 from inline_snapshot import snapshot
 
 from coding_kit.base import limits
-from coding_kit.finding import file_text, scan
+from coding_kit.finding import batches, file_text, scan
 from tests.harness import PROJECT, linux_only, posix_only, write_tree
 
 CART = """\
@@ -241,7 +241,8 @@ def test_past_the_time_limit_the_reply_is_what_was_found_marked_partial(root, ag
     write_tree(root, {f"{n:02}": "word\n" for n in range(40)})
     clock = itertools.count(scan.time.monotonic() + 8)
     slow = SimpleNamespace(monotonic=clock.__next__, time_ns=scan.time.time_ns)
-    monkeypatch.setattr(scan, "time", slow)
+    for module in (batches, scan):
+        monkeypatch.setattr(module, "time", slow)
     reply = agent.ok("search_code", query="word")
     assert 0 < int(reply.split()[0]) < 40
     assert "00\n1|word" in reply
