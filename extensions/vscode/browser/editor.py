@@ -150,6 +150,11 @@ class Editor:
     def answer(self) -> Locator:
         return self.page.locator(".interactive-response.chat-most-recent-response")
 
+    def show_view(self) -> None:
+        """A click on the icon would hide a view that is open."""
+        if self.view_icon.get_attribute("aria-selected") != "true":
+            self.view_icon.click()
+
     def sees(self, text: str) -> None:
         expect(self.answer).to_contain_text(text)
 

@@ -114,7 +114,7 @@ def a_missing_program_and_key_are_explained(run: Run) -> None:
     editor = run.editor
     editor.send("Hello")
     editor.sees("uv tool install")
-    editor.view_icon.click()
+    editor.show_view()
     expect(editor.row("Set the Program's Path")).to_be_visible()
     run.photograph("missing")
     editor.click("Set the Program's Path")
@@ -122,7 +122,7 @@ def a_missing_program_and_key_are_explained(run: Run) -> None:
     editor.enter("was not found", str(run.program))
     editor.is_told("Found mcp-coding-agent")
     expect(editor.row("Set the Program's Path")).to_have_count(0)
-    editor.view_icon.click()
+    editor.show_view()
     editor.click("Try Again")
     editor.sees("GEMINI_API_KEY is not set")
     editor.click("Set API Key")
@@ -154,7 +154,7 @@ def a_fix_is_approved_reviewed_and_undone(run: Run) -> None:
     editor.click("Approve")
     editor.sees("no longer adds one")
     assert run.read("cart.py") == FIXED
-    editor.view_icon.click()
+    editor.show_view()
     editor.row("cart.py").click()
     expect(editor.page.locator(".monaco-diff-editor .char-delete").first).to_be_attached()
     if run.screenshot:
@@ -267,7 +267,7 @@ def what_the_owner_does_during_a_command_is_theirs(run: Run) -> None:
     editor.sees("It has ended.")
     reply = run.model.last.texts("result")[-1]
     assert re.findall(r"change c\d+: ([^]]*)", reply) == ["changed list.txt"] * 2, reply
-    editor.view_icon.click()
+    editor.show_view()
     expect(editor.row("list.txt")).to_contain_text("+2 −2")
     run.photograph("saves")
     editor.act_on("list.txt", "Undo")
@@ -320,7 +320,7 @@ def so_is_all_that_they_do_during_a_job(run: Run) -> None:
     keyboard.press("Control+S")
     wait(lambda: "mine" in run.read("sums.ipynb"))
     run.edit("rates.py", "FEE", "NOT_IN_THE_EDITOR")
-    editor.view_icon.click()
+    editor.show_view()
     editor.act_on("python3 slow.py", "Stop")
     expect(editor.row("rates.py")).to_be_visible()
     expect(editor.row(re.compile(r"txt|saved as|jsonc|ipynb|docs"))).to_have_count(0)
