@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Protocol
 
-from coding_apps.chat.conversation import Call
+from coding_apps.chat.conversation import Call, names_job
 from coding_kit.journal.changes import NewChange
 
 WARNING = (
@@ -118,8 +118,7 @@ class Circles:
 
 
 def _job_of(call: Call, jobs: Sequence[Job]) -> Job | None:
-    named = str(call.arguments.get("job", "")).strip().lower()
-    return next((job for job in jobs if job.id in (named, f"j{named}")), None)
+    return next((job for job in jobs if names_job(call.arguments, job.id)), None)
 
 
 def _what(call: Call, jobs: Sequence[Job]) -> str:

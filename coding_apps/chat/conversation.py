@@ -6,7 +6,7 @@ no interrupt, crash or compaction can part the two.
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -25,6 +25,11 @@ _IMAGE_CHARS_SENT = 15_000_000
 def tokens_in(text: str) -> int:
     """An estimate, for what no API has counted yet."""
     return len(text if text.isascii() else text.encode(errors="replace")) // CHARS_PER_TOKEN
+
+
+def names_job(arguments: Mapping[str, Any], id: str) -> bool:
+    named = str(arguments.get("job", "")).strip().lower()
+    return id in (named, f"j{named}")
 
 
 def new_call_id() -> str:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import mcp_coding_agent
-from coding_apps.chat.conversation import Image
+from coding_apps.chat.conversation import Image, names_job
 from coding_kit.base import limits
 from coding_kit.base.errors import Refusal
 from coding_kit.base.settings import Settings
@@ -101,10 +101,9 @@ class OwnServer:
         """Also gives the call's last job. `show` gets the end of its output as that changes."""
         self._has_run_commands = True
         earlier = self.jobs
-        named = str(arguments.get("job", "")).strip().lower()
 
         def own_jobs() -> list[Job]:
-            return [j for j in self.jobs if j not in earlier or j.id in (named, f"j{named}")]
+            return [j for j in self.jobs if j not in earlier or names_job(arguments, j.id)]
 
         async def watch() -> None:
             shown = ""
