@@ -32,10 +32,13 @@ def valid_unicode(text: str) -> str:
 
 def has_surrogates(text: str) -> bool:
     """Ten times sooner than a search for one."""
+    if text.isascii():
+        return False
     try:
-        return not (text.isascii() or text.encode())
+        text.encode()
     except UnicodeEncodeError:
         return True
+    return False
 
 
 def printable(name: str) -> str:

@@ -48,12 +48,8 @@ class Scan:
     def __init__(
         self, cursor: Cursor, folder: Folder, cache: TextCache, matcher: Matcher, deadline: float
     ) -> None:
-        self._cursor, self._rules, self._tree, self._cache = (
-            cursor,
-            folder.rules,
-            folder.tree,
-            cache,
-        )
+        self._cursor, self._cache = cursor, cache
+        self._rules, self._tree = folder.rules, folder.tree
         self._matcher, self._definitions = matcher, DefinitionFinder(matcher)
         self._deadline = deadline
         self._results = Results()

@@ -81,9 +81,8 @@ class Cleaner:
 
 def _with_lf(text: str) -> str:
     """For text whose only carriage returns end lines. A last one stays, as it may yet redraw."""
-    return io.IncrementalNewlineDecoder(None, translate=True).decode(text) + "\r" * (
-        text[-1] == "\r"
-    )
+    lines = io.IncrementalNewlineDecoder(None, translate=True).decode(text)
+    return lines + "\r" if text.endswith("\r") else lines
 
 
 class _ToUtf8:
