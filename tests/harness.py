@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import http.client
 import importlib.resources
 import io
 import itertools
@@ -16,9 +17,10 @@ import sysconfig
 import tempfile
 import time
 import zipfile
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -26,6 +28,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
 import mcp_coding_agent
+from coding_kit.base import limits
 from coding_kit.base.messages import Message
 from coding_kit.base.settings import load_settings
 from tests.wine import UNDER_WINE
@@ -157,6 +160,15 @@ def free_port():
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def status_after_sending(url, headers=(), length=limits.REQUEST_BYTES + 1):
+    """Of a POST from a client that, like a proxy, writes the whole body first and asks to close."""
+    parts = urlsplit(url)
+    with closing(http.client.HTTPConnection(parts.netloc, timeout=60)) as connection:
+        headers = {"Connection": "close", **dict(headers)}
+        connection.request("POST", parts.path, b" " * length, headers)
+        return connection.getresponse().status
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 from coding_kit import PROGRAM
 from coding_kit.base import hosts
 from coding_kit.base.errors import Refusal, cause
+from coding_kit.base.lingering import linger
 from coding_kit.sandbox.relay import CHUNK, Listening, copy, join, shut_down, started
 from coding_kit.sandbox.tls_bridge import bridged
 
@@ -186,8 +187,4 @@ def _turn_away(client: socket.socket, status: int, why: str) -> None:
         f"Content-Type: text/plain; charset=utf-8\r\nContent-Length: {len(body)}\r\n\r\n"
     )
     client.sendall(head.encode() + body)
-    client.shutdown(socket.SHUT_WR)
-    # Closing on a body that was not read would reset the connection, and lose the answer.
-    client.settimeout(1)
-    while client.recv(CHUNK):
-        pass
+    linger(client)

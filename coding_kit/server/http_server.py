@@ -1,13 +1,15 @@
 """Bind a port, and serve an ASGI app on it."""
 
+import asyncio
 import errno
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from coding_kit.base import lingering
 from coding_kit.base.errors import Refusal, cause
 
 
@@ -34,10 +36,38 @@ class _Server(uvicorn.Server):
         yield
 
 
+def _lingering(app: ASGIApp) -> ASGIApp:
+    """An early answer goes out at once, but ends only after its request: uvicorn may close then."""
+
+    async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
+        is_unread = True
+
+        async def noting() -> Message:
+            nonlocal is_unread
+            message = await receive()
+            is_unread = message.get("more_body", False)
+            return message
+
+        async def ending_last(message: Message) -> None:
+            is_end = message["type"] == "http.response.body" and not message.get("more_body")
+            if is_end and is_unread:
+                await send({**message, "more_body": True})
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(lingering.SECONDS):
+                        while is_unread:
+                            await noting()
+                message = {**message, "body": b""}
+            await send(message)
+
+        await app(scope, noting, ending_last)
+
+    return wrapped
+
+
 async def serve(app: ASGIApp, listener: socket.socket) -> None:
     """Serve until cancelled. There is no access log, because a path can hold the key."""
     config = uvicorn.Config(
-        app,
+        _lingering(app),
         interface="asgi3",
         log_level="error",
         access_log=False,

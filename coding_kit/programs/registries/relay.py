@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin, urlsplit
 
 from coding_kit import PROGRAM
+from coding_kit.base.lingering import linger
 from coding_kit.base.stores import read_record, write_record
 from coding_kit.programs.registries import routes
 from coding_kit.programs.registries.routes import Connection, Route, origin, relayed
@@ -160,6 +161,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
+
+    def finish(self) -> None:
+        super().finish()
+        linger(self.connection)
 
     def do_GET(self) -> None:
         import httpx2

@@ -164,6 +164,10 @@ def test_malformed_requests_get_a_reason(panel):
         b" " * (web.BODY_BYTES + 1),
     )
     assert [send(body) for body in bodies] == [400] * 6 + [413]
+    assert (
+        harness.status_after_sending(str(panel.http.base_url.join("/api/pause")), panel.headers)
+        == 413
+    )
     assert "one of" in panel.refused("permission", permission="root")
     assert "bare name" in panel.refused("preferences", domain="a.test/path")
     assert "out of range" in panel.refused("history", before=10**30)

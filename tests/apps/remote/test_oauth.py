@@ -74,6 +74,12 @@ def test_without_a_credential_the_answer_is_401_with_json_and_the_way_to_sign_in
     assert server["token_endpoint"] == f"{proxy.base}/token"
 
 
+def test_a_refusal_of_a_long_request_comes_through_the_proxy(http):
+    for path, status in (("/mcp", 401), ("/register", 413)):
+        answers = {http.post(path, content=b" " * 900_000).status_code for _ in range(10)}
+        assert answers == {status}
+
+
 def test_a_client_with_the_private_url_finds_no_sign_in_whoever_else_comes(panel, http):
     own = httpx2.URL(panel.url).path
     names = ("oauth-protected-resource", "oauth-authorization-server", "openid-configuration")

@@ -227,7 +227,7 @@ def test_the_relay_only_downloads_from_the_registry_while_the_command_runs(relay
         assert f"{address}/npm/@acme/util/-/" in client.get(f"{address}/npm/@acme/util").text
         private.requests.clear()
         assert client.put(f"{address}/npm/@acme/util", content=b"{}").is_error
-        assert client.post(f"{address}/npm/-/npm/v1/tokens").is_error
+        assert harness.status_after_sending(f"{address}/npm/-/npm/v1/tokens") == 405
         assert client.get(address.replace("relay-", "relay-0") + "/npm/@acme/util").is_error
         for path in ("/api/user", "/npm/%2e%2e/api/user", "/npmx", "/a/archive.tar.gz"):
             assert client.get(address + path).status_code == 307

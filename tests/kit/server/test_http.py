@@ -1,6 +1,7 @@
 import http.client
 import json
 import os
+import socket
 import subprocess
 
 import httpx
@@ -77,6 +78,22 @@ def test_request_and_content_limits(base):
     assert "10 MB" in write(limits.CONTENT_BYTES + 1).json()["result"]["content"][0]["text"]
     too_large = write(limits.REQUEST_BYTES)
     assert too_large.status_code == 413 and "16 MiB" in too_large.text
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "status"),
+    [("/mcp", {}, 413), ("/wrong", {}, 404), ("/mcp", {"Host": "demo.test"}, 421)],
+)
+def test_a_refusal_reaches_a_client_that_is_still_sending(base, path, headers, status):
+    assert harness.status_after_sending(base + path, headers) == status
+
+
+def test_a_refusal_does_not_wait_for_the_body_and_a_silent_client_is_let_go(base):
+    head = "POST /mcp HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nExpect: 100-continue\r\n"
+    with socket.create_connection(("127.0.0.1", httpx.URL(base).port), 60) as client:
+        client.sendall(f"{head}Content-Length: {10**12}\r\n\r\n".encode())
+        answer = client.makefile("rb").read()
+    assert answer.startswith(b"HTTP/1.1 413 ") and answer.endswith(b'16 MiB."}')
 
 
 def test_a_cancel_or_a_hang_up_ends_the_command(base):
