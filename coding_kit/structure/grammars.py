@@ -38,8 +38,12 @@ def parse(language: str, source: bytes) -> Node:
     if language == "JavaScript" and is_flow(source):
         # Flow's types are close to TypeScript's.
         return _parser("TSX").parse(source).root_node
-    older = newer_syntax.for_grammar(language, source)
-    return root if older == source else _parser(language).parse(older).root_node
+    older = bytearray(newer_syntax.for_grammar(language, source))
+    if older != source:
+        root = _parser(language).parse(older).root_node
+        # A node reads its text from this buffer.
+        older[:] = source
+    return root
 
 
 def _parse_c(language: str, source: bytes) -> Node:
