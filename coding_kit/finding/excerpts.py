@@ -9,7 +9,7 @@ from coding_kit.base.replies import clip, printable
 from coding_kit.finding.file_text import Chunk, FileTexts
 from coding_kit.finding.matching import Matcher
 from coding_kit.structure.notebooks import Notebook
-from coding_kit.structure.symbols import Symbol, enclosing, symbols_around
+from coding_kit.structure.symbols import Symbol, holders
 
 _BEFORE_MATCH_CHARS = 80
 
@@ -31,7 +31,7 @@ class Excerpt:
         # From a hit's index to its line number, and from that to the line as shown.
         self._numbers: dict[int, int] = {}
         self._lines: dict[int, str] = {}
-        self._symbols: list[Symbol] = []
+        self._holders: dict[int, Symbol | None] = {}
         self._note = ""
         self._notebook: Notebook | None = None
 
@@ -60,7 +60,7 @@ class Excerpt:
                 break
         if recent and recent[0].whole and time.monotonic() < deadline:
             source = recent[0].data.decode()
-            self._symbols = symbols_around(self._name, source, self._numbers.values())
+            self._holders = holders(self._name, source, self._numbers.values())
 
     def take(self, source: str, columns: Mapping[int, int]) -> None:
         """In place of `read`: a text, and the number and column of each line with a hit."""
@@ -70,7 +70,7 @@ class Excerpt:
             last = min(len(lines), hit + self._context)
             for number in range(max(1, hit - self._context), last + 1):
                 self._lines[number] = window(lines[number - 1], columns.get(number, 0))
-        self._symbols = symbols_around(self._name, text.with_lf(source), columns)
+        self._holders = holders(self._name, text.with_lf(source), columns)
 
     def _add_hits(self, matcher: Matcher, chunk: Chunk, spans: dict[int, tuple[int, int]]) -> None:
         low, high = chunk.bounds
@@ -111,7 +111,7 @@ class Excerpt:
         rows = [printable(self._name) + (f" ({notes})" if notes else "")]
         scope, shown = "", 0
         for hit, next_hit in zip(hits, [*hits[1:], None], strict=True):
-            inner = enclosing(self._symbols, hit)
+            inner = self._holders.get(hit)
             place = inner.qualified_name if inner else ""
             if self._notebook:
                 place = self._notebook.label_at(hit)

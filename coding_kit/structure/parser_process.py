@@ -5,6 +5,7 @@ one loop for ever, eat memory or overflow the stack.
 """
 
 import threading
+from collections.abc import Sized
 from typing import Any
 
 from coding_kit.structure.child import Child
@@ -28,7 +29,7 @@ def start() -> None:
         run("python_symbols", "symbols", "")
 
 
-def run(module: str, function: str, *texts: str) -> list[tuple[Any, ...]] | None:
+def run(module: str, function: str, *texts: Sized) -> list[tuple[Any, ...]] | None:
     """The rows that a function of this package gives, or None if it crashed or ran out of time."""
     seconds = _SECONDS + _SECONDS_PER_CHAR * sum(map(len, texts))
     rows = _child.run(f"{__package__}.{module}", function, texts, seconds)

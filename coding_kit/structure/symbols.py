@@ -4,19 +4,21 @@ import math
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from coding_kit.base.text import count_lines, with_lf
 from coding_kit.structure import markdown, parser_process, python_text
 from coding_kit.structure.languages import OUTLINED, PARSED_CHARS, language_of
 from coding_kit.structure.parse_results import Symbol
 
-__all__ = ["Symbol", "enclosing", "symbols", "symbols_around"]
+__all__ = ["Symbol", "enclosing", "holders", "symbols", "symbols_around"]
 
 # About 20 MB. A file counts as ten symbols, so that files with none are bounded too.
 _CACHED_SYMBOLS = 50_000
 # A parse may have run out of time only because the machine was busy.
 _RETRY_SECONDS = 60
+# C's preprocessor cuts across blocks. Kotlin's grammar places a comment by what comes before it.
+_SHORTENED = ("JavaScript", "TypeScript", "TSX", "Dart", "Go", "Rust", "Java", "Swift")
 
 
 class _Cache:
@@ -27,12 +29,12 @@ class _Cache:
         self._weight = 0
         self._lock = threading.Lock()
 
-    def get(self, language: str, text: str) -> list[Symbol] | None:
-        key = (language, len(text), hash(text))
+    def get(self, language: str, text: str, lines: tuple[int, ...] = ()) -> list[Symbol] | None:
+        key = (language, len(text), hash(text), lines)
         with self._lock:
             found, parsed_at = self._entries.get(key, (None, -math.inf))
         if found is None and time.monotonic() >= parsed_at + _RETRY_SECONDS:
-            found, parsed_at = _parse(language, with_lf(text)), time.monotonic()
+            found, parsed_at = _parse(language, with_lf(text), lines), time.monotonic()
         with self._lock:
             if earlier := self._entries.pop(key, None):
                 self._weight -= 10 + len(earlier[0] or ())
@@ -64,13 +66,23 @@ def symbols_around(name: str, text: str, lines: Iterable[int]) -> list[Symbol]:
     return symbols(name, text) or []
 
 
-def _parse(language: str, text: str) -> list[Symbol] | None:
+def holders(name: str, text: str, lines: Collection[int]) -> dict[int, Symbol | None]:
+    """What encloses each of these lines. Parts of a signature may be missing."""
+    language = language_of(name)
+    if language in _SHORTENED and len(text) <= PARSED_CHARS:
+        found = _cache.get(language, text, tuple(sorted(lines))) or []
+    else:
+        found = symbols_around(name, text, lines)
+    return {line: enclosing(found, line) for line in lines}
+
+
+def _parse(language: str, text: str, lines: tuple[int, ...]) -> list[Symbol] | None:
     if language == "Markdown":
         return markdown.symbols(text)
     if language == "Python":
         rows = parser_process.run("python_symbols", "symbols", text)
     else:
-        rows = parser_process.run("tree_symbols", "symbols", language, text)
+        rows = parser_process.run("tree_symbols", "symbols", language, text, lines)
     if rows is None:
         return None
     # A definition that is never closed takes in the last line ending.

@@ -1,11 +1,12 @@
 """Definitions in the languages that tree-sitter reads."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 from tree_sitter import Node
 
-from coding_kit.structure import grammars
+from coding_kit.structure import braced_text, grammars
 from coding_kit.structure.definition_nodes import DEFINITIONS, Definition
 from coding_kit.structure.parse_results import SIGNATURE_CHARS, Symbol, SymbolKind, one_line
 
@@ -42,9 +43,14 @@ _Place = tuple[list[Node], int]
 _Child = tuple[Node, _Place, _Scope]
 
 
-def symbols(language: str, text: str) -> list[Symbol]:
-    source = grammars.encoded(text)
+def symbols(language: str, text: str, lines: Sequence[int] = ()) -> list[Symbol]:
+    """With sorted `lines`, those that hold none of them may be left out."""
+    source = whole = grammars.encoded(text)
+    if lines:
+        source = braced_text.around(whole, lines)
     root = grammars.parse(language, source)
+    if root.has_error and source != whole:
+        return symbols(language, text)
     if language == "Rust":
         root = grammars.without_rust_macros(source, root)
     found: list[Symbol] = []
