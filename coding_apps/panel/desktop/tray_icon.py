@@ -92,6 +92,9 @@ def main() -> None:
     if not icon.HAS_MENU:
         # That back end handles a click, but never asks X11 to be told of one.
         icon._window.change_attributes(event_mask=_X11_BUTTON_EXPOSURE_AND_STRUCTURE)
+        # It also asks for a place at each change. A tray that is asked twice may drop the icon.
+        dock = icon._dock_window
+        icon._dock_window = lambda: icon._systray_manager or dock()
     with ending_the_process():
         icon.run(follow)
 

@@ -110,6 +110,16 @@ def test_a_click_on_the_tray_icon_opens_the_page_and_the_icon_ends_with_the_pane
     assert not (root / "imported").exists()
 
 
+def test_the_icon_keeps_its_place_through_many_changes(screen, environ):
+    screen.start_tray()
+    command = launching.script_command("tray_icon.py")
+    with subprocess.Popen(command, env=environ, stdin=subprocess.PIPE, text=True) as icon:
+        for colour in (INDIGO, AMBER) * 10:
+            look = {"paused": colour == AMBER, "title": "", "menu": {"open": "Open"}}
+            print(json.dumps(look), file=icon.stdin, flush=True)
+            screen.wait_for_icon(colour)
+
+
 @pytest.fixture
 def menu_labels(screen, environ, tmp_path, monkeypatch):
     """Menus need PyGObject, which has no wheel. So the system's Python runs the icon.
