@@ -11,10 +11,10 @@ from coding_apps.chat.conversation import Call, Message, todo_lines, tokens_in
 from coding_apps.chat.counting import Count
 from coding_apps.chat.events import Emit, Event, Notice, Result, Retry, Text, Usage
 from coding_apps.chat.instructions import Instructions
-from coding_apps.chat.models.base import Answer, Model
+from coding_apps.chat.models.base import Answer, Model, tokens_of
 from coding_apps.chat.models.failures import Failure
 from coding_apps.chat.store import Store
-from coding_apps.chat.tools import Tools, tokens_of
+from coding_apps.chat.tools import Tools
 from coding_kit.base.replies import count, join_limited
 
 # Shares of the window: where compaction starts, and the most that is sent if it cannot help.

@@ -4,7 +4,6 @@ import hashlib
 import json
 import re
 import sys
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import TYPE_CHECKING, Annotated, Any
@@ -20,12 +19,11 @@ from coding_apps.chat.conversation import (
     Call,
     Todo,
     todo_lines,
-    tokens_in,
 )
 from coding_apps.chat.events import Approval, Emit, Notice, Todos, ToolCall, ToolResult
 from coding_apps.chat.keys import WITHHELD, Keys
 from coding_apps.chat.missions.tracker import Missions
-from coding_apps.chat.models.base import ToolSpec
+from coding_apps.chat.models.base import ToolSpec, tokens_of
 from coding_apps.chat.own_server import OwnServer, images_of
 from coding_apps.chat.pages import Pages, page_chars
 from coding_apps.chat.project import name_of
@@ -233,10 +231,6 @@ class Tools:
         if id in built_in.IDS and skill != built_in.load(id):
             self.emit(Notice(f"{skill.folder.as_posix()} is used in place of the built-in skill."))
         return await self.missions.begin(skill, mission) if mission else skills.as_text(skill)
-
-
-def tokens_of(specs: Iterable[ToolSpec]) -> int:
-    return sum(tokens_in(json.dumps(vars(spec), ensure_ascii=False)) for spec in specs)
 
 
 def _leading(specs: list[ToolSpec], tokens: float) -> list[ToolSpec]:

@@ -6,7 +6,7 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
@@ -48,6 +48,10 @@ class ToolSpec:
         return {"type": "function", "function": function}
 
 
+def tokens_of(specs: Iterable[ToolSpec]) -> int:
+    return sum(tokens_in(json.dumps(vars(spec), ensure_ascii=False)) for spec in specs)
+
+
 @dataclass(frozen=True)
 class Request:
     system: str
@@ -59,7 +63,7 @@ class Request:
     @property
     def tokens(self) -> int:
         """An estimate."""
-        fixed = tokens_in(self.system + json.dumps([vars(tool) for tool in self.tools]))
+        fixed = tokens_in(self.system) + tokens_of(self.tools)
         return fixed + sum(message.tokens for message in self.messages)
 
 
