@@ -164,7 +164,9 @@ def cause(log: str, code: int) -> str:
         return "The package index could not be reached. Check the network and any proxy."
     if code not in (1, 2):
         return f"It was ended, with code {code}."
-    errors = re.findall(r"^\s*ERROR: (.*\S)", log, re.MULTILINE)
+    # After the indented output of a build, pip only adds that the build failed.
+    inner, outer = (re.findall(rf"(?m)^{indent}ERROR: (.*\S)", log) for indent in (" +", ""))
+    errors = inner or outer
     return (errors or log.strip().splitlines() or ["It gave no reason."])[-1]
 
 
