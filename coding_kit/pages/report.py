@@ -182,7 +182,9 @@ class Report:
             yield f"Failed{_when(step, times)}: {row}"
         if len(rows) > MOST_ROWS:
             yield f"[and {count(len(rows) - MOST_ROWS, 'more failed request')}]"
-        waiting = [each for each in self._events.pending.values() if not each.answered]
+        # "Other" is the browser's own, for the tab's icon, and may begin just as the page is read.
+        pending = self._events.pending.values()
+        waiting = [each for each in pending if not each.answered and each.type != "Other"]
         for each in waiting[:2] if self._events.cut_off in ("", "slow") else ():
             yield f"Not answered yet: {each.method[:10]} {self._short(each.url)}"
 

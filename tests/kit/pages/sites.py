@@ -27,6 +27,8 @@ class Handler(http.server.SimpleHTTPRequestHandler):
         elif self.path == "/slow":
             time.sleep(0.5)
             self.answer(200, "slow answer")
+        elif self.path.startswith("/never"):
+            time.sleep(60)
         else:
             super().do_GET()
     def do_POST(self):

@@ -49,6 +49,17 @@ def browsers(root):
     return found
 
 
+def test_an_unanswered_request_is_named_unless_it_is_for_the_tabs_icon(
+    connect, root, environ, monkeypatch
+):
+    monkeypatch.setattr("coding_kit.pages.events._REQUEST_SECONDS", 1)
+    grant(root, environ, "command", "python3 -m server")
+    site = Site(connect(), root)
+    site.write("<link rel=icon href=/never.png><script>fetch('/never/api')</script>Shop")
+    rows = site.ok(f"localhost:{site.serve()}").splitlines()
+    assert [row for row in rows if "never" in row] == ["Not answered yet: GET /never/api"]
+
+
 @pytest.mark.parametrize("flags", [(), ("--network",), ("--sandbox", "off")])
 def test_a_page_reaches_its_job_and_a_granted_port_and_no_other(connect, root, environ, flags):
     grant(root, environ, "command", "python3 -m server")
