@@ -5,7 +5,7 @@ import inspect
 import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from inspect import Parameter
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -36,6 +36,17 @@ def between(minimum: int, maximum: int | None = None) -> Interval:
     return Interval(ge=minimum, le=maximum)
 
 
+# Each opened folder has its own tools, and building all their models takes 50 ms.
+@lru_cache
+def _arguments_of(function: Callable[..., Any], takes_workspace_id: bool) -> "Arguments":
+    # Pydantic takes a tenth of a second to import, which the subcommands should not pay.
+    from coding_kit.server.arguments import Arguments
+
+    _context, *own = inspect.signature(function, eval_str=True).parameters.values()
+    own += [_WORKSPACE_ID] if takes_workspace_id else []
+    return Arguments({each.name: each for each in own if each.name not in _SUPPLIED})
+
+
 @dataclass(frozen=True)
 class Tool:
     function: Callable[..., Any]
@@ -46,14 +57,9 @@ class Tool:
     # An argument that the gate takes, and the function never sees.
     takes_workspace_id: bool = False
 
-    @cached_property
+    @property
     def _arguments(self) -> "Arguments":
-        # Pydantic takes a tenth of a second to import, which the subcommands should not pay.
-        from coding_kit.server.arguments import Arguments
-
-        _context, *own = inspect.signature(self.function, eval_str=True).parameters.values()
-        own += [_WORKSPACE_ID] if self.takes_workspace_id else []
-        return Arguments({each.name: each for each in own if each.name not in _SUPPLIED})
+        return _arguments_of(self.function, self.takes_workspace_id)
 
     @property
     def name(self) -> str:
