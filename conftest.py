@@ -1,5 +1,6 @@
 """Fixtures for every test: a throwaway home, a project folder, and servers on it."""
 
+import gc
 import os
 from contextlib import ExitStack
 from functools import partial
@@ -11,6 +12,8 @@ from tests import harness
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+# With every module and test in one process, the default spends a tenth of a run on collecting.
+gc.set_threshold(50_000)
 
 
 @pytest.hookimpl(wrapper=True)
