@@ -21,6 +21,8 @@ def test_corrections_hints_and_leaving_on_a_small_screen(parts, model):
                 app.post_message(Key(key, key if len(key) == 1 else None))
             await screen.shows("Ok.")
             assert model.last.texts("user") == ["oil"]
+            # The answer is drawn before its turn ends.
+            await screen.shows("of context")
 
             await screen.press("/")
             await screen.shows("/undo")
