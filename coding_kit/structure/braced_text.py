@@ -4,8 +4,12 @@ import re
 from bisect import bisect_left
 from collections.abc import Sequence
 
-# From a blank line, to the next one after which the text is neither indented further nor closed.
-_BLOCK = re.compile(rb"\n\n(([ \t]{0,16}+)[^\s)\]}].*+(?:\n\2.++|\n++\2[ \t)\]}].*+)*+)")
+# A line that starts with one of these may belong to the statement above it.
+_GOES_ON = rb" \t()\[\]{}.|&?:+"
+# From a blank line, to the next one after which the text does not go on.
+_BLOCK = re.compile(
+    rb"\n\n(([ \t]{0,16}+)[^\s%b].*+(?:\n\2.++|\n++\2[%b].*+)*+)" % (_GOES_ON, _GOES_ON)
+)
 _NO_BRACKETS = bytes(set(range(256)) - set(b"()[]{}"))
 _PAIR = re.compile(rb"\(\)|\[\]|\{\}")
 _DEEPEST = 30
@@ -21,14 +25,21 @@ def around(source: bytes, numbers: Sequence[int]) -> bytes:
     line, quotes = 1, 0
     while block := _BLOCK.search(source, max(counted, copied)):
         start, end = block.span(1)
-        line += source.count(b"\n", counted, start)
-        quotes ^= _open_quotes(source[counted:start])
+        above = source[counted:start]
+        line += above.count(b"\n")
+        quotes ^= _open_quotes(above)
         counted, more = start, source.count(b"\n", start, end)
         is_asked = bisect_left(numbers, line) < bisect_left(numbers, line + more + 1)
-        if not is_asked and not quotes and _is_whole(block[1]):
+        if not (is_asked or quotes or _leads_on(above.rstrip())) and _is_whole(block[1]):
             pieces += source[copied:start], b"\n" * more
             copied = end
     return b"".join([*pieces, source[copied:]])
+
+
+def _leads_on(part: bytes) -> bool:
+    """Whether it may end in a decorator or before a value, and so take whatever comes next."""
+    is_ended = part.endswith((b";", b",", b"{", b"}", b"*/"))
+    return not is_ended and (part.endswith((b"=", b"=>")) or b"@" in part)
 
 
 def _open_quotes(part: bytes) -> int:

@@ -19,6 +19,12 @@ MISLEADING = {
     "strings.js": 'class A {\n\n  a() { return "{"; }\n}\n\nclass B {\n\n  b() {\n  }\n}\n',
     "commas.js": "var a = 1,\n\n  b = 2;\n\nfunction c() {\n  d();\n}\n",
     "tags.tsx": "const A = () => (\n  <p>\n\n  <b>\n\n  x\n\n  </b>\n\n  </p>\n);\n\nlet b = {\n};",
+    "decorators.ts": "@One({\n  a: 1,\n})\n\nclass A {}\n\n@Two()\nclass B {}\n",
+    "annotations.java": "class A {\n\n  @Test\n\n  void a() {}\n\n  @Test\n  void b() {}\n}\n",
+    "brace_below.java": "class A {\n\n  void a()\n\n  {\n    b();\n  }\n}\n",
+    "called.js": "var a = function () {\n}\n\nfunction b() {}\n\n(function () {\n  c();\n})();\n",
+    "arrow.js": "const a = () =>\n\n  1;\n\nfunction b() {\n  c();\n}\n",
+    "chain.js": "const a = b\n\nconst c = d\n.e()\n\n.f()\n",
     "blocks.java": (
         'class A {\n  String a() {\n    return """\n\none\n\n""";\n  }\n'
         '  String b() {\n    return """\n\ntwo\n\n""";\n  }\n}\n'
