@@ -27,7 +27,7 @@ class Child:
     def run(
         self, module: str, function: str, arguments: Sequence[object], seconds: float
     ) -> list[Any] | None:
-        """The rows that the function gives, or None if it crashed or ran out of time."""
+        """The rows or the None that the function gives. None too if it crashed or timed out."""
         with self._lock:
             try:
                 if self.process is None or self.process.poll() is not None:
@@ -35,7 +35,7 @@ class Child:
                     self.process = _start()
                 assert self.process.stdin and self.process.stdout
                 send(self.process.stdin, (module, function, arguments, seconds))
-                rows: list[Any] = receive(self.process.stdout)
+                rows: list[Any] | None = receive(self.process.stdout)
             except BaseException as error:
                 self.stop()
                 if isinstance(error, OSError | EOFError):

@@ -49,7 +49,8 @@ def serve() -> None:
             return
         job = getattr(__import__(module, fromlist=[function]), function)
         _exit_after(seconds)
-        # marshal takes no named tuple.
-        rows = [tuple(row) if isinstance(row, tuple) else row for row in job(*arguments)]
+        if (rows := job(*arguments)) is not None:
+            # marshal takes no named tuple.
+            rows = [tuple(row) if isinstance(row, tuple) else row for row in rows]
         _exit_after(0)
         send(answers, rows)

@@ -30,7 +30,7 @@ def start() -> None:
 
 
 def run(module: str, function: str, *texts: Sized) -> list[tuple[Any, ...]] | None:
-    """The rows that a function of this package gives, or None if it crashed or ran out of time."""
+    """`Child.run` for a function of this package."""
     seconds = _SECONDS + _SECONDS_PER_CHAR * sum(map(len, texts))
     rows = _child.run(f"{__package__}.{module}", function, texts, seconds)
     if max(map(len, texts)) > _RESTART_AFTER_CHARS:

@@ -29,8 +29,11 @@ class _Cache:
         self._weight = 0
         self._lock = threading.Lock()
 
+    def has_whole(self, language: str, text: str) -> bool:
+        return _key(language, text, ()) in self._entries
+
     def get(self, language: str, text: str, lines: tuple[int, ...] = ()) -> list[Symbol] | None:
-        key = (language, len(text), hash(text), lines)
+        key = _key(language, text, lines)
         with self._lock:
             found, parsed_at = self._entries.get(key, (None, -math.inf))
         if found is None and time.monotonic() >= parsed_at + _RETRY_SECONDS:
@@ -43,6 +46,10 @@ class _Cache:
             while self._weight > _CACHED_SYMBOLS:
                 self._weight -= 10 + len(self._entries.popitem(last=False)[1][0] or ())
         return found
+
+
+def _key(language: str, text: str, lines: tuple[int, ...]) -> object:
+    return language, len(text), hash(text), lines
 
 
 _cache = _Cache()
@@ -68,10 +75,11 @@ def symbols_around(name: str, text: str, lines: Iterable[int]) -> list[Symbol]:
 
 def holders(name: str, text: str, lines: Collection[int]) -> dict[int, Symbol | None]:
     """What encloses each of these lines. Parts of a signature may be missing."""
-    language = language_of(name)
-    if language in _SHORTENED and len(text) <= PARSED_CHARS:
-        found = _cache.get(language, text, tuple(sorted(lines))) or []
-    else:
+    language, found = language_of(name), None
+    is_parsed = len(text) <= PARSED_CHARS
+    if is_parsed and language in _SHORTENED and not _cache.has_whole(language, text):
+        found = _cache.get(language, text, tuple(sorted(lines)))
+    if found is None:
         found = symbols_around(name, text, lines)
     return {line: enclosing(found, line) for line in lines}
 
@@ -81,8 +89,10 @@ def _parse(language: str, text: str, lines: tuple[int, ...]) -> list[Symbol] | N
         return markdown.symbols(text)
     if language == "Python":
         rows = parser_process.run("python_symbols", "symbols", text)
+    elif lines:
+        rows = parser_process.run("tree_symbols", "symbols_near", language, text, lines)
     else:
-        rows = parser_process.run("tree_symbols", "symbols", language, text, lines)
+        rows = parser_process.run("tree_symbols", "symbols", language, text)
     if rows is None:
         return None
     # A definition that is never closed takes in the last line ending.

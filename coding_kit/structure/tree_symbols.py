@@ -27,6 +27,8 @@ _BODIES = {
 _NESTS_FUNCTIONS = ("JavaScript", "TypeScript", "TSX")
 # Qualified names grow with the square of the depth.
 _DEEPEST = 20
+# If more is left of a text, and most of it, a parse of the whole pays: it serves later searches.
+_SHORT_BYTES = 20_000
 # Each other role is a kind of symbol too.
 _KINDS = {"type": "definition", "function": "definition", "test": "extension"}
 
@@ -43,14 +45,21 @@ _Place = tuple[list[Node], int]
 _Child = tuple[Node, _Place, _Scope]
 
 
-def symbols(language: str, text: str, lines: Sequence[int] = ()) -> list[Symbol]:
-    """With sorted `lines`, those that hold none of them may be left out."""
-    source = whole = grammars.encoded(text)
-    if lines:
-        source = braced_text.around(whole, lines)
+def symbols(language: str, text: str) -> list[Symbol]:
+    source = grammars.encoded(text)
+    return _symbols_in(language, source, grammars.parse(language, source))
+
+
+def symbols_near(language: str, text: str, lines: Sequence[int]) -> list[Symbol] | None:
+    """At least those that hold these sorted lines. None if the whole text is to be parsed."""
+    source = braced_text.around(grammars.encoded(text), lines)
+    if len(source) > max(_SHORT_BYTES, len(text) // 2):
+        return None
     root = grammars.parse(language, source)
-    if root.has_error and source != whole:
-        return symbols(language, text)
+    return None if root.has_error else _symbols_in(language, source, root)
+
+
+def _symbols_in(language: str, source: bytes, root: Node) -> list[Symbol]:
     if language == "Rust":
         root = grammars.without_rust_macros(source, root)
     found: list[Symbol] = []

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from coding_kit.structure import braced_text
+from coding_kit.structure import braced_text, parser_process
 from coding_kit.structure.symbols import enclosing, holders, symbols
 from tests.harness import write_tree
 
@@ -37,13 +37,25 @@ def placed(symbol):
 
 
 @pytest.mark.parametrize("name", [*SAMPLES, *MISLEADING])
-def test_each_line_has_the_holder_that_the_whole_file_gives_it(name):
+def test_each_line_has_the_holder_that_the_whole_file_gives_it(name, monkeypatch):
+    monkeypatch.setattr("coding_kit.structure.symbols._cache.has_whole", lambda *_: False)
     text = (SAMPLES | MISLEADING)[name]
     whole, chance = symbols(name, text), random.Random(name)
     numbers = [number for number, line in enumerate(text.split("\n"), 1) if line]
     for asked in [[one] for one in numbers] + [chance.sample(numbers, 3) for _ in range(10)]:
         found = holders(name, text, asked)
         assert [placed(found[n]) for n in asked] == [placed(enclosing(whole, n)) for n in asked]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["function a() { b(); }\n" * 1_000, "function a() { b(); }\n" * 2 + "b(;\n"],
+    ids=["no blank line", "an error"],
+)
+def test_a_text_that_is_parsed_whole_is_not_parsed_again_for_other_lines(text, monkeypatch):
+    assert holders("a.js", text, [1])[1].name_line == 1
+    monkeypatch.delattr(parser_process, "run")
+    assert holders("a.js", text, [2])[2].name_line == 2
 
 
 def test_only_the_blocks_around_a_line_are_left():
