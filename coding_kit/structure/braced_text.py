@@ -20,6 +20,9 @@ def around(source: bytes, numbers: Sequence[int]) -> bytes:
 
     Blocks are told by their layout, so the result counts only if it parses with no error.
     """
+    # After a stray quote, what is inside a string would pass for code.
+    if _open_quotes(source):
+        return source
     pieces: list[bytes] = []
     copied = counted = 0
     line, quotes = 1, 0

@@ -14,6 +14,7 @@ MISLEADING = {
     "templates.ts": (
         "function a() {\n  return `\n\none\n\n`;\n}\nfunction b() {\n  return `\n\ntwo\n\n`;\n}\n"
     ),
+    "stray_quote.ts": "// `\nconst a = `\n\none`;\nconst b = `\n\ntwo\n`;\n",
     "comments.ts": "/* one\n\n*/\nfunction a() {}\n/* two\n\n*/\nfunction b() {}\n",
     "flat.js": "function a() {\n\none();\n}\nfunction b() {\n\ntwo();\n\nthree();\n}\n",
     "strings.js": 'class A {\n\n  a() { return "{"; }\n}\n\nclass B {\n\n  b() {\n  }\n}\n',
