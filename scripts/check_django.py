@@ -28,7 +28,7 @@ def prepare(folder: Path, environ: dict[str, str]) -> Path:
     root = folder / f"django-{VERSION}"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", root / ".venv"], check=True)
     subprocess.run([*pip, "--python", root / ".venv/bin/python", "install", "-e", root], check=True)
-    (root / ".venv" / ".gitignore").write_text("*\n", encoding="utf-8")
+    (root / ".gitignore").write_text(".venv\n__pycache__\n", encoding="utf-8")
     for arguments in (["init", "-q"], ["add", "-A"], ["-c", "gc.auto=0", "commit", "-qm", VERSION]):
         git(root, environ, *arguments)
     return root

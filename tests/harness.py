@@ -45,6 +45,12 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 windows_only = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
 
 
+def seeds(count):
+    """For a test that takes seconds with each. CI runs the first half."""
+    later = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(count // 2, count)]
+    return [*range(count // 2), *later]
+
+
 def need(program):
     """The path of an outside program; without it the test skips."""
     return shutil.which(program) or pytest.skip(f"{program} is not installed")

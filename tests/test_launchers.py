@@ -168,6 +168,7 @@ def test_a_double_click_adds_the_tray_and_opens_one_panel(first_start, environ, 
     assert "installing" not in again and list(checkout.glob(".venv/lib/*/site-packages/pystray"))
 
 
+@pytest.mark.slow
 def test_the_chat_adds_what_it_needs_beside_a_running_server(first_start, root, environ):
     checkout = first_start[0]
     program, launcher = checkout / ".venv/bin/mcp-coding-agent", checkout / "start_mcp.sh"

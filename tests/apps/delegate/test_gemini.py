@@ -92,6 +92,7 @@ def test_gemini_carries_its_own_conversation_into_a_worktree_and_a_secret_is_blo
 
 @offline
 @pytest.mark.parametrize("adopted", [True, False], ids=["its own", "of an earlier release"])
+@pytest.mark.slow
 def test_gemini_is_asked_in_a_copy_about_a_conversation_from_the_folder(
     project, environ, through, adopted
 ):
@@ -121,6 +122,7 @@ def test_gemini_is_asked_in_a_copy_about_a_conversation_from_the_folder(
 
 
 @offline
+@pytest.mark.slow
 def test_a_stopped_first_turn_of_gemini_can_be_continued(project, environ, through):
     with ScriptedGemini(environ) as gemini:
         delegate = through(gemini)
@@ -135,6 +137,7 @@ def test_a_stopped_first_turn_of_gemini_can_be_continued(project, environ, throu
 
 
 @offline
+@pytest.mark.slow
 def test_geminis_failures_are_clear(project, environ, through):
     with ScriptedGemini(environ) as gemini:
         logged_out = through(gemini, "GEMINI_API_KEY").refused("agy_ask", prompt="a")

@@ -46,6 +46,7 @@ def keys(page, *names):
         page.keyboard.press(name)
 
 
+@pytest.mark.slow
 def test_the_tree_and_its_filter_lead_to_files(page):
     rows = page.get_by_role("treeitem")
     expect(rows).to_have_text(["README.md", "src/app", "a.py", "b.py", "tests", "c.py"])
@@ -71,6 +72,7 @@ def test_the_tree_and_its_filter_lead_to_files(page):
     expect(page.locator(".diff")).to_have_count(4)
 
 
+@pytest.mark.slow
 def test_a_diff_has_colour_marks_two_columns_and_more_context(page):
     file = file_row(page, "src/app/a.py")
     expect(file.locator("ins mark.string")).to_have_text(["'top'", "'bottom'"])
@@ -99,6 +101,7 @@ def test_a_diff_has_colour_marks_two_columns_and_more_context(page):
     assert old["x"] < new["x"] and old["y"] == new["y"]
 
 
+@pytest.mark.slow
 def test_long_lines_wrap_and_a_long_diff_goes_on(visit, panel, change):
     change({"a.txt": "word " * 300 + "\n", "b.txt": "line\n" * (diffs.MOST_ROWS + 5)})
     page = visit(panel.link(), "review")
@@ -111,6 +114,7 @@ def test_long_lines_wrap_and_a_long_diff_goes_on(visit, panel, change):
     expect(file_row(page, "b.txt").locator("ins")).to_have_count(diffs.MOST_ROWS + 5)
 
 
+@pytest.mark.slow
 def test_a_viewed_mark_lasts_comes_off_and_falls_with_a_change(page, visit, panel, change, root):
     def box(name):
         return page.get_by_role("checkbox", name=f"Viewed {name}")
@@ -185,6 +189,7 @@ def test_a_hunk_is_undone_unless_its_file_has_changed_since_it_was_drawn(page, r
     harness.until(lambda: path.read_text() == mine)
 
 
+@pytest.mark.slow
 def test_the_place_in_a_long_file_is_kept_when_a_hunk_is_undone(visit, panel, root, change):
     old = "".join(f"line {number}\n" for number in range(600))
     harness.write_tree(root, {"a.txt": old})
@@ -201,6 +206,7 @@ def test_the_place_in_a_long_file_is_kept_when_a_hunk_is_undone(visit, panel, ro
     expect(page.locator("#question-items li").last).to_have_text("+ line 380!")
 
 
+@pytest.mark.slow
 def test_the_page_of_a_long_review_follows_the_list(visit, panel, change):
     change({f"{number:03}.txt": "x\n" for number in range(101)})
     page = visit(panel.link(), "review")

@@ -16,6 +16,7 @@ import pytest
 import mcp_coding_agent as server
 from coding_kit.finding import batches, changed_files, text_cache
 from coding_kit.workspace import cursor, stamps, tree, watching
+from tests import harness
 from tests.harness import git, linux_only, open_parts, posix_only, until, write_tree
 
 WORDS = ["red", "tan", "sky"]
@@ -122,7 +123,7 @@ def disturb(chance, root, spare):
 
 
 @posix_only
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", harness.seeds(4))
 def test_outside_edits_renames_and_ignore_changes_are_always_seen(
     root, tmp_path, environ, monkeypatch, quick_clock, watched, seed
 ):

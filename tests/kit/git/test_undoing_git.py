@@ -10,6 +10,7 @@ import pytest
 from coding_kit.base.errors import Refusal
 from coding_kit.git import GoingBack, Witness
 from coding_kit.undo import UndoRequest
+from tests import harness
 from tests.command_support import change_in
 from tests.harness import need, open_parts, write_tree
 from tests.kit.git.test_everyday_git import files_of, other_branch, start, state, unreachable
@@ -283,7 +284,7 @@ STEPS = """add -A; add -A; add a.txt; add -N .; commit -m x; commit -am y; commi
     revert --no-edit HEAD; restore --staged .; mv b.txt m{n}; bisect start HEAD first; bisect end"""
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", harness.seeds(6))
 def test_any_work_is_undone_and_brought_back(project, root, tmp_path, owner, seed):
     layout, rng = ("plain", "worktree", "subfolder")[seed % 3], random.Random(seed)
     inner = "app" if layout == "subfolder" else "."

@@ -188,7 +188,13 @@ def outcome(agent, folder, tool, arguments):
 
 
 @pytest.mark.parametrize(
-    ("seed", "flags"), [(1, []), (2, []), (3, ["--read-only"]), (4, ["--tools", "core"])]
+    ("seed", "flags"),
+    [
+        (1, []),
+        pytest.param(2, [], marks=pytest.mark.slow),
+        (3, ["--read-only"]),
+        pytest.param(4, ["--tools", "core"], marks=pytest.mark.slow),
+    ],
 )
 def test_each_spelling_does_what_our_own_call_does(connect, tmp_path, seed, flags):
     need("python3")

@@ -125,7 +125,7 @@ def files_and_folders(root):
 
 
 @posix_only
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", harness.seeds(SEEDS))
 def test_nothing_is_beyond_recovery_and_undoing_all_leaves_the_owners_edits(
     connect, root, environ, monkeypatch, seed
 ):

@@ -248,7 +248,7 @@ def birth(text):
 
 
 @pytest.mark.parametrize("kind", [Task, TaskBesideAJob])
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", harness.seeds(SEEDS))
 def test_rows_are_the_paths_that_differ_and_each_is_kept_or_undone_alone(root, environ, seed, kind):
     parts = harness.open_parts(root, environ)
     with closing(parts.journal):

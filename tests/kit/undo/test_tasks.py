@@ -507,7 +507,7 @@ class Work:
         assert self.found() == self.owners | {m for m, n in self.marks.items() if n in in_force}
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", harness.seeds(SEEDS))
 def test_undoing_tasks_at_random_takes_their_work_and_no_other(connect, parts, root, seed):
     write_tree(root, {name: "".join(f"{name} {n};\n" for n in range(60)) for name in "abc"})
     work = Work([connect("--sandbox", "off") for _ in range(2)], parts, root, seed)
